@@ -1,0 +1,46 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace tirflat {
+
+void appendSigned(std::string& out, int64_t value);
+void appendUnsigned(std::string& out, uint64_t value);
+
+// `appendTo` is the one way that a value becomes text. Overload it beside a type to use that type in `concat`.
+inline void appendTo(std::string& out, std::string_view text) { out += text; }
+inline void appendTo(std::string& out, char c) { out += c; }
+/// The shortest digits that read back as the same value.
+void appendTo(std::string& out, double value);
+template <std::integral T>
+void appendTo(std::string& out, T value) {
+  if constexpr (std::is_signed_v<T>) {
+    appendSigned(out, value);
+  } else {
+    appendUnsigned(out, value);
+  }
+}
+
+template <class... Parts>
+void append(std::string& out, const Parts&... parts) {
+  (appendTo(out, parts), ...);
+}
+
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+  std::string out;
+  append(out, parts...);
+  return out;
+}
+
+/// "a, b or c", with `conjunction` before the last item.
+std::string listInProse(std::span<const std::string> items, std::string_view conjunction);
+
+/// "; did you mean 'NAME'?" for the candidate nearest to a misspelt `name`, or "" if none is near.
+std::string didYouMean(std::string_view name, std::span<const std::string_view> candidates);
+
+}  // namespace tirflat
