@@ -1,0 +1,75 @@
+#pragma once
+
+// Runs a function at any stage of lowering. docs/checking.md says what a program means, and what stops one.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tirflat/interp/array.h"
+#include "tirflat/ir/function.h"
+
+namespace tirflat {
+
+/// A function, and the functions that it may call. Both are borrowed.
+struct Program {
+  const Function& function;
+  /// May hold `function` too.
+  std::span<const Function> module = {};
+};
+
+/// What `--arg NAME=VALUE` gives: an array for a buffer, or the text of a number.
+struct Argument {
+  std::string name;
+  std::optional<Array> array;
+  std::string number;
+};
+
+/// A tagged memory such as "local.spad", which a lowered program reaches by turning an integer into a pointer.
+struct TaggedMemory {
+  std::string scope;
+  int64_t unitBits = 0;
+  int64_t capacityBits = 0;
+  std::optional<int64_t> headAddress;
+};
+
+struct RunOptions {
+  std::vector<TaggedMemory> memories;
+  /// Traps when two threads touch one shared byte between two barriers, one of them writing a different value.
+  bool checkRaces = false;
+  /// Unset memory reads as zero, and does not trap.
+  bool allowUnset = false;
+  /// A step is one statement on one thread.
+  int64_t maxSteps = 10'000'000'000;
+  int64_t maxMemoryBytes = int64_t{1} << 30;
+  /// Called now and then with the steps taken so far.
+  void (*progress)(int64_t steps) = nullptr;
+};
+
+/// Why a run did not end.
+class Trap : public InputError {
+ public:
+  enum class Cause : uint8_t {
+    /// The program did something that has no meaning.
+    Fault,
+    /// It needs something that the interpreter lacks, such as an external function.
+    Unsupported,
+    /// It passed the limit on steps or memory.
+    Limit,
+  };
+  Trap(Cause cause, Diagnostic diagnostic) : InputError(std::move(diagnostic)), cause(cause) {}
+
+  Cause cause;
+};
+
+/// A buffer parameter after the run, or the returned value, whose name is "return".
+struct Output {
+  std::string name;
+  Array array;
+  bool written = false;
+};
+
+/// A buffer with no argument starts unset. Throws a `Trap`, or an `InputError` if the arguments do not fit.
+std::vector<Output> interpret(const Program& program, std::span<const Argument> arguments, const RunOptions& options);
+
+}  // namespace tirflat
