@@ -1,11 +1,29 @@
 cmake_minimum_required(VERSION 3.22)
-project(tirflat VERSION 0.1.0 LANGUAGES CXX)
+project(tirflat VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Transforms TVM's TensorIR and compiles it to CUDA or C")
 
-set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(CMAKE_CXX_EXTENSIONS OFF)
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+option(TIRFLAT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TIRFLAT_WERROR "Treat compiler warnings as errors" OFF)
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/tools/cmake")
+include(BuildFlags)
+include(Dependencies)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS lib/*.cpp)
 add_library(tirflat_core STATIC ${sources})
 target_include_directories(tirflat_core PUBLIC include lib)
+target_link_libraries(tirflat_core PUBLIC Threads::Threads)
+set_property(SOURCE lib/driver/driver.cpp APPEND PROPERTY COMPILE_DEFINITIONS TIRFLAT_VERSION="${PROJECT_VERSION}")
+tirflat_use_package(lib/driver/command_line.cpp CLI11::CLI11)
+tirflat_use_package(lib/driver/json.cpp nlohmann_json::nlohmann_json)
+tirflat_use_package(lib/driver/log.cpp spdlog::spdlog_header_only)
+target_precompile_headers(tirflat_core PRIVATE <algorithm> <map> <optional> <unordered_map> <unordered_set>
+                          include/tirflat/ir/builder.h)
+
+add_executable(tirflat tools/tirflat/main.cpp)
+target_link_libraries(tirflat PRIVATE tirflat_core)
+tirflat_link_statically(tirflat)
+
+if(TIRFLAT_BUILD_TESTS AND EXISTS "${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt")
+  enable_testing()
+  add_subdirectory(tests)
+endif()

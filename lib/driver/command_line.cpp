@@ -1,0 +1,247 @@
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "driver/options.h"
+#include "tirflat/support/text.h"
+
+namespace tirflat {
+namespace {
+
+constexpr const char* kCompileFooter = R"(
+Commands:
+  tirflat run INPUT           Interpret a function on .npy files
+  tirflat diff FIRST SECOND   Compare programs by their form, or by what they compute
+
+Examples:
+  tirflat gemm.tir -o gemm.cu                    Compile to CUDA
+  tirflat in.tir -p flatten,lower -o out.tir     Run two passes
+  tirflat in.tir -p 'wmma{required=true}'        Give a pass an option
+  tirflat in.tir -o out.c --print-changed        Watch each pass work
+
+Exit status: 0 done, 1 input refused or check failed, 2 wrong usage, 3 could not decide, 70 fault in tirflat)";
+
+constexpr const char* kRunFooter = R"(
+Examples:
+  tirflat run gemm.tir --arg A=a.npy --arg B=b.npy --save C=c.npy
+  tirflat run scale.tir --arg X=x.npy --arg alpha=0.5 --check-races)";
+
+constexpr const char* kDiffFooter = R"(
+Examples:
+  tirflat diff before.tir after.tir              Are they the same but for names?
+  tirflat diff --run before.tir after.tir        Do they compute the same?
+  tirflat diff --run dumps/*.tir                 Which dump is the first to differ?)";
+
+/// Declares options under the heading last given to `group`.
+class Parser {
+ public:
+  Parser(const char* name, const char* summary, const char* footer) : app_(summary, name) {
+    app_.footer(footer)->allow_extras();
+    app_.set_help_flag("-h,--help", "Show this help");
+    app_.get_formatter()->column_width(34);
+  }
+
+  void group(const char* heading) { app_.option_defaults()->group(heading); }
+  void flag(const char* name, bool& target, const char* help) { app_.add_flag(name, target, help); }
+
+  template <class Target>
+  CLI::Option* text(const char* name, const char* shape, Target& target, const char* help) {
+    const auto store = [&target](const CLI::results_t& values) {
+      target = values.back();
+      return true;
+    };
+    return app_.add_option(name, store, help)->type_name(shape)->take_last();
+  }
+
+  CLI::Option* texts(const char* name, const char* shape, std::vector<std::string>& target, const char* help) {
+    const auto store = [&target](const CLI::results_t& values) {
+      target = values;
+      return true;
+    };
+    return app_.add_option(name, store, help)->type_name(shape)->take_all();
+  }
+
+  /// `words` are separated by `|`.
+  void choice(const char* name, const char* words, std::string& target, const char* help) {
+    text(name, words, target, help)->check([words](const std::string& value) {
+      const std::vector<std::string> all = CLI::detail::split(words, '|');
+      if (std::find(all.begin(), all.end(), value) != all.end()) return std::string();
+      return concat("expected ", listInProse(all, "or"), ", found '", value, "'");
+    });
+  }
+
+  template <class Target>
+  CLI::Option* number(const char* name, int64_t least, int64_t most, Target& target, const char* help) {
+    const auto store = [=, &target](const CLI::results_t& values) {
+      int64_t value = 0;
+      if (!CLI::detail::lexical_cast(values.back(), value) || value < least || value > most) {
+        throw UsageError{
+            concat(name, ": expected a number from ", least, " to ", most, ", found '", values.back(), "'")};
+      }
+      target = value;
+      return true;
+    };
+    return app_.add_option(name, store, help)->type_name("N")->take_last();
+  }
+
+  /// Gives false if help was asked for.
+  bool parse(std::span<const std::string> args) {
+    try {
+      app_.parse(std::vector<std::string>(args.rbegin(), args.rend()));
+    } catch (const CLI::CallForHelp&) {
+      return false;
+    } catch (const CLI::ParseError& error) {
+      throw UsageError{error.what()};
+    }
+    for (const std::string& extra : app_.remaining()) {
+      if (extra != "--") refuse(extra);
+    }
+    return true;
+  }
+
+  std::string help() const { return app_.help(); }
+
+ private:
+  [[noreturn]] void refuse(const std::string& extra) const {
+    if (extra.size() < 2 || extra[0] != '-') {
+      throw UsageError{concat("unexpected argument '", extra, "': ", app_.get_name(), " takes one input")};
+    }
+    std::vector<std::string> names;
+    for (const CLI::Option* option : app_.get_options()) {
+      for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+    }
+    const std::string name = extra.substr(0, extra.find('='));
+    const std::vector<std::string_view> candidates(names.begin(), names.end());
+    throw UsageError{concat("unknown option '", name, "'", didYouMean(name, candidates))};
+  }
+
+  CLI::App app_;
+};
+
+void addInputOptions(Parser& parser, CommonOptions& options, const char* functionHelp) {
+  parser.text("--config", "FILE.json", options.config, "Tagged memories, a pipeline and pass options");
+  parser.text("--function", "NAME", options.function, functionHelp);
+  parser.choice("--input-dialect", "classic|tirx", options.inputDialect, "Override the guess at the input's dialect");
+}
+
+void addMessageOptions(Parser& parser, CommonOptions& options) {
+  parser.group("Messages");
+  parser.flag("--Werror", options.warningsAreErrors, "Fail on a warning");
+  parser.choice("--diagnostics", "text|json", options.diagnostics, "With json, one object a line");
+  parser.choice("--color", "auto|always|never", options.color, "auto: on a terminal, unless NO_COLOR is set");
+  parser.flag("-v,--verbose", options.verbose, "Log each step");
+}
+
+void addExecutionOptions(Parser& parser, ExecutionOptions& options) {
+  parser.texts("--arg", "NAME=VALUE", options.args, "A number for a scalar or size, a .npy file for a buffer");
+  parser.flag("--check-races", options.checkRaces, "Trap when threads race on shared memory");
+  parser.flag("--allow-unset", options.allowUnset, "Read unset memory as zero");
+  parser.number("--max-steps", 1, INT64_MAX, options.maxSteps, "Stop after this many statements");
+  parser.number("--max-memory", 1, INT64_MAX, options.maxMemoryBytes, "Stop past this much memory, such as 4GB")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->type_name("BYTES");
+}
+
+void addSeed(Parser& parser, ExecutionOptions& options) {
+  parser.number("--seed", 0, INT64_MAX, options.seed, "Choose other seeded inputs");
+}
+
+void addOutputOptions(Parser& parser, CompileCommand& command) {
+  parser.group("Output");
+  parser.text("-o,--output", "FILE", command.output, "Default: standard output");
+  parser.choice("--emit", "tir|cuda|c", command.emit, "Default: from the output's extension, else tir");
+  parser.choice("--dialect", "classic|tirx", command.dialect, "Default: the input's");
+  parser.text("--arch", "sm_NN", command.arch, "Default: the function's CUDA target, else sm_80");
+  parser.text("--header", "FILE.h", command.header, "Declare the entry points");
+  parser.text("--manifest", "FILE.json", command.manifest, "Describe the entry points");
+  parser.text("--symbol-prefix", "PREFIX", command.symbolPrefix, "Default: the input's stem");
+}
+
+CommandLine parseCompile(std::span<const std::string> args) {
+  CommonOptions common;
+  CompileCommand command;
+  bool version = false;
+  bool listPasses = false;
+  Parser parser("tirflat", "Transforms TVM's TensorIR, and compiles it to CUDA or C.", kCompileFooter);
+  parser.text("INPUT", "", command.input, "TVMScript. Default: standard input");
+  parser.flag("--version", version, "Show the version");
+  parser.flag("--list-passes", listPasses, "Show the passes and their options");
+  parser.text("-p,--pipeline", "PASSES", command.pipeline, "name,name{key=value key=value},...");
+  addInputOptions(parser, common, "Keep only this function, and those that it calls");
+  parser.number("-j,--jobs", 1, 1024, command.jobs, "Threads over a module's functions. Default: one a core");
+  addOutputOptions(parser, command);
+
+  parser.group("Watching passes");
+  parser.texts("--print-after", "NAME|all", command.printAfter, "Show the IR after a pass")->delimiter(',');
+  parser.flag("--print-changed", command.printChanged, "Show a diff for each pass that changed the IR");
+  parser.flag("--remarks", common.remarks, "Say what was rewritten and why");
+  parser.flag("--timing", command.timing, "Show the time for each pass");
+
+  parser.group("Testing");
+  parser.flag("--verify-each", command.verifyEach, "Run the verifier after each pass");
+  parser.flag("--split-input-file", command.splitInputFile, "Treat parts between '# -----' lines as separate inputs");
+  parser.flag("--verify-diagnostics", command.verifyDiagnostics, "Match messages to '# expected-error {{text}}'");
+  parser.flag("--check-passes", command.checkPasses, "Name the first pass that changes a result");
+
+  parser.group("With --check-passes");
+  addExecutionOptions(parser, command.execution);
+  addSeed(parser, command.execution);
+  addMessageOptions(parser, common);
+
+  if (!parser.parse(args)) return {common, ShowHelp{parser.help()}};
+  if (version) return {common, ShowVersion{}};
+  if (listPasses) return {common, ListPasses{}};
+  return {common, command};
+}
+
+CommandLine parseRun(std::span<const std::string> args) {
+  CommonOptions common;
+  RunCommand command;
+  Parser parser("tirflat run", "Interprets a function, at any stage of lowering.", kRunFooter);
+  parser.text("INPUT", "", command.input, "TVMScript. Default: standard input");
+  addInputOptions(parser, common, "Run this function");
+  addExecutionOptions(parser, command.execution);
+  parser.texts("--save", "NAME=FILE.npy", command.saves, "Write a buffer after the run");
+  addMessageOptions(parser, common);
+  if (!parser.parse(args)) return {common, ShowHelp{parser.help()}};
+  return {common, command};
+}
+
+CommandLine parseDiff(std::span<const std::string> args) {
+  CommonOptions common;
+  DiffCommand command;
+  Parser parser("tirflat diff", "Compares two or more programs, and names the first that differs.", kDiffFooter);
+  parser.texts("INPUTS", "", command.inputs, "TVMScript, in the order of a pipeline")->expected(-1)->allow_extra_args();
+  parser.flag("--run", command.byRunning, "Compare results on seeded inputs, not forms");
+  addInputOptions(parser, common, "Compare only this function");
+  addExecutionOptions(parser, command.execution);
+  addSeed(parser, command.execution);
+  addMessageOptions(parser, common);
+  if (!parser.parse(args)) return {common, ShowHelp{parser.help()}};
+  if (command.inputs.size() < 2) throw UsageError{"tirflat diff needs at least two inputs"};
+  return {common, command};
+}
+
+/// CLI11 would give `--name=` the next argument as its value.
+std::vector<std::string> withEmptyValuesSplit(std::span<const std::string> args) {
+  std::vector<std::string> split;
+  for (const std::string& arg : args) {
+    const bool emptyValue = arg.starts_with("--") && arg.find('=') == arg.size() - 1;
+    split.push_back(emptyValue ? arg.substr(0, arg.size() - 1) : arg);
+    if (emptyValue) split.emplace_back();
+  }
+  return split;
+}
+
+}  // namespace
+
+// Only the options of the command at hand are built, since building them is a visible part of a short run.
+CommandLine parseCommandLine(std::span<const std::string> given) {
+  const std::vector<std::string> split = withEmptyValuesSplit(given);
+  const std::span<const std::string> args = split;
+  if (!args.empty() && args[0] == "run") return parseRun(args.subspan(1));
+  if (!args.empty() && args[0] == "diff") return parseDiff(args.subspan(1));
+  return parseCompile(args);
+}
+
+}  // namespace tirflat

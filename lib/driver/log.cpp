@@ -1,0 +1,43 @@
+#include "driver/log.h"
+
+#define FMT_HEADER_ONLY 1
+#include <spdlog/logger.h>
+#include <spdlog/sinks/base_sink.h>
+
+#include <mutex>
+
+namespace tirflat {
+namespace {
+
+class ConsoleSink final : public spdlog::sinks::base_sink<std::mutex> {
+ public:
+  explicit ConsoleSink(Console& console) : console_(console) {}
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    spdlog::memory_buf_t line;
+    formatter_->format(message, line);
+    console_.writeError({line.data(), line.size()});
+  }
+  void flush_() override {}
+
+  Console& console_;
+};
+
+}  // namespace
+
+struct Log::Logger : spdlog::logger {
+  using spdlog::logger::logger;
+};
+
+Log::Log(bool enabled, Console& console) {
+  if (!enabled) return;
+  logger_ = std::make_shared<Logger>("tirflat", std::make_shared<ConsoleSink>(console));
+  logger_->set_pattern("[%T.%f] %v");
+}
+
+void Log::write(std::string_view message) const {
+  logger_->log(spdlog::level::info, spdlog::string_view_t(message.data(), message.size()));
+}
+
+}  // namespace tirflat

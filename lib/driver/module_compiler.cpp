@@ -1,0 +1,179 @@
+#include "driver/module_compiler.h"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+#include <utility>
+
+#include "driver/manifest.h"
+#include "driver/pass_runner.h"
+#include "driver/threads.h"
+#include "tirflat/ir/verifier.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat {
+namespace {
+
+/// Enough text that handing it to a thread costs nothing beside the work.
+constexpr size_t kBatchBytes = size_t{32} << 10;
+
+/// A run of functions that one thread takes, and all that comes of them.
+struct Batch {
+  std::span<const size_t> indices;
+  Timing timing;
+  Outcome outcome;
+  std::string text;
+  std::string trace;
+  /// Kept only for a back end. For TIR output a function is freed as soon as it is printed.
+  std::vector<Function> lowered;
+};
+
+class ModuleCompiler {
+ public:
+  ModuleCompiler(const Source& source, const Plan& plan, Timing& timing)
+      : source_(source), plan_(plan), timing_(timing) {}
+
+  CompiledModule compile() {
+    Activity activity;
+    activity.phase = "reading";
+    if (!result_.outcome.attempt(activity, {}, [&](Diagnostics& diagnostics) { prepare(diagnostics); })) {
+      return std::move(result_);
+    }
+    std::vector<Batch> batches = makeBatches();
+    const int jobs = plan_.command.jobs > 0 ? plan_.command.jobs : batches.size() > 1 ? countCores() : 1;
+    forEachInParallel(batches.size(), jobs, [&](size_t i) { compileBatch(batches[i]); });
+    for (Batch& batch : batches) collect(batch);
+    if (plan_.language && !result_.outcome.failed) {
+      activity.phase = "generating code";
+      result_.outcome.attempt(activity, {}, [&](Diagnostics& diagnostics) { generate(*plan_.language, diagnostics); });
+    }
+    return std::move(result_);
+  }
+
+ private:
+  void prepare(Diagnostics& diagnostics) {
+    const CommonOptions& options = plan_.session.options;
+    timing_.measure("(read)",
+                    [&] { module_ = outlineModule(source_, dialectNamed(options.inputDialect), diagnostics); });
+    plan_.session.log("functions in ", source_.name, ": ", module_.functions.size());
+    if (options.function.empty()) {
+      selected_.resize(module_.functions.size());
+      std::iota(selected_.begin(), selected_.end(), 0);
+    } else {
+      selectWithCallees(findFunction(module_, options.function));
+    }
+    if (plan_.command.checkPasses) {
+      for (const size_t index : selected_) {
+        if (std::optional<Function> function = readQuietly(index)) callees_.push_back(std::move(*function));
+      }
+    }
+    if (!plan_.language) printModuleHeader(result_.output.emplace_back(), module_, plan_.dialectFor(module_));
+  }
+
+  /// What is wrong with a function is reported when its own turn comes.
+  std::optional<Function> readQuietly(size_t index) const {
+    try {
+      Diagnostics ignored;
+      Function function = parseFunction(module_, index, ignored);
+      verify(function);
+      return function;
+    } catch (const InputError&) {
+      return std::nullopt;
+    }
+  }
+
+  void selectWithCallees(size_t root) {
+    std::unordered_map<std::string_view, size_t> unselected;
+    for (size_t i = 0; i < module_.functions.size(); ++i) {
+      if (i != root) unselected.emplace(module_.functions[i].name, i);
+    }
+    selected_ = {root};
+    for (size_t next = 0; next < selected_.size(); ++next) {
+      const std::optional<Function> function = readQuietly(selected_[next]);
+      if (!function) continue;
+      walkExprs(function->body, [&](Expr e) {
+        const auto* call = e->as<Call>();
+        if (!call || call->op != Intrinsic::CallFunction) return;
+        if (const auto callee = unselected.extract(call->name)) selected_.push_back(callee.mapped());
+      });
+    }
+    std::sort(selected_.begin(), selected_.end());
+  }
+
+  size_t bytesOf(size_t index) const {
+    return module_.functions[index].end.offset - module_.functions[index].begin.offset;
+  }
+
+  std::vector<Batch> makeBatches() const {
+    std::vector<Batch> batches;
+    for (std::span<const size_t> rest = selected_; !rest.empty();) {
+      size_t count = 0;
+      for (size_t bytes = 0; count < rest.size() && bytes < kBatchBytes; ++count) bytes += bytesOf(rest[count]);
+      batches.push_back({rest.first(count), Timing(plan_.command.timing)});
+      rest = rest.subspan(count);
+    }
+    return batches;
+  }
+
+  void compileBatch(Batch& batch) const {
+    for (const size_t index : batch.indices) {
+      Activity activity(module_.functions[index].name);
+      batch.outcome.attempt(activity, module_.functions[index].begin,
+                            [&](Diagnostics& diagnostics) { compileFunction(index, batch, activity, diagnostics); });
+    }
+  }
+
+  void compileFunction(size_t index, Batch& batch, Activity& activity, Diagnostics& diagnostics) const {
+    std::optional<Function> function;
+    activity.phase = "reading";
+    batch.timing.measure("(read)", [&] { function = parseFunction(module_, index, diagnostics); });
+    batch.timing.measure("(verify)", [&] { verify(*function); });
+    activity.phase = {};
+    const PassRunner::Surroundings around{plan_, module_, callees_, batch.trace, batch.timing};
+    PassRunner(around, *function, activity, diagnostics).run();
+    if (plan_.language) return batch.lowered.push_back(std::move(*function));
+
+    activity.phase = "printing";
+    if (index != selected_.front()) batch.text += '\n';
+    batch.timing.measure("(print)", [&] { printFunction(batch.text, *function, module_, plan_.dialectFor(module_)); });
+  }
+
+  void collect(Batch& batch) {
+    timing_.add(batch.timing);
+    result_.outcome.add(std::move(batch.outcome));
+    result_.trace += std::exchange(batch.trace, {});
+    result_.output.push_back(std::move(batch.text));
+    for (Function& function : std::exchange(batch.lowered, {})) lowered_.push_back(std::move(function));
+  }
+
+  void generate(Language language, Diagnostics& diagnostics) {
+    // One file is built for one architecture, so it is the newest that any function names.
+    CodegenOptions options{language, plan_.symbolPrefix, lowered_.empty() ? Arch{} : plan_.archFor(lowered_.front())};
+    for (const Function& function : lowered_) {
+      options.arch.number = std::max(options.arch.number, plan_.archFor(function).number);
+    }
+    GeneratedCode code;
+    timing_.measure("(generate)", [&] { code = generateCode(lowered_, options, diagnostics); });
+    result_.output.push_back(std::move(code.source));
+    result_.header = std::move(code.header);
+    if (!plan_.command.manifest.empty()) result_.manifest = printManifest(code.entryPoints, options);
+  }
+
+  const Source& source_;
+  const Plan& plan_;
+  Timing& timing_;
+  ModuleOutline module_;
+  /// Indices of the functions to compile, in order.
+  std::vector<size_t> selected_;
+  std::vector<Function> callees_;
+  std::vector<Function> lowered_;
+  CompiledModule result_;
+};
+
+}  // namespace
+
+CompiledModule compileModule(const Source& source, const Plan& plan, Timing& timing) {
+  return ModuleCompiler(source, plan, timing).compile();
+}
+
+}  // namespace tirflat

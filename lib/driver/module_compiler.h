@@ -1,0 +1,23 @@
+#pragma once
+
+#include "driver/outcome.h"
+#include "driver/plan.h"
+#include "driver/timing.h"
+
+namespace tirflat {
+
+/// The texts are of no use if the outcome has failed.
+struct CompiledModule {
+  Outcome outcome;
+  /// In pieces.
+  std::vector<std::string> output;
+  std::string header;
+  std::string manifest;
+  /// What `--print-after` and `--print-changed` show.
+  std::string trace;
+};
+
+/// A broken function does not stop the others. The result is the same on any number of threads.
+CompiledModule compileModule(const Source& source, const Plan& plan, Timing& timing);
+
+}  // namespace tirflat

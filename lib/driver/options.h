@@ -1,0 +1,91 @@
+#pragma once
+
+// What the command line says, as plain data. An empty string is an option that was not given.
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace tirflat {
+
+struct CommonOptions {
+  std::string config;
+  std::string function;
+  std::string inputDialect;
+  std::string diagnostics = "text";
+  std::string color = "auto";
+  bool warningsAreErrors = false;
+  bool remarks = false;
+  bool verbose = false;
+};
+
+/// For whatever interprets a function.
+struct ExecutionOptions {
+  /// NAME=VALUE
+  std::vector<std::string> args;
+  uint64_t seed = 0;
+  std::optional<int64_t> maxSteps;
+  std::optional<int64_t> maxMemoryBytes;
+  bool checkRaces = false;
+  bool allowUnset = false;
+};
+
+struct CompileCommand {
+  std::string input = "-";
+  std::string output = "-";
+  std::optional<std::string> pipeline;
+  std::string emit;
+  std::string dialect;
+  std::string arch;
+  std::string manifest;
+  std::string header;
+  std::optional<std::string> symbolPrefix;
+  std::vector<std::string> printAfter;
+  ExecutionOptions execution;
+  /// 0 leaves the number of threads to tirflat.
+  int jobs = 0;
+  bool checkPasses = false;
+  bool verifyEach = false;
+  bool splitInputFile = false;
+  bool verifyDiagnostics = false;
+  bool printChanged = false;
+  bool timing = false;
+};
+
+struct RunCommand {
+  std::string input = "-";
+  /// NAME=FILE.npy
+  std::vector<std::string> saves;
+  ExecutionOptions execution;
+};
+
+struct DiffCommand {
+  /// Two or more.
+  std::vector<std::string> inputs;
+  bool byRunning = false;
+  ExecutionOptions execution;
+};
+
+struct ShowHelp {
+  std::string text;
+};
+struct ShowVersion {};
+struct ListPasses {};
+
+/// The command line is wrong. The driver reports it and exits with 2.
+struct UsageError {
+  std::string message;
+};
+
+struct CommandLine {
+  CommonOptions common;
+  std::variant<CompileCommand, RunCommand, DiffCommand, ShowHelp, ShowVersion, ListPasses> command;
+};
+
+/// Throws `UsageError`.
+CommandLine parseCommandLine(std::span<const std::string> args);
+
+}  // namespace tirflat

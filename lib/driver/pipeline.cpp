@@ -1,0 +1,198 @@
+#include "driver/pipeline.h"
+
+#include <algorithm>
+#include <charconv>
+#include <utility>
+
+namespace tirflat {
+namespace {
+
+template <class Items>
+std::string nearestName(std::string_view name, const Items& items) {
+  std::vector<std::string_view> names;
+  names.reserve(items.size());
+  for (const auto* item : items) names.push_back(item->name);
+  return didYouMean(name, names);
+}
+
+std::vector<std::string> wordsOf(const PassOption& option) {
+  if (option.kind == OptionKind::Flag) return {"true", "false"};
+  std::vector<std::string> words(1);
+  for (const char c : option.choices) {
+    if (c == '|') {
+      words.emplace_back();
+    } else {
+      words.back() += c;
+    }
+  }
+  return words;
+}
+
+bool gives(std::span<const OptionValue> options, std::string_view name) {
+  return std::any_of(options.begin(), options.end(), [&](const OptionValue& given) { return given.name == name; });
+}
+
+class PipelineParser {
+ public:
+  PipelineParser(std::string_view text, SourceLoc start) : text_(text), start_(start) {}
+
+  Pipeline parse() {
+    Pipeline pipeline;
+    if (atEnd()) return pipeline;
+    do {
+      pipeline.push_back(parseCall());
+    } while (accept(','));
+    if (!atEnd()) fail(here(), "expected ',' between passes; options go in braces: name{key=value}");
+    return pipeline;
+  }
+
+ private:
+  PassCall parseCall() {
+    const SourceLoc loc = here();
+    PassCall call{&passNamed(word("the name of a pass"), loc)};
+    if (!accept('{')) return call;
+    while (!accept('}')) {
+      if (atEnd()) fail(here(), "expected '}' after the options of '", call.pass->name, "'");
+      parseOption(call);
+      accept(',');
+    }
+    return call;
+  }
+
+  void parseOption(PassCall& call) {
+    const SourceLoc loc = here();
+    const PassOption& option = optionNamed(*call.pass, word("the name of an option"), loc);
+    if (gives(call.options, option.name)) fail(loc, "the option '", option.name, "' is given twice");
+    if (accept('=')) {
+      const SourceLoc valueLoc = here();
+      call.options.push_back(checkedValue(option, word("a value"), valueLoc));
+    } else if (option.kind == OptionKind::Flag) {
+      call.options.push_back(checkedValue(option, "true", loc));
+    } else {
+      fail(loc, "the option '", option.name, "' needs a value, such as ", option.name, "=", option.defaultValue);
+    }
+  }
+
+  /// Skips blanks.
+  SourceLoc here() {
+    next_ = std::min(text_.find_first_not_of(" \t\r\n", next_), text_.size());
+    return {start_.offset + static_cast<uint32_t>(next_)};
+  }
+  bool atEnd() { return here().offset - start_.offset == text_.size(); }
+  bool accept(char c) {
+    if (atEnd() || text_[next_] != c) return false;
+    ++next_;
+    return true;
+  }
+  std::string_view word(std::string_view what) {
+    const SourceLoc loc = here();
+    const size_t first = std::exchange(next_, std::min(text_.find_first_of(" \t\r\n,{}=", next_), text_.size()));
+    if (next_ == first) fail(loc, "expected ", what);
+    return text_.substr(first, next_ - first);
+  }
+
+  std::string_view text_;
+  SourceLoc start_;
+  size_t next_ = 0;
+};
+
+void addMissing(std::vector<OptionValue>& options, std::span<const OptionValue> defaults) {
+  for (const OptionValue& value : defaults) {
+    if (!gives(options, value.name)) options.push_back(value);
+  }
+}
+
+void addSteps(std::vector<Step>& steps, const Pass& pass, const std::vector<OptionValue>& options) {
+  for (const Pass* member : expand(pass, options)) steps.push_back({member, options, &pass});
+}
+
+/// The last value given for each option. One that leaves a step out is dropped, since a back end needs them all.
+std::vector<OptionValue> loweringOptions(const Pass& lowering, const Pipeline& pipeline,
+                                         std::span<const OptionValue> defaults) {
+  std::vector<OptionValue> options;
+  for (auto call = pipeline.rbegin(); call != pipeline.rend(); ++call) addMissing(options, call->options);
+  addMissing(options, defaults);
+  std::erase_if(options, [&](const OptionValue& value) {
+    return expand(lowering, {&value, 1}) != expand(lowering, {});
+  });
+  return options;
+}
+
+void describeOption(std::string& out, const PassOption& option) {
+  const std::string_view values = option.kind == OptionKind::Flag      ? "true|false"
+                                  : option.kind == OptionKind::Integer ? "N"
+                                                                       : option.choices;
+  append(out, "    ", option.name, "=", values, "\n        ", option.summary, " (default: ", option.defaultValue,
+         ")\n");
+}
+
+}  // namespace
+
+Pipeline parsePipeline(std::string_view text, SourceLoc start) { return PipelineParser(text, start).parse(); }
+
+const Pass& passNamed(std::string_view name, SourceLoc loc) {
+  if (const Pass* pass = findPass(name)) return *pass;
+  const std::string nearest = nearestName(name, allPasses());
+  fail(loc, "unknown pass '", name, "'", nearest.empty() ? "; --list-passes shows them all" : nearest);
+}
+
+const PassOption& optionNamed(const Pass& pass, std::string_view name, SourceLoc loc) {
+  const std::vector<const PassOption*> options = optionsOf(pass);
+  std::vector<std::string> names;
+  for (const PassOption* option : options) {
+    if (option->name == name) return *option;
+    names.emplace_back(option->name);
+  }
+  if (options.empty()) fail(loc, "the pass '", pass.name, "' has no options");
+  const std::string nearest = nearestName(name, options);
+  fail(loc, "the pass '", pass.name, "' has no option '", name, "'",
+       nearest.empty() ? "; it takes " + listInProse(names, "and") : nearest);
+}
+
+OptionValue checkedValue(const PassOption& option, std::string_view value, SourceLoc loc) {
+  if (option.kind == OptionKind::Integer) {
+    int64_t number = 0;
+    const char* end = value.data() + value.size();
+    const std::from_chars_result read = std::from_chars(value.data(), end, number);
+    if (read.ec != std::errc() || read.ptr != end || number < option.least || number > option.most) {
+      fail(loc, "'", option.name, "' takes an integer from ", option.least, " to ", option.most, ", not '", value, "'");
+    }
+  } else if (const std::vector<std::string> words = wordsOf(option);
+             std::find(words.begin(), words.end(), value) == words.end()) {
+    fail(loc, "'", option.name, "' takes ", listInProse(words, "or"), ", not '", value, "'");
+  }
+  return {std::string(option.name), std::string(value)};
+}
+
+std::vector<Step> planSteps(const Pipeline& pipeline, std::span<const OptionValue> defaults, const Pass* lowering) {
+  std::vector<Step> steps;
+  bool lowered = false;
+  for (const PassCall& call : pipeline) {
+    std::vector<OptionValue> options = call.options;
+    addMissing(options, defaults);
+    addSteps(steps, *call.pass, options);
+    lowered = lowered || (call.pass == lowering && expand(*lowering, options) == expand(*lowering, {}));
+  }
+  if (lowering && !lowered) addSteps(steps, *lowering, loweringOptions(*lowering, pipeline, defaults));
+  return steps;
+}
+
+bool endsWith(std::span<const Step> done, const Pass& pass) {
+  const std::vector<const Pass*> members = expand(pass, done.back().options);
+  return members.size() <= done.size() &&
+         std::equal(members.rbegin(), members.rend(), done.rbegin(),
+                    [](const Pass* member, const Step& step) { return member == step.pass; });
+}
+
+std::string describePasses() {
+  std::string out;
+  for (const Pass* pass : allPasses()) {
+    append(out, pass->name, "\n    ", pass->summary, "\n");
+    for (const PassStep& step : pass->steps) append(out, &step == pass->steps.data() ? "    Runs " : ",", step.pass);
+    if (!pass->steps.empty()) out += ", and takes their options\n";
+    for (const PassOption& option : pass->options) describeOption(out, option);
+  }
+  return out;
+}
+
+}  // namespace tirflat

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "driver/options.h"
+#include "tirflat/driver/driver.h"
+#include "tirflat/support/diagnostic.h"
+#include "tirflat/support/source.h"
+
+namespace tirflat {
+
+/// Both count from 1. A column counts characters, not bytes.
+struct Position {
+  int line = 0;
+  int column = 0;
+};
+
+/// Lists the lines as far as it has been asked about, so that any number of messages cost one scan of the text.
+class LineFinder {
+ public:
+  explicit LineFinder(const Source& source) : source_(source) {}
+  Position find(SourceLoc loc);
+
+ private:
+  const Source& source_;
+  std::vector<uint32_t> lineStarts_ = {0};
+};
+
+/// Writes messages to standard error as the options ask, and counts the errors.
+class Reporter {
+ public:
+  Reporter(const CommonOptions& options, Console& console);
+
+  /// The locations of the messages and their notes lie in `source`.
+  void report(const Source& source, std::span<const Diagnostic> diagnostics);
+  void report(const Source& source, const Diagnostic& diagnostic) { report(source, {&diagnostic, 1}); }
+  /// For a message about no file.
+  void report(const Diagnostic& diagnostic);
+
+  /// A warning counts under `--Werror`.
+  int errorCount() const { return errorCount_; }
+
+ private:
+  void appendText(std::string& out, const Source& source, LineFinder& lines, const Diagnostic& diagnostic) const;
+
+  const CommonOptions& options_;
+  Console& console_;
+  int errorCount_ = 0;
+};
+
+std::string_view nameOf(Severity severity);
+
+}  // namespace tirflat

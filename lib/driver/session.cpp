@@ -1,0 +1,79 @@
+#include "driver/session.h"
+
+#include "driver/files.h"
+#include "driver/outcome.h"
+#include "tirflat/ir/verifier.h"
+
+namespace tirflat {
+
+Session::Session(std::span<const std::string> args, const CommonOptions& options, Console& console, Reporter& reporter)
+    : args(args), options(options), console(console), reporter(reporter), log(options.verbose, console) {
+  if (options.config.empty()) return;
+  const Source source = readSource(options.config);
+  try {
+    configuration = parseConfiguration(source);
+  } catch (const InputError& error) {
+    reporter.report(source, error.diagnostic);
+    throw Stop{};
+  }
+}
+
+Source Session::readSource(const std::string& path) {
+  const std::string name = path == "-" ? "<stdin>" : path;
+  std::string bytes = readFile(path, console);
+  log("read ", bytes.size(), " bytes from ", name);
+  try {
+    return decodeScript(name, std::move(bytes));
+  } catch (const InputError& error) {
+    fail({}, "cannot read '", name, "': ", error.diagnostic.message);
+  }
+}
+
+std::unique_ptr<LoadedModule> Session::load(const std::string& path) {
+  auto module = std::make_unique<LoadedModule>();
+  module->source = readSource(path);
+  Outcome outcome;
+  Activity activity;
+  activity.phase = "reading";
+  outcome.attempt(activity, {}, [&](Diagnostics& diagnostics) {
+    module->outline = outlineModule(module->source, dialectNamed(options.inputDialect), diagnostics);
+  });
+  for (size_t index = 0; index < module->outline.functions.size(); ++index) {
+    activity.function = module->outline.functions[index].name;
+    outcome.attempt(activity, module->outline.functions[index].begin, [&](Diagnostics& diagnostics) {
+      verify(module->functions.emplace_back(parseFunction(module->outline, index, diagnostics)));
+    });
+  }
+  const int errorsBefore = reporter.errorCount();
+  reporter.report(module->source, outcome.messages);
+  if (reporter.errorCount() > errorsBefore) throw Stop{outcome.faulted ? kExitFault : kExitFailed};
+  return module;
+}
+
+RunOptions Session::runOptions(const ExecutionOptions& execution) const {
+  RunOptions run;
+  for (const Memory& memory : configuration.memories) {
+    run.memories.push_back({memory.scope, memory.unitBits, memory.capacityBits, memory.headAddress});
+  }
+  run.checkRaces = execution.checkRaces;
+  run.allowUnset = execution.allowUnset;
+  run.maxSteps = execution.maxSteps.value_or(run.maxSteps);
+  run.maxMemoryBytes = execution.maxMemoryBytes.value_or(run.maxMemoryBytes);
+  return run;
+}
+
+std::optional<Dialect> dialectNamed(std::string_view name) {
+  if (name.empty()) return std::nullopt;
+  return name == "tirx" ? Dialect::Tirx : Dialect::Classic;
+}
+
+size_t findFunction(const ModuleOutline& module, std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const FunctionOutline& function : module.functions) {
+    if (function.name == name) return names.size();
+    names.push_back(function.name);
+  }
+  fail({}, "there is no function '", name, "'", didYouMean(name, names));
+}
+
+}  // namespace tirflat

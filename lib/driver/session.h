@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "driver/configuration.h"
+#include "driver/log.h"
+#include "driver/options.h"
+#include "driver/reporter.h"
+#include "tirflat/driver/driver.h"
+#include "tirflat/interp/interpreter.h"
+#include "tirflat/script/script.h"
+
+namespace tirflat {
+
+/// Ends a command whose errors have been reported already.
+struct Stop {
+  ExitStatus status = kExitFailed;
+};
+
+/// A file with all its functions read and verified. It stays in place, since the rest points into `source`.
+struct LoadedModule {
+  Source source;
+  ModuleOutline outline;
+  std::vector<Function> functions;
+};
+
+/// What every command works with. An `InputError` that a command lets through is reported without a location.
+struct Session {
+  /// Reads the configuration.
+  Session(std::span<const std::string> args, const CommonOptions& options, Console& console, Reporter& reporter);
+
+  /// Reads and decodes a script.
+  Source readSource(const std::string& path);
+  /// Reports what is wrong with the file, and throws `Stop` if any of it is an error.
+  std::unique_ptr<LoadedModule> load(const std::string& path);
+  RunOptions runOptions(const ExecutionOptions& execution) const;
+
+  std::span<const std::string> args;
+  const CommonOptions& options;
+  Console& console;
+  Reporter& reporter;
+  Log log;
+  Configuration configuration;
+};
+
+/// Nothing for an empty name.
+std::optional<Dialect> dialectNamed(std::string_view name);
+/// The index of the function that `--function` names. Refuses a name that the module lacks.
+size_t findFunction(const ModuleOutline& module, std::string_view name);
+
+/// Reads each `--arg NAME=VALUE`.
+std::vector<Argument> readArguments(std::span<const std::string> texts, Console& console);
+
+// The commands. Each runs on a stack of `kStackBytes`.
+ExitStatus execute(const CompileCommand& command, Session& session);
+ExitStatus execute(const RunCommand& command, Session& session);
+ExitStatus execute(const DiffCommand& command, Session& session);
+
+}  // namespace tirflat

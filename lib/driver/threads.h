@@ -1,0 +1,34 @@
+#pragma once
+
+#include <csignal>
+#include <cstddef>
+
+#include "tirflat/support/function_ref.h"
+
+namespace tirflat {
+
+/// Runs `work` on a stack of `kStackBytes`, waits for it, and throws what it threw.
+void runOnLargeStack(FunctionRef<void()> work);
+
+/// Calls `work` for each index below `count`, on this thread and up to `jobs - 1` others with large stacks.
+/// If a call throws, the remaining ones are skipped and the exception is thrown here.
+void forEachInParallel(size_t count, int jobs, FunctionRef<void(size_t)> work);
+
+/// The cores that this process may use.
+int countCores();
+
+/// While it lives, signals that would end the process wait or go to another thread.
+class SignalsDeferred {
+ public:
+  SignalsDeferred();
+  SignalsDeferred(const SignalsDeferred&) = delete;
+  ~SignalsDeferred() { restore(); }
+
+  /// Gives the calling thread the signals that were open before.
+  void restore() const;
+
+ private:
+  sigset_t before_;
+};
+
+}  // namespace tirflat

@@ -1,0 +1,36 @@
+# Compiler and linker settings. The build types are Release, the default; Dev, which compiles fastest; and CMake's own.
+
+include(CheckCXXSourceCompiles)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  # A plain variable, so that a project which includes this one keeps its own build type.
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+# Fusing a multiply and an add would make folded constants and interpreted results depend on the machine.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+if(TIRFLAT_WERROR OR CMAKE_BUILD_TYPE STREQUAL "Dev")
+  add_compile_options(-Werror)
+endif()
+if(CMAKE_BUILD_TYPE STREQUAL "Dev")
+  add_link_options(-Wl,--unresolved-symbols=ignore-all)
+endif()
+
+# Loading shared libraries takes longer than compiling a kernel does.
+function(tirflat_link_statically target)
+  if(NOT CMAKE_BUILD_TYPE STREQUAL "Release" OR CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+    return()
+  endif()
+  set(CMAKE_REQUIRED_LINK_OPTIONS -static -pthread)
+  check_cxx_source_compiles("int main() { delete new int; }" TIRFLAT_CAN_LINK_STATICALLY)
+  if(TIRFLAT_CAN_LINK_STATICALLY)
+    target_link_options(${target} PRIVATE -static -Wl,--gc-sections)
+  endif()
+endfunction()
