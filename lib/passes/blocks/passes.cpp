@@ -1,10 +1,49 @@
+#include "passes/blocks/lower_blocks.h"
+#include "passes/gpu/kernel.h"
 #include "passes/subjects.h"
+#include "tirflat/ir/rewriter.h"
+#include "tirflat/ir/walk.h"
 
 namespace tirflat {
 namespace {
 
+/// Gives each kernel one variable for each thread axis, so that a buffer can belong to a thread across several loops.
+class LaunchGathering final : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  Expr rewriteExpr(Expr e) override { return e; }
+
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    const For* kernel = asKernel(s);
+    if (!kernel) return out.push_back(descend(s));
+    try {
+      gatherLaunches(build, *kernel).emit(build, out);
+    } catch (const InputError&) {
+      // It can still be flattened and interpreted. `lower-threads` says why it cannot be launched.
+      out.push_back(s);
+    }
+  }
+};
+
+void lowerBlocks(PassContext& context) {
+  bool hasBlocks = false;
+  bool hasThreads = false;
+  bool hasBindings = false;
+  walkStmts(context.function.body, [&](Stmt s) {
+    hasBlocks |= s->kind == StmtKind::Block;
+    hasThreads |= asKernel(s) != nullptr;
+    hasBindings |= s->as<For>() && s->cast<For>().loopKind == LoopKind::ThreadBinding;
+  });
+  const OpenedBlocks blocks = hasBlocks ? openBlocks(context.build) : OpenedBlocks();
+  if (hasBindings || (hasBlocks && hasThreads)) LaunchGathering(context.build).run();
+  if (blocks.hasThreadReductions) lowerThreadReductions(context.build);
+  if (blocks.hasBuffers) placeBuffers(context.build, blocks);
+}
+
 constexpr Pass kPasses[] = {
-    {"lower-blocks", "Places and shrinks the buffers of blocks, then removes the blocks"},
+    {"lower-blocks", "Places and shrinks the buffers of blocks, then removes the blocks", lowerBlocks},
 };
 
 }  // namespace

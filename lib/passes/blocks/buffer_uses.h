@@ -1,0 +1,49 @@
+#pragma once
+
+#include "passes/blocks/lower_blocks.h"
+#include "passes/gpu/site.h"
+
+namespace tirflat {
+
+/// One access, in the indices of the block buffer even where it goes through a matched buffer.
+struct BufferAccess {
+  const Site* site;
+  /// A null `begin` stands for the whole dimension.
+  std::span<const Range> box;
+  bool reads;
+  /// Of all of the box. An access that neither reads nor writes only needs the box to exist.
+  bool writes;
+};
+
+struct BufferUses {
+  const Buffer* buffer;
+  /// A `Realize` or an `Allocate`.
+  Stmt definition;
+  const Site* site;
+  /// Orders the definition among those of the variables.
+  uint32_t time;
+  /// In the order that they run.
+  std::vector<BufferAccess> accesses;
+  /// Something counts on where each element lies, such as a pointer that is handed to a call.
+  bool fixedLayout = false;
+  /// A matched buffer states the strides.
+  bool fixedStrides = false;
+};
+
+struct VarOrigin {
+  /// 0 for a parameter.
+  uint32_t time = 0;
+  /// It may differ between the threads of a block.
+  bool varies = false;
+  bool isLet = false;
+};
+
+struct FunctionUses {
+  std::vector<BufferUses> buffers;
+  VarMap<VarOrigin> vars;
+};
+
+/// Finds what the function really does with each block buffer, whatever `T.reads` and `T.writes` said.
+FunctionUses findBufferUses(Builder& build, const OpenedBlocks& blocks);
+
+}  // namespace tirflat

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "passes/blocks/buffer_uses.h"
+
+namespace tirflat {
+
+/// Who gets a copy of a buffer of their own.
+enum class Owner : uint8_t { Thread, Warp, Block };
+
+/// For each dimension the indices that are touched, or nothing if they may be any.
+using Box = std::vector<std::optional<IndexRange>>;
+
+/// What the accesses of one buffer touch during one run of a site's body: one iteration, if the site is a loop.
+class Footprint {
+ public:
+  Footprint(Builder& build, SiteFacts& facts, const FunctionUses& function, const BufferUses& uses, Owner owner)
+      : build_(build), facts_(facts), function_(function), uses_(uses), owner_(owner) {}
+
+  /// A region around all accesses, in variables that are known at the start of the site's body.
+  std::span<const Range> region(const Site* site);
+
+  /// Whether each iteration of the `crossed` loops reads only what it has written itself.
+  bool writesWhatItReads(Vars crossed);
+  /// Whether no two iterations of the site's loop touch the same element.
+  bool iterationsAreDisjoint(const Site* site);
+
+ private:
+  Box boxOf(const BufferAccess& access, const Site* site);
+  Box hull(const Site* site);
+  Linear byLane(Analyzer& facts, Linear index, const Site* site, VarList& over);
+  bool isKnownAt(const Linear& sum, const Site* site) const;
+  bool covers(const BufferAccess& write, const BufferAccess& read, Vars crossed);
+  bool leavesNoHoles(const BufferAccess& write, const Site* site);
+  bool boundsAnIndex(Expr condition, const BufferAccess& write);
+
+  Builder& build_;
+  SiteFacts& facts_;
+  const FunctionUses& function_;
+  const BufferUses& uses_;
+  Owner owner_;
+  const Var* lanes_[3] = {};
+};
+
+}  // namespace tirflat

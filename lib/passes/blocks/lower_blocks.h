@@ -1,0 +1,35 @@
+#pragma once
+
+// The steps of `lower-blocks`, in the order that they run.
+
+#include <vector>
+
+#include "tirflat/ir/id_map.h"
+#include "tirflat/passes/pass.h"
+
+namespace tirflat {
+
+/// What the blocks said about one of their buffers.
+struct BlockBuffer {
+  bool defined = false;
+  std::vector<DimAlign> alignments;
+};
+
+struct OpenedBlocks {
+  /// By the buffer's pointer, which stays the same when the buffer is rewritten.
+  VarMap<BlockBuffer> buffers;
+  bool hasBuffers = false;
+  bool hasThreadReductions = false;
+};
+
+/// Replaces each block by its statements, with a full-size definition of each of its buffers.
+/// A reduction across threads stays a block, with its axes substituted, until the threads have been gathered.
+OpenedBlocks openBlocks(Builder& build);
+
+/// Turns the remaining blocks into all-reduces.
+void lowerThreadReductions(Builder& build);
+
+/// Moves each block buffer into the innermost loop that carries none of its values, and shrinks it to what is used.
+void placeBuffers(Builder& build, const OpenedBlocks& blocks);
+
+}  // namespace tirflat

@@ -1,0 +1,186 @@
+// Moves each block buffer inwards and shrinks it:
+//
+//   T.realize(Y[0:20, 0:36])                   for i in range(9):
+//   for i in range(9):                             T.realize(Y[i * 2:i * 2 + 4, 0:36])
+//       for r, j in T.grid(4, 36):        =>       for r, j in T.grid(4, 36):
+//           Y[i * 2 + r, j] = ...                      Y[i * 2 + r, j] = ...
+//       ...                                        ...
+//
+// A buffer may enter a loop only if no value passes from one iteration to another: either each iteration writes all
+// that it reads, or no two iterations touch the same element.
+
+#include <algorithm>
+
+#include "passes/blocks/footprint.h"
+#include "passes/gpu/kernel.h"
+#include "tirflat/ir/rewriter.h"
+
+namespace tirflat {
+namespace {
+
+class Placer {
+ public:
+  Placer(Builder& build, SiteFacts& facts, const FunctionUses& function, const BufferUses& uses)
+      : build_(build), facts_(facts), function_(function), uses_(uses) {
+    const Site* around = uses.accesses[0].site;
+    for (const BufferAccess& access : uses.accesses) around = commonSite(around, access.site);
+    for (const Site* site = around; site != uses.site; site = site->parent) {
+      const bool isClosed = site->loop ? site->loop->loopKind == LoopKind::Vectorized : !site->condition;
+      if (isClosed) loops_.clear();
+      if (site->loop && !isClosed) loops_.push_back(site);
+    }
+    std::reverse(loops_.begin(), loops_.end());
+  }
+
+  /// Gives the new definition, and sets `loop` to the variable of the loop that it opens, or to null if it stays.
+  Stmt place(std::span<const DimAlign> alignments, const Var*& loop) {
+    const auto* realize = uses_.definition->as<Realize>();
+    Scope scope = realize && !realize->scope.empty() ? Scope::named(realize->scope) : uses_.buffer->scope();
+    size_t depth = scope == Scope{} ? placeGlobal(scope) : deepest(ownerOf(scope), /*trustsThreads=*/true);
+    loop = depth > 0 ? loops_[depth - 1]->loop->var : nullptr;
+    if (!realize) return uses_.definition;
+
+    Realize placed = *realize;
+    placed.scope = scope.name;
+    if (!uses_.fixedLayout) {
+      placed.region.ranges = footprint(ownerOf(scope)).region(siteAt(depth));
+      placed.alignments = build_.list(alignments);
+    }
+    return build_.stmt(placed);
+  }
+
+ private:
+  static Owner ownerOf(Scope scope) {
+    if (scope.kind == MemoryKind::Shared) return Owner::Block;
+    return scope.kind == MemoryKind::Warp || scope.isFragment() ? Owner::Warp : Owner::Thread;
+  }
+
+  Footprint footprint(Owner owner) { return {build_, facts_, function_, uses_, owner}; }
+  const Site* siteAt(size_t depth) const { return depth > 0 ? loops_[depth - 1] : uses_.site; }
+
+  /// How many loops the buffer may enter. Its scope may already say that threads or blocks have copies of their own:
+  /// if `trustsThreads` does not, that has to be proved as for any loop.
+  size_t deepest(Owner owner, bool trustsThreads) {
+    const auto passesNoValues = [&](const For& loop) {
+      if (!loop.isThread()) return loop.loopKind == LoopKind::Parallel;
+      return trustsThreads || (owner == Owner::Block && loop.thread.kind != ThreadKind::Block);
+    };
+    // The threads that share a buffer have to agree on the iteration that they are in.
+    size_t limit = 0;
+    while (limit < loops_.size() && (owner == Owner::Thread || loops_[limit]->loop->isThread() ||
+                                     !function_.vars.get(loops_[limit]->loop->var).varies)) {
+      ++limit;
+    }
+    Footprint touched = footprint(owner);
+    size_t depth = limit;
+    for (; depth > 0; --depth) {
+      if (passesNoValues(*loops_[depth - 1]->loop)) continue;
+      VarList crossed;
+      for (size_t i = 0; i < depth; ++i) {
+        if (!passesNoValues(*loops_[i]->loop)) crossed.push_back(loops_[i]->loop->var);
+      }
+      if (touched.writesWhatItReads(crossed)) break;
+    }
+    while (depth < limit && (passesNoValues(*loops_[depth]->loop) || touched.iterationsAreDisjoint(loops_[depth]))) {
+      ++depth;
+    }
+    return depth;
+  }
+
+  /// A global buffer enters a kernel as local or shared memory, if it is small and no other thread or block needs it.
+  size_t placeGlobal(Scope& scope) {
+    size_t outside = 0;
+    while (outside < loops_.size() && !asKernel(loops_[outside]->loop)) ++outside;
+    const size_t privately = deepest(Owner::Thread, /*trustsThreads=*/false);
+    if (privately <= outside || uses_.fixedLayout) return std::min(privately, outside);
+    if (isWithinAllLaunches(privately) && fits(Owner::Thread, privately)) {
+      scope = Scope::named("local");
+      return privately;
+    }
+    const size_t shared = deepest(Owner::Block, /*trustsThreads=*/false);
+    if (!isWithinAllLaunches(shared) || !fits(Owner::Block, shared)) return outside;
+    scope = Scope::named("shared");
+    return shared;
+  }
+
+  bool isWithinAllLaunches(size_t depth) const {
+    for (const BufferAccess& access : uses_.accesses) {
+      for (const Site* site = access.site; site != siteAt(depth); site = site->parent) {
+        if (site->loop && isLaunch(*site->loop)) return false;
+      }
+    }
+    return true;
+  }
+
+  bool fits(Owner owner, size_t depth) {
+    Interval bits = Interval::point(uses_.buffer->dtype.totalBits());
+    for (const Range& range : footprint(owner).region(siteAt(depth))) {
+      const std::optional<int64_t> extent = constantDifference(range.end, range.begin);
+      if (!extent) return false;
+      bits = bits * Interval::point(*extent);
+    }
+    constexpr int64_t kMostBits = int64_t{16} * 1024 * 8;
+    return bits.hi <= kMostBits;
+  }
+
+  Builder& build_;
+  SiteFacts& facts_;
+  const FunctionUses& function_;
+  const BufferUses& uses_;
+  std::vector<const Site*> loops_;
+};
+
+class Mover final : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+  /// What stands in the place of a buffer's old definition, by its pointer.
+  VarMap<std::optional<Stmt>> inPlace;
+  /// The definitions that open a loop's body, by its variable.
+  VarMap<std::vector<Stmt>> inLoop;
+
+ private:
+  Expr rewriteExpr(Expr e) override { return e; }
+
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    const Buffer* defined = s->as<Allocate>() ? s->cast<Allocate>().buffer : nullptr;
+    if (const auto* realize = s->as<Realize>(); realize && realize->allocates) defined = realize->region.buffer;
+    if (defined && inPlace.get(defined->data)) {
+      if (const Stmt definition = *inPlace.get(defined->data)) out.push_back(definition);
+      return;
+    }
+    s = descend(s);
+    if (const auto* loop = s->as<For>(); loop && !inLoop.get(loop->var).empty()) {
+      StmtList body(inLoop.get(loop->var));
+      body.append(loop->body);
+      For opened = *loop;
+      opened.body = build.list(body);
+      s = build.stmt(opened);
+    }
+    out.push_back(s);
+  }
+};
+
+}  // namespace
+
+void placeBuffers(Builder& build, const OpenedBlocks& blocks) {
+  const FunctionUses function = findBufferUses(build, blocks);
+  SiteFacts facts(build);
+  Mover mover(build);
+  for (const BufferUses& uses : function.buffers) {
+    const Var* data = uses.buffer->data;
+    mover.inPlace[data] = nullptr;
+    if (uses.accesses.empty()) continue;
+    build.loc = uses.definition->loc;
+    const Var* loop = nullptr;
+    const Stmt definition = Placer(build, facts, function, uses).place(blocks.buffers.get(data).alignments, loop);
+    if (loop) {
+      mover.inLoop[loop].push_back(definition);
+    } else {
+      mover.inPlace[data] = definition;
+    }
+  }
+  mover.run();
+}
+
+}  // namespace tirflat

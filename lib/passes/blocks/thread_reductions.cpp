@@ -1,0 +1,216 @@
+// A reduction across threads becomes a sum in each thread, an all-reduce, and one store:
+//
+//   tx = T.launch_thread("threadIdx.x", 32)        tx = T.launch_thread("threadIdx.x", 32)
+//   for k in range(4):                             partial[0] = 0
+//       with T.block("sum"):                       for k in range(4):
+//           v = T.axis.reduce(128, k * 32 + tx)        partial[0] = partial[0] + A[k * 32 + tx]
+//           with T.init():                    =>   T.tvm_thread_allreduce(1, partial[0], True, total[0], tx)
+//               B[0] = 0                           if tx == 0:
+//           B[0] = B[0] + A[v]                         B[0] = total[0]
+
+#include "passes/blocks/combiner.h"
+#include "passes/blocks/lower_blocks.h"
+#include "passes/gpu/let_inliner.h"
+#include "tirflat/arith/analyzer.h"
+#include "tirflat/ir/intrinsic_calls.h"
+
+namespace tirflat {
+namespace {
+
+ExprList valuesOf(std::span<const Load* const> places) {
+  ExprList values;
+  for (const Load* place : places) values.push_back(place);
+  return values;
+}
+
+class ReductionLowering final : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  /// A statement that is being rewritten, and what a reduction within it needs around it.
+  struct Frame {
+    Stmt stmt;
+    std::vector<Stmt> before, after;
+  };
+
+  /// The variables that one all-reduce sums over, each with its first value.
+  struct Span {
+    ExprList threads;
+    VarList vars;
+    SmallVector<Replacement> starts;
+    /// The outermost frame of the loops that each thread sums over on its own.
+    size_t frame;
+
+    void add(const For& loop) {
+      vars.push_back(loop.var);
+      starts.push_back({loop.var, loop.begin});
+    }
+  };
+
+  Expr rewriteExpr(Expr e) override { return e; }
+
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    frames_.push_back({s, {}, {}});
+    const Stmt rewritten = s->as<Block>() ? lower(s->cast<Block>()) : descend(s);
+    out.append(frames_.back().before);
+    out.push_back(rewritten);
+    out.append(frames_.back().after);
+    frames_.pop_back();
+  }
+
+  /// Gives the statement that adds to the thread's own sum.
+  Stmt lower(const Block& block) {
+    const Combiner combiner = matchCombiner(build, block);
+    Span span = threadsOf(block, combiner);
+    widenOverLoops(block, combiner, span);
+
+    StmtList before, after;
+    const auto partial = scalars(combiner, "_partial", before);
+    storeAll(build, partial, combiner.reducer.identities, before);
+    const auto total = scalars(combiner, "_total", after);
+    const AllReduce allReduce{build.list(valuesOf(partial)), build.boolean(true), build.list(valuesOf(total)),
+                              build.list(span.threads)};
+    after.push_back(allReduce.make(build, combiner.reducer));
+    writeBack(block, combiner, span, valuesOf(total), after);
+    Frame& frame = frames_[span.frame];
+    frame.before.insert(frame.before.end(), before.begin(), before.end());
+    frame.after.insert(frame.after.end(), after.begin(), after.end());
+
+    StmtList update;
+    storeAll(build, partial, applyReducer(build, combiner.reducer, valuesOf(partial), combiner.operands), update);
+    if (!block.predicate && update.size() == 1) return update[0];
+    return build.ifThen(block.predicate ? block.predicate : build.boolean(true), update);
+  }
+
+  static bool reducesOver(const Block& block, const Var* var) {
+    for (const BlockAxis& axis : block.axes) {
+      if (mentions(axis.value, var)) return true;
+    }
+    return false;
+  }
+
+  static bool choosesTarget(const Combiner& combiner, const Var* var) {
+    for (const Load* target : combiner.targets) {
+      if (mentions(target, var)) return true;
+    }
+    return false;
+  }
+
+  Span threadsOf(const Block& block, const Combiner& combiner) const {
+    Span span;
+    span.frame = frames_.size() - 1;
+    for (const Frame& frame : frames_) {
+      const auto* loop = frame.stmt->as<For>();
+      if (!loop || !loop->isThread() || !reducesOver(block, loop->var)) continue;
+      if (loop->thread.kind != ThreadKind::Thread) {
+        fail(block.loc, "block '", block.name, "' reduces over ", loop->thread.tag,
+             ", and only the threads of one block can combine their results; bind that loop to threadIdx, or split "
+             "the reduction into two kernels");
+      }
+      if (choosesTarget(combiner, loop->var)) {
+        fail(block.loc, "block '", block.name, "' uses ", loop->thread.tag,
+             " both to reduce and to choose its result; bind the two parts to different thread axes");
+      }
+      span.threads.push_back(loop->var);
+      span.add(*loop);
+    }
+    return span;
+  }
+
+  /// Takes in the serial loops directly around the block, as long as nothing else in them needs the result.
+  void widenOverLoops(const Block& block, const Combiner& combiner, Span& span) const {
+    for (; span.frame > 0; --span.frame) {
+      const auto* loop = frames_[span.frame - 1].stmt->as<For>();
+      if (!loop || loop->isThread() || loop->loopKind == LoopKind::Parallel) return;
+      if (loop->literalExtent() != 1 && !reducesOver(block, loop->var)) return;
+      if (choosesTarget(combiner, loop->var) || interferes(loop->body, frames_[span.frame].stmt, combiner)) return;
+      span.add(*loop);
+    }
+  }
+
+  static bool interferes(Body body, Stmt reduction, const Combiner& combiner) {
+    const auto isTarget = [&](const Buffer* buffer) {
+      for (const Load* target : combiner.targets) {
+        if (target->buffer->data == buffer->data) return true;
+      }
+      return false;
+    };
+    const auto reads = [&](Expr e) { return e->as<Load>() && isTarget(e->cast<Load>().buffer); };
+    const auto disturbs = [&](Stmt s) {
+      if (const auto* let = s->as<Let>()) return choosesTarget(combiner, let->var);
+      if (const auto* realize = s->as<Realize>()) return isTarget(realize->region.buffer);
+      if (const auto* allocate = s->as<Allocate>()) return isTarget(allocate->buffer);
+      if (const auto* store = s->as<Store>()) return isTarget(store->buffer);
+      return s->as<Bind>() || s->as<Declare>() || s->as<Jump>();
+    };
+    for (const Stmt& s : body) {
+      if (s != reduction && (findExpr(only(s), reads) || findStmt(only(s), disturbs))) return true;
+    }
+    return false;
+  }
+
+  SmallVector<const Load*> scalars(const Combiner& combiner, std::string_view suffix, StmtList& out) {
+    SmallVector<const Load*> places;
+    for (const Load* target : combiner.targets) {
+      const Buffer* buffer = build.buffer(build.text(target->buffer->name, suffix), target->type, {build.integer(1)},
+                                          Scope::named("local"));
+      out.push_back(build.allocate(buffer));
+      places.push_back(build.load(buffer, {build.integer(0)}));
+    }
+    return places;
+  }
+
+  void writeBack(const Block& block, const Combiner& combiner, const Span& span, const ExprList& total, StmtList& out) {
+    const Reducer& reducer = combiner.reducer;
+    StmtList first, later;
+    storeAll(build, combiner.targets, applyReducer(build, reducer, valuesOf(combiner.targets), total), later);
+    if (!combiner.initial.empty()) {
+      ExprList initial;
+      for (const Expr value : combiner.initial) initial.push_back(substitute(build, value, span.starts));
+      storeAll(build, combiner.targets,
+               equal(initial, reducer.identities) ? total : applyReducer(build, reducer, initial, total), first);
+    }
+    const Expr isFirst = first.empty() ? build.boolean(false) : startsAxes(block, span);
+    StmtList stores = isLiteral(isFirst, 1) ? first : later;
+    if (!isFirst->as<IntImm>()) stores = {build.ifThen(isFirst, first, later)};
+
+    const Expr writes = writerCondition(block, combiner, span);
+    if (!writes) return out.append(stores);
+    out.push_back(build.ifThen(writes, stores));
+  }
+
+  /// Whether this all-reduce holds the start of every reduce axis.
+  Expr startsAxes(const Block& block, const Span& span) {
+    Expr starts = build.boolean(true);
+    for (const BlockAxis& axis : block.axes) {
+      starts =
+          build.both(starts, build.fold(BinaryOp::LessEqual, substitute(build, axis.value, span.starts), axis.begin));
+    }
+    return starts ? facts_.simplify(starts) : build.boolean(true);
+  }
+
+  /// Each thread keeps its own copy of a local result. Any other is stored once.
+  Expr writerCondition(const Block& block, const Combiner& combiner, const Span& span) {
+    Expr condition = nullptr;
+    bool isLocal = true;
+    for (const Load* target : combiner.targets) isLocal &= target->buffer->scope().kind == MemoryKind::Local;
+    for (size_t i = 0; i < span.threads.size() && !isLocal; ++i) {
+      condition = build.both(condition, build.equals(span.starts[i].var, span.starts[i].value));
+    }
+    if (!block.predicate) return condition;
+    forEachConjunct(block.predicate, [&](Expr conjunct) {
+      if (!mentionsAny(conjunct, span.vars)) condition = build.both(condition, conjunct);
+    });
+    return condition;
+  }
+
+  std::vector<Frame> frames_;
+  Analyzer facts_{build};
+};
+
+}  // namespace
+
+void lowerThreadReductions(Builder& build) { ReductionLowering(build).run(); }
+
+}  // namespace tirflat

@@ -1,0 +1,236 @@
+// Launches each axis once:
+//
+//   for b in T.thread_binding(4, "blockIdx.x"):          b = T.launch_thread("blockIdx.x", 4)
+//       for i in T.thread_binding(64, "threadIdx.x"):    i = T.launch_thread("threadIdx.x", 64)
+//           S[i] = A[b, i]                          =>   S[i] = A[b, i]
+//       for j in T.thread_binding(32, "threadIdx.x"):    if i < 32:
+//           B[b, j] = S[j * 2]                               B[b, i] = S[i * 2]
+
+#include "passes/gpu/kernel.h"
+
+#include <unordered_set>
+
+#include "tirflat/arith/analyzer.h"
+#include "tirflat/ir/rewriter.h"
+#include "tirflat/ir/walk.h"
+#include "tirflat/script/script.h"
+
+namespace tirflat {
+namespace {
+
+Expr extentOf(Builder& build, const For& loop) {
+  const Expr span = build.sub(loop.end, loop.begin);
+  return loop.step ? build.floorDiv(build.add(span, build.sub(loop.step, 1)), loop.step) : span;
+}
+
+/// Finds each axis of a kernel, and an extent that is enough for all its launches.
+class AxisSurvey {
+ public:
+  explicit AxisSurvey(Builder& build) : build_(build), lets_(build) {}
+
+  void visit(Stmt s) {
+    const auto* loop = s->as<For>();
+    const size_t outerLaunches = open_.size();
+    if (loop && isLaunch(*loop)) add(*loop);
+    noteDefinitions(s);
+    forEachBody(s, [&](Body body) {
+      for (const Stmt child : body) visit(child);
+    });
+    open_.truncate(outerLaunches);
+  }
+
+  SmallVector<Launch, 6> launches;
+
+ private:
+  void noteDefinitions(Stmt s) {
+    if (const auto* loop = s->as<For>()) inner_.insert(loop->var);
+    if (const auto* bind = s->as<Bind>()) inner_.insert(bind->defines.begin(), bind->defines.end());
+    if (const auto* block = s->as<Block>()) {
+      for (const BlockAxis& axis : block->axes) inner_.insert(axis.var);
+    }
+    if (const auto* let = s->as<Let>()) {
+      inner_.insert(let->var);
+      if (!let->var->type.isIndex()) return;
+      const Expr value = lets_.apply(let->value);
+      if (value->depth <= kDeepestInlinedLet && isKnownAtLaunch(value)) lets_.replace(let->var, value);
+    }
+  }
+
+  bool isKnownAtLaunch(Expr e) const {
+    return e->effect == Effect::Pure && !findExpr(e, [&](Expr part) { return inner_.contains(part->as<Var>()); });
+  }
+
+  /// Null if the host cannot bound `extent`.
+  Expr boundAtLaunch(Expr extent) const {
+    if (inner_.empty() || isKnownAtLaunch(extent)) return extent;
+    const Binary* least = asBinary(extent, BinaryOp::Min);
+    if (!least) return nullptr;
+    const Expr left = boundAtLaunch(least->left);
+    return left ? left : boundAtLaunch(least->right);
+  }
+
+  void add(const For& loop) {
+    build_.loc = loop.loc;
+    const Expr own = extentOf(build_, loop);
+    const Expr extent = boundAtLaunch(lets_.apply(own));
+    if (!extent) {
+      fail(loop.loc, "the extent of ", loop.thread.tag, ", ", describe(own),
+           ", is not known when the kernel is launched; launch enough threads for every case and guard the body");
+    }
+    for (const Launch& outer : open_) {
+      if (outer.axis == loop.thread && constantDifference(outer.extent, extent).value_or(-1) < 0) {
+        fail(loop.loc, loop.thread.tag, " is launched with ", describe(extent), " threads inside a launch with ",
+             describe(outer.extent), "; both name the same threads, so give them one extent");
+      }
+    }
+    open_.push_back({loop.thread, loop.var, extent, loop.loc});
+    merge(loop, extent);
+  }
+
+  void merge(const For& loop, Expr extent) {
+    for (Launch& launch : launches) {
+      if (launch.axis != loop.thread) continue;
+      const std::optional<int64_t> excess = constantDifference(extent, launch.extent);
+      if (!excess) launch.extent = build_.fold(BinaryOp::Max, launch.extent, extent);
+      if (excess > 0) launch.extent = extent;
+      launch.extent = build_.convert(launch.extent, launch.var->type);
+      return;
+    }
+    const bool countsThreads = isLiteral(loop.begin, 0) && !loop.step;
+    launches.push_back({loop.thread, countsThreads ? loop.var : build_.renew(loop.var), extent, loop.loc});
+  }
+
+  static constexpr int kDeepestInlinedLet = 8;
+
+  Builder& build_;
+  Rewriter lets_;
+  std::unordered_set<const Var*> inner_;
+  SmallVector<Launch> open_;
+};
+
+/// Replaces each launch by its body.
+class LaunchRemover final : public Rewriter {
+ public:
+  LaunchRemover(Builder& build, const Kernel& kernel) : Rewriter(build), kernel_(kernel) {}
+
+ private:
+  Expr rewriteExpr(Expr e) override { return changesExprs_ ? descend(e) : e; }
+
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    if (const auto* loop = s->as<For>(); loop && isLaunch(*loop)) return dissolve(*loop, out);
+    if (const auto* realize = s->as<Realize>()) return out.push_back(withScope(descend(realize)->cast<Realize>()));
+    if (const auto* allocate = s->as<Allocate>()) return out.push_back(withScope(*allocate));
+    out.push_back(descend(s));
+  }
+
+  void dissolve(const For& loop, StmtList& out) {
+    const Launch& launch = *kernel_.find(loop.thread);
+    const Expr thread = build.convert(launch.var, loop.var->type);
+    const Expr extent = apply(extentOf(build, loop));
+    if (loop.var != launch.var) {
+      replace(loop.var, build.add(loop.step ? build.mul(thread, apply(loop.step)) : thread, apply(loop.begin)));
+      changesExprs_ = true;
+    }
+    const bool wasInThread = inThread_;
+    inThread_ |= loop.thread.kind == ThreadKind::Thread;
+    Body body = apply(loop.body);
+    inThread_ = wasInThread;
+
+    build.loc = loop.loc;
+    for (const Annotation& annotation : loop.annotations) {
+      if (!annotation.key.starts_with("pragma_") || !annotation.value->expr) continue;
+      body = build.list({build.attr(build.datum(launch.var), annotation.key, annotation.value->expr, body)});
+    }
+    if (constantDifference(extent, launch.extent) == 0) return out.append(body);
+    out.push_back(build.ifThen(build.less(thread, extent), body));
+  }
+
+  std::string_view impliedScope() const { return inThread_ || kernel_.threadVars().empty() ? "local" : "shared"; }
+
+  Stmt withScope(const Realize& realize) {
+    if (!realize.allocates || !realize.scope.empty() || realize.region.buffer->scope() != Scope{}) return &realize;
+    Realize scoped = realize;
+    scoped.scope = impliedScope();
+    return build.stmt(scoped);
+  }
+
+  Stmt withScope(const Allocate& original) {
+    const Stmt rewritten = descend(&original);
+    const Var* data = original.buffer->data;
+    if (data->scope != Scope{} || !original.contents.empty()) return rewritten;
+    Allocate scoped = rewritten->cast<Allocate>();
+    Buffer description = *scoped.buffer;
+    description.data = build.pointer(data->name, data->pointee, Scope::named(impliedScope()));
+    scoped.buffer = build.buffer(description);
+    replace(data, description.data);
+    replace(original.buffer, scoped.buffer);
+    changesExprs_ = true;
+    return build.stmt(scoped);
+  }
+
+  const Kernel& kernel_;
+  bool inThread_ = false;
+  bool changesExprs_ = false;
+};
+
+}  // namespace
+
+Kernel Kernel::of(const For& outermost) {
+  Kernel kernel;
+  for (const For* loop = &outermost; loop && isLaunch(*loop);) {
+    kernel.launches.push_back({loop->thread, loop->var, loop->end, loop->loc});
+    kernel.body = loop->body;
+    loop = loop->body.size() == 1 ? loop->body[0]->as<For>() : nullptr;
+  }
+  return kernel;
+}
+
+void Kernel::emit(Builder& build, StmtList& out) const {
+  Body nest = body;
+  for (size_t i = launches.size(); i-- > 0;) {
+    build.loc = launches[i].loc;
+    nest = build.list({build.launch(launches[i].axis, launches[i].var, launches[i].extent, nest)});
+  }
+  out.append(nest);
+}
+
+const Launch* Kernel::find(ThreadAxis axis) const {
+  for (const Launch& launch : launches) {
+    if (launch.axis == axis) return &launch;
+  }
+  return nullptr;
+}
+
+VarList Kernel::threadVars() const {
+  VarList vars;
+  for (const Launch& launch : launches) {
+    if (launch.axis.kind == ThreadKind::Thread) vars.push_back(launch.var);
+  }
+  return vars;
+}
+
+std::optional<int64_t> Kernel::threadExtent(int dimension) const {
+  const Launch* launch = find(ThreadAxis::thread(dimension));
+  return launch ? literalValue(launch->extent) : 1;
+}
+
+const For* asKernel(Stmt s) {
+  const auto* loop = s->as<For>();
+  return loop && (isLaunch(*loop) || loop->thread.kind == ThreadKind::Virtual) ? loop : nullptr;
+}
+
+Kernel gatherLaunches(Builder& build, const For& outermost) {
+  AxisSurvey survey(build);
+  survey.visit(&outermost);
+  Kernel kernel;
+  for (const ThreadKind kind : {ThreadKind::Block, ThreadKind::Thread}) {
+    for (const Launch& launch : survey.launches) {
+      if (launch.axis.kind == kind) kernel.launches.push_back(launch);
+    }
+  }
+  const Body nest = build.list<Stmt>({&outermost});
+  kernel.body = kernel.launches.empty() ? nest : LaunchRemover(build, kernel).apply(nest);
+  return kernel;
+}
+
+}  // namespace tirflat

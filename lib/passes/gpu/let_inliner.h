@@ -1,0 +1,46 @@
+#pragma once
+
+#include "tirflat/ir/rewriter.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat {
+
+/// Whether `e` may stand wherever a variable for it stood: it reads no memory, and copies of it stay small.
+inline bool isCheapToCopy(Expr e) {
+  constexpr int kMostNodes = 200;
+  int nodes = 0;
+  return e->effect == Effect::Pure && !findExpr(e, [&](Expr) { return ++nodes > kMostNodes; });
+}
+
+/// Restates indices and conditions without the lets that they name, so that they can be compared, or used elsewhere.
+class LetInliner {
+ public:
+  explicit LetInliner(Builder& build) : lets_(build) {}
+
+  /// Whether the let will be looked through.
+  bool learn(const Let& let) {
+    if (!let.var->type.isInteger() && !let.var->type.isBool()) return false;
+    const Expr value = (*this)(let.value);
+    if (!isCheapToCopy(value)) return false;
+    lets_.replace(let.var, value);
+    hasLets_ = true;
+    return true;
+  }
+
+  Expr operator()(Expr e) { return hasLets_ ? lets_.apply(e) : e; }
+
+ private:
+  Rewriter lets_;
+  bool hasLets_ = false;
+};
+
+/// The operands of a chain of `and`, without `T.likely`.
+inline void forEachConjunct(Expr condition, FunctionRef<void(Expr)> visit) {
+  if (const Call* likely = asCall(condition, Intrinsic::Likely)) return forEachConjunct(likely->args[0], visit);
+  const Binary* both = asBinary(condition, BinaryOp::And);
+  if (!both) return visit(condition);
+  forEachConjunct(both->left, visit);
+  forEachConjunct(both->right, visit);
+}
+
+}  // namespace tirflat
