@@ -23,7 +23,7 @@ add_executable(tirflat tools/tirflat/main.cpp)
 target_link_libraries(tirflat PRIVATE tirflat_core)
 tirflat_link_statically(tirflat)
 
-if(TIRFLAT_BUILD_TESTS AND EXISTS "${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt")
+if(TIRFLAT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()

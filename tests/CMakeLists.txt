@@ -1,0 +1,28 @@
+tirflat_find_or_fetch(Catch2 Catch2::Catch2
+  https://github.com/catchorg/Catch2/archive/refs/tags/v2.13.10.tar.gz
+  d54a712b7b1d7708bc7a819a8e6e47b2fde9536f487b89ccbca295072a7d9943)
+
+# Tests spend their time in the library, so their own code is not worth optimising.
+add_compile_options(-O0)
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+add_library(tirflat_testing STATIC ${support})
+target_include_directories(tirflat_testing PUBLIC support)
+target_link_libraries(tirflat_testing PUBLIC tirflat_core Catch2::Catch2)
+if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
+  target_compile_definitions(tirflat_testing PUBLIC TIRFLAT_CATCH2_V3)
+endif()
+set_property(SOURCE support/source_root.cpp PROPERTY COMPILE_DEFINITIONS TIRFLAT_SOURCE_ROOT="${PROJECT_SOURCE_DIR}")
+
+# Each folder of unit/ is one program, so that working on one part builds only its tests.
+add_custom_target(tirflat_tests)
+file(GLOB parts CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/unit" unit/*)
+foreach(part IN LISTS parts)
+  file(GLOB sources CONFIGURE_DEPENDS unit/${part}/*.cpp)
+  if(sources)
+    add_executable(tirflat_tests_${part} ${sources})
+    target_link_libraries(tirflat_tests_${part} PRIVATE tirflat_testing)
+    add_dependencies(tirflat_tests tirflat_tests_${part})
+    add_test(NAME ${part} COMMAND tirflat_tests_${part})
+  endif()
+endforeach()

@@ -1,0 +1,16 @@
+#pragma once
+
+// For tests that work on the IR of a text, or on what it computes.
+
+#include "driver/session.h"
+#include "tirflat/interp/compare.h"
+
+namespace tirflat {
+
+/// Reads and verifies every function. Throws an `InputError` that holds all the messages.
+std::unique_ptr<LoadedModule> loadText(std::string_view text);
+
+/// Interprets each function of `after` against the one of that name in `before`. Gives the first that is not the same.
+Comparison compareTexts(std::string_view before, std::string_view after, const CompareOptions& options = {});
+
+}  // namespace tirflat
