@@ -1,0 +1,387 @@
+// Gives every buffer 1-d storage, and every access its address there.
+//
+//   T.realize(Y[2:6, 1:34], "local")                  A_flat = T.decl_buffer((816,), data=A.data)
+//   for i, j in T.grid(4, 33):              =>        Y = T.decl_buffer((132,), scope="local")
+//       Y[i + 2, j + 1] = A[i, j]                     for i, j in T.grid(4, 33):
+//                                                         Y[i * 33 + j] = A_flat[i * 34 + j]
+
+#include <algorithm>
+
+#include "passes/storage/flat_storage.h"
+#include "passes/storage/index_width.h"
+#include "passes/storage/storage.h"
+#include "tirflat/arith/scoped_rewriter.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat {
+namespace {
+
+SymbolicIndex symbolicIndexNamed(std::string_view name) {
+  return name == "int32" ? SymbolicIndex::Int32 : name == "int64" ? SymbolicIndex::Int64 : SymbolicIndex::Declared;
+}
+
+class Flatten final : public ScopedRewriter {
+ public:
+  Flatten(PassContext& context, const Survey& survey)
+      : ScopedRewriter(context.build),
+        diagnostics_(context.diagnostics),
+        survey_(survey),
+        policy_(symbolicIndexNamed(context.choice("symbolic-index"))),
+        lineBytes_(context.integer("cache-line")) {}
+
+  void flattenFunction() {
+    Function& function = build.function();
+    StmtList body;
+    for (const Param& param : function.params) {
+      if (param.buffer) entries_[param.buffer].isPendingParam = entries_[param.buffer].isLive = true;
+    }
+    for (const Param& param : function.params) {
+      if (param.buffer && survey_.used.get(param.buffer)) aliasParam(*param.buffer, body);
+    }
+    rewriteBody(function.body, body);
+    function.body = build.list(body);
+  }
+
+ private:
+  struct Entry {
+    /// Null for a buffer that is flat already.
+    std::unique_ptr<const View> view;
+    bool isLive = false;
+    bool isPendingParam = false;
+  };
+  /// What the enclosing loops are.
+  struct Surroundings {
+    bool inBlocks = false;
+    bool inThreads = false;
+    bool concurrent = false;
+  };
+
+  Site siteAt(StmtList* out) { return {*this, facts, build, out}; }
+  const View* viewOf(const Buffer* buffer) const { return entries_.get(buffer).view.get(); }
+
+  // Definitions.
+
+  DType storedType(const Buffer& buffer) const {
+    const bool asBytes = buffer.dtype.isBool() && !survey_.holdsReduction.get(&buffer);
+    return asBytes ? kInt8.withLanes(buffer.dtype.lanes) : buffer.dtype;
+  }
+
+  bool staysAsItIs(const Buffer& buffer) const { return hasFlatGeometry(buffer) && storedType(buffer) == buffer.dtype; }
+
+  void record(const Buffer& buffer, std::optional<View> view = std::nullopt) {
+    if (view) {
+      replace(&buffer, view->flat);
+      entries_[&buffer].view = std::make_unique<const View>(std::move(*view));
+    }
+    entries_[&buffer].isLive = true;
+    live_.push_back(&buffer);
+  }
+
+  const Buffer* store(const StorageRequest& request, StmtList* out) {
+    Site site = siteAt(out);
+    // Threads cannot return an error, so they get wide indices and no assert.
+    const SymbolicIndex policy = around_.concurrent || !out ? SymbolicIndex::Int64 : policy_;
+    record(request.buffer, makeStorage(site, request, policy));
+    return viewOf(&request.buffer)->flat;
+  }
+
+  /// A parameter keeps its shape, and the body uses a flat alias of it.
+  void aliasParam(const Buffer& buffer, StmtList& out) {
+    if (!std::exchange(entries_[&buffer].isPendingParam, false) || staysAsItIs(buffer)) return;
+    forEachExpr(buffer, [&](Expr geometry) {
+      if (geometry->effect == Effect::Pure) return;
+      walk(geometry, [&](Expr e) {
+        if (const auto* load = e->as<Load>()) aliasParam(*load->buffer, out);
+      });
+    });
+    build.loc = buffer.loc;
+    out.push_back(
+        build.declare(store({buffer, buffer.data, build.text(buffer.name, "_flat"), storedType(buffer)}, &out)));
+    // An annotation that names the parameter can go on doing so.
+    replace(&buffer, &buffer);
+  }
+
+  StorageRequest allocationOf(const Buffer& buffer, Scope scope) {
+    const DType dtype = storedType(buffer);
+    const Var* data = buffer.data;
+    if (scope != data->scope || dtype != buffer.dtype) {
+      data = build.pointer(data->name, dtype, scope);
+      replace(buffer.data, data);
+    }
+    return {buffer, data, buffer.name, dtype, true};
+  }
+
+  void rewriteAllocate(const Allocate& original, StmtList& out) {
+    const Buffer& buffer = *original.buffer;
+    Allocate allocate = original;
+    // Its padding is in the strides already.
+    if (findAnnotation(allocate.annotations, kDimAlign))
+      allocate.annotations = build.annotate(allocate.annotations, kDimAlign, nullptr);
+    if (staysAsItIs(buffer)) {
+      record(buffer);
+      return out.push_back(descend(build.stmt(allocate)));
+    }
+    allocate.buffer = store(allocationOf(buffer, buffer.scope()), &out);
+    allocate.condition = apply(allocate.condition);
+    allocate.annotations = apply(allocate.annotations);
+    if (buffer.dtype.isBool()) {
+      ExprList bytes;
+      for (const Expr value : allocate.contents) bytes.push_back(build.convert(value, allocate.buffer->dtype));
+      allocate.contents = build.list(bytes);
+    }
+    out.push_back(build.stmt(allocate));
+  }
+
+  void rewriteDeclare(const Declare& original, StmtList& out) {
+    const Buffer& buffer = *original.buffer;
+    if (staysAsItIs(buffer)) {
+      record(buffer);
+      return out.push_back(descend(&original));
+    }
+    Declare declare = original;
+    declare.buffer = store({buffer, &apply(buffer.data)->cast<Var>(), buffer.name, storedType(buffer)}, &out);
+    out.push_back(build.stmt(declare));
+  }
+
+  Scope scopeOf(const Realize& realize) const {
+    if (!realize.scope.empty()) return Scope::named(realize.scope);
+    const Scope& declared = realize.region.buffer->scope();
+    if (declared != Scope()) return declared;
+    return Scope::named(around_.inThreads ? "local" : around_.inBlocks ? "shared" : "global");
+  }
+
+  void rewriteRealize(const Realize& realize, StmtList& out) {
+    const Buffer& buffer = *realize.region.buffer;
+    if (!realize.allocates) {
+      for (const DimAlign& align : realize.alignments) {
+        diagnostics_.warning(align.loc, "buffer_dim_align is ignored: '", buffer.name,
+                             "' is not allocated here, and keeps its strides");
+      }
+      return;
+    }
+    StorageRequest request = allocationOf(buffer, scopeOf(realize));
+    request.region = realize.region.ranges;
+    request.alignments = realize.alignments;
+    Allocate allocate;
+    allocate.condition = apply(realize.condition);
+    allocate.buffer = store(request, &out);
+    out.push_back(build.stmt(allocate));
+  }
+
+  /// Also for a buffer that is flat already, which then borrows `scratch`.
+  const View& anyViewOf(const Buffer* buffer, std::optional<View>& scratch) {
+    if (const View* view = viewOf(buffer)) return *view;
+    const Buffer* flat = use(buffer);
+    return scratch.emplace(View{flat, Layout(facts, build, *flat),
+                                flat->shape.back()->type.bits <= 32 || facts.bounds(flat->shape.back()).fits(kInt32)});
+  }
+
+  void rewriteBind(const Bind& bind, StmtList& out) {
+    std::optional<View> scratch;
+    Site site = siteAt(&out);
+    record(*bind.view, bindView(site, *this, survey_, bind, anyViewOf(bind.source.buffer, scratch)));
+  }
+
+  // Uses.
+
+  /// Whether the int32 indices of a buffer that is flat already may be too narrow for it.
+  bool mayOutgrowInt32(const Buffer& flat) {
+    const Expr extent = flat.shape.back();
+    return extent->type.bits > 32 && (extent->as<IntImm>() || policy_ == SymbolicIndex::Int64) &&
+           !facts.bounds(extent).fits(kInt32);
+  }
+
+  struct Place {
+    const Buffer* buffer;
+    ExprList indices;
+  };
+
+  /// Nothing if the access needs no change of its own.
+  std::optional<Place> placeOf(const Buffer* buffer, Exprs indices) {
+    if (!viewOf(buffer) && (indices.back()->type.bits > 32 || !mayOutgrowInt32(*use(buffer)))) return std::nullopt;
+    std::optional<View> scratch;
+    const View& view = anyViewOf(buffer, scratch);
+    ExprList rewritten;
+    for (const Expr index : indices) rewritten.push_back(apply(index));
+    Site site = siteAt(nullptr);
+    return Place{view.flat, view.flatIndices(site, rewritten)};
+  }
+
+  /// In the type that is stored.
+  Expr rewriteLoad(const Load& load) {
+    const std::optional<Place> place = placeOf(load.buffer, load.indices);
+    return place ? build.load(place->buffer, place->indices, apply(load.predicate)) : descend(&load);
+  }
+
+  Stmt rewriteStore(const Store& store) {
+    const std::optional<Place> place = placeOf(store.buffer, store.indices);
+    if (!place) return descend(&store);
+    const Expr value = apply(store.value);
+    const DType stored = place->buffer->dtype.withLanes(value->type.lanes);
+    return build.store(place->buffer, place->indices, build.convert(value, stored), apply(store.predicate));
+  }
+
+  Expr rewriteCall(const Call& call) {
+    if (const auto* place = call.op == Intrinsic::AddressOf ? call.args[0]->as<Load>() : nullptr) {
+      const Expr flat = rewriteLoad(*place);
+      return flat == place ? &call : build.withArgs(call, {flat});
+    }
+    const Expr result = descend(&call);
+    if (result == &call || (call.op != Intrinsic::AccessPointer && !isWmma(call.op))) return result;
+    // A view's strides and offset have been substituted into these.
+    ExprList args(result->cast<Call>().args);
+    for (size_t i = 0; i < args.size(); ++i) {
+      if (args[i] != call.args[i] && args[i]->type.isIndex()) args[i] = facts.simplify(args[i]);
+    }
+    return build.withArgs(call, args);
+  }
+
+  void refuseWholeBuffer(const Datum& datum) const {
+    if (datum.buffer && viewOf(datum.buffer) && use(datum.buffer) != datum.buffer) {
+      fail(build.loc, "'", datum.buffer->name,
+           "' is passed whole, and its shape and offset would be lost in flattening; pass ", datum.buffer->name,
+           ".access_ptr(...) or T.address_of(...)");
+    }
+    for (const Datum* item : datum.items) refuseWholeBuffer(*item);
+  }
+
+  Expr rewriteExpr(Expr e) override {
+    switch (e->kind) {
+      case ExprKind::Load: return build.convert(rewriteLoad(e->cast<Load>()), e->type);
+      case ExprKind::Call: return rewriteCall(e->cast<Call>());
+      case ExprKind::DatumRef: refuseWholeBuffer(*e->cast<DatumRef>().datum); return descend(e);
+      default: return descend(e);
+    }
+  }
+
+  void rewritePrefetch(const Prefetch& prefetch, StmtList& out) {
+    std::optional<View> scratch;
+    Site site = siteAt(&out);
+    const std::vector<Window> region = site.windows(prefetch.region.ranges, prefetch.region.buffer->name);
+    if (const Stmt loops = prefetchLines(site, anyViewOf(prefetch.region.buffer, scratch), region, lineBytes_))
+      out.push_back(loops);
+  }
+
+  // Statements with bodies.
+
+  void rewriteAttr(const Attr& original, StmtList& out) {
+    if (original.key == kDimAlign) {
+      diagnostics_.warning(original.loc,
+                           "buffer_dim_align is ignored: it must come before the T.realize of its buffer");
+    }
+    if (original.key == kDimAlign || original.key == kRealizeScope) return rewriteBody(original.body, out);
+    const Buffer* buffer = original.node ? original.node->buffer : nullptr;
+    if (!buffer) return out.push_back(descend(&original));
+    const bool isLive = entries_.get(buffer).isLive;
+    Attr attr = original;
+    if (attr.key == kDoubleBufferScope) {
+      if (!isLive)
+        fail(attr.loc, "double_buffer_scope names '", buffer->name,
+             "', which is not allocated here; put it after the T.realize");
+      attr.node = build.datum(use(buffer)->data);
+    } else if (!isLive) {
+      attr.node = build.datum(build.string(buffer->name));
+    }
+    out.push_back(descend(build.stmt(attr)));
+  }
+
+  Stmt rewriteLoop(const For& loop) {
+    const Surroundings outer = around_;
+    around_.inBlocks |= loop.thread.kind == ThreadKind::Block;
+    around_.inThreads |= loop.thread.kind == ThreadKind::Thread || loop.thread.kind == ThreadKind::Virtual;
+    around_.concurrent |= loop.loopKind != LoopKind::Serial && loop.loopKind != LoopKind::Unrolled;
+    const Stmt result = descend(&loop);
+    around_ = outer;
+    return result;
+  }
+
+  std::span<const Region> flatRegions(std::span<const Region> regions) {
+    std::vector<Region> result;
+    for (const Region& original : regions) {
+      const Region region = apply(original);
+      const View* view = viewOf(original.buffer);
+      Site site = siteAt(nullptr);
+      result.push_back(view ? view->flatRegion(site, region.ranges) : region);
+    }
+    return build.list(result);
+  }
+
+  Stmt rewriteBlock(const Block& original) {
+    const Analyzer::Scope scope(facts);
+    Block block = original;
+    block.predicate = apply(block.predicate);
+    if (block.predicate) facts.assume(block.predicate);
+    std::vector<BlockAxis> axes;
+    for (const BlockAxis& axis : original.axes) {
+      noteAxis(
+          axes.emplace_back(BlockAxis{axis.var, axis.kind, apply(axis.begin), apply(axis.end), apply(axis.value)}));
+    }
+    block.axes = build.list(axes);
+    SmallVector<const Buffer*> buffers;
+    for (const Buffer* buffer : original.buffers)
+      buffers.push_back(store(allocationOf(*buffer, buffer->scope()), nullptr));
+    block.buffers = build.list(buffers);
+
+    StmtList body;
+    for (const Stmt match : original.matches) apply(match, body);
+    block.matches = {};
+    if (const Stmt let =
+            block.init.empty() ? nullptr : findStmt(body, [](Stmt s) { return s->kind == StmtKind::Let; })) {
+      fail(let->loc, "this view needs a let, which cannot come before T.init; flatten without keep-blocks");
+    }
+    block.reads = flatRegions(block.reads);
+    block.writes = flatRegions(block.writes);
+    if (findAnnotation(block.annotations, kDimAlign)) {
+      diagnostics_.warning(block.loc,
+                           "buffer_dim_align is ignored: a block's buffers are padded only when it is lowered");
+      block.annotations = build.annotate(block.annotations, kDimAlign, nullptr);
+    }
+    block.annotations = apply(block.annotations);
+    block.init = apply(block.init);
+    rewriteBody(original.body, body);
+    block.body = build.list(body);
+    return build.stmt(block);
+  }
+
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    switch (s->kind) {
+      case StmtKind::Allocate: return rewriteAllocate(s->cast<Allocate>(), out);
+      case StmtKind::Declare: return rewriteDeclare(s->cast<Declare>(), out);
+      case StmtKind::Realize: return rewriteRealize(s->cast<Realize>(), out);
+      case StmtKind::Bind: return rewriteBind(s->cast<Bind>(), out);
+      case StmtKind::Prefetch: return rewritePrefetch(s->cast<Prefetch>(), out);
+      case StmtKind::Attr: return rewriteAttr(s->cast<Attr>(), out);
+      case StmtKind::Store: return out.push_back(rewriteStore(s->cast<Store>()));
+      case StmtKind::For: return out.push_back(rewriteLoop(s->cast<For>()));
+      case StmtKind::Block: return out.push_back(rewriteBlock(s->cast<Block>()));
+      default: return out.push_back(descend(s));
+    }
+  }
+
+  void rewriteBody(Body body, StmtList& out) override {
+    const size_t outer = live_.size();
+    ScopedRewriter::rewriteBody(body, out);
+    for (; live_.size() > outer; live_.pop_back()) entries_[live_.back()] = {};
+  }
+
+  Diagnostics& diagnostics_;
+  const Survey& survey_;
+  const SymbolicIndex policy_;
+  const int64_t lineBytes_;
+  BufferMap<Entry> entries_;
+  /// The buffers in scope, in the order of their definitions.
+  std::vector<const Buffer*> live_;
+  Surroundings around_;
+};
+
+}  // namespace
+
+void flattenStorage(PassContext& context) {
+  const Survey survey(context.function);
+  if (survey.hasWork) Flatten(context, survey).flattenFunction();
+  // A block's axes must stay bound to its loops as they are.
+  if (survey.hasInt64 && !survey.hasBlocks) narrowIndices(context.build);
+  if (context.flag("bound-attributes")) addBoundAttributes(context.build);
+}
+
+}  // namespace tirflat

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "tirflat/ir/function.h"
+#include "tirflat/ir/id_map.h"
+
+namespace tirflat {
+
+/// What flattening has to know of a function before it starts, gathered in one walk.
+struct Survey {
+  explicit Survey(const Function& function);
+
+  /// Some buffer that is defined or used, or some statement, is not yet in its flat form.
+  bool hasWork = false;
+  bool hasInt64 = false;
+  bool hasBlocks = false;
+  /// Accessed, or named in a region.
+  BufferMap<bool> used;
+  /// Named in an expression, or as the `data` of a declared buffer.
+  VarMap<bool> mentioned;
+  VarMap<bool> declaredOver;
+  /// Written by an all-reduce, which needs the type of its values.
+  BufferMap<bool> holdsReduction;
+
+ private:
+  void visit(Stmt s);
+  void visit(Expr e);
+  void visitBind(const Bind& bind);
+  void define(const Buffer* buffer);
+  void use(const Buffer* buffer);
+};
+
+/// One index for each physical axis, and each index is the address.
+bool hasFlatGeometry(const Buffer& buffer);
+
+inline constexpr std::string_view kDimAlign = "buffer_dim_align";
+inline constexpr std::string_view kRealizeScope = "realize_scope";
+inline constexpr std::string_view kDoubleBufferScope = "double_buffer_scope";
+
+}  // namespace tirflat

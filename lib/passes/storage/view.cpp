@@ -1,0 +1,132 @@
+#include "passes/storage/view.h"
+
+#include <algorithm>
+
+#include "passes/storage/index_width.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat {
+namespace {
+
+constexpr size_t kCommonRank = 6;
+
+/// The sum as it is defined, with no product multiplied out: each index lies within its axis, so nothing overflows.
+Expr axisByAxis(Site& site, const Layout& layout, std::span<const Linear> indices, size_t group) {
+  Expr sum = site.build.integer(0);
+  for (size_t d = 0; d < indices.size(); ++d) {
+    const Layout::Axis& axis = layout.axes()[d];
+    if (axis.group != group) continue;
+    const Expr step = site.facts.expr(indices[d] - axis.origin, kInt32);
+    sum = site.build.add(sum, site.build.mul(step, site.facts.expr(axis.stride, kInt32)));
+  }
+  return site.build.add(sum, site.facts.expr(layout.offset(group), kInt32));
+}
+
+Expr scalarIndex(Site& site, const View& view, Exprs indices, size_t group) {
+  Linear few[kCommonRank];
+  std::vector<Linear> many(indices.size() > kCommonRank ? indices.size() : 0);
+  const std::span<Linear> sums(many.empty() ? few : many.data(), indices.size());
+  bool wide = false;
+  for (size_t d = 0; d < indices.size(); ++d) {
+    sums[d] = site.facts.linear(indices[d]);
+    wide = wide || indices[d]->type.bits > 32;
+  }
+  const Linear address = view.layout.address(sums, group);
+  if (address.overflowed) fail(site.build.loc, "this address in '", view.flat->name, "' does not fit in 64 bits");
+  // Whether a wide index can be narrowed is decided later, together with its loops.
+  if (wide) return site.facts.expr(address, kInt64);
+  if (site.facts.computableIn(address, kInt32)) return site.facts.expr(address, kInt32);
+  if (view.fitsInt32 && onlyGrows(site.facts, address)) return site.facts.expr(address, kInt32);
+  if (view.fitsInt32 && !view.layout.isTiled()) return axisByAxis(site, view.layout, sums, group);
+  return site.facts.expr(address, kInt64);
+}
+
+/// `e` for all lanes at once: `lane` becomes `vector`, and the integer arithmetic around it follows.
+Expr acrossLanes(Builder& build, Expr e, const Var* lane, Expr vector) {
+  const DType type = e->type.withLanes(vector->type.lanes);
+  if (e == lane) return build.convert(vector, type);
+  if (!mentions(e, lane)) return build.convert(e, type);
+  if (const auto* cast = e->as<Cast>()) return build.convert(acrossLanes(build, cast->operand, lane, vector), type);
+  const auto& binary = e->cast<Binary>();
+  const Expr left = acrossLanes(build, binary.left, lane, vector);
+  return build.binary(binary.op, left, acrossLanes(build, binary.right, lane, vector));
+}
+
+/// Works out the address of one lane, and then says it for all: as a ramp if it moves in equal steps.
+Expr vectorIndex(Site& site, const View& view, Exprs indices, size_t group) {
+  Analyzer& facts = site.facts;
+  Builder& build = site.build;
+  const Expr vector = indices.back();
+  const int lanes = vector->type.lanes;
+  ExprList scalars(indices);
+  if (const auto* broadcast = vector->as<Broadcast>()) {
+    scalars.back() = broadcast->value;
+    return build.broadcast(scalarIndex(site, view, scalars, group), lanes);
+  }
+  const auto* ramp = vector->as<Ramp>();
+  const DType type = vector->type.bits > 32 ? kInt64 : kInt32;
+  const Var* lane = build.var("lane", type);
+  const Analyzer::Scope scope(facts);
+  if (!ramp) {
+    scalars.back() = lane;
+    return acrossLanes(build, scalarIndex(site, view, scalars, group), lane, vector);
+  }
+  if (lanes > 0) facts.bindRange(lane, build.integer(0, type), build.integer(lanes, type));
+  scalars.back() = build.add(ramp->base, build.mul(ramp->stride, lane));
+  const Expr ofLane = scalarIndex(site, view, scalars, group);
+  const Linear address = facts.linear(ofLane);
+  const Linear first = facts.refine(address, lane, 0);
+  const Linear step = facts.refine(address, lane, 1) - first;
+  if (address != first + facts.multiply(step, facts.linear(lane))) {
+    return acrossLanes(build, ofLane, lane, build.ramp(build.integer(0, type), build.integer(1, type), lanes));
+  }
+  scalars.back() = ramp->base;
+  const Expr base = build.convert(scalarIndex(site, view, scalars, group), ofLane->type);
+  return build.ramp(base, facts.expr(step, ofLane->type), lanes);
+}
+
+Expr flatIndex(Site& site, const View& view, Exprs indices, size_t group) {
+  // An index that changes state is evaluated once, whether the address uses it twice or not at all.
+  for (size_t d = 0; d < indices.size(); ++d) {
+    if (indices[d]->effect != Effect::ChangesState || view.layout.axes()[d].group != group) continue;
+    const Var* var = site.build.var("index", indices[d]->type);
+    ExprList bound(indices);
+    bound[d] = var;
+    return site.build.letIn(var, indices[d], flatIndex(site, view, bound, group));
+  }
+  if (indices.empty() || indices.back()->type.isScalar()) return scalarIndex(site, view, indices, group);
+  if (group == view.layout.axes().back().group) return vectorIndex(site, view, indices, group);
+  ExprList scalars(indices);
+  scalars.back() = site.build.integer(0);
+  return scalarIndex(site, view, scalars, group);
+}
+
+}  // namespace
+
+ExprList View::flatIndices(Site& site, Exprs indices) const {
+  ExprList result;
+  for (size_t group = 0; group < layout.groupCount(); ++group) result.push_back(flatIndex(site, *this, indices, group));
+  return result;
+}
+
+Region View::flatRegion(Site& site, std::span<const Range> ranges) const {
+  std::vector<Window> windows;
+  for (const Range& range : ranges) {
+    const Linear begin = site.facts.linear(range.begin);
+    windows.push_back({begin, range.end ? site.facts.linear(range.end) - begin : 1});
+  }
+  SmallVector<Range> result;
+  for (size_t group = 0; group < layout.groupCount(); ++group) {
+    const auto [begin, end] = layout.cover(windows, group);
+    Range range{indexFor(site, begin), end == begin + 1 ? nullptr : indexFor(site, end)};
+    if (range.end) site.build.promote(range.begin, range.end);
+    result.push_back(range);
+  }
+  return {flat, site.build.list(result)};
+}
+
+Expr View::indexFor(Site& site, const Linear& sum) const {
+  return fitsInt32 && addsUpInInt32(site.facts, sum) ? site.facts.expr(sum, kInt32) : site.narrowest(sum);
+}
+
+}  // namespace tirflat
