@@ -6,6 +6,7 @@
 #include "passes/storage/layout.h"
 #include "passes/storage/packing.h"
 #include "tirflat/arith/scoped_rewriter.h"
+#include "tirflat/support/integer_math.h"
 
 namespace tirflat {
 namespace {
