@@ -3,6 +3,8 @@ project(tirflat VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Transforms TVM's Tensor
 
 option(TIRFLAT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TIRFLAT_WERROR "Treat compiler warnings as errors" OFF)
+option(TIRFLAT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(TIRFLAT_FUZZ "Build the libFuzzer targets, with sanitizers; needs clang" OFF)
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/tools/cmake")
 include(BuildFlags)
@@ -22,6 +24,13 @@ target_precompile_headers(tirflat_core PRIVATE <algorithm> <map> <optional> <uno
 add_executable(tirflat tools/tirflat/main.cpp)
 target_link_libraries(tirflat PRIVATE tirflat_core)
 tirflat_link_statically(tirflat)
+
+# What a project gets from FetchContent is what it would get from find_package.
+add_executable(tirflat::tirflat ALIAS tirflat)
+include(tirflatAddKernels)
+if(PROJECT_IS_TOP_LEVEL)
+  include(Install)
+endif()
 
 if(TIRFLAT_BUILD_TESTS)
   enable_testing()

@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # Shared by the scripts beside it. TIRFLAT_BUILD_DIR chooses another folder than build/.
 # All progress goes to standard error, so that standard output is tirflat's own.
 
@@ -5,22 +6,27 @@ root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
 build_dir="${TIRFLAT_BUILD_DIR:-$root/build}"
 cores="$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)"
 
-build_packages=(g++ cmake ninja-build libcli11-dev nlohmann-json3-dev libspdlog-dev catch2)
+build_packages=(g++ make cmake ninja-build libcli11-dev nlohmann-json3-dev libspdlog-dev catch2)
+
+is_debian() { command -v dpkg-query >/dev/null && command -v apt-get >/dev/null; }
+
+apt_get() {
+  local sudo=()
+  ((EUID == 0)) || sudo=(sudo)
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@" >&2
+}
 
 # Installs those of the Debian packages that are missing. On any other system it leaves that to the user.
 install_packages() {
-  command -v dpkg-query >/dev/null && command -v apt-get >/dev/null || return 0
-  local package missing=() sudo=()
+  is_debian || return 0
+  local package missing=()
   for package in "$@"; do
     [[ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" == installed* ]] || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
   echo "Installing with apt-get: ${missing[*]}" >&2
-  ((EUID == 0)) || sudo=(sudo)
-  if ! { "${sudo[@]}" apt-get update -qq &&
-    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"; } >&2; then
-    echo "Could not install them; going on without." >&2
-  fi
+  apt_get update || true
+  apt_get install -y --no-install-recommends "${missing[@]}" || echo "Could not install them; going on without." >&2
 }
 
 # Configures the build folder with the given CMake arguments.

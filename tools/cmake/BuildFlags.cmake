@@ -9,8 +9,11 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  # A plain variable, so that a project which includes this one keeps its own build type.
-  set(CMAKE_BUILD_TYPE Release)
+  if(PROJECT_IS_TOP_LEVEL)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Release, Dev, Debug or RelWithDebInfo" FORCE)
+  else()
+    add_compile_options(-O1)
+  endif()
 endif()
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
@@ -23,9 +26,17 @@ if(CMAKE_BUILD_TYPE STREQUAL "Dev")
   add_link_options(-Wl,--unresolved-symbols=ignore-all)
 endif()
 
+if(TIRFLAT_SANITIZE OR TIRFLAT_FUZZ)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g1)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+if(TIRFLAT_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link -O1)
+endif()
+
 # Loading shared libraries takes longer than compiling a kernel does.
 function(tirflat_link_statically target)
-  if(NOT CMAKE_BUILD_TYPE STREQUAL "Release" OR CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  if(NOT CMAKE_BUILD_TYPE STREQUAL "Release" OR TIRFLAT_SANITIZE OR TIRFLAT_FUZZ OR CMAKE_CXX_FLAGS MATCHES "-fsanitize")
     return()
   endif()
   set(CMAKE_REQUIRED_LINK_OPTIONS -static -pthread)
