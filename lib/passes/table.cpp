@@ -7,11 +7,11 @@ namespace {
 constexpr PassStep kFlatten[] = {{"lower-blocks", "keep-blocks"}, {"flatten-storage"}};
 
 constexpr PassStep kLowerForCuda[] = {
-    {"schedule"}, {"flatten"},   {"wmma"},        {"lower"},    {"lower-threads"}, {"pipeline"},
-    {"simplify"}, {"lower-gpu"}, {"lower-loops"}, {"simplify"},
+    {"schedule"}, {"flatten"},  {"wmma"},      {"lower"},       {"lower-threads"},
+    {"pipeline"}, {"simplify"}, {"lower-gpu"}, {"lower-loops"},
 };
 
-constexpr PassStep kLowerForC[] = {{"flatten"}, {"lower"}, {"simplify"}};
+constexpr PassStep kLowerForC[] = {{"flatten"}, {"lower"}, {"simplify"}, {"split-vectors"}};
 
 constexpr Pass kPasses[] = {
     {.name = "flatten", .summary = "Makes every access go through a 1-d buffer", .steps = kFlatten},

@@ -1,0 +1,260 @@
+// Intrinsics, external functions, and calls between the functions of a module.
+
+#include "codegen/expr_printer.h"
+
+namespace tirflat::codegen {
+
+Code ExprPrinter::call(const Call& call) {
+  if (isMath(call.op)) return math(call);
+  if (isWarpShuffle(call.op)) return warpShuffle(call);
+  if (isWmma(call.op)) return wmma(call);
+  if (call.op >= Intrinsic::PtxCpAsync) return ptx(call);
+  switch (call.op) {
+    case Intrinsic::CallFunction: return callRoutine(call);
+    case Intrinsic::CallExtern:
+    case Intrinsic::CallPureExtern: return callExtern(call);
+    case Intrinsic::IfThenElse: return choice(call.args[0], call.args[1], call.args[2]);
+    case Intrinsic::Likely:
+    case Intrinsic::ThreadInvariant: return print(call.args[0]);
+    case Intrinsic::Undef: return print(frame_.build.constant(0, call.type));
+    case Intrinsic::Reinterpret: return reinterpret(call);
+    case Intrinsic::AddressOf:
+    case Intrinsic::AddByteOffset: return pointer(&call).code;
+    case Intrinsic::IsNullPointer: return prefix("!", pointer(call.args[0]).code);
+    case Intrinsic::AtomicAdd: return atomicAdd(call);
+    case Intrinsic::IsFinite:
+    case Intrinsic::IsInf:
+    case Intrinsic::IsNan: return classify(call);
+    case Intrinsic::Popcount:
+    case Intrinsic::Clz: return countBits(call);
+    case Intrinsic::QMultiplyShift: {
+      std::vector<std::string> arguments;
+      for (const Expr argument : call.args) arguments.push_back(implicit(argument).text);
+      return callTo(prelude_.helper("q_multiply_shift"), joined(arguments));
+    }
+    case Intrinsic::Dp4a: {
+      requireKernel(call);
+      const std::string_view word = frame_.type(call.args[0]->type.isSigned() ? kInt32 : kUInt32);
+      const Code parts[] = {print(call.args[0]), print(call.args[1]), print(call.args[2])};
+      return castTo(frame_.type(call.type),
+                    callTo("__dp4a", castTo(word, parts[0]), castTo(word, parts[1]), castTo(word, parts[2])));
+    }
+    case Intrinsic::StorageSync: return barrier(call);
+    case Intrinsic::WarpActiveMask: requireKernel(call); return {"__activemask()"};
+    default: refuse(call);
+  }
+}
+
+void ExprPrinter::refuse(const Call& call) {
+  fail(call.loc, "T.", call.name, " has no translation to ", frame_.unit.languageName(),
+       "; to call code of your own, use T.call_extern");
+}
+
+void ExprPrinter::requireKernel(const Call& call, int leastArch) {
+  if (!frame_.onDevice) {
+    fail(call.loc, "T.", call.name, " runs only in a CUDA kernel, and this is ", frame_.placeName(),
+         frame_.unit.isCuda() ? "; put it under a thread launch" : "; emit CUDA instead");
+  }
+  const int arch = frame_.unit.options.arch.number;
+  if (arch < leastArch)
+    fail(call.loc, "this T.", call.name, " needs --arch sm_", leastArch, " or later, not sm_", arch);
+}
+
+Code ExprPrinter::math(const Call& call) {
+  requireArithmetic(&call);
+  const DType type = call.type;
+  if (!type.isFloat()) {
+    if (call.op == Intrinsic::Abs && type.isSigned())
+      return wrapped(callTo(prelude_.helper("abs", type), implicit(call.args[0])), isPacked(type) ? type : kInt32);
+    const bool keepsIntegers = call.op == Intrinsic::Abs || call.op == Intrinsic::Floor || call.op == Intrinsic::Ceil ||
+                               call.op == Intrinsic::Round || call.op == Intrinsic::Trunc ||
+                               call.op == Intrinsic::NearbyInt;
+    if (keepsIntegers) return print(call.args[0]);
+    fail(call.loc, "T.", call.name, " takes a float, not ", type, "; cast its argument");
+  }
+  if (call.op == Intrinsic::NextAfter && isHalf(type)) refuse(call);
+
+  prelude_.include(Header::Math);
+  const std::string_view f = type == kFloat64 ? "" : "f";
+  const Code one{concat("1.0", f)};
+  std::vector<std::string> arguments;
+  for (const Expr argument : call.args) arguments.push_back(widened(argument).text);
+  const auto library = [&](std::string_view name) { return callTo(concat(name, f), joined(arguments)); };
+  switch (call.op) {
+    case Intrinsic::Abs: return rounded(library("fabs"), type);
+    case Intrinsic::Sigmoid:
+      return rounded(infix(one, "/", infix(one, "+", callTo(concat("exp", f), concat("-(", arguments[0], ')')))), type);
+    case Intrinsic::Rsqrt: return rounded(frame_.onDevice ? library("rsqrt") : infix(one, "/", library("sqrt")), type);
+    case Intrinsic::Exp10:
+      return rounded(frame_.onDevice ? library("exp10") : callTo(concat("pow", f), concat("10.0", f), arguments[0]),
+                     type);
+    default: return rounded(library(infoOf(call.op).name), type);
+  }
+}
+
+Code ExprPrinter::classify(const Call& call) {
+  const Expr value = call.args[0];
+  requireArithmetic(value);
+  if (!value->type.isFloat()) return integer(call.op == Intrinsic::IsFinite, kBool);
+  prelude_.include(Header::Math);
+  Code test = callTo(infoOf(call.op).name, widened(value));
+  return frame_.unit.isCuda() ? test : wrapped(std::move(test), kBool);
+}
+
+Code ExprPrinter::countBits(const Call& call) {
+  const DType type = call.args[0]->type;
+  Code bits = castTo(frame_.type(DType::UInt(type.bits)), print(call.args[0]));
+  if (isPacked(type)) bits = wrapped(std::move(bits), DType::UInt(type.bits));
+  const std::string_view wide = type.bits == 64 ? "ll" : "";
+  Code count;
+  if (call.op == Intrinsic::Popcount) {
+    count = callTo(frame_.onDevice ? concat("__popc", wide) : prelude_.helper("popcount"), bits);
+  } else if (frame_.onDevice && type.bits >= 32) {
+    count = callTo(concat("__clz", wide), bits);
+  } else {
+    count = infix({concat(type.bits)}, "-", callTo(prelude_.helper("bit_length"), bits));
+  }
+  return call.type == kInt32 ? count : castTo(frame_.type(call.type), std::move(count));
+}
+
+Code ExprPrinter::reinterpret(const Call& call) {
+  const Expr value = call.args[0];
+  const DType from = value->type;
+  const DType to = call.type;
+  frame_.type(from, call.loc);
+  const std::string_view target = frame_.type(to, call.loc);
+  if (from.isHandle() || to.isHandle()) {
+    prelude_.include(Header::StdInt);
+    return castTo(target, castTo("uintptr_t", print(value)));
+  }
+  if (from.totalBits() != to.totalBits()) fail(call.loc, "T.reinterpret cannot change the size: ", from, " to ", to);
+  if (from.isInteger() && to.isInteger() && from.isScalar() && to.isScalar()) return convert(value, to);
+  return bitCast(print(value), from, to);
+}
+
+Code ExprPrinter::atomicAdd(const Call& call) {
+  const DType type = call.args[1]->type;
+  const bool isWide = type.isScalar() && type.bits >= 32;
+  if (frame_.unit.isCuda()) requireKernel(call, type.code == TypeCode::BFloat ? 80 : 0);
+  if (!isWide && !(frame_.onDevice && isHalf(type))) {
+    fail(call.loc, "T.", call.name, " on ", type, " has no translation to ", frame_.unit.languageName(),
+         "; use a type of 32 or 64 bits");
+  }
+  // Unsigned sums wrap, and are the only 64-bit ones that CUDA has.
+  const bool asUnsigned = type.isInteger() && (type.bits == 64 || !frame_.onDevice);
+  const DType held = asUnsigned ? DType::UInt(type.bits) : type;
+  Code place = pointer(call.args[0], held, false);
+  if (frame_.onDevice && held == kUInt64) place = castTo("unsigned long long*", std::move(place));
+  Code old = callTo(frame_.onDevice ? "atomicAdd" : prelude_.helper("fetch_add", held), place, print(call.args[1]));
+  return held == type ? old : castTo(frame_.type(type), std::move(old));
+}
+
+Code ExprPrinter::warpShuffle(const Call& call) {
+  requireKernel(call);
+  constexpr std::string_view kFunctions[] = {"__shfl_sync", "__shfl_up_sync", "__shfl_down_sync", "__shfl_xor_sync"};
+  const std::string_view function = kFunctions[static_cast<int>(call.op) - static_cast<int>(Intrinsic::WarpShuffle)];
+  std::vector<std::string> arguments{isLiteral(call.args[0], UINT32_MAX) ? "0xffffffff" : print(call.args[0]).text,
+                                     print(call.args[1]).text, index(call.args[2]).text};
+  if (call.args.size() > 3 && !isLiteral(call.args[3], kWarpSize)) arguments.push_back(index(call.args[3]).text);
+  Code result = callTo(function, joined(arguments));
+  return call.type.bits == 64 && call.type.isInteger() ? castTo(frame_.type(call.type), std::move(result)) : result;
+}
+
+Code ExprPrinter::barrier(const Call& call) {
+  requireKernel(call);
+  const auto* scope = call.args[0]->as<StringImm>();
+  const MemoryKind kind = Scope::named(scope ? scope->value : "").kind;
+  if (kind == MemoryKind::Shared) return {"__syncthreads()"};
+  if (kind == MemoryKind::Warp) return {"__syncwarp()"};
+  fail(call.loc,
+       "only a \"shared\" or \"warp\" barrier has a translation to CUDA; to wait for the whole grid, start another "
+       "kernel");
+}
+
+Code ExprPrinter::callExtern(const Call& call) {
+  const std::string name(call.name);
+  // The compiler knows the library's types, and would reject a second declaration.
+  const bool isDeclared = isLibraryFunction(name) || name.starts_with("__");
+  if (isDeclared) {
+    for (const Header header : {Header::Math, Header::StdIo, Header::StdLib, Header::String}) prelude_.include(header);
+  }
+  std::vector<std::string> arguments;
+  std::vector<std::string> types;
+  for (const Expr argument : call.args) {
+    const bool isText = argument->kind == ExprKind::StringImm;
+    arguments.push_back(argument->type.isHandle() && !isText ? pointer(argument, kVoid, false).text
+                                                             : print(argument).text);
+    types.emplace_back(isText ? "const char*" : frame_.type(argument->type, argument->loc));
+  }
+  const std::string_view result = frame_.type(call.type, call.loc);
+  const std::string_view linkage = !frame_.unit.isCuda() ? ""
+                                   : frame_.onDevice     ? "extern \"C\" __device__ "
+                                                         : "extern \"C\" ";
+  const std::string declaration = concat(linkage, result, ' ', name, '(', types.empty() ? "void" : joined(types), ");");
+  if (!isDeclared && !prelude_.declare(name, declaration)) {
+    fail(call.loc, "this call needs `", declaration, "`, but an earlier call declares '", name,
+         "' otherwise; call it with the same types, and only from kernels or only from the host");
+  }
+  return callTo(name, joined(arguments));
+}
+
+Routine& ExprPrinter::routineOf(const Call& call) {
+  const auto found = frame_.unit.routines.find(call.name);
+  if (found == frame_.unit.routines.end())
+    fail(call.loc, "'", call.name, "' is not among the functions that are being compiled");
+  return found->second;
+}
+
+std::vector<std::string> ExprPrinter::argumentsFor(const Function& callee, const Call& call) {
+  if (!callee.symbols.empty()) {
+    fail(call.loc, "this call cannot supply '", callee.symbols[0]->name, "', which '", callee.name,
+         "' leaves to its caller; make it a parameter of that function");
+  }
+  if (call.args.size() != callee.params.size()) {
+    fail(call.loc, "'", callee.name, "' takes ", callee.params.size(), " arguments, not ", call.args.size());
+  }
+  std::vector<std::string> arguments;
+  for (size_t i = 0; i < call.args.size(); ++i) {
+    const Param& param = callee.params[i];
+    const Expr argument = call.args[i];
+    if (argument->type.isHandle() != param.var->type.isHandle()) {
+      fail(argument->loc, "'", callee.name, "' takes ", param.var->type, " for '", param.var->name, "', not ",
+           argument->type);
+    }
+    const DType element = param.buffer ? param.buffer->dtype : param.var->pointee;
+    arguments.push_back(
+        (argument->type.isHandle() ? pointer(argument, element, false) : convert(argument, param.var->type)).text);
+  }
+  return arguments;
+}
+
+Code ExprPrinter::callEntryPoint(const Call& call, std::string_view result) {
+  Routine& routine = routineOf(call);
+  routine.calledOnHost = true;
+  std::vector<std::string> arguments = argumentsFor(*routine.function, call);
+  if (!result.empty()) arguments.push_back(concat('&', result));
+  if (frame_.unit.isCuda()) arguments.push_back(frame_.stream);
+  return callTo(routine.symbol, joined(arguments));
+}
+
+Code ExprPrinter::callRoutine(const Call& call) {
+  Routine& routine = routineOf(call);
+  if (frame_.onDevice) {
+    if (routine.deviceSymbol.empty()) frame_.unit.pendingDeviceFunctions.push_back(&routine);
+    if (routine.deviceSymbol.empty())
+      routine.deviceSymbol = frame_.unit.names.global(concat(routine.symbol, "_device"));
+    return callTo(routine.deviceSymbol, joined(argumentsFor(*routine.function, call)));
+  }
+  // An entry point returns a status, which the statement looks at afterwards, and gives its value through a pointer.
+  const DType type = routine.function->returnType;
+  const std::string result = type.isVoid() ? "" : frame_.unit.names.local("result");
+  if (!type.isVoid())
+    frame_.out->line(frame_.type(type, call.loc), ' ', result, frame_.unit.isCuda() ? "{};" : " = 0;");
+  const Code status = callEntryPoint(call, result);
+  const std::string failure = frame_.unit.names.local("failure");
+  frame_.out->line("int ", failure, " = 0;");
+  frame_.pendingStatuses.push_back(failure);
+  return {concat('(', failure, " = ", status, ", ", type.isVoid() ? "0" : result, ')')};
+}
+
+}  // namespace tirflat::codegen

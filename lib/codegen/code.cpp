@@ -1,0 +1,130 @@
+#include "codegen/code.h"
+
+#include <algorithm>
+
+namespace tirflat::codegen {
+namespace {
+
+Precedence precedenceOf(std::string_view op) {
+  if (op == "+" || op == "-") return Precedence::Sum;
+  if (op == "*" || op == "/" || op == "%") return Precedence::Product;
+  if (op == "&&") return Precedence::And;
+  if (op == "||") return Precedence::Or;
+  if (op == "<<" || op == ">>" || op == "&" || op == "|" || op == "^") return Precedence::Bitwise;
+  return Precedence::Comparison;
+}
+
+/// The loosest right operand that needs no brackets.
+Precedence operandLimit(Precedence op) {
+  switch (op) {
+    case Precedence::Sum: return Precedence::Product;
+    case Precedence::Comparison: return Precedence::Sum;
+    case Precedence::And:
+    case Precedence::Or: return Precedence::Comparison;
+    default: return Precedence::Prefix;
+  }
+}
+
+}  // namespace
+
+std::string bracketed(Code code, Precedence loosest) {
+  return code.precedence > loosest ? concat('(', code, ')') : std::move(code.text);
+}
+
+Code prefix(std::string_view op, Code operand) {
+  const bool wouldFuse = op == "-" && operand.text[0] == '-';
+  return {concat(op, bracketed(std::move(operand), wouldFuse ? Precedence::Primary : Precedence::Prefix)),
+          Precedence::Prefix};
+}
+
+Code castTo(std::string_view type, Code operand) { return prefix(concat('(', type, ')'), std::move(operand)); }
+
+Code infix(Code left, std::string_view op, Code right) {
+  const Precedence own = precedenceOf(op);
+  const Precedence limit = operandLimit(own);
+  const bool chains = left.precedence == own && own != Precedence::Bitwise && own != Precedence::Comparison;
+  const bool negated = left.text[0] == '!' && (own == Precedence::Bitwise || own == Precedence::Comparison);
+  std::string text = bracketed(std::move(left), negated ? Precedence::Primary : chains ? own : limit);
+  append(text, ' ', op, ' ', bracketed(std::move(right), limit));
+  return {std::move(text), own};
+}
+
+Code conditional(Code condition, Code ifTrue, Code ifFalse) {
+  return {concat(bracketed(std::move(condition), Precedence::Or), " ? ", bracketed(std::move(ifTrue), Precedence::Or),
+                 " : ", ifFalse),
+          Precedence::Conditional};
+}
+
+Code subscript(Code array, const Code& index) {
+  return {concat(bracketed(std::move(array), Precedence::Primary), '[', index, ']')};
+}
+
+std::string joined(const std::vector<std::string>& items) {
+  std::string text;
+  for (const std::string& item : items) append(text, text.empty() ? "" : ", ", item);
+  return text;
+}
+
+std::string declarator(std::string_view name, const std::vector<std::string>& parameters) {
+  constexpr size_t kLongestHead = 70;
+  constexpr size_t kLongestLine = 116;
+  const std::string list = joined(parameters);
+  if (name.size() + list.size() <= kLongestHead) return concat(name, '(', list.empty() ? "void" : list, ')');
+  std::string text = concat(name, '(');
+  size_t column = kLongestLine;
+  for (const std::string& parameter : parameters) {
+    const bool wraps = column + parameter.size() + 2 > kLongestLine;
+    append(text, wraps ? "\n    " : " ", parameter, ',');
+    column = (wraps ? 3 : column) + parameter.size() + 2;
+  }
+  if (parameters.empty()) return text += "void)";
+  text.back() = ')';
+  return text;
+}
+
+std::string quoted(std::string_view text) {
+  std::string out = "\"";
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    const bool startsTrigraph = c == '?' && out.back() == '?';
+    if (c == '"' || c == '\\' || startsTrigraph) {
+      append(out, '\\', c);
+    } else if (c == '\n') {
+      out += "\\n";
+    } else if (byte < ' ' || byte > '~') {
+      append(out, '\\', byte >> 6, byte >> 3 & 7, byte & 7);
+    } else {
+      out += c;
+    }
+  }
+  return out += '"';
+}
+
+void Writer::close() {
+  --depth_;
+  line('}');
+}
+
+void Writer::insertLine(Mark at, std::string_view text) {
+  insertions_.emplace_back(at.offset, concat(std::string(at.indent, ' '), text, '\n'));
+}
+
+void Writer::insertAtLineStart(Mark at, std::string_view text) {
+  insertions_.emplace_back(at.offset + at.indent, text);
+}
+
+std::string Writer::finish() {
+  if (insertions_.empty()) return std::move(text_);
+  std::stable_sort(insertions_.begin(), insertions_.end(),
+                   [](const auto& a, const auto& b) { return a.first < b.first; });
+  std::string whole;
+  size_t copied = 0;
+  for (const auto& [offset, text] : insertions_) {
+    whole.append(text_, copied, offset - copied) += text;
+    copied = offset;
+  }
+  whole.append(text_, copied);
+  return whole;
+}
+
+}  // namespace tirflat::codegen

@@ -1,0 +1,228 @@
+// A generated file: the prelude, prototypes of what is called, then each function after its constants and kernels.
+
+#include "tirflat/codegen/codegen.h"
+
+#include "codegen/stmt_printer.h"
+#include "tirflat/ir/walk.h"
+#include "tirflat/script/script.h"
+
+namespace tirflat {
+namespace codegen {
+namespace {
+
+class FunctionPrinter {
+ public:
+  FunctionPrinter(Unit& unit, const Function& function) : unit_(unit), frame_(unit, function), scope_(frame_) {
+    frame_.out = &body_;
+  }
+
+  /// Gives the declarator, and appends the definition to `source`.
+  std::string printEntryPoint(EntryPoint& entry, std::string& source) {
+    std::vector<std::string> parameters = defineParameters();
+    const Function& function = frame_.function;
+    const std::string result = function.returnType.isVoid() ? "" : unit_.names.local("result");
+    if (!result.empty()) parameters.push_back(concat(frame_.type(function.returnType, function.loc), "* ", result));
+    if (unit_.isCuda()) {
+      frame_.stream = unit_.names.local("stream");
+      parameters.push_back(concat("cudaStream_t ", frame_.stream));
+    }
+    describeParameters(entry);
+    if (!result.empty())
+      entry.params.push_back(
+          {.name = result, .kind = EntryParam::Kind::Pointer, .dtype = function.returnType, .written = true});
+
+    const Writer::Mark start = body_.mark();
+    if (unit_.isCuda()) checkAlignments();
+    StmtPrinter statements(frame_, entry.symbol, result);
+    statements.printEntryPoint(function.body);
+    if (!unit_.isCuda()) silenceUnused(start, result);
+
+    std::string head = concat("int ", declarator(entry.symbol, parameters));
+    append(source, statements.takeDefinitions(), '\n', contractOf(entry), unit_.isCuda() ? "extern \"C\" " : "", head,
+           " {\n", body_.finish(), "}\n");
+    return head;
+  }
+
+  std::string printDeviceFunction(const std::string& symbol, std::string& source) {
+    frame_.onDevice = true;
+    const Function& function = frame_.function;
+    std::string head = concat("static __device__ ", frame_.type(function.returnType, function.loc), ' ',
+                              declarator(symbol, defineParameters()));
+    StmtPrinter statements(frame_, symbol, "");
+    statements.printDeviceFunction(function.body);
+    append(source, statements.takeDefinitions(), '\n', head, " {\n", body_.finish(), "}\n");
+    return head;
+  }
+
+  /// One line on what the caller must see to, or nothing.
+  std::string contractOf(const EntryPoint& entry) const {
+    std::vector<std::string> demands;
+    for (const EntryParam& param : entry.params) {
+      if (param.alignment > std::max(param.dtype.bits / 8, 1))
+        demands.push_back(concat(toIdentifier(param.name), " to ", param.alignment));
+    }
+    return demands.empty() ? "" : concat("// Pointers must be aligned, in bytes: ", joined(demands), ".\n");
+  }
+
+ private:
+  std::vector<std::string> defineParameters() {
+    const Function& function = frame_.function;
+    for (const Param& param : function.params) {
+      variables_.push_back(param.buffer ? param.buffer->data : param.var);
+      frame_.define(variables_.back(), param.buffer ? param.buffer->name : param.var->name);
+      if (variables_.back() != param.var) frame_.alias(param.var, variables_.back());
+    }
+    for (const Var* symbol : function.symbols) {
+      variables_.push_back(symbol);
+      frame_.define(symbol);
+    }
+    const bool restricts = !unit_.isCuda() && hasFlag(function.attributes, "tir.noalias");
+    std::vector<std::string> parameters;
+    for (const Var* var : variables_) {
+      if (!var->type.isScalar())
+        fail(var->loc, "the parameter '", var->name, "' is a vector, which C cannot pass; use a buffer");
+      parameters.push_back(
+          concat(frame_.typeOf(var), restricts && var->type.isHandle() ? " restrict " : " ", frame_.nameOf(var)));
+    }
+    return parameters;
+  }
+
+  void describeParameters(EntryPoint& entry) const {
+    const std::span<const Param> params = frame_.function.params;
+    for (size_t i = 0; i < variables_.size(); ++i) {
+      const Var* var = variables_[i];
+      EntryParam param{.name = std::string(var->name), .dtype = var->type};
+      if (var->type.isHandle()) {
+        param.kind = EntryParam::Kind::Pointer;
+        param.dtype = var->pointee;
+        param.alignment = frame_.pointers.alignmentOf(var);
+        param.written = !frame_.isConst(var);
+      }
+      if (const Buffer* buffer = i < params.size() ? params[i].buffer : nullptr) {
+        param.kind = EntryParam::Kind::Buffer;
+        param.name = buffer->name;
+        param.dtype = buffer->dtype;
+        for (const Expr extent : buffer->shape)
+          param.shape.push_back(literalValue(extent) ? concat(*literalValue(extent)) : describe(extent));
+      }
+      entry.params.push_back(std::move(param));
+    }
+  }
+
+  void checkAlignments() {
+    for (const Var* var : variables_) {
+      const int alignment = var->type.isHandle() ? frame_.pointers.alignmentOf(var) : 1;
+      if (alignment == 1) continue;
+      unit_.prelude.include(Header::StdInt);
+      body_.line("if ((uintptr_t)", frame_.use(var), " % ", alignment, ") return cudaErrorMisalignedAddress;");
+    }
+  }
+
+  void silenceUnused(Writer::Mark start, const std::string& result) {
+    for (const Var* var : variables_) {
+      if (!frame_.isUsed(var)) body_.insertLine(start, concat("(void)", frame_.nameOf(var), ';'));
+    }
+    const auto givesValue = [](Stmt s) { return s->as<Jump>() && s->cast<Jump>().value; };
+    if (!result.empty() && !findStmt(frame_.function.body, givesValue))
+      body_.insertLine(start, concat("(void)", result, ';'));
+  }
+
+  Unit& unit_;
+  Frame frame_;
+  Frame::Scope scope_;
+  Writer body_;
+  /// The parameters, then the symbols.
+  std::vector<const Var*> variables_;
+};
+
+std::string symbolOf(const Function& function, Unit& unit) {
+  const std::string& prefix = unit.options.symbolPrefix;
+  std::string symbol = concat(prefix, prefix.empty() ? "" : "_", toIdentifier(function.name));
+  if (!isIdentifier(symbol) || isKeyword(symbol) || isLibraryFunction(symbol)) {
+    fail(function.loc, "'", symbol, "' cannot be the name of a function in ", unit.languageName(),
+         "; give another --symbol-prefix");
+  }
+  if (!unit.names.claim(symbol)) fail(function.loc, "two functions would have the symbol '", symbol, "'; rename one");
+  return symbol;
+}
+
+/// Keeps variables from hiding the external functions that are called.
+void claimExternalNames(const Function& function, Unit& unit) {
+  walkExprs(function.body, [&](Expr e) {
+    const auto* call = e->as<Call>();
+    if (!call || (call->op != Intrinsic::CallExtern && call->op != Intrinsic::CallPureExtern)) return;
+    if (!isIdentifier(call->name) || isKeyword(call->name)) {
+      fail(call->loc, quoted(call->name), " cannot be the name of a function in ", unit.languageName());
+    }
+    unit.names.claim(std::string(call->name));
+  });
+}
+
+void replaceAll(std::string& text, std::string_view from, std::string_view to) {
+  std::string result;
+  size_t copied = 0;
+  for (size_t at = 0; (at = text.find(from, copied)) != std::string::npos; copied = at + from.size()) {
+    result.append(text, copied, at - copied) += to;
+  }
+  text = result.append(text, copied);
+}
+
+/// The header is for C and C++ alike, and needs none of CUDA's C++ headers.
+std::string headerFor(const Unit& unit, std::string declarations) {
+  replaceAll(declarations, "* restrict ", "* ");
+  std::string header = "// Generated by tirflat.\n#pragma once\n\n";
+  append(header, unit.isCuda() ? "#include <cuda_runtime_api.h>\n" : "", "#include <stdbool.h>\n#include <stdint.h>\n");
+  for (const std::string_view type : {"half*", "nv_bfloat16*"}) {
+    const size_t size = declarations.size();
+    for (const std::string_view before : {" ", "("})
+      replaceAll(declarations, concat(before, type), concat(before, "struct __", type));
+    if (declarations.size() != size) append(header, "\nstruct __", type.substr(0, type.size() - 1), ";\n");
+  }
+  append(header, "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n// Each function returns 0, or else ",
+         unit.isCuda() ? "a cudaError_t. Its pointers are device memory"
+                       : "1 for a failed assertion and 2 for a lack of memory",
+         ".\n", declarations, "\n#ifdef __cplusplus\n}\n#endif\n");
+  return header;
+}
+
+}  // namespace
+}  // namespace codegen
+
+GeneratedCode generateCode(std::span<const Function> functions, const CodegenOptions& options,
+                           Diagnostics& /*diagnostics*/) {
+  using namespace codegen;
+  Unit unit(options);
+  if (unit.isCuda()) unit.prelude.include(Header::CudaRuntime);
+  GeneratedCode code;
+  for (const Function& function : functions) {
+    code.entryPoints.push_back({std::string(function.name), symbolOf(function, unit), {}});
+    unit.routines[function.name] = {&function, code.entryPoints.back().symbol};
+  }
+  for (const Function& function : functions) claimExternalNames(function, unit);
+
+  std::string definitions;
+  std::string declarations;
+  std::vector<std::string> heads;
+  for (size_t i = 0; i < functions.size(); ++i) {
+    FunctionPrinter printer(unit, functions[i]);
+    heads.push_back(printer.printEntryPoint(code.entryPoints[i], definitions));
+    append(declarations, '\n', printer.contractOf(code.entryPoints[i]), heads.back(), ";\n");
+  }
+  std::string prototypes;
+  for (size_t i = 0; i < functions.size(); ++i) {
+    if (unit.routines[functions[i].name].calledOnHost)
+      append(prototypes, unit.isCuda() ? "extern \"C\" " : "", heads[i], ";\n");
+  }
+  for (; !unit.pendingDeviceFunctions.empty(); unit.pendingDeviceFunctions.pop_front()) {
+    const Routine& routine = *unit.pendingDeviceFunctions.front();
+    append(prototypes, FunctionPrinter(unit, *routine.function).printDeviceFunction(routine.deviceSymbol, definitions),
+           ";\n");
+  }
+
+  code.source = concat("// Generated by tirflat", unit.isCuda() ? concat(" for sm_", options.arch.number) : "", ".\n",
+                       unit.prelude.text(), prototypes.empty() ? "" : "\n", prototypes, definitions);
+  code.header = headerFor(unit, std::move(declarations));
+  return code;
+}
+
+}  // namespace tirflat

@@ -1,0 +1,115 @@
+#pragma once
+
+#include "codegen/frame.h"
+
+namespace tirflat::codegen {
+
+/// Prints expressions in C or CUDA. The text of an expression has the C type that holds its own type, or is an `int`
+/// where that holds it. Vectors are those that `split-vectors` leaves.
+class ExprPrinter {
+ public:
+  explicit ExprPrinter(Frame& frame) : frame_(frame), prelude_(frame.unit.prelude) {}
+
+  Code print(Expr e);
+  /// For a place where C converts the value to its type anyway, so that a widening needs no cast.
+  Code implicit(Expr e);
+  /// For a position or a count, which is taken not to overflow.
+  Code index(Expr e);
+  /// A pointer expression as a pointer to `element`.
+  Code pointer(Expr e, DType element, bool isConst);
+  /// A statement, without its semicolon. `contended` says that other threads may be storing nearby.
+  Code store(const Store& store, bool contended);
+  /// A call to the entry point of another function, with `result` as the place for its value, if it has one.
+  Code callEntryPoint(const Call& call, std::string_view result);
+
+ private:
+  struct Pointer {
+    Code code;
+    DType element;
+    bool isConst;
+  };
+
+  // scalars.cpp
+  Code integer(int64_t value, DType type);
+  Code real(double value, DType type, SourceLoc loc);
+  Code unary(const Unary& unary);
+  Code binary(const Binary& binary);
+  std::pair<Code, Code> operands(Expr left, Expr right);
+  Code floatArithmetic(const Binary& binary);
+  Code halfArithmetic(const Binary& binary);
+  Code integerArithmetic(const Binary& binary);
+  bool mayOverflow(const Binary& binary);
+  Code modular(Expr e);
+  Code division(const Binary& binary);
+  Code shift(const Binary& binary);
+  Code convert(Expr value, DType to);
+  /// A float as a `float` or a `double`.
+  Code widened(Expr e);
+  /// Rounds a number to a float type.
+  Code rounded(Code number, DType type);
+  /// Cuts an integer down to a type that C has promoted.
+  Code wrapped(Code number, DType type);
+  Code choice(Expr condition, Expr ifTrue, Expr ifFalse);
+  Code letIn(const LetIn& let);
+  void requireArithmetic(Expr e);
+
+  // memory.cpp
+  Code load(const Load& load);
+  Expr positionOf(const Buffer& buffer, Exprs indices, SourceLoc loc);
+  void requireReachable(const Buffer& buffer, SourceLoc loc);
+  Code array(const Buffer& buffer, bool reads = true);
+  Code vectorPlace(const Buffer& buffer, Expr position, DType type, bool isConst);
+  Code bitPosition(Expr position, DType type);
+  Pointer address(const Buffer& buffer, Expr position);
+  Pointer pointer(Expr e);
+  Code castPointer(Pointer pointer, DType element, bool isConst);
+
+  // vectors.cpp
+  struct Lane {
+    Expr vector;
+    int index;
+  };
+  using Lanes = std::span<const Lane>;
+  Code shuffle(const Shuffle& shuffle);
+  Code broadcast(const Broadcast& broadcast);
+  Code gather(Lanes lanes, DType type, SourceLoc loc);
+  Code lane(Lane lane);
+  Code word(Lanes lanes, DType type);
+  Code packWord(Lanes lanes, DType type);
+  Code bitCast(Code value, DType from, DType to);
+
+  // calls.cpp
+  Code call(const Call& call);
+  Code math(const Call& call);
+  Code classify(const Call& call);
+  Code countBits(const Call& call);
+  Code reinterpret(const Call& call);
+  Code atomicAdd(const Call& call);
+  Code warpShuffle(const Call& call);
+  Code barrier(const Call& call);
+  Code callExtern(const Call& call);
+  Code callRoutine(const Call& call);
+  Routine& routineOf(const Call& call);
+  std::vector<std::string> argumentsFor(const Function& callee, const Call& call);
+  void requireKernel(const Call& call, int leastArch = 0);
+  [[noreturn]] void refuse(const Call& call);
+
+  // tensor_cores.cpp
+  Code wmma(const Call& call);
+  Code fragment(const FragmentRef& ref);
+  Code ptx(const Call& call);
+  /// The address without its constant part, and that part in bytes, which an instruction takes for free.
+  std::pair<Code, int64_t> splitAddress(OffsetPointer place, DType element);
+  Code offsetAddress(OffsetPointer place, DType element);
+
+  Frame& frame_;
+  Prelude& prelude_;
+  bool inIndex_ = false;
+};
+
+/// The C++ type of one element of an array of WMMA fragments.
+std::string fragmentTypeName(Frame& frame, const Buffer& buffer);
+/// The bits of the float16 or bfloat16 that is nearest to `value`, and the number that they stand for.
+std::pair<uint16_t, double> roundToHalf(double value, DType type);
+
+}  // namespace tirflat::codegen

@@ -1,0 +1,64 @@
+#include "codegen/frame.h"
+
+#include <algorithm>
+
+#include "tirflat/ir/walk.h"
+
+namespace tirflat::codegen {
+
+Frame::Frame(Unit& unit, const Function& original)
+    : unit(unit),
+      function(original),
+      build(function),
+      facts(build),
+      pointers(original),
+      written(pointers.writtenIn(original.body)) {}
+
+std::string Frame::define(const Var* var, std::string_view wanted) {
+  variables_[var] = {.name = unit.names.local(wanted), .order = ++definitions_, .onHost = !onDevice};
+  return nameOf(var);
+}
+
+void Frame::defineAtFileScope(const Var* var, std::string name) { variables_[var] = {.name = std::move(name)}; }
+
+std::string Frame::use(const Var* var, bool reads) {
+  Variable& variable = variables_[var];
+  if (variable.alias) return use(variable.alias, reads);
+  if (variable.name.empty()) fail(var->loc, "'", var->name, "' has no value in ", placeName());
+  variable.used = true;
+  variable.read |= reads;
+  if (onDevice && variable.onHost && variable.capturedBy != kernel_) {
+    variable.capturedBy = kernel_;
+    variable.read = true;
+    captures_.push_back(var);
+  }
+  return variable.name;
+}
+
+bool Frame::isData(Expr e) const {
+  return e->effect != Effect::Pure || findExpr(e, [&](Expr part) {
+           const auto* var = part->as<Var>();
+           return var && variables_.get(var).isData;
+         });
+}
+
+std::vector<const Var*> Frame::takeCaptures() {
+  std::sort(captures_.begin(), captures_.end(),
+            [&](const Var* a, const Var* b) { return variables_.get(a).order < variables_.get(b).order; });
+  return std::exchange(captures_, {});
+}
+
+bool Frame::isConst(const Var* pointer) const {
+  return !written.contains(pointers.rootOf(pointer)) && !pointers.hasUnknownOrigin(pointer);
+}
+
+std::string Frame::typeOf(const Var* var) {
+  if (!var->type.isHandle()) return std::string(type(var->type, var->loc));
+  const DType element = pointers.elementOf(var);
+  if (element.isHandle()) return isConst(var) ? "void* const*" : "void**";
+  return concat(isConst(var) ? "const " : "", type(element, var->loc), '*');
+}
+
+std::string_view Frame::placeName() const { return !unit.isCuda() ? "C" : onDevice ? "a kernel" : "CUDA host code"; }
+
+}  // namespace tirflat::codegen

@@ -1,0 +1,90 @@
+#pragma once
+
+#include "codegen/code.h"
+#include "codegen/pointers.h"
+#include "codegen/unit.h"
+#include "tirflat/arith/analyzer.h"
+
+namespace tirflat::codegen {
+
+/// The state of printing one function: where the text goes, and what is known and named there.
+class Frame {
+ public:
+  Frame(Unit& unit, const Function& original);
+
+  /// Ends the names and facts that arise while it lasts.
+  class Scope {
+   public:
+    explicit Scope(Frame& frame) : frame_(frame), facts_(frame.facts) { frame.unit.names.openScope(); }
+    Scope(const Scope&) = delete;
+    ~Scope() { frame_.unit.names.closeScope(); }
+
+   private:
+    Frame& frame_;
+    Analyzer::Scope facts_;
+  };
+
+  /// Names a variable in the innermost scope.
+  std::string define(const Var* var, std::string_view wanted);
+  std::string define(const Var* var) { return define(var, var->name); }
+  void defineAtFileScope(const Var* var, std::string name);
+  /// Gives `var` the name and the uses of `other`.
+  void alias(const Var* var, const Var* other) { variables_[var].alias = other; }
+  const std::string& nameOf(const Var* var) const { return variables_.get(var).name; }
+
+  /// The name of a variable that the text is about to mention. To store through a pointer is not to read it.
+  std::string use(const Var* var, bool reads = true);
+  bool isUsed(const Var* var) const { return variables_.get(var).used; }
+  bool isRead(const Var* var) const { return variables_.get(var).read; }
+
+  /// Marks a variable whose value comes from memory, so that nothing is known of its size.
+  void markAsData(const Var* var) { variables_[var].isData = true; }
+  bool isData(Expr e) const;
+
+  void beginKernel() { ++kernel_; }
+  /// The host's variables that the kernel has used, in the order of their definitions.
+  std::vector<const Var*> takeCaptures();
+
+  std::string_view type(DType type, SourceLoc loc = {}) { return unit.prelude.type(type, loc); }
+  bool isConst(const Var* pointer) const;
+  /// "const float*" for a pointer.
+  std::string typeOf(const Var* var);
+  /// "CUDA host code"
+  std::string_view placeName() const;
+
+  Unit& unit;
+  /// A copy, since the analyzer makes nodes.
+  Function function;
+  Builder build;
+  Analyzer facts;
+  const Pointers pointers;
+
+  Writer* out = nullptr;
+  bool onDevice = false;
+  /// The roots that the kernel, or else the function, may write through.
+  VarSet written;
+  /// The variables that hold the statuses of the calls in the statement that is being printed.
+  std::vector<std::string> pendingStatuses;
+  /// The name of a launcher's stream.
+  std::string stream;
+
+ private:
+  struct Variable {
+    std::string name;
+    const Var* alias = nullptr;
+    uint32_t order = 0;
+    /// The last kernel that took it as a parameter.
+    uint32_t capturedBy = 0;
+    bool onHost = false;
+    bool used = false;
+    bool read = false;
+    bool isData = false;
+  };
+
+  VarMap<Variable> variables_;
+  std::vector<const Var*> captures_;
+  uint32_t definitions_ = 0;
+  uint32_t kernel_ = 0;
+};
+
+}  // namespace tirflat::codegen

@@ -1,0 +1,205 @@
+// The small functions that generated code calls. In their text, `$F` is the function's name, `$T` the type that it is
+// made for, and `$Q` the qualifiers of a function that runs on the host and on the device.
+
+#include "codegen/prelude.h"
+
+namespace tirflat::codegen {
+namespace {
+
+struct Helper {
+  std::string_view name;
+  std::string_view text;
+  Header header = Header::StdInt;
+  /// Another helper that this one calls.
+  std::string_view needs = {};
+};
+
+constexpr Helper kHelpers[] = {
+    {"min", "$Q $T $F($T a, $T b) { return a < b ? a : b; }"},
+    {"max", "$Q $T $F($T a, $T b) { return a > b ? a : b; }"},
+    {"abs", "$Q $T $F($T a) { return a < 0 ? ($T)(0 - (uint64_t)a) : a; }"},
+    {"floor_div", "$Q $T $F($T a, $T b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }"},
+    {"floor_mod", "$Q $T $F($T a, $T b) { return a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0); }"},
+    {"real_floor_mod", "$Q $T $F($T a, $T b) { return a - ($T)floor(a / b) * b; }", Header::Math},
+    {"popcount", R"($Q int $F(uint64_t x) {
+  int count = 0;
+  for (; x; x &= x - 1) ++count;
+  return count;
+})"},
+    {"bit_length", R"($Q int $F(uint64_t x) {
+  int length = 0;
+  for (; x; x >>= 1) ++length;
+  return length;
+})"},
+    {"q_multiply_shift", R"(// x * y * 2^(s - q), rounded to the nearest integer, with halves going up.
+$Q int32_t $F(int32_t x, int32_t y, int q, int s) {
+  const int right = q + (s < 0 ? -s : 0);
+  const uint64_t product = (uint64_t)((int64_t)x * y) << (s > 0 ? s : 0);
+  return (int32_t)((int64_t)(product + (UINT64_C(1) << right >> 1)) >> right);
+})"},
+
+    // Integers that share a byte, low bits first.
+    {"load_bits", R"($Q int $F(const uint8_t* bytes, int64_t bit, int width) {
+  return (bytes[bit >> 3] >> (bit & 7)) & ((1 << width) - 1);
+})"},
+    {"store_bits", R"($Q void $F(uint8_t* bytes, int64_t bit, int width, int value) {
+  const unsigned mask = ((1u << width) - 1) << (bit & 7);
+  bytes[bit >> 3] = (uint8_t)((bytes[bit >> 3] & ~mask) | (((unsigned)value << (bit & 7)) & mask));
+})"},
+    {"store_bits_omp", R"(// Other threads may be writing the rest of the byte.
+$Q void $F(uint8_t* bytes, int64_t bit, int width, int value) {
+  const unsigned mask = ((1u << width) - 1) << (bit & 7);
+  const uint8_t ones = (uint8_t)(((unsigned)value << (bit & 7)) & mask), kept = (uint8_t)(~mask | ones);
+#ifdef _OPENMP
+#pragma omp atomic
+#endif
+  bytes[bit >> 3] &= kept;
+#ifdef _OPENMP
+#pragma omp atomic
+#endif
+  bytes[bit >> 3] |= ones;
+})"},
+    {"store_bits_atomic", R"(// Other threads may be writing the rest of the word.
+static __device__ inline void $F(uint8_t* bytes, int64_t bit, int width, int value) {
+  uint8_t* const byte = bytes + (bit >> 3);
+  const unsigned lead = (uintptr_t)byte & 3, shift = lead * 8 + (bit & 7);
+  const unsigned mask = ((1u << width) - 1) << shift, ones = ((unsigned)value << shift) & mask;
+  atomicAnd((unsigned*)(byte - lead), ~mask | ones);
+  atomicOr((unsigned*)(byte - lead), ones);
+})"},
+
+    // C alone.
+    {"load", R"($Q $T $F(const void* array, int64_t i) {
+  $T value;
+  memcpy(&value, (const char*)array + i * (int64_t)sizeof value, sizeof value);
+  return value;
+})",
+     Header::String},
+    {"store", R"($Q void $F(void* array, int64_t i, $T value) {
+  memcpy((char*)array + i * (int64_t)sizeof value, &value, sizeof value);
+})",
+     Header::String},
+    {"prefetch", R"($Q void $F(const void* address) {
+#ifdef __GNUC__
+  __builtin_prefetch(address);
+#endif
+  (void)address;
+})"},
+    {"fetch_add", R"($Q $T $F($T* place, $T value) {
+  $T old;
+#ifdef _OPENMP
+#pragma omp atomic capture
+#endif
+  {
+    old = *place;
+    *place += value;
+  }
+  return old;
+})"},
+    {"allocate", R"($Q void* $F(int64_t count, size_t size) {
+  if (count < 1) count = 1;
+  return (uint64_t)count > PTRDIFF_MAX / size ? NULL : malloc((size_t)count * size);
+})",
+     Header::StdLib},
+    {"round_to_16_bits", R"(// The nearest 16-bit float with `digits` bits of fraction. Ties go to even.
+$Q uint16_t $F(double x, int digits) {
+  const int infinity = 0x7fff >> digits << digits, least = 2 - (1 << (14 - digits)), sign = signbit(x) ? 0x8000 : 0;
+  if (!isfinite(x)) return (uint16_t)(isnan(x) ? 0x7fff : sign | infinity);
+  const int exponent = x == 0 || ilogb(x) < least ? least : ilogb(x);
+  const int bits = ((exponent - least) << digits) + (int)rint(ldexp(fabs(x), digits - exponent));
+  return (uint16_t)(sign | (bits < infinity ? bits : infinity));
+})",
+     Header::Math},
+    {"to_f16", "$Q uint16_t $F(double x) { return tf_round_to_16_bits(x, 10); }", Header::StdInt, "round_to_16_bits"},
+    {"to_bf16", "$Q uint16_t $F(double x) { return tf_round_to_16_bits(x, 7); }", Header::StdInt, "round_to_16_bits"},
+    {"from_f16", R"($Q float $F(uint16_t bits) {
+  const int exponent = (bits >> 10) & 31, fraction = bits & 1023;
+  float size = fraction ? NAN : INFINITY;
+  if (exponent < 31) size = (exponent ? (float)(fraction + 1024) * (float)(1 << (exponent - 1)) : fraction) * 0x1p-24f;
+  return bits & 0x8000 ? -size : size;
+})",
+     Header::Math},
+    {"from_bf16", R"($Q float $F(uint16_t bits) {
+  const union { uint32_t bits; float value; } pun = {(uint32_t)bits << 16};
+  return pun.value;
+})"},
+
+    // CUDA alone.
+    {"bit_cast", R"(template <class To, class From>
+$Q To $F(From from) {
+  To to;
+  memcpy((void*)&to, &from, sizeof to);
+  return to;
+})",
+     Header::String},
+    {"temporary", R"(namespace {
+// Device memory that is taken and given back in the order of a stream.
+struct $F {
+  cudaStream_t stream;
+  void* data;
+  cudaError_t status;
+  $F(int64_t count, size_t size, cudaStream_t stream) : stream(stream), data(nullptr) {
+    if (count < 1) count = 1;
+    status = (uint64_t)count > PTRDIFF_MAX / size ? cudaErrorMemoryAllocation
+                                                  : cudaMallocAsync(&data, count * size, stream);
+  }
+  ~$F() {
+    if (status == cudaSuccess) cudaFreeAsync(data, stream);
+  }
+};
+}  // namespace)"},
+    {"cp_async",
+     R"(// Copies `Bytes` bytes, or zeros if `valid` is false. The offsets are added to the addresses, in bytes.
+template <int Bytes, int ToOffset = 0, int FromOffset = 0>
+static __device__ inline void $F(void* to, const void* from, bool valid = true) {
+  const uint32_t shared = __cvta_generic_to_shared(to), size = valid ? Bytes : 0;
+  if (Bytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0+%1], [%2+%3], 16, %4;"
+                 :: "r"(shared), "n"(ToOffset), "l"(from), "n"(FromOffset), "r"(size) : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0+%1], [%2+%3], %5, %4;"
+                 :: "r"(shared), "n"(ToOffset), "l"(from), "n"(FromOffset), "r"(size), "n"(Bytes) : "memory");
+  }
+})"},
+    {"mma_store", R"(// Writes the 16x16 tile whose elements are spread over a warp as two results of mma.sync.
+template <class T>
+static __device__ inline void $F(T* to, const T* own, int64_t stride) {
+  const int lane = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32;
+#pragma unroll
+  for (int i = 0; i < 8; ++i) to[(lane / 4 + i % 4 / 2 * 8) * stride + i / 4 * 8 + lane % 4 * 2 + i % 2] = own[i];
+})"},
+};
+
+const Helper& helperNamed(std::string_view name) {
+  for (const Helper& helper : kHelpers) {
+    if (helper.name == name) return helper;
+  }
+  internalError(concat("there is no helper ", name));
+}
+
+}  // namespace
+
+std::string Prelude::helper(std::string_view name, DType forType) {
+  std::string function = concat("tf_", name);
+  if (!forType.isVoid()) append(function, '_', suffixOf(forType));
+  if (defined_.contains(function)) return function;
+
+  const Helper& found = helperNamed(name);
+  if (!found.needs.empty()) helper(found.needs);
+  include(Header::StdInt);
+  include(found.header);
+  const std::string_view qualifiers = language_ == Language::C ? "static inline" : "static __host__ __device__ inline";
+  std::string text;
+  for (size_t i = 0; i < found.text.size(); ++i) {
+    if (found.text[i] != '$') {
+      text += found.text[i];
+      continue;
+    }
+    const char key = found.text[++i];
+    text += key == 'F' ? std::string_view(function) : key == 'T' ? type(forType) : qualifiers;
+  }
+  define(function, text);
+  return function;
+}
+
+}  // namespace tirflat::codegen

@@ -1,0 +1,117 @@
+// Loads, stores and addresses.
+
+#include "codegen/expr_printer.h"
+
+namespace tirflat::codegen {
+
+/// The first element of an access, counted in the scalars of the buffer.
+Expr ExprPrinter::positionOf(const Buffer& buffer, Exprs indices, SourceLoc loc) {
+  if (!buffer.isFlat()) {
+    fail(loc, "'", buffer.name, "' keeps ", buffer.rank(), " physical axes, and ", frame_.unit.languageName(),
+         " memory has one; remove its axis_separators");
+  }
+  const auto* ramp = indices[0]->as<Ramp>();
+  const Expr first = ramp ? ramp->base : indices[0];
+  return buffer.dtype.isScalar() ? first : frame_.build.mul(first, int64_t{buffer.dtype.lanes});
+}
+
+void ExprPrinter::requireReachable(const Buffer& buffer, SourceLoc loc) {
+  if (buffer.scope().isFragment()) {
+    fail(loc, "'", buffer.name,
+         "' is a WMMA fragment, whose elements have no addresses; go through shared memory with ",
+         "T.tvm_store_matrix_sync and T.tvm_load_matrix_sync");
+  }
+  if (frame_.unit.isCuda() && !frame_.onDevice &&
+      frame_.pointers.rootOf(buffer.data)->scope.kind != MemoryKind::Local) {
+    fail(loc, "'", buffer.name, "' is device memory, but this access is outside every kernel; put it under a thread ",
+         "launch, of extent 1 if need be");
+  }
+}
+
+/// The buffer as a C array of its own elements.
+Code ExprPrinter::array(const Buffer& buffer, bool reads) {
+  const Var* data = buffer.data;
+  Pointer base{{frame_.use(data, reads)}, frame_.pointers.elementOf(data), frame_.isConst(data)};
+  return castPointer(std::move(base), storageOf(buffer.dtype), frame_.isConst(data));
+}
+
+Code ExprPrinter::vectorPlace(const Buffer& buffer, Expr position, DType type, bool isConst) {
+  const std::string pointerType = concat(isConst ? "const " : "", frame_.type(type, position->loc), '*');
+  return prefix("*", castTo(pointerType, address(buffer, position).code));
+}
+
+Code ExprPrinter::bitPosition(Expr position, DType type) {
+  Builder& build = frame_.build;
+  const Interval range = frame_.facts.bounds(position) * Interval::point(type.bits);
+  return index(build.mul(range.fits(position->type) ? position : build.convert(position, kInt64), int64_t{type.bits}));
+}
+
+Code ExprPrinter::load(const Load& load) {
+  const Buffer& buffer = *load.buffer;
+  requireReachable(buffer, load.loc);
+  const Expr position = positionOf(buffer, load.indices, load.loc);
+  if (!load.type.isScalar()) return vectorPlace(buffer, position, load.type, true);
+  if (!frame_.unit.isCuda() && frame_.pointers.isPunned(buffer.data, load.type)) {
+    return callTo(prelude_.helper("load", load.type), frame_.use(buffer.data), index(position));
+  }
+  Code elements = array(buffer);
+  if (!isPacked(load.type)) return subscript(std::move(elements), index(position));
+  Code bits = callTo(prelude_.helper("load_bits"), elements, bitPosition(position, load.type), load.type.bits);
+  return load.type.minValue() < 0 ? wrapped(std::move(bits), load.type) : bits;
+}
+
+Code ExprPrinter::store(const Store& store, bool contended) {
+  const Buffer& buffer = *store.buffer;
+  const DType type = store.value->type;
+  requireReachable(buffer, store.loc);
+  const Expr position = positionOf(buffer, store.indices, store.loc);
+  const Code value = type.isHandle() ? pointer(store.value, kVoid, false) : implicit(store.value);
+  if (!type.isScalar()) return {concat(vectorPlace(buffer, position, type, false), " = ", value)};
+  if (!frame_.unit.isCuda() && frame_.pointers.isPunned(buffer.data, type)) {
+    return callTo(prelude_.helper("store", type), frame_.use(buffer.data), index(position), value);
+  }
+  Code elements = array(buffer, isPacked(type));
+  if (!isPacked(type)) return {concat(subscript(std::move(elements), index(position)), " = ", value)};
+  const std::string_view helper = !contended ? "store_bits" : frame_.onDevice ? "store_bits_atomic" : "store_bits_omp";
+  return callTo(prelude_.helper(helper), elements, bitPosition(position, type), type.bits, value);
+}
+
+ExprPrinter::Pointer ExprPrinter::address(const Buffer& buffer, Expr position) {
+  Pointer result{array(buffer), storageOf(buffer.dtype), frame_.isConst(buffer.data)};
+  if (isPacked(buffer.dtype))
+    position = frame_.facts.simplify(frame_.build.floorDiv(position, int64_t{8 / buffer.dtype.bits}));
+  if (!isLiteral(position, 0)) result.code = prefix("&", subscript(std::move(result.code), index(position)));
+  return result;
+}
+
+ExprPrinter::Pointer ExprPrinter::pointer(Expr e) {
+  if (const auto* var = e->as<Var>()) return {{frame_.use(var)}, frame_.pointers.elementOf(var), frame_.isConst(var)};
+  if (const Call* call = asCall(e, Intrinsic::AddressOf)) {
+    const auto* place = call->args[0]->as<Load>();
+    if (!place) refuse(*call);
+    return address(*place->buffer, positionOf(*place->buffer, place->indices, e->loc));
+  }
+  if (const Call* call = asCall(e, Intrinsic::AddByteOffset)) {
+    Pointer base = pointer(call->args[0]);
+    const bool isConst = base.isConst;
+    Code bytes = castPointer(std::move(base), kUInt8, isConst);
+    return {infix(std::move(bytes), "+", index(call->args[1])), kUInt8, isConst};
+  }
+  return {print(e), kVoid, e->kind == ExprKind::StringImm};
+}
+
+Code ExprPrinter::castPointer(Pointer pointer, DType element, bool isConst) {
+  const bool converts = (pointer.element == element || element.isVoid()) && (isConst || !pointer.isConst);
+  if (converts) return std::move(pointer.code);
+  const std::string_view name = frame_.type(element);
+  return castTo(!isConst             ? concat(name, '*')
+                : element.isHandle() ? "void* const*"
+                                     : concat("const ", name, '*'),
+                std::move(pointer.code));
+}
+
+Code ExprPrinter::pointer(Expr e, DType element, bool isConst) {
+  return castPointer(pointer(e), storageOf(element), isConst);
+}
+
+}  // namespace tirflat::codegen

@@ -1,0 +1,88 @@
+#include "codegen/prelude.h"
+
+#include "tirflat/support/integer_math.h"
+
+namespace tirflat::codegen {
+namespace {
+
+constexpr std::string_view kHeaderNames[] = {"cuda_bf16.h", "cuda_fp16.h", "cuda_runtime.h", "math.h",   "mma.h",
+                                             "stdbool.h",   "stdint.h",    "stdio.h",        "stdlib.h", "string.h"};
+
+std::string_view integerType(DType type) {
+  const bool isSigned = type.isSigned();
+  switch (type.bits) {
+    case 1:
+    case 2:
+    case 4:
+    case 8: return isSigned ? "int8_t" : "uint8_t";
+    case 16: return isSigned ? "int16_t" : "uint16_t";
+    case 32: return isSigned ? "int32_t" : "uint32_t";
+    case 64: return isSigned ? "int64_t" : "uint64_t";
+    default: return {};
+  }
+}
+
+}  // namespace
+
+std::string suffixOf(DType type) {
+  if (type.code == TypeCode::BFloat) return "bf16";
+  return concat(type.isFloat() ? 'f' : type.isSigned() ? 'i' : 'u', type.bits);
+}
+
+std::string_view Prelude::type(DType type, SourceLoc loc) {
+  const std::string_view name = type.isScalar() ? scalarType(type) : vectorType(type);
+  if (name.empty()) fail(loc, "the type ", type, " has no translation to ", language_ == Language::C ? "C" : "CUDA");
+  if (name.ends_with("_t")) include(Header::StdInt);
+  return name;
+}
+
+std::string_view Prelude::scalarType(DType type) {
+  const bool cuda = language_ == Language::Cuda;
+  if (type.isVoid()) return "void";
+  if (type.isHandle()) return "void*";
+  if (type.isBool()) {
+    if (!cuda) include(Header::StdBool);
+    return "bool";
+  }
+  if (type == kInt32 && cuda) return "int";
+  if (type.isInteger()) return integerType(type);
+  if (type == kFloat32) return "float";
+  if (type == kFloat64) return "double";
+  if (!isHalf(type)) return type.bits == 8 ? "uint8_t" : "";
+  if (!cuda) return "uint16_t";
+  include(type == kFloat16 ? Header::CudaHalf : Header::CudaBFloat16);
+  return type == kFloat16 ? "half" : "nv_bfloat16";
+}
+
+std::string_view Prelude::vectorType(DType type) {
+  const int bits = type.totalBits();
+  if (language_ == Language::C || !isPowerOfTwo(bits) || bits < 8 || bits > 128) return {};
+  if (isHalf(type) && type.lanes == 2) return scalarType(type.element()) == "half" ? "half2" : "nv_bfloat162";
+  if (bits <= 32) return integerType(DType::UInt(bits));
+  if (type.bits == 64) return type.isFloat() ? "double2" : type.isSigned() ? "longlong2" : "ulonglong2";
+  if (type.element() == kFloat32) return bits == 64 ? "float2" : "float4";
+  if (type.element() == kInt32) return bits == 64 ? "int2" : "int4";
+  return bits == 64 ? "uint2" : "uint4";
+}
+
+void Prelude::define(const std::string& name, std::string_view text) {
+  if (defined_.insert(name).second) append(definitions_, '\n', text, '\n');
+}
+
+bool Prelude::declare(const std::string& name, const std::string& declaration) {
+  const auto [entry, isNew] = declared_.emplace(name, declaration);
+  if (isNew) append(declarations_, declaration, '\n');
+  return entry->second == declaration;
+}
+
+std::string Prelude::text() const {
+  std::string out;
+  for (size_t i = 0; i < std::size(kHeaderNames); ++i) {
+    if (headers_ >> i & 1) append(out, "#include <", kHeaderNames[i], ">\n");
+  }
+  if (headers_ >> static_cast<int>(Header::Mma) & 1) out += "\nnamespace wmma = nvcuda::wmma;\n";
+  if (!declarations_.empty()) append(out, '\n', declarations_);
+  return out += definitions_;
+}
+
+}  // namespace tirflat::codegen

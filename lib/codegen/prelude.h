@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "tirflat/codegen/codegen.h"
+
+namespace tirflat::codegen {
+
+enum class Header : uint8_t { CudaBFloat16, CudaHalf, CudaRuntime, Math, Mma, StdBool, StdInt, StdIo, StdLib, String };
+
+/// Float16 or bfloat16.
+constexpr bool isHalf(DType type) {
+  return type.bits == 16 && (type.code == TypeCode::Float || type.code == TypeCode::BFloat);
+}
+/// An integer of which several share a byte.
+constexpr bool isPacked(DType type) { return type.isInteger() && type.bits < 8; }
+
+/// The type of the C array that holds elements of `type`.
+constexpr DType storageOf(DType type) { return isPacked(type) ? kUInt8 : type.element(); }
+/// "i32", "f16": the end of a helper's name.
+std::string suffixOf(DType type);
+
+/// What stands before the functions of a file. It holds only what they have asked for.
+class Prelude {
+ public:
+  explicit Prelude(Language language) : language_(language) {}
+
+  void include(Header header) { headers_ |= 1u << static_cast<int>(header); }
+  /// The C type that holds a value. A vector of narrow lanes is held as 32-bit words.
+  std::string_view type(DType type, SourceLoc loc = {});
+  /// Defines one of the functions in helpers.cpp, for `type` if it is generic, and gives its name.
+  std::string helper(std::string_view name, DType type = kVoid);
+  /// Adds a definition, unless one of that name is there.
+  void define(const std::string& name, std::string_view text);
+  /// Declares a function that the user links in. False if it was declared differently before.
+  bool declare(const std::string& name, const std::string& declaration);
+
+  std::string text() const;
+
+ private:
+  std::string_view scalarType(DType type);
+  std::string_view vectorType(DType type);
+
+  Language language_;
+  uint32_t headers_ = 0;
+  std::unordered_set<std::string> defined_;
+  std::unordered_map<std::string, std::string> declared_;
+  std::string declarations_;
+  std::string definitions_;
+};
+
+}  // namespace tirflat::codegen

@@ -1,0 +1,339 @@
+// Literals, operators and conversions. C promotes narrow integers, leaves signed overflow undefined, truncates its
+// division and has no 16-bit floats, so each of these is spelt out wherever it could change a value.
+
+#include <bit>
+#include <charconv>
+#include <cmath>
+
+#include "codegen/expr_printer.h"
+#include "tirflat/support/integer_math.h"
+
+namespace tirflat::codegen {
+namespace {
+
+std::string_view symbolOf(BinaryOp op) {
+  constexpr std::string_view kSymbols[] = {"+", "-",  "*", "/",  "%",  "/",  "%",  "min", "max", "==", "!=",
+                                           "<", "<=", ">", ">=", "&&", "||", "<<", ">>",  "&",   "|",  "^"};
+  return kSymbols[static_cast<int>(op)];
+}
+
+bool isRingOperator(BinaryOp op) { return op == BinaryOp::Add || op == BinaryOp::Sub || op == BinaryOp::Mul; }
+
+Code number(std::string digits) {
+  const Precedence precedence = digits[0] == '-' ? Precedence::Prefix : Precedence::Primary;
+  return {std::move(digits), precedence};
+}
+
+template <class Real>
+std::string shortestDigits(Real value) {
+  char digits[32];
+  std::string text(digits, std::to_chars(digits, digits + sizeof digits, value).ptr);
+  if (text.find_first_of(".e") == std::string::npos) text += ".0";
+  return text;
+}
+
+/// The operand of a cast that C would make by itself, without changing the value. Null for anything else.
+Expr implicitlyWidened(Expr e) {
+  const auto* cast = e->as<Cast>();
+  if (!cast || !e->type.isInteger() || !e->type.isScalar()) return nullptr;
+  const DType from = cast->operand->type;
+  return from.isInteger() && from.bits < e->type.bits && e->type.isSigned() ? cast->operand : nullptr;
+}
+
+}  // namespace
+
+std::pair<uint16_t, double> roundToHalf(double value, DType type) {
+  const int digits = type == kFloat16 ? 10 : 7;
+  const int infinity = 0x7fff >> digits << digits;
+  const int leastExponent = 2 - (1 << (14 - digits));
+  const int sign = std::signbit(value) ? 0x8000 : 0;
+  if (!std::isfinite(value)) return {std::isnan(value) ? 0x7fff : sign | infinity, value};
+  const int exponent = value == 0 ? leastExponent : std::max(std::ilogb(value), leastExponent);
+  const double steps = std::rint(std::ldexp(std::fabs(value), digits - exponent));
+  const int bits = ((exponent - leastExponent) << digits) + static_cast<int>(steps);
+  if (bits >= infinity) return {sign | infinity, std::copysign(HUGE_VAL, value)};
+  return {sign | bits, std::copysign(std::ldexp(steps, exponent - digits), value)};
+}
+
+Code ExprPrinter::print(Expr e) {
+  switch (e->kind) {
+    case ExprKind::IntImm: return integer(e->cast<IntImm>().value, e->type);
+    case ExprKind::FloatImm: requireArithmetic(e); return real(e->cast<FloatImm>().value, e->type, e->loc);
+    case ExprKind::StringImm: return {quoted(e->cast<StringImm>().value)};
+    case ExprKind::Var: return {frame_.use(&e->cast<Var>())};
+    case ExprKind::Unary: return unary(e->cast<Unary>());
+    case ExprKind::Binary: return binary(e->cast<Binary>());
+    case ExprKind::Cast: requireArithmetic(e); return convert(e->cast<Cast>().operand, e->type);
+    case ExprKind::Select: {
+      const auto& select = e->cast<Select>();
+      return choice(select.condition, select.ifTrue, select.ifFalse);
+    }
+    case ExprKind::Load: return load(e->cast<Load>());
+    case ExprKind::Broadcast: return broadcast(e->cast<Broadcast>());
+    case ExprKind::Shuffle: return shuffle(e->cast<Shuffle>());
+    case ExprKind::LetIn: return letIn(e->cast<LetIn>());
+    case ExprKind::Call: return call(e->cast<Call>());
+    case ExprKind::Ramp:
+    case ExprKind::DatumRef: break;
+  }
+  fail(e->loc, "this value has no translation to ", frame_.unit.languageName());
+}
+
+Code ExprPrinter::implicit(Expr e) {
+  if (const Expr narrow = implicitlyWidened(e)) return implicit(narrow);
+  const auto value = literalValue(e);
+  return value && e->type.isSigned() && *value > INT64_MIN ? number(concat(*value)) : print(e);
+}
+
+Code ExprPrinter::index(Expr e) {
+  const bool outer = std::exchange(inIndex_, true);
+  Code code = implicit(e);
+  inIndex_ = outer;
+  return code;
+}
+
+void ExprPrinter::requireArithmetic(Expr e) {
+  if (e->type.code <= TypeCode::BFloat && (e->type.isScalar() || (isHalf(e->type) && frame_.onDevice))) return;
+  fail(e->loc, "arithmetic in ", e->type, " has no translation to ", frame_.unit.languageName(),
+       "; such values can only be copied and reinterpreted");
+}
+
+Code ExprPrinter::integer(int64_t value, DType type) {
+  if (type.isBool()) {
+    frame_.type(kBool);
+    return {value ? "true" : "false"};
+  }
+  if (type.bits < 32) return number(concat(value));
+  if (type.isUnsigned()) return {concat(static_cast<uint64_t>(value), type.bits == 64 ? "ULL" : "u")};
+  if (value > type.minValue()) return number(concat(value, type.bits == 64 ? "LL" : ""));
+  prelude_.include(Header::StdInt);
+  return {concat("INT", type.bits, "_MIN")};
+}
+
+Code ExprPrinter::real(double value, DType type, SourceLoc loc) {
+  if (isHalf(type)) return rounded(real(roundToHalf(value, type).second, kFloat32, loc), type);
+  const bool single = type == kFloat32;
+  if (single) value = static_cast<float>(value);
+  if (std::isfinite(value))
+    return number(single ? shortestDigits(static_cast<float>(value)) + 'f' : shortestDigits(value));
+  prelude_.include(Header::Math);
+  Code special = number(std::isnan(value) ? "NAN" : value < 0 ? "-INFINITY" : "INFINITY");
+  return single ? special : castTo("double", special);
+}
+
+Code ExprPrinter::unary(const Unary& unary) {
+  requireArithmetic(&unary);
+  if (unary.type.isBool()) return prefix("!", print(unary.operand));
+  Code flipped = prefix("~", print(unary.operand));
+  return unary.type.isSigned() ? flipped : wrapped(flipped, unary.type);
+}
+
+std::pair<Code, Code> ExprPrinter::operands(Expr left, Expr right) {
+  // One operand of the full type makes C convert the other.
+  const bool leftCarriesType =
+      left->type.bits > 32 && (right->as<IntImm>() || implicitlyWidened(right)) && !left->as<IntImm>();
+  Code first = leftCarriesType || (left->type.bits > 32 && right->as<IntImm>()) ? print(left) : implicit(left);
+  Code second = leftCarriesType || left->type.bits <= 32 ? implicit(right) : print(right);
+  return {std::move(first), std::move(second)};
+}
+
+Code ExprPrinter::binary(const Binary& binary) {
+  const DType type = binary.left->type;
+  requireArithmetic(binary.left);
+  if (binary.op == BinaryOp::And || binary.op == BinaryOp::Or) {
+    Code left = print(binary.left);
+    return infix(std::move(left), symbolOf(binary.op), print(binary.right));
+  }
+  if (isHalf(type)) return halfArithmetic(binary);
+  if (type.isFloat()) return floatArithmetic(binary);
+  if (isComparison(binary.op)) {
+    auto [left, right] = operands(binary.left, binary.right);
+    return infix(std::move(left), symbolOf(binary.op), std::move(right));
+  }
+  return integerArithmetic(binary);
+}
+
+Code ExprPrinter::floatArithmetic(const Binary& binary) {
+  Code left = widened(binary.left);
+  const auto* factor = binary.right->as<FloatImm>();
+  if (binary.op == BinaryOp::Mul && factor && factor->value == -1) return prefix("-", std::move(left));
+  Code right = widened(binary.right);
+  const auto library = [&](std::string_view name) {
+    prelude_.include(Header::Math);
+    return concat(name, binary.left->type == kFloat64 ? "" : "f");
+  };
+  switch (binary.op) {
+    case BinaryOp::Min: return callTo(library("fmin"), left, right);
+    case BinaryOp::Max: return callTo(library("fmax"), left, right);
+    case BinaryOp::Mod: return callTo(library("fmod"), left, right);
+    case BinaryOp::FloorDiv: return callTo(library("floor"), infix(left, "/", right));
+    case BinaryOp::FloorMod:
+      return callTo(prelude_.helper("real_floor_mod", binary.type == kFloat64 ? kFloat64 : kFloat32), left, right);
+    default: return infix(std::move(left), symbolOf(binary.op), std::move(right));
+  }
+}
+
+Code ExprPrinter::halfArithmetic(const Binary& binary) {
+  const bool isMinMax = binary.op == BinaryOp::Min || binary.op == BinaryOp::Max;
+  if (!frame_.onDevice || !(isRingOperator(binary.op) || isMinMax)) {
+    // A float has more than twice the digits, so rounding its result again gives the correctly rounded one.
+    Code wide = floatArithmetic(binary);
+    return isComparison(binary.op) ? wide : rounded(std::move(wide), binary.type);
+  }
+  const std::string_view pair = binary.type.isScalar() ? "" : "2";
+  if (binary.op == BinaryOp::Add) {
+    // The assembler would fuse these too, as it does for floats.
+    const Binary* product = asBinary(binary.right, BinaryOp::Mul);
+    const Expr addend = product ? binary.left : binary.right;
+    if (product || (product = asBinary(binary.left, BinaryOp::Mul))) {
+      const Code parts[] = {print(product->left), print(product->right), print(addend)};
+      return callTo(concat("__hfma", pair), parts[0], parts[1], parts[2]);
+    }
+  }
+  Code left = print(binary.left);
+  Code right = print(binary.right);
+  if (isMinMax) return callTo(concat("__h", symbolOf(binary.op), pair), left, right);
+  return infix(std::move(left), symbolOf(binary.op), std::move(right));
+}
+
+Code ExprPrinter::integerArithmetic(const Binary& binary) {
+  const DType type = binary.type;
+  if (binary.op >= BinaryOp::Div && binary.op <= BinaryOp::FloorMod) return division(binary);
+  if (binary.op == BinaryOp::ShiftLeft || binary.op == BinaryOp::ShiftRight) return shift(binary);
+  if (binary.op == BinaryOp::Min || binary.op == BinaryOp::Max) {
+    const bool builtIn = frame_.onDevice && type == kInt32;
+    const std::string function =
+        builtIn ? std::string(symbolOf(binary.op)) : prelude_.helper(symbolOf(binary.op), type);
+    const Code left = implicit(binary.left);
+    return callTo(function, left, implicit(binary.right));
+  }
+  if (mayOverflow(binary)) return castTo(frame_.type(type), modular(&binary));
+  if (binary.op == BinaryOp::Mul && type.isIndex() && isLiteral(binary.right, -1))
+    return prefix("-", print(binary.left));
+  auto [left, right] = operands(binary.left, binary.right);
+  Code result = infix(std::move(left), symbolOf(binary.op), std::move(right));
+  return isRingOperator(binary.op) || type.isBool() ? wrapped(std::move(result), type) : result;
+}
+
+/// Whether C's signed arithmetic could overflow. Sizes and positions are taken not to; data wraps.
+bool ExprPrinter::mayOverflow(const Binary& binary) {
+  if (!isRingOperator(binary.op)) return false;
+  if (binary.type == DType::UInt(16)) return binary.op == BinaryOp::Mul;
+  if (!binary.type.isIndex() || inIndex_) return false;
+  constexpr int kDeepestToBound = 16;
+  if (binary.depth > kDeepestToBound) return true;
+  const auto boundsOf = [&](Expr e) {
+    const Interval known = frame_.facts.bounds(e);
+    return frame_.isData(e) ? known.intersect({e->type.minValue(), e->type.maxValue()}) : known;
+  };
+  const Interval left = boundsOf(binary.left);
+  const Interval right = boundsOf(binary.right);
+  const Interval result = binary.op == BinaryOp::Mul   ? left * right
+                          : binary.op == BinaryOp::Add ? left + right
+                                                       : left + right * Interval::point(-1);
+  return !result.fits(binary.type) && (result.finite() || frame_.isData(&binary));
+}
+
+/// The value as an unsigned integer of at least 32 bits, whose arithmetic wraps.
+Code ExprPrinter::modular(Expr e) {
+  const DType type = DType::UInt(std::max<int>(e->type.bits, 32));
+  if (const auto value = literalValue(e); value && *value >= 0) return integer(*value, type);
+  const auto* binary = e->as<Binary>();
+  if (!binary || !mayOverflow(*binary)) return castTo(frame_.type(type), implicit(e));
+  Code left = modular(binary->left);
+  return infix(std::move(left), symbolOf(binary->op), modular(binary->right));
+}
+
+Code ExprPrinter::division(const Binary& binary) {
+  const bool isQuotient = binary.op == BinaryOp::Div || binary.op == BinaryOp::FloorDiv;
+  const bool floors = binary.op == BinaryOp::FloorDiv || binary.op == BinaryOp::FloorMod;
+  const auto divisor = literalValue(binary.right);
+  if (divisor == 0) fail(binary.loc, "this divides by zero");
+  const auto isNatural = [&](Expr e) { return !e->type.isSigned() || frame_.facts.bounds(e).lo >= 0; };
+  if (divisor && isPowerOfTwo(*divisor) && (floors || isNatural(binary.left))) {
+    if (!isQuotient) return infix(print(binary.left), "&", number(concat(*divisor - 1)));
+    return infix(print(binary.left), ">>", number(concat(std::countr_zero(static_cast<uint64_t>(*divisor)))));
+  }
+  auto [left, right] = operands(binary.left, binary.right);
+  Code result =
+      floors && !(isNatural(binary.left) && isNatural(binary.right))
+          ? callTo(prelude_.helper(isQuotient ? "floor_div" : "floor_mod", binary.type.bits > 32 ? kInt64 : kInt32),
+                   left, right)
+          : infix(std::move(left), symbolOf(binary.op), std::move(right));
+  return isQuotient && binary.type.isSigned() ? wrapped(std::move(result), binary.type) : result;
+}
+
+Code ExprPrinter::shift(const Binary& binary) {
+  const DType type = binary.type;
+  const bool viaUnsigned = binary.op == BinaryOp::ShiftLeft && !(type.isUnsigned() && type.bits >= 32);
+  Code left = viaUnsigned ? modular(binary.left) : print(binary.left);
+  Code result = infix(std::move(left), symbolOf(binary.op), implicit(binary.right));
+  if (!viaUnsigned) return result;
+  return type.bits >= 32 ? castTo(frame_.type(type), std::move(result)) : wrapped(std::move(result), type);
+}
+
+Code ExprPrinter::wrapped(Code value, DType type) {
+  if (type.bits >= 32) return value;
+  if (type.isBool()) return infix(std::move(value), "!=", {"0"});
+  if (!isPacked(type)) return castTo(frame_.type(type), std::move(value));
+  value = infix(std::move(value), "&", {concat((1 << type.bits) - 1)});
+  if (type.minValue() == 0) return castTo(frame_.type(type), std::move(value));
+  const Code sign{concat(-type.minValue())};
+  return castTo("int8_t", infix(infix(std::move(value), "^", sign), "-", sign));
+}
+
+Code ExprPrinter::widened(Expr e) {
+  if (!isHalf(e->type)) return print(e);
+  if (const auto* literal = e->as<FloatImm>())
+    return real(roundToHalf(literal->value, e->type).second, kFloat32, e->loc);
+  if (frame_.unit.isCuda()) return castTo("float", print(e));
+  return callTo(prelude_.helper(concat("from_", suffixOf(e->type))), print(e));
+}
+
+Code ExprPrinter::rounded(Code number, DType type) {
+  if (!isHalf(type)) return number;
+  return callTo(frame_.unit.isCuda() ? std::string(frame_.type(type)) : prelude_.helper(concat("to_", suffixOf(type))),
+                number);
+}
+
+Code ExprPrinter::convert(Expr value, DType to) {
+  const DType from = value->type;
+  requireArithmetic(value);
+  if (from == to) return print(value);
+  Code code = widened(value);
+  if (to.isBool()) return infix(std::move(code), "!=", {"0"});
+  if (isHalf(to)) return rounded(std::move(code), to);
+  if (isHalf(from) && to == kFloat32) return code;
+  if (to.isInteger() && to.bits < 32) {
+    if (from.isFloat()) code = castTo(frame_.type(kInt32), std::move(code));
+    return wrapped(std::move(code), to);
+  }
+  if (to == kInt32 && !from.isFloat() && from.bits < 32) return code;
+  return castTo(frame_.type(to, value->loc), std::move(code));
+}
+
+Code ExprPrinter::choice(Expr condition, Expr ifTrue, Expr ifFalse) {
+  Code test = print(condition);
+  const auto branch = [&](Expr value, bool holds) {
+    const Analyzer::Scope scope(frame_.facts);
+    frame_.facts.assume(condition, holds);
+    return value->type.isHandle() ? pointer(value, kVoid, false) : print(value);
+  };
+  Code first = branch(ifTrue, true);
+  return conditional(std::move(test), std::move(first), branch(ifFalse, false));
+}
+
+/// The variable is declared before the statement, and set only if the expression is reached.
+Code ExprPrinter::letIn(const LetIn& let) {
+  const Code value = let.var->type.isHandle() ? pointer(let.value, kVoid, false) : implicit(let.value);
+  const std::string name = frame_.define(let.var);
+  if (frame_.isData(let.value)) frame_.markAsData(let.var);
+  const Analyzer::Scope scope(frame_.facts);
+  frame_.facts.bindValue(let.var, let.value);
+  const Code body = print(let.body);
+  if (!frame_.isUsed(let.var)) return {concat("((void)(", value, "), ", body, ')')};
+  frame_.out->line(frame_.type(let.var->type, let.loc), ' ', name, ';');
+  return {concat('(', name, " = ", value, ", ", body, ')')};
+}
+
+}  // namespace tirflat::codegen

@@ -1,0 +1,301 @@
+#include "codegen/stmt_printer.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat::codegen {
+namespace {
+
+bool isTrivial(Expr e) { return e->kind == ExprKind::Var || e->kind == ExprKind::IntImm; }
+
+/// Whether printing `e` puts lines before its statement, or work after it.
+bool needsOwnStatement(Expr e) {
+  return findExpr(e, [](Expr part) { return part->kind == ExprKind::LetIn || asCall(part, Intrinsic::CallFunction); });
+}
+
+/// Whether control can leave the loop that `body` belongs to before its last iteration.
+bool leavesEarly(Body body, bool breakCounts = true) {
+  bool leaves = false;
+  for (const Stmt s : body) {
+    if (const auto* jump = s->as<Jump>()) leaves |= breakCounts || jump->jumpKind == JumpKind::Return;
+    const bool isLoop = s->kind == StmtKind::For || s->kind == StmtKind::While;
+    forEachBody(s, [&](Body inner) { leaves = leaves || leavesEarly(inner, breakCounts && !isLoop); });
+  }
+  return leaves;
+}
+
+bool endsInReturn(Body body) {
+  const Jump* jump = body.empty() ? nullptr : body.back()->as<Jump>();
+  return jump && jump->jumpKind == JumpKind::Return;
+}
+
+}  // namespace
+
+void StmtPrinter::printEntryPoint(Body body) {
+  const Writer::Mark start = out().mark();
+  if (!frame_.unit.isCuda()) {
+    status_ = frame_.unit.names.local("status");
+    region_ = openRegion(body);
+  }
+  printBody(body);
+  const bool keepsStatus = region_.exitUsed || statusUsed_;
+  closeRegion();
+  if (keepsStatus) out().insertLine(start, concat("int ", status_, " = 0;"));
+  if (!endsInReturn(body) || !region_.exit.empty()) out().line("return ", region_.exitUsed ? status_ : "0", ';');
+}
+
+std::string StmtPrinter::takeDefinitions() {
+  std::string text;
+  for (const auto& [data, definition] : constants_) {
+    if (frame_.isUsed(data)) text += definition;
+  }
+  return text += kernels_;
+}
+
+void StmtPrinter::printBody(Body body) {
+  struct Declared {
+    const Var* var;
+    Writer::Mark start, end;
+  };
+  std::vector<Declared> declared;
+  for (const Stmt s : body) {
+    if (const Var* var = print(s)) declared.push_back({var, out().lastLine(), out().mark()});
+    checkCalls();
+    if (s->kind == StmtKind::Jump) break;
+  }
+  for (const auto& [var, start, end] : declared) {
+    if (frame_.isRead(var)) continue;
+    if (frame_.unit.isCuda()) {
+      out().insertAtLineStart(start, "[[maybe_unused]] ");
+    } else {
+      out().insertLine(end, concat("(void)", frame_.nameOf(var), ';'));
+    }
+  }
+}
+
+const Var* StmtPrinter::print(Stmt s) {
+  switch (s->kind) {
+    case StmtKind::Let: printLet(s->cast<Let>()); return s->cast<Let>().var;
+    case StmtKind::Allocate: return printAllocate(s->cast<Allocate>());
+    case StmtKind::Declare:
+    case StmtKind::Prefetch: break;
+    case StmtKind::Store: {
+      const auto& store = s->cast<Store>();
+      const bool isPrivate = frame_.pointers.rootOf(store.buffer->data)->scope.kind == MemoryKind::Local;
+      out().line(expr_.store(store, frame_.onDevice ? !isPrivate : inParallelLoop_), ';');
+      break;
+    }
+    case StmtKind::Evaluate: printEvaluate(s->cast<Evaluate>().value); break;
+    case StmtKind::Assert: printAssert(s->cast<Assert>()); break;
+    case StmtKind::If: printIf(s->cast<If>()); break;
+    case StmtKind::For: printLoop(s->cast<For>()); break;
+    case StmtKind::While: printWhile(s->cast<While>()); break;
+    case StmtKind::Attr: {
+      const auto& attr = s->cast<Attr>();
+      if (kernel_ && attr.key.ends_with("launch_bounds_min_blocks_per_sm"))
+        kernel_->minBlocks = literalValue(attr.value);
+      const Analyzer::Scope scope(frame_.facts);
+      printBody(attr.body);
+      break;
+    }
+    case StmtKind::Jump: printJump(s->cast<Jump>()); break;
+    case StmtKind::Realize:
+    case StmtKind::Bind:
+    case StmtKind::Block:
+      fail(s->loc, "this statement has no translation to ", frame_.unit.languageName(),
+           " until `flatten` has removed it");
+  }
+  return nullptr;
+}
+
+void StmtPrinter::printLet(const Let& let) {
+  const Var* var = let.var;
+  if (var->type.isHandle()) {
+    const Code value = expr_.pointer(let.value, frame_.pointers.elementOf(var), frame_.isConst(var));
+    out().line(frame_.typeOf(var), " const ", frame_.define(var), " = ", value, ';');
+    return;
+  }
+  const Code value = expr_.implicit(let.value);
+  out().line("const ", frame_.typeOf(var), ' ', frame_.define(var), " = ", value, ';');
+  if (frame_.isData(let.value)) frame_.markAsData(var);
+  frame_.facts.bindValue(var, let.value);
+}
+
+void StmtPrinter::printEvaluate(Expr value) {
+  const auto* call = value->as<Call>();
+  if (call && call->op == Intrinsic::Assume) return frame_.facts.assume(call->args[0]);
+  if (call && call->op == Intrinsic::Prefetch) return printPrefetch(*call);
+  if (value->effect != Effect::ChangesState && !(call && call->op == Intrinsic::Opaque)) return;
+  if (call && call->op == Intrinsic::CallFunction && !frame_.onDevice && call->type.isVoid()) {
+    return checkStatus(expr_.callEntryPoint(*call, ""));
+  }
+  Code code = expr_.print(value);
+  const bool standsAlone = call && code.precedence == Precedence::Primary && code.text[0] != '(';
+  out().line(standsAlone ? code : castTo("void", code), ';');
+}
+
+void StmtPrinter::printPrefetch(const Call& call) {
+  if (frame_.unit.isCuda()) return;
+  const Code address = expr_.pointer(call.args[0], kVoid, true);
+  out().line(callTo(frame_.unit.prelude.helper("prefetch"), address), ';');
+}
+
+Code StmtPrinter::settled(Expr e, std::string_view name) {
+  Code value = expr_.index(e);
+  if (isTrivial(e) || (e->effect == Effect::Pure && !needsOwnStatement(e))) return value;
+  const std::string held = frame_.unit.names.local(name);
+  out().line("const ", frame_.type(e->type, e->loc), ' ', held, " = ", value, ';');
+  checkCalls();
+  return {held};
+}
+
+Code StmtPrinter::test(Expr condition) {
+  Code code = expr_.print(condition);
+  if (frame_.pendingStatuses.empty()) return code;
+  const std::string held = frame_.unit.names.local("holds");
+  out().line("const ", frame_.type(kBool), ' ', held, " = ", code, ';');
+  checkCalls();
+  return {held};
+}
+
+void StmtPrinter::checkCalls() {
+  for (const std::string& status : std::exchange(frame_.pendingStatuses, {})) failIf(status, status);
+}
+
+void StmtPrinter::checkStatus(const Code& call) {
+  const std::string status = frame_.unit.names.local("error");
+  if (frame_.unit.isCuda()) {
+    failIf(concat("const int ", status, " = ", call), status);
+  } else {
+    out().line("const int ", status, " = ", call, ';');
+    failIf(status, status);
+  }
+}
+
+void StmtPrinter::failIf(std::string_view condition, std::string_view status, std::string_view comment) {
+  const std::string remark = comment.empty() ? "" : concat("  // ", comment);
+  if (frame_.onDevice) return out().line("if (", condition, ") __trap();", remark);
+  if (region_.exit.empty()) return out().line("if (", condition, ") return ", status, ';', remark);
+  region_.exitUsed = true;
+  out().line("if (", condition, ") { ", status_, " = ", status, "; goto ", region_.exit, "; }", remark);
+}
+
+void StmtPrinter::printAssert(const Assert& assertion) {
+  std::string message;
+  for (const std::string_view part : assertion.message) message += part;
+  const Code broken = prefix("!", test(assertion.condition));
+  failIf(broken.text, frame_.unit.isCuda() ? "cudaErrorInvalidValue" : kAssertionFailed, quoted(message));
+  frame_.facts.assume(assertion.condition);
+}
+
+void StmtPrinter::printGuarded(Body body, Expr condition, bool holds) {
+  const Frame::Scope scope(frame_);
+  frame_.facts.assume(condition, holds);
+  printBody(body);
+}
+
+void StmtPrinter::printIf(const If& first) {
+  const Analyzer::Scope scope(frame_.facts);
+  const If* branch = &first;
+  out().open("if (", test(branch->condition), ')');
+  printGuarded(branch->thenBody, branch->condition, true);
+  while (!branch->elseBody.empty()) {
+    const If* next = branch->elseBody.size() == 1 ? branch->elseBody[0]->as<If>() : nullptr;
+    if (!next || needsOwnStatement(next->condition)) {
+      out().reopen("else");
+      printGuarded(branch->elseBody, branch->condition, false);
+      break;
+    }
+    frame_.facts.assume(branch->condition, false);
+    branch = next;
+    out().reopen("else if (", test(branch->condition), ')');
+    printGuarded(branch->thenBody, branch->condition, true);
+  }
+  out().close();
+}
+
+void StmtPrinter::printLoop(const For& loop) {
+  if (loop.isThread()) return printLaunch(loop);
+  const Code begin = settled(loop.begin, concat(loop.var->name, "_begin"));
+  const Code end = settled(loop.end, concat(loop.var->name, "_end"));
+  const Code step = loop.step ? settled(loop.step, concat(loop.var->name, "_step")) : Code{};
+  const Frame::Scope scope(frame_);
+  const std::string name = frame_.define(loop.var);
+  frame_.facts.bindLoop(loop);
+  const std::string header =
+      concat("for (", frame_.typeOf(loop.var), ' ', name, " = ", begin, "; ", infix({name}, "<", end), "; ",
+             loop.step ? concat(name, " += ", step) : concat("++", name), ')');
+  if (runsInParallel(loop)) return printParallelLoop(loop, header);
+  if (frame_.onDevice) printUnrollPragma(loop);
+  out().open(header);
+  ++region_.loopDepth;
+  printBody(loop.body);
+  --region_.loopDepth;
+  out().close();
+}
+
+void StmtPrinter::printUnrollPragma(const For& loop) {
+  const Datum* factor = findAnnotation(loop.annotations, "pragma_unroll");
+  if (hasFlag(loop.annotations, "disable_unroll")) {
+    out().line("#pragma unroll 1");
+  } else if (factor && factor->integer() > 1 && factor->integer() <= INT32_MAX) {
+    out().line("#pragma unroll ", *factor->integer());
+  } else if (loop.loopKind == LoopKind::Unrolled || hasFlag(loop.annotations, "pragma_unroll")) {
+    out().line("#pragma unroll");
+  }
+}
+
+bool StmtPrinter::runsInParallel(const For& loop) const {
+  return loop.loopKind == LoopKind::Parallel && !frame_.unit.isCuda() && !inParallelLoop_ && !leavesEarly(loop.body);
+}
+
+/// An iteration cannot jump out of the loop, so it records its failure, and the function leaves afterwards.
+void StmtPrinter::printParallelLoop(const For& loop, const std::string& header) {
+  out().directive("#ifdef _OPENMP");
+  const Writer::Mark pragma = out().mark();
+  out().directive("#endif");
+  out().open(header);
+  inParallelLoop_ = true;
+  HeapRegion outer = std::exchange(region_, openRegion(loop.body));
+  printBody(loop.body);
+  closeRegion();
+  const bool mayFail = std::exchange(region_, std::move(outer)).exitUsed;
+  inParallelLoop_ = false;
+  out().close();
+  out().insertLine({pragma.offset},
+                   concat("#pragma omp parallel for", mayFail ? concat(" reduction(max : ", status_, ')') : ""));
+  if (!mayFail) return;
+  statusUsed_ = true;
+  if (region_.exit.empty()) return failIf(status_, status_);
+  region_.exitUsed = true;
+  out().line("if (", status_, ") goto ", region_.exit, ';');
+}
+
+void StmtPrinter::printWhile(const While& loop) {
+  const Frame::Scope scope(frame_);
+  if (needsOwnStatement(loop.condition)) {
+    out().open("for (;;)");
+    out().line("if (", prefix("!", test(loop.condition)), ") break;");
+  } else {
+    out().open("while (", test(loop.condition), ')');
+  }
+  ++region_.loopDepth;
+  printBody(loop.body);
+  --region_.loopDepth;
+  out().close();
+}
+
+void StmtPrinter::printJump(const Jump& jump) {
+  if (jump.jumpKind != JumpKind::Return) return out().line(jump.jumpKind == JumpKind::Break ? "break;" : "continue;");
+  const DType type = frame_.function.returnType;
+  const bool givesValue = jump.value && !type.isVoid() && !kernel_;
+  if (jump.value && !givesValue) printEvaluate(jump.value);
+  const Code value = !givesValue       ? Code{}
+                     : type.isHandle() ? expr_.pointer(jump.value, kVoid, false)
+                                       : expr_.implicit(frame_.build.convert(jump.value, type));
+  if (frame_.onDevice) return out().line("return", givesValue ? " " : "", value, ';');
+  if (givesValue) out().line('*', result_, " = ", value, ';');
+  checkCalls();
+  region_.exitUsed |= !region_.exit.empty();
+  out().line(region_.exit.empty() ? "return 0" : concat("goto ", region_.exit), ';');
+}
+
+}  // namespace tirflat::codegen

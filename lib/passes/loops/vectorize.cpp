@@ -1,0 +1,308 @@
+// Turns a `T.vectorized` loop into statements on vectors.
+//
+//   for v in T.vectorized(4):                    if i * 4 < 64:
+//       if i * 4 + v < 64:                 =>        B[i * 4:i * 4 + 4] = A[i * 4:i * 4 + 4] * T.Broadcast(s, 4)
+//           B[i * 4 + v] = A[i * 4 + v] * s
+//
+// A condition must be the same in all lanes, and no lane may touch what another stores. Failing that, narrower vectors
+// are tried, and last the loop stays scalar. Alignment is the business of `split-vectors`.
+
+#include <unordered_set>
+
+#include "passes/loops/loops.h"
+#include "tirflat/arith/scoped_rewriter.h"
+#include "tirflat/ir/walk.h"
+#include "tirflat/script/script.h"
+#include "tirflat/support/integer_math.h"
+
+namespace tirflat {
+namespace {
+
+constexpr int kMostLanes = 128;
+/// A loop that stays scalar is unrolled if it is no longer than this.
+constexpr int kLongestUnrolled = 16;
+
+bool isLanewise(Intrinsic op) {
+  return isMath(op) || (op >= Intrinsic::IsFinite && op <= Intrinsic::Clz) || op == Intrinsic::Reinterpret;
+}
+
+/// One attempt to run a body for `lanes` values of `var` at once, from `first` on.
+class Widener {
+ public:
+  Widener(Builder& build, Analyzer& facts, const Var* var, Expr first, int lanes)
+      : build_(build), facts_(facts), var_(var), first_(first), lanes_(lanes) {}
+
+  /// The result means nothing if there is an `obstacle` afterwards.
+  Body widen(Body body) {
+    StmtList out;
+    for (const Stmt s : body) {
+      build_.loc = s->loc;
+      if (obstacle.empty()) out.push_back(widen(s));
+    }
+    return build_.list(out);
+  }
+
+  std::string obstacle;
+
+ private:
+  struct Accesses {
+    const Buffer* buffer = nullptr;
+    Expr index = nullptr;
+    bool stored = false;
+    bool differ = false;
+  };
+
+  template <class Node, class... Parts>
+  Node decline(Node unchanged, const Parts&... reason) {
+    if (obstacle.empty()) obstacle = concat(reason...);
+    return unchanged;
+  }
+
+  bool mentionsVectorLet(Expr e) const {
+    return !vectorLets_.empty() && findExpr(e, [&](Expr part) { return vectorLets_.contains(part); });
+  }
+  bool varies(Expr e) const { return e && (mentions(e, var_) || mentionsVectorLet(e)); }
+  /// Whether the value may change while the body runs.
+  bool moves(Expr e) const {
+    return e->effect != Effect::Pure || findExpr(e, [&](Expr part) { return moving_.contains(part); });
+  }
+  Expr inLane(Expr e, int lane) { return substitute(build_, e, {{var_, build_.add(first_, int64_t{lane})}}); }
+  Expr asVector(Expr e) { return e->type.isScalar() ? build_.broadcast(e, lanes_) : e; }
+
+  Stmt widen(Stmt s) {
+    switch (s->kind) {
+      case StmtKind::Let: return widenLet(s->cast<Let>());
+      case StmtKind::Store: return widenStore(s->cast<Store>());
+      case StmtKind::Declare:
+        forEachExpr(s, [&](Expr e) { varies(e) ? decline(e, "a buffer's geometry depends on it") : e; });
+        return s;
+      case StmtKind::If: {
+        If branch = s->cast<If>();
+        branch.condition = uniform(branch.condition);
+        branch.thenBody = widen(branch.thenBody);
+        branch.elseBody = widen(branch.elseBody);
+        return build_.stmt(branch);
+      }
+      case StmtKind::For: {
+        For loop = s->cast<For>();
+        if (loop.isThread() || varies(loop.begin) || varies(loop.end) || varies(loop.step))
+          return decline(s, "the loop over '", loop.var->name, "' differs between lanes");
+        for (const Expr bound : {loop.begin, loop.end, loop.step}) {
+          if (bound) widen(bound);
+        }
+        moving_.insert(loop.var);
+        loop.body = widen(loop.body);
+        return build_.stmt(loop);
+      }
+      default: return decline(s, "it holds more than stores, lets, branches and loops");
+    }
+  }
+
+  Stmt widenLet(const Let& let) {
+    if (let.var->type.isHandle()) return decline(&let, "it defines the pointer '", let.var->name, "'");
+    if (moves(let.value)) moving_.insert(let.var);
+    const Expr value = widen(let.value);
+    if (value->type == let.var->type) return build_.let(let.var, value);
+    const Var* wide = build_.var(let.var->name, value->type);
+    vectorLets_[let.var] = wide;
+    return build_.let(wide, value);
+  }
+
+  Stmt widenStore(const Store& store) {
+    if (store.predicate || !store.buffer->isFlat())
+      return decline(&store, "'", store.buffer->name, "' is not flat, or has a predicate");
+    const Expr value = widen(store.value);
+    const Expr index = widenIndex(store.indices[0]);
+    const auto* ramp = index->as<Ramp>();
+    if (!ramp || moves(store.indices[0]))
+      return decline(&store, "two lanes may store to one element of '", store.buffer->name, "'");
+    noteAccess(store.buffer, index, true);
+    return obstacle.empty() ? build_.store(store.buffer, {index}, asVector(value)) : &store;
+  }
+
+  void noteAccess(const Buffer* buffer, Expr index, bool stores) {
+    Accesses& seen = accesses_.try_emplace(buffer->data, Accesses{buffer, index}).first->second;
+    seen.stored |= stores;
+    seen.differ |= seen.buffer->dtype != buffer->dtype || !equal(seen.index, index);
+    if (seen.stored && seen.differ)
+      decline(index, "a lane may touch an element of '", buffer->name, "' that another stores");
+  }
+
+  /// A ramp if the lanes are evenly spaced and apart, and a scalar if they are equal.
+  Expr widenIndex(Expr index) {
+    const Expr general = widen(index);
+    if (!obstacle.empty() || general->type.isScalar() || mentionsVectorLet(index) || !index->type.isIndex())
+      return general;
+    const Expr base = inLane(index, 0);
+    const Linear start = facts_.linear(base);
+    const Linear stride = facts_.linear(inLane(index, 1)) - start;
+    if (!stride.isConstant()) return general;
+    for (int lane = 2; lane < lanes_; ++lane) {
+      if (!(facts_.linear(inLane(index, lane)) - start == stride * lane)) return general;
+    }
+    return stride.constant == 0 ? base : build_.ramp(base, build_.constant(stride.constant, index->type), lanes_);
+  }
+
+  /// A scalar that the condition equals in every lane.
+  Expr uniform(Expr condition) {
+    widen(condition, /*isGuard=*/true);
+    if (!varies(condition)) return condition;
+    if (!mentionsVectorLet(condition) && isUniform(condition)) return inLane(condition, 0);
+    return decline(condition, "`", describe(condition), "` may differ between lanes");
+  }
+
+  bool isUniform(Expr condition) {
+    if (!mentions(condition, var_)) return true;
+    if (const auto* negation = condition->as<Unary>()) return isUniform(negation->operand);
+    if (const Call* likely = asCall(condition, Intrinsic::Likely)) return isUniform(likely->args[0]);
+    const auto* binary = condition->as<Binary>();
+    if (!binary) return false;
+    if (binary->op == BinaryOp::And || binary->op == BinaryOp::Or)
+      return isUniform(binary->left) && isUniform(binary->right);
+    if (!isComparison(binary->op) || !binary->left->type.isIndex()) return false;
+
+    // An ordering tests the sign of `gap`. That is the sign of its quotient by any factor of its variable part.
+    const bool leftLarger = binary->op == BinaryOp::Greater || binary->op == BinaryOp::LessEqual;
+    const auto gapIn = [&](int lane) {
+      return (facts_.linear(inLane(binary->left, lane)) - facts_.linear(inLane(binary->right, lane))) *
+             (leftLarger ? -1 : 1);
+    };
+    const Linear gap = gapIn(0);
+    const bool isOrdering = binary->op != BinaryOp::Equal && binary->op != BinaryOp::NotEqual;
+    const int64_t factor = isOrdering ? std::max<int64_t>(facts_.knownFactor(gap - gap.constant), 1) : 1;
+    for (int lane = 1; lane < lanes_; ++lane) {
+      const Linear other = gapIn(lane);
+      if (!(other - gap).isConstant() || floorDiv(other.constant, factor) != floorDiv(gap.constant, factor))
+        return false;
+    }
+    return true;
+  }
+
+  /// Gives a scalar if the value is the same in all lanes. The result for a guard is not used, only its accesses.
+  Expr widen(Expr e, bool isGuard = false) {
+    if (!obstacle.empty()) return e;
+    if (!e->type.isScalar()) return decline(e, "it holds vectors already");
+    if (e->effect == Effect::ChangesState || e->type.isHandle())
+      return decline(e, "it holds a call with effects, or a pointer");
+    if (e == var_) return build_.ramp(first_, build_.constant(1, var_->type), lanes_);
+    if (const auto found = vectorLets_.find(e); found != vectorLets_.end()) return found->second;
+    if (const auto* load = e->as<Load>()) return widenLoad(*load);
+    if (const Call* choice = asCall(e, Intrinsic::IfThenElse)) return widenChoice(*choice);
+
+    ExprList operands;
+    bool anyVector = false;
+    bool changed = false;
+    forEachOperand(e, [&](Expr operand) {
+      operands.push_back(widen(operand, isGuard));
+      changed |= operands.back() != operand;
+      anyVector |= !operands.back()->type.isScalar();
+    });
+    if (isGuard || !obstacle.empty()) return e;
+    if (!anyVector) return changed ? inLane(e, 0) : e;
+    for (Expr& operand : operands) operand = asVector(operand);
+    return rebuild(e, operands);
+  }
+
+  Expr rebuild(Expr e, Exprs operands) {
+    const DType type = e->type.withLanes(lanes_);
+    if (const auto* unary = e->as<Unary>()) return build_.unary(unary->op, operands[0]);
+    if (const auto* binary = e->as<Binary>()) {
+      const bool isLazy = binary->op == BinaryOp::And || binary->op == BinaryOp::Or;
+      if (isLazy && binary->right->effect != Effect::Pure)
+        return decline(e, "`", describe(binary->left), "` guards a read");
+      return build_.binary(binary->op, operands[0], operands[1]);
+    }
+    if (e->kind == ExprKind::Cast) return build_.cast(type, operands[0]);
+    if (e->kind == ExprKind::Select) return build_.select(operands[0], operands[1], operands[2]);
+    const auto* call = e->as<Call>();
+    if (call && call->op == Intrinsic::Likely) return operands[0];
+    if (call && isLanewise(call->op)) return build_.call(call->op, operands, type);
+    return decline(e, "`", describe(e), "` has no vector form");
+  }
+
+  Expr widenLoad(const Load& load) {
+    if (load.predicate || !load.buffer->isFlat())
+      return decline<Expr>(&load, "'", load.buffer->name, "' is not flat, or has a predicate");
+    const Expr index = widenIndex(load.indices[0]);
+    noteAccess(load.buffer, index, false);
+    return index == load.indices[0] ? &load : build_.load(load.buffer, {index});
+  }
+
+  Expr widenChoice(const Call& choice) {
+    const Expr condition = uniform(choice.args[0]);
+    Expr values[] = {widen(choice.args[1]), widen(choice.args[2])};
+    if (!obstacle.empty()) return &choice;
+    if (values[0]->type != values[1]->type) {
+      for (Expr& value : values) value = asVector(value);
+    }
+    return build_.call(Intrinsic::IfThenElse, {condition, values[0], values[1]}, values[0]->type);
+  }
+
+  Builder& build_;
+  Analyzer& facts_;
+  const Var* var_;
+  Expr first_;
+  int lanes_;
+  std::unordered_map<Expr, const Var*> vectorLets_;
+  /// Inner loops' variables, and the lets that follow them or read memory.
+  std::unordered_set<Expr> moving_;
+  std::unordered_map<const Var*, Accesses> accesses_;
+};
+
+class Vectorizer final : public ScopedRewriter {
+ public:
+  explicit Vectorizer(PassContext& context) : ScopedRewriter(context.build), diagnostics_(context.diagnostics) {}
+
+ private:
+  Expr rewriteExpr(Expr e) override { return e; }
+
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    s = descend(s);
+    const auto* loop = s->as<For>();
+    if (!loop || loop->loopKind != LoopKind::Vectorized) return out.push_back(s);
+
+    const bool isPlain = !loop->step && loop->begin->effect == Effect::Pure;
+    const int64_t extent = isPlain ? facts.constantValue(build.sub(loop->end, loop->begin)).value_or(0) : 0;
+    std::string obstacle = extent > 1 ? "its extent is odd" : "its extent is not a constant above 1";
+    for (int lanes = kMostLanes; lanes > 1 && extent > 1; lanes /= 2) {
+      if (extent % lanes != 0) continue;
+      obstacle = tryLanes(*loop, extent / lanes, lanes, out);
+      if (obstacle.empty()) return;
+    }
+    diagnostics_.remark(loop->loc, "the loop over '", loop->var->name, "' stays scalar: ", obstacle);
+    For scalar = *loop;
+    scalar.loopKind = extent > 0 && extent <= kLongestUnrolled ? LoopKind::Unrolled : LoopKind::Serial;
+    out.push_back(build.stmt(scalar));
+  }
+
+  /// Gives what stands in the way, if anything does.
+  std::string tryLanes(const For& loop, int64_t groups, int lanes, StmtList& out) {
+    const Analyzer::Scope scope(facts);
+    const DType type = loop.var->type;
+    const Var* group = build.renew(loop.var);
+    const Expr count = build.constant(groups, type);
+    facts.bindRange(group, build.constant(0, type), count);
+    const Expr first = groups == 1 ? loop.begin : build.add(build.mul(group, int64_t{lanes}), loop.begin);
+    Widener widener(build, facts, loop.var, first, lanes);
+    const Body body = widener.widen(loop.body);
+    build.loc = loop.loc;
+    if (!widener.obstacle.empty()) return widener.obstacle;
+    if (groups == 1) {
+      out.append(body);
+    } else {
+      out.push_back(build.loop(group, count, body, groups <= kLongestUnrolled ? LoopKind::Unrolled : LoopKind::Serial));
+    }
+    return {};
+  }
+
+  Diagnostics& diagnostics_;
+};
+
+}  // namespace
+
+void vectorize(PassContext& context) {
+  const auto isVectorized = [](Stmt s) { return s->as<For>() && s->cast<For>().loopKind == LoopKind::Vectorized; };
+  if (findStmt(context.function.body, isVectorized)) Vectorizer(context).run();
+}
+
+}  // namespace tirflat
