@@ -1,31 +1,22 @@
 #include "passes/blocks/lower_blocks.h"
 #include "passes/gpu/kernel.h"
 #include "passes/subjects.h"
-#include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat {
 namespace {
 
 /// Gives each kernel one variable for each thread axis, so that a buffer can belong to a thread across several loops.
-class LaunchGathering final : public Rewriter {
- public:
-  using Rewriter::Rewriter;
-
- private:
-  Expr rewriteExpr(Expr e) override { return e; }
-
-  void rewriteStmt(Stmt s, StmtList& out) override {
-    const For* kernel = asKernel(s);
-    if (!kernel) return out.push_back(descend(s));
+void gatherAllLaunches(Builder& build) {
+  rewriteKernels(build, [&](const For& kernel, StmtList& out) {
     try {
-      gatherLaunches(build, *kernel).emit(build, out);
+      gatherLaunches(build, kernel).emit(build, out);
     } catch (const InputError&) {
       // It can still be flattened and interpreted. `lower-threads` says why it cannot be launched.
-      out.push_back(s);
+      out.push_back(&kernel);
     }
-  }
-};
+  });
+}
 
 void lowerBlocks(PassContext& context) {
   bool hasBlocks = false;
@@ -37,7 +28,7 @@ void lowerBlocks(PassContext& context) {
     hasBindings |= s->as<For>() && s->cast<For>().loopKind == LoopKind::ThreadBinding;
   });
   const OpenedBlocks blocks = hasBlocks ? openBlocks(context.build) : OpenedBlocks();
-  if (hasBindings || (hasBlocks && hasThreads)) LaunchGathering(context.build).run();
+  if (hasBindings || (hasBlocks && hasThreads)) gatherAllLaunches(context.build);
   if (blocks.hasThreadReductions) lowerThreadReductions(context.build);
   if (blocks.hasBuffers) placeBuffers(context.build, blocks);
 }

@@ -18,11 +18,6 @@
 namespace tirflat {
 namespace {
 
-Expr extentOf(Builder& build, const For& loop) {
-  const Expr span = build.sub(loop.end, loop.begin);
-  return loop.step ? build.floorDiv(build.add(span, build.sub(loop.step, 1)), loop.step) : span;
-}
-
 /// Finds each axis of a kernel, and an extent that is enough for all its launches.
 class AxisSurvey {
  public:
@@ -133,14 +128,9 @@ class LaunchRemover final : public Rewriter {
     }
     const bool wasInThread = inThread_;
     inThread_ |= loop.thread.kind == ThreadKind::Thread;
-    Body body = apply(loop.body);
+    const Body body = withPragmas(build, loop, apply(loop.body));
     inThread_ = wasInThread;
 
-    build.loc = loop.loc;
-    for (const Annotation& annotation : loop.annotations) {
-      if (!annotation.key.starts_with("pragma_") || !annotation.value->expr) continue;
-      body = build.list({build.attr(build.datum(launch.var), annotation.key, annotation.value->expr, body)});
-    }
     if (constantDifference(extent, launch.extent) == 0) return out.append(body);
     out.push_back(build.ifThen(build.less(thread, extent), body));
   }
@@ -171,6 +161,21 @@ class LaunchRemover final : public Rewriter {
   const Kernel& kernel_;
   bool inThread_ = false;
   bool changesExprs_ = false;
+};
+
+class KernelRewriter final : public Rewriter {
+ public:
+  KernelRewriter(Builder& build, FunctionRef<void(const For&, StmtList&)> rewrite)
+      : Rewriter(build), rewrite_(rewrite) {}
+
+ private:
+  Expr rewriteExpr(Expr e) override { return e; }
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    if (const For* kernel = asKernel(s)) return rewrite_(*kernel, out);
+    out.push_back(descend(s));
+  }
+
+  FunctionRef<void(const For&, StmtList&)> rewrite_;
 };
 
 }  // namespace
@@ -214,9 +219,27 @@ std::optional<int64_t> Kernel::threadExtent(int dimension) const {
   return launch ? literalValue(launch->extent) : 1;
 }
 
+Expr extentOf(Builder& build, const For& loop) {
+  const Expr span = build.sub(loop.end, loop.begin);
+  return loop.step ? build.floorDiv(build.add(span, build.sub(loop.step, 1)), loop.step) : span;
+}
+
+Body withPragmas(Builder& build, const For& loop, Body body) {
+  build.loc = loop.loc;
+  for (const auto& [key, value] : loop.annotations) {
+    if (!key.starts_with("pragma_") || !value->expr) continue;
+    body = build.list({build.attr(build.datum(build.integer(0)), key, value->expr, body)});
+  }
+  return body;
+}
+
 const For* asKernel(Stmt s) {
   const auto* loop = s->as<For>();
   return loop && (isLaunch(*loop) || loop->thread.kind == ThreadKind::Virtual) ? loop : nullptr;
+}
+
+void rewriteKernels(Builder& build, FunctionRef<void(const For&, StmtList&)> rewrite) {
+  KernelRewriter(build, rewrite).run();
 }
 
 Kernel gatherLaunches(Builder& build, const For& outermost) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tirflat/ir/builder.h"
+#include "tirflat/support/function_ref.h"
 
 namespace tirflat {
 
@@ -35,8 +36,16 @@ inline bool isLaunch(const For& loop) {
   return loop.thread.kind == ThreadKind::Block || loop.thread.kind == ThreadKind::Thread;
 }
 
+/// The number of iterations, unless it is negative.
+Expr extentOf(Builder& build, const For& loop);
+/// `body` inside an attribute for each pragma of a loop that goes away.
+Body withPragmas(Builder& build, const For& loop, Body body);
+
 /// The loop, if `s` is one over blocks, threads or virtual threads. A kernel is an outermost such loop.
 const For* asKernel(Stmt s);
+
+/// Replaces each kernel of the builder's function by the statements that `rewrite` appends.
+void rewriteKernels(Builder& build, FunctionRef<void(const For&, StmtList&)> rewrite);
 
 /// Brings a kernel, at any stage of lowering, to its normal form. Repeated launches of a tag become one variable, and
 /// one with fewer threads than the kernel becomes a guard. Virtual threads stay where they are. Memory that took its

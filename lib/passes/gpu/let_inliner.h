@@ -18,11 +18,12 @@ class LetInliner {
   explicit LetInliner(Builder& build) : lets_(build) {}
 
   /// Whether the let will be looked through.
-  bool learn(const Let& let) {
-    if (!let.var->type.isInteger() && !let.var->type.isBool()) return false;
-    const Expr value = (*this)(let.value);
+  bool learn(const Let& let) { return learn(let.var, let.value); }
+  bool learn(const Var* var, Expr value) {
+    if (!var->type.isInteger() && !var->type.isBool()) return false;
+    value = (*this)(value);
     if (!isCheapToCopy(value)) return false;
-    lets_.replace(let.var, value);
+    lets_.replace(var, value);
     hasLets_ = true;
     return true;
   }

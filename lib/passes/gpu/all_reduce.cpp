@@ -1,0 +1,283 @@
+// Lowers all-reduces. Within a warp the threads swap values; the warps then meet in shared memory:
+//
+//   T.tvm_thread_allreduce(1, x, True, r[0], tx)        a = x + T.tvm_warp_shuffle_xor(all, x, 1, 32, 32)
+//                                                       ... and so on for 2, 4, 8 and 16, giving e
+//                                                  =>   if tx % 32 == 0:
+//                                                           partials[tx // 32] = e
+//                                                       barrier
+//                                                       r[0] = partials[0] + partials[1]
+//
+// Values are always combined in the order of their threads, so every thread gets the same bits.
+
+#include "passes/blocks/combiner.h"
+#include "passes/gpu/lower_gpu.h"
+#include "tirflat/ir/intrinsic_calls.h"
+#include "tirflat/ir/rewriter.h"
+#include "tirflat/ir/walk.h"
+#include "tirflat/script/script.h"
+#include "tirflat/support/integer_math.h"
+
+namespace tirflat {
+namespace {
+
+using Places = SmallVector<const Load*>;
+
+/// How the threads of a block fall into the groups that reduce together.
+struct Groups {
+  /// The thread's number in the block, its group's number, and its number in the group.
+  Expr thread, group, member;
+  Expr blockSize, groupCount, groupSize;
+  /// How far apart in the block the members of a group are. 0 if that is uneven or unknown.
+  int64_t spacing = 0;
+};
+
+Groups groupsOf(Builder& build, const Kernel& kernel, const AllReduce& reduce) {
+  const VarList threadVars = kernel.threadVars();
+  const auto bare = [](Expr e) { return e->as<Cast>() ? e->cast<Cast>().operand : e; };
+  for (const Expr thread : reduce.threads) {
+    if (!isLiteral(thread, 0) && !(bare(thread)->as<Var>() && mentionsAny(thread, threadVars))) {
+      fail(build.loc, "an all-reduce goes over threadIdx variables, and ", describe(thread), " is none");
+    }
+  }
+  const Expr zero = build.integer(0);
+  const Expr one = build.integer(1);
+  Groups groups{zero, zero, zero, one, one, one};
+  bool isEven = true;
+  for (int dimension = 0; dimension < 3; ++dimension) {
+    const Launch* launch = kernel.find(ThreadAxis::thread(dimension));
+    if (!launch || isLiteral(launch->extent, 1)) continue;
+    const auto count = [&](Expr& number, Expr& size) {
+      number = build.add(build.mul(build.convert(launch->var, kInt32), size), number);
+      size = build.mul(size, build.convert(launch->extent, kInt32));
+    };
+    bool reduced = false;
+    for (const Expr thread : reduce.threads) reduced |= bare(thread) == launch->var;
+    if (reduced) {
+      const int64_t spacing = literalValue(groups.groupCount).value_or(0);
+      isEven &= isLiteral(groups.groupSize, 1) || spacing == groups.spacing;
+      groups.spacing = spacing;
+      count(groups.member, groups.groupSize);
+    } else {
+      count(groups.group, groups.groupCount);
+    }
+    count(groups.thread, groups.blockSize);
+  }
+  if (!isEven || !groups.blockSize->as<IntImm>()) groups.spacing = 0;
+  return groups;
+}
+
+bool isSymmetric(const Reducer& reducer) {
+  for (size_t i = 0; i < reducer.results.size(); ++i) {
+    const auto* result = reducer.results[i]->as<Binary>();
+    const auto isOwn = [&](Expr e) { return e == reducer.left[i] || e == reducer.right[i]; };
+    if (!result || !isOwn(result->left) || !isOwn(result->right) || result->left == result->right) return false;
+  }
+  return true;
+}
+
+/// Emits one all-reduce. `values_` holds what each thread has combined so far.
+class Reduction {
+ public:
+  Reduction(Builder& build, const Reducer& reducer, const Groups& groups, StmtList& out)
+      : build_(build), reducer_(reducer), groups_(groups), out_(out) {}
+
+  void emit(const AllReduce& reduce) {
+    bool fitsShuffles = isPowerOfTwo(groups_.spacing) && groups_.spacing < kWarpSize;
+    for (size_t i = 0; i < reduce.values.size(); ++i) {
+      Expr value = reduce.values[i];
+      if (!isLiteral(reduce.condition, 1)) {
+        value = build_.call(Intrinsic::IfThenElse, {reduce.condition, value, reducer_.identities[i]});
+      }
+      values_.push_back(named("part", value));
+      fitsShuffles &= value->type.isScalar();
+    }
+    const int64_t reach = groups_.spacing * literalValue(groups_.groupSize).value_or(0);
+    if (fitsShuffles && reach <= kWarpSize && isPowerOfTwo(reach)) {
+      shuffle(groups_.spacing, reach);
+    } else if (fitsShuffles && reach > 0 && reach % kWarpSize == 0) {
+      shuffle(groups_.spacing, kWarpSize);
+      joinWarps(reach / kWarpSize);
+    } else if (!isLiteral(groups_.groupSize, 1)) {
+      throughSharedMemory();
+    }
+    for (size_t i = 0; i < values_.size(); ++i) storeResult(build_, reduce.results[i], values_[i], out_);
+  }
+
+ private:
+  Expr named(std::string_view name, Expr value) {
+    const Var* var = build_.var(name, value->type);
+    out_.push_back(build_.let(var, value));
+    return var;
+  }
+
+  /// The lanes that exist in the thread's warp.
+  Expr laneMask() {
+    const int64_t threads = *literalValue(groups_.blockSize);
+    const Expr all = build_.integer(UINT32_MAX, kUInt32);
+    const Expr last = build_.integer((int64_t{1} << threads % kWarpSize) - 1, kUInt32);
+    if (threads % kWarpSize == 0) return all;
+    if (threads < kWarpSize) return last;
+    return build_.select(build_.less(groups_.thread, threads - threads % kWarpSize), all, last);
+  }
+
+  /// Combines the lanes whose numbers differ only in the bits from `first` up to `end`.
+  void shuffle(int64_t first, int64_t end) {
+    const Expr width = build_.integer(kWarpSize);
+    const bool symmetric = isSymmetric(reducer_);
+    for (int64_t bit = first; bit < end; bit *= 2) {
+      ExprList left = values_;
+      ExprList right;
+      for (const Expr value : values_) {
+        const Expr other =
+            build_.call(Intrinsic::WarpShuffleXor, {laneMask(), value, build_.integer(bit), width, width});
+        right.push_back(symmetric ? other : named("other", other));
+      }
+      const Expr isLower = build_.less(build_.floorMod(groups_.thread, 2 * bit), bit);
+      for (size_t i = 0; i < left.size() && !symmetric; ++i) {
+        left[i] = named("lower", build_.select(isLower, values_[i], right[i]));
+        right[i] = named("upper", build_.select(isLower, right[i], values_[i]));
+      }
+      const ExprList combined = applyReducer(build_, reducer_, left, right);
+      for (size_t i = 0; i < combined.size(); ++i) values_[i] = named("part", combined[i]);
+    }
+  }
+
+  /// Each warp holds a part of the sums of `spacing` groups.
+  void joinWarps(int64_t warps) {
+    if (warps == 1) return;
+    const int64_t spacing = groups_.spacing;
+    const Expr warp = build_.floorDiv(groups_.member, kWarpSize / spacing);
+    const Expr writes = build_.equals(build_.floorMod(groups_.member, kWarpSize / spacing), 0);
+    const auto parts = publish(build_.integer(warps), warp, writes);
+    constexpr int64_t kFewestWarpsToShuffle = 4;
+    if (warps < kFewestWarpsToShuffle || !isPowerOfTwo(warps) || warps * spacing > kWarpSize) {
+      return gather(parts, build_.integer(warps));
+    }
+    for (size_t i = 0; i < values_.size(); ++i) {
+      values_[i] = named("part", part(parts[i], build_.floorMod(groups_.member, warps)));
+    }
+    shuffle(spacing, warps * spacing);
+  }
+
+  /// For any shape of group. A large one is summed in two rounds, each of about its square root.
+  void throughSharedMemory() {
+    constexpr int64_t kMostInOneRound = 16;
+    const auto parts = publish(groups_.groupSize, groups_.member, nullptr);
+    const int64_t size = literalValue(groups_.groupSize).value_or(0);
+    if (size <= kMostInOneRound || size > Arch::kMaxThreadsPerBlock) return gather(parts, groups_.groupSize);
+    int64_t chunk = 1;
+    while (chunk * chunk < size) ++chunk;
+    const Expr chunks = build_.integer(ceilDiv(size, chunk));
+    const Expr start = build_.mul(groups_.member, chunk);
+    const Expr works = build_.less(groups_.member, chunks);
+    const Expr count = build_.fold(BinaryOp::Min, build_.sub(groups_.groupSize, start), chunk);
+    gather(parts, count, start, works);
+    gather(publish(chunks, groups_.member, works), chunks);
+  }
+
+  /// Shared memory with `count` slots for each group.
+  struct Slots {
+    const Buffer* buffer;
+    Expr first;
+  };
+
+  Expr part(const Slots& slots, Expr slot) { return build_.load(slots.buffer, {build_.add(slots.first, slot)}); }
+
+  /// The threads for which `writes` holds put their values in a slot, and all wait for that.
+  SmallVector<Slots> publish(Expr count, Expr slot, Expr writes) {
+    Expr size = build_.mul(groups_.groupCount, count);
+    if (!size->as<IntImm>()) size = build_.integer(Arch::kMaxThreadsPerBlock);
+    SmallVector<Slots> parts;
+    StmtList stores;
+    for (const Expr value : values_) {
+      const Buffer* buffer = build_.buffer("partials", value->type, {size}, Scope::named("shared"));
+      out_.push_back(build_.allocate(buffer));
+      parts.push_back({buffer, build_.mul(groups_.group, count)});
+      stores.push_back(build_.store(buffer, {build_.add(parts.back().first, slot)}, value));
+    }
+    emitWhere(writes, stores);
+    out_.push_back(build_.barrier());
+    return parts;
+  }
+
+  /// Each thread for which `works` holds combines `count` slots, from `start`.
+  void gather(const SmallVector<Slots>& parts, Expr count, Expr start = nullptr, Expr works = nullptr) {
+    if (!start) start = build_.integer(0);
+    const Var* step = build_.var("slot");
+    Places sums;
+    ExprList firsts, nexts;
+    for (size_t i = 0; i < parts.size(); ++i) {
+      const Buffer* sum = build_.buffer("sum", values_[i]->type, {build_.integer(1)}, Scope::named("local"));
+      out_.push_back(build_.allocate(sum));
+      sums.push_back(build_.load(sum, {build_.integer(0)}));
+      values_[i] = sums.back();
+      firsts.push_back(part(parts[i], start));
+      nexts.push_back(part(parts[i], build_.add(build_.add(start, step), 1)));
+    }
+    StmtList work, body;
+    storeAll(build_, sums, firsts, work);
+    storeAll(build_, sums, applyReducer(build_, reducer_, values_, nexts), body);
+    work.push_back(build_.loop(step, build_.sub(count, 1), body));
+    emitWhere(works, work);
+  }
+
+  void emitWhere(Expr condition, Body body) {
+    if (!condition) return out_.append(body);
+    out_.push_back(build_.ifThen(condition, body));
+  }
+
+  Builder& build_;
+  const Reducer& reducer_;
+  const Groups& groups_;
+  StmtList& out_;
+  ExprList values_;
+};
+
+class AllReduceLowering final : public Rewriter {
+ public:
+  AllReduceLowering(Builder& build, const Kernel& kernel) : Rewriter(build), kernel_(kernel) {}
+
+ private:
+  Expr rewriteExpr(Expr e) override { return e; }
+
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    if (const auto* attr = s->as<Attr>(); attr && attr->key == AllReduce::kAttribute) {
+      const Reducer* outer = std::exchange(reducer_, attr->node->reducer);
+      out.append(apply(attr->body));
+      reducer_ = outer;
+      return;
+    }
+    const Call* call = asCall(s);
+    if (!call || call->op != Intrinsic::ThreadAllReduce) return out.push_back(descend(s));
+    const AllReduce reduce = AllReduce::of(*call);
+    if (!reducer_ || reducer_->results.size() != reduce.values.size()) {
+      fail(s->loc, "an all-reduce needs a \"reduce_scope\" attribute around it, with a combiner for its values");
+    }
+    const Groups groups = groupsOf(build, kernel_, reduce);
+    Reduction(build, *reducer_, groups, out).emit(reduce);
+  }
+
+  const Kernel& kernel_;
+  const Reducer* reducer_ = nullptr;
+};
+
+}  // namespace
+
+void storeResult(Builder& build, Expr result, Expr value, StmtList& out) {
+  if (const Call* address = asCall(result, Intrinsic::AddressOf)) result = address->args[0];
+  if (const auto* place = result->as<Load>()) {
+    return out.push_back(build.store(place->buffer, place->indices, build.convert(value, place->type)));
+  }
+  const auto* pointer = result->as<Var>();
+  if (!pointer) fail(result->loc, "the result of an all-reduce must go to an element of a buffer");
+  const Buffer* view =
+      build.buffer({.name = "result", .dtype = value->type, .data = pointer, .shape = build.list({build.integer(1)})});
+  out.push_back(build.declare(view));
+  out.push_back(build.store(view, {build.integer(0)}, value));
+}
+
+Body lowerAllReduces(Builder& build, const Kernel& kernel) {
+  return AllReduceLowering(build, kernel).apply(kernel.body);
+}
+
+}  // namespace tirflat

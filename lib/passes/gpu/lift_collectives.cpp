@@ -1,0 +1,172 @@
+// All threads of a block must reach a barrier or an all-reduce, so a branch in which they part is split around it:
+//
+//   if tx < n:                     if tx < n:
+//       S[tx] = A[tx]                  S[tx] = A[tx]
+//       barrier               =>   barrier
+//       B[tx] = S[0]               if tx < n:
+//                                      B[tx] = S[0]
+//
+// A loop that threads run unequally often becomes one that all run, around such a branch.
+
+#include "passes/gpu/dependence.h"
+#include "passes/gpu/let_inliner.h"
+#include "passes/gpu/lower_gpu.h"
+#include "tirflat/arith/analyzer.h"
+#include "tirflat/ir/intrinsic_calls.h"
+
+namespace tirflat {
+namespace {
+
+Stmt findCollective(Body body) {
+  return findStmt(
+      body, [](Stmt s) { return isBlockBarrier(s) || (asCall(s) && asCall(s)->op == Intrinsic::ThreadAllReduce); });
+}
+
+class Lifter {
+ public:
+  Lifter(Builder& build, const Kernel& kernel, const Dependence& dependence)
+      : build_(build), kernel_(kernel), dependence_(dependence), lets_(build) {}
+
+  /// `guard` is null, or says for which threads `body` runs. It reads no memory.
+  Body lift(Body body, Expr guard) {
+    StmtList out;
+    lift(body, guard, out);
+    return build_.list(out);
+  }
+
+ private:
+  void lift(Body body, Expr guard, StmtList& out) {
+    // Definitions leave the branch only if something after a collective can still use them.
+    size_t end = body.size();
+    while (end > 0 && !findCollective(body.subspan(end - 1, 1))) --end;
+    StmtList guarded;
+    const auto flush = [&] {
+      if (guard && !guarded.empty()) out.push_back(build_.ifThen(guard, guarded));
+      if (!guard) out.append(guarded);
+      guarded.clear();
+    };
+    for (size_t i = 0; i < end; ++i) {
+      const Stmt& s = body[i];
+      build_.loc = s->loc;
+      if (const auto* let = s->as<Let>()) {
+        lets_.learn(*let);
+        if (!isSafeAnywhere(let->value) || !guard) flush();
+        out.push_back(guard && !let->var->type.isHandle() ? build_.let(let->var, where(guard, let->value)) : s);
+      } else if (s->as<Allocate>() || s->as<Declare>()) {
+        if (!guard) flush();
+        out.push_back(s);
+      } else if (findCollective(only(s))) {
+        flush();
+        liftFrom(s, guard, out);
+      } else {
+        guarded.push_back(s);
+      }
+    }
+    guarded.append(body.subspan(end));
+    flush();
+  }
+
+  Expr where(Expr guard, Expr value) {
+    if (!guard || isSafeAnywhere(value)) return value;
+    return build_.call(Intrinsic::IfThenElse, {guard, value, build_.constant(0, value->type)});
+  }
+
+  void liftFrom(Stmt s, Expr guard, StmtList& out) {
+    if (const auto* branch = s->as<If>()) return liftFromIf(*branch, guard, out);
+    if (const auto* loop = s->as<For>(); loop && dependence_.diverges(s)) return evenOut(*loop, guard, out);
+    if (const auto* loop = s->as<For>()) return out.push_back(around(*loop, guard));
+    if (const auto* attr = s->as<Attr>()) return out.push_back(around(*attr, guard));
+    if (const auto* loop = s->as<While>()) {
+      if (guard || dependence_.diverges(s)) refuse(s);
+      return out.push_back(around(*loop, guard));
+    }
+    if (guard && !isBlockBarrier(s)) return liftAllReduce(*asCall(s), guard, out);
+    out.push_back(s);
+  }
+
+  template <class Node>
+  Stmt around(Node node, Expr guard) {
+    node.body = lift(node.body, guard);
+    return build_.stmt(node);
+  }
+
+  void liftFromIf(If branch, Expr guard, StmtList& out) {
+    if (!dependence_.varies(branch.condition) && (!guard || isSafeAnywhere(branch.condition))) {
+      branch.thenBody = lift(branch.thenBody, guard);
+      branch.elseBody = lift(branch.elseBody, guard);
+      return out.push_back(build_.stmt(branch));
+    }
+    Expr taken = branch.condition;
+    if (taken->effect != Effect::Pure) {
+      const Var* var = build_.var("taken", kBool);
+      out.push_back(build_.let(var, build_.both(guard, taken)));
+      taken = var;
+    }
+    lift(branch.thenBody, build_.both(guard, taken), out);
+    lift(branch.elseBody, build_.both(guard, build_.negation(taken)), out);
+  }
+
+  void evenOut(const For& loop, Expr guard, StmtList& out) {
+    const Expr trips = dependence_.isLeftUnevenly(&loop) ? nullptr : mostTrips(loop);
+    if (!trips) refuse(&loop);
+    const Var* trip = build_.var(build_.text(loop.var->name, "_trip"), loop.var->type);
+    const Stmt value = build_.let(loop.var, build_.add(loop.begin, loop.step ? build_.mul(trip, loop.step) : trip));
+    StmtList body{value};
+    lets_.learn(value->cast<Let>());
+    lift(loop.body, build_.both(guard, build_.less(loop.var, loop.end)), body);
+    out.push_back(build_.loop(trip, trips, body));
+  }
+
+  /// The most iterations that any thread runs. Null if that is not known.
+  Expr mostTrips(const For& loop) {
+    const Expr extent = lets_(extentOf(build_, loop));
+    if (!isSafeAnywhere(extent)) return nullptr;
+    Analyzer facts(build_);
+    for (const Launch& launch : kernel_.launches) facts.bindRange(launch.var, build_.integer(0), launch.extent);
+    const std::optional<IndexRange> range = facts.range(facts.linear(extent), kernel_.threadVars());
+    const Expr most = range ? facts.expr(range->highest, loop.var->type) : nullptr;
+    return dependence_.varies(most) ? nullptr : most;
+  }
+
+  /// The threads outside the branch take part with the identity, and drop the result.
+  void liftAllReduce(const Call& call, Expr guard, StmtList& out) {
+    AllReduce reduce = AllReduce::of(call);
+    ExprList args(call.args);
+    StmtList copies;
+    const size_t count = reduce.values.size();
+    args[count + 1] = build_.both(guard, reduce.condition);
+    for (size_t i = 0; i < count; ++i) {
+      const Buffer* total = build_.buffer("total", reduce.values[i]->type, {build_.integer(1)}, Scope::named("local"));
+      out.push_back(build_.allocate(total));
+      args[count + 2 + i] = build_.load(total, {build_.integer(0)});
+      storeResult(build_, reduce.results[i], args[count + 2 + i], copies);
+    }
+    out.push_back(build_.evaluate(build_.withArgs(call, args)));
+    out.push_back(build_.ifThen(guard, copies));
+  }
+
+  [[noreturn]] static void refuse(Stmt loop) {
+    Diagnostic error{Severity::Error,
+                     loop->loc,
+                     "the threads of a block must wait for each other in this loop, but they may run it a different "
+                     "number of times; give it the same bounds for all threads, and guard its body",
+                     {}};
+    error.note(findCollective(only(loop))->loc, "they exchange values here");
+    throw InputError(std::move(error));
+  }
+
+  Builder& build_;
+  const Kernel& kernel_;
+  const Dependence& dependence_;
+  LetInliner lets_;
+};
+
+}  // namespace
+
+Body liftCollectives(Builder& build, const Kernel& kernel) {
+  if (!findCollective(kernel.body)) return kernel.body;
+  const Dependence dependence(kernel.body, kernel.threadVars());
+  return Lifter(build, kernel, dependence).lift(kernel.body, nullptr);
+}
+
+}  // namespace tirflat

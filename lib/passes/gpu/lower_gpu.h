@@ -1,0 +1,28 @@
+#pragma once
+
+// The steps of `lower-threads` and `lower-gpu`.
+
+#include "passes/gpu/kernel.h"
+#include "tirflat/passes/pass.h"
+
+namespace tirflat {
+
+/// Moves local and shared allocations from host code into the one kernel that uses them.
+void sinkAllocations(Builder& build);
+
+/// Turns the virtual threads of `body` into loops around the statements that depend on them.
+Body interleaveVirtualThreads(Builder& build, Body body);
+
+/// Takes barriers and all-reduces out of the branches and loops in which a block's threads may part.
+Body liftCollectives(Builder& build, const Kernel& kernel);
+
+/// Turns all-reduces into shuffles and shared memory.
+Body lowerAllReduces(Builder& build, const Kernel& kernel);
+/// Stores `value` to the place that one of the results of an all-reduce names.
+void storeResult(Builder& build, Expr result, Expr value, StmtList& out);
+
+class SharedLayout;
+/// Adds the barriers that the body lacks. They may be in branches that `liftCollectives` has yet to split.
+Body placeBarriers(Builder& build, const Kernel& kernel, const SharedLayout& layout);
+
+}  // namespace tirflat

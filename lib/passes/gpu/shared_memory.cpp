@@ -1,0 +1,167 @@
+// Lays out a kernel's shared memory. Buffers stay separate arrays, unless they need dynamic memory or can save room:
+//
+//   A = T.decl_buffer((4096,), scope="shared")        pool = T.decl_buffer((16384,), "uint8", scope="shared")
+//   ... the last use of A                        =>   A = a view of T.address_of(pool[0])
+//   B = T.decl_buffer((4096,), scope="shared")        ...
+//                                                     B = a view of T.address_of(pool[0])
+
+#include "passes/gpu/shared_memory.h"
+
+#include "passes/gpu/let_inliner.h"
+#include "passes/storage/packing.h"
+#include "tirflat/arith/scoped_rewriter.h"
+#include "tirflat/ir/intrinsic_calls.h"
+#include "tirflat/support/integer_math.h"
+
+namespace tirflat {
+namespace {
+
+/// Enough for tensor-core loads, and starts every buffer at the first bank.
+constexpr int64_t kAlignment = 128;
+constexpr int64_t kSmallAlignment = 32;
+/// Sharing memory can cost a barrier, which a few bytes are not worth.
+constexpr int64_t kLeastSaving = 1024;
+/// Far beyond any GPU, and small enough to add up.
+constexpr int64_t kLargestSize = int64_t{1} << 40;
+
+struct SharedArray {
+  const Allocate* allocate;
+  /// The same for every thread and iteration.
+  Expr bytes;
+};
+
+/// Finds the shared allocations, and a size for each that is known at the launch.
+class SizeFinder final : public ScopedRewriter {
+ public:
+  SizeFinder(Builder& build, const Kernel& kernel) : ScopedRewriter(build), lets_(build) {
+    for (const Launch& launch : kernel.launches) {
+      facts.bindRange(launch.var, build.constant(0, launch.var->type), launch.extent);
+      inner_.push_back(launch.var);
+    }
+  }
+
+  std::vector<SharedArray> arrays;
+
+ private:
+  Expr rewriteExpr(Expr e) override { return e; }
+
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    if (const auto* let = s->as<Let>(); let && !lets_.learn(*let)) inner_.push_back(let->var);
+    if (const auto* loop = s->as<For>()) inner_.push_back(loop->var);
+    const auto* allocate = s->as<Allocate>();
+    if (allocate && allocate->buffer->scope().kind == MemoryKind::Shared) {
+      arrays.push_back({allocate, bytesOf(*allocate->buffer)});
+    }
+    out.push_back(descend(s));
+  }
+
+  Expr bytesOf(const Buffer& buffer) {
+    Expr bits = build.integer(buffer.dtype.totalBits(), kInt64);
+    for (const Expr extent : buffer.shape) bits = build.mul(lets_(extent), bits);
+    const Expr bytes = facts.simplify(build.floorDiv(build.add(bits, 7), 8));
+    const int64_t most = facts.bounds(bytes).hi;
+    if (!bytes->as<IntImm>() && bytes->effect == Effect::Pure && !mentionsAny(bytes, inner_)) return bytes;
+    if (most > kLargestSize) {
+      fail(buffer.loc, "the size of the shared buffer '", buffer.name,
+           "' has no limit that is known when the kernel is launched; give it a constant size");
+    }
+    return build.index(std::max<int64_t>(most, 0));
+  }
+
+  LetInliner lets_;
+  VarList inner_;
+};
+
+class PoolViews final : public Rewriter {
+ public:
+  PoolViews(Builder& build, FunctionRef<Expr(const Var*)> addressOf) : Rewriter(build), addressOf_(addressOf) {}
+
+ private:
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    const Buffer* buffer = s->as<Allocate>() ? s->cast<Allocate>().buffer : nullptr;
+    const Expr address = buffer ? addressOf_(buffer->data) : nullptr;
+    if (!address) return out.push_back(descend(s));
+    Buffer view = *buffer;
+    view.data = build.pointer(build.text(buffer->name, "_data"), buffer->dtype, baseOf(address)->scope);
+    view.alignment = kSmallAlignment;
+    replace(buffer->data, view.data);
+    replace(buffer, build.buffer(view));
+    out.push_back(build.let(view.data, address));
+    out.push_back(build.declare(use(buffer)));
+  }
+
+  FunctionRef<Expr(const Var*)> addressOf_;
+};
+
+}  // namespace
+
+SharedLayout::SharedLayout(PassContext& context, const Kernel& kernel) : build_(context.build) {
+  const auto isShared = [](Stmt s) {
+    return s->as<Allocate>() && s->cast<Allocate>().buffer->scope().kind == MemoryKind::Shared;
+  };
+  if (!findStmt(kernel.body, isShared)) return;
+  SizeFinder finder(build_, kernel);
+  finder.apply(kernel.body);
+
+  std::vector<Tenant> tenants;
+  int64_t apart = 0;
+  bool isDynamic = false;
+  for (const auto& [allocate, bytes] : finder.arrays) {
+    const std::optional<int64_t> size = literalValue(bytes);
+    isDynamic |= !size || allocate->buffer->scope().isDynamicShared();
+    if (!size) continue;
+    tenants.push_back({allocate->buffer->data, *size, *size >= kLeastSaving ? kAlignment : kSmallAlignment});
+    apart += roundUp(*size, kSmallAlignment);
+  }
+  if (isDynamic && finder.arrays.size() == 1 && finder.arrays[0].allocate->buffer->dtype == kUInt8 &&
+      finder.arrays[0].allocate->buffer->scope().isDynamicShared()) {
+    return;
+  }
+  const int64_t packed = pack(kernel.body, tenants);
+  if (!isDynamic && apart <= Arch::kMaxStaticSharedBytes && apart - packed < kLeastSaving) return;
+
+  build_.loc = finder.arrays[0].allocate->loc;
+  for (const Tenant& tenant : tenants) {
+    places_[tenant.data] = {build_.index(tenant.place), Span{tenant.place, tenant.place + tenant.size}};
+  }
+  Expr end = build_.index(packed);
+  for (const auto& [allocate, bytes] : finder.arrays) {
+    if (bytes->as<IntImm>()) continue;
+    const Expr start = build_.mul(build_.floorDiv(build_.add(end, kAlignment - 1), kAlignment), kAlignment);
+    places_[allocate->buffer->data] = {start, std::nullopt};
+    end = build_.add(start, bytes);
+  }
+  isDynamic |= packed > Arch::kMaxStaticSharedBytes;
+  pool_ =
+      build_.buffer({.name = "shared_pool",
+                     .dtype = kUInt8,
+                     .data = build_.pointer("shared_pool", kUInt8, Scope::named(isDynamic ? "shared.dyn" : "shared")),
+                     .shape = build_.list({end}),
+                     .alignment = kAlignment});
+  if (packed < apart) {
+    context.diagnostics.remark(build_.loc, "shared buffers that are not in use together take ", packed,
+                               " bytes instead of ", apart);
+  }
+}
+
+std::optional<SharedLayout::Span> SharedLayout::spanOf(const Var* data) const {
+  const auto place = places_.find(data);
+  return place == places_.end() ? std::nullopt : place->second.span;
+}
+
+Body SharedLayout::apply(Body body) const {
+  if (!pool_) return body;
+  const auto addressOf = [&](const Var* data) {
+    const auto place = places_.find(data);
+    return place == places_.end() ? nullptr : build_.addressOf(pool_, {place->second.offset});
+  };
+  Allocate pool;
+  pool.loc = pool_->loc;
+  pool.buffer = pool_;
+  pool.annotations = build_.annotate({}, kSynchronized, build_.datum(build_.integer(1)));
+  StmtList out{build_.stmt(pool)};
+  out.append(PoolViews(build_, addressOf).apply(body));
+  return build_.list(out);
+}
+
+}  // namespace tirflat

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "passes/gpu/kernel.h"
+#include "tirflat/passes/pass.h"
+
+namespace tirflat {
+
+/// On an allocation whose barriers are all in place.
+inline constexpr std::string_view kSynchronized = "tirflat.synchronized";
+
+/// Where the shared allocations of one kernel lie.
+class SharedLayout {
+ public:
+  SharedLayout(PassContext& context, const Kernel& kernel);
+
+  /// The bytes from `begin` up to `end` of the pool.
+  struct Span {
+    int64_t begin, end;
+  };
+  /// Nothing unless the allocation has a constant place in the pool, which others may have too.
+  std::optional<Span> spanOf(const Var* data) const;
+
+  /// Moves the allocations of `body` into the pool, if there is one.
+  Body apply(Body body) const;
+
+ private:
+  struct Place {
+    Expr offset;
+    std::optional<Span> span;
+  };
+
+  Builder& build_;
+  std::unordered_map<const Var*, Place> places_;
+  const Buffer* pool_ = nullptr;
+};
+
+}  // namespace tirflat

@@ -1,0 +1,321 @@
+// Interleaves virtual threads. What they all do alike is done once, and each gets a part of the local memory:
+//
+//   v = T.launch_thread("vthread", 2)           L = T.decl_buffer((8,), scope="local")
+//   L = T.decl_buffer((4,), scope="local")      for k in range(16):
+//   for k in range(16):                    =>       S[tx] = A[k * 32 + tx]
+//       S[tx] = A[k * 32 + tx]                      for v in T.unroll(2):
+//       L[k % 4] = S[v * 16 + k]                        L[v * 4 + k % 4] = S[v * 16 + k]
+
+#include "passes/gpu/dependence.h"
+#include "passes/gpu/let_inliner.h"
+#include "passes/gpu/lower_gpu.h"
+#include "passes/gpu/pointer_use.h"
+#include "tirflat/arith/analyzer.h"
+#include "tirflat/ir/intrinsic_calls.h"
+
+namespace tirflat {
+namespace {
+
+constexpr int64_t kMostUnrolledThreads = 16;
+
+/// Lowers one loop over virtual threads, which holds no other. As a rewriter, it restates a part of the body for the
+/// current virtual thread.
+class Interleaver final : public Rewriter {
+ public:
+  Interleaver(Builder& build, const For& threads)
+      : Rewriter(build), threads_(threads), dependence_(threads.body, Vars(&threads.var, 1)), lets_(build) {
+    walkStmts(threads.body, [&](Stmt s) { survey(s); });
+  }
+
+  /// `guard` is null, or the condition, still in terms of the virtual thread, under which `body` runs.
+  void interleave(Body body, Expr guard, StmtList& out) {
+    for (size_t i = 0; i < body.size(); ++i) {
+      build.loc = body[i]->loc;
+      if (definesForOneThread(body[i])) return wrapWhole(body.subspan(i), guard, out);
+      interleave(body[i], guard, out);
+    }
+  }
+
+ private:
+  void survey(Stmt s) {
+    if (s->as<Realize>() || s->as<Bind>() || s->as<Block>()) fail(s->loc, "run 'flatten' before 'lower-threads'");
+    const Call* call = asCall(s);
+    if (call && call->op == Intrinsic::FillFragment) noteTile(FillFragment::of(*call));
+    if (call && call->op == Intrinsic::LoadMatrixSync) noteTile(MatrixTransfer::of(*call));
+    if (call && call->op == Intrinsic::StoreMatrixSync) noteTile(MatrixTransfer::of(*call));
+  }
+
+  template <class Use>
+  void noteTile(const Use& use) {
+    const MemoryKind kind = use.fragment.data->scope.kind;
+    tileSizes_[use.fragment.data] = use.shape.rows(kind) * use.shape.columns(kind);
+  }
+
+  /// A definition that no array can hold, so that all its uses have to share its loop.
+  bool definesForOneThread(Stmt s) const {
+    if (const auto* let = s->as<Let>()) return let->var->type.isHandle() && dependence_.varies(let->var);
+    return (s->as<Allocate>() || s->as<Declare>()) && dependence_.diverges(s);
+  }
+
+  void interleave(Stmt s, Expr guard, StmtList& out) {
+    if (const auto* allocate = s->as<Allocate>()) return out.push_back(widen(*allocate));
+    if (const auto* declare = s->as<Declare>()) return out.push_back(widen(*declare));
+    if (const auto* let = s->as<Let>()) return interleaveLet(*let, guard, out);
+    if (isBlockBarrier(s) || isWarpBarrier(s) || (!guard && !dependence_.varies(s))) return apply(s, out);
+    if (const auto* store = s->as<Store>()) return interleaveStore(*store, guard, out);
+    if (const auto* branch = s->as<If>()) return interleaveIf(*branch, guard, out);
+    if (const auto* loop = s->as<For>(); loop && loop->loopKind != LoopKind::Vectorized && !dependence_.diverges(s)) {
+      return out.push_back(around(*loop, guard));
+    }
+    if (const auto* loop = s->as<While>(); loop && !guard && !dependence_.diverges(s)) {
+      return out.push_back(around(*loop, guard));
+    }
+    if (const auto* attr = s->as<Attr>(); attr && attr->key != AllReduce::kAttribute && !dependence_.diverges(s)) {
+      return out.push_back(around(*attr, guard));
+    }
+    wrapWhole(only(s), guard, out);
+  }
+
+  Body interleaved(Body body, Expr guard) {
+    StmtList out;
+    interleave(body, guard, out);
+    return build.list(out);
+  }
+
+  /// The statement, with the loops over the threads inside it.
+  template <class Node>
+  Stmt around(Node node, Expr guard) {
+    node.body = interleaved(node.body, guard);
+    return build.stmt(node);
+  }
+
+  void interleaveIf(If branch, Expr guard, StmtList& out) {
+    if (!dependence_.varies(branch.condition) && (!guard || isSafeAnywhere(branch.condition))) {
+      branch.thenBody = interleaved(branch.thenBody, guard);
+      branch.elseBody = interleaved(branch.elseBody, guard);
+      return out.push_back(build.stmt(branch));
+    }
+    const Stmt whole = build.stmt(branch);
+    if (!findExchange(only(whole))) return wrap(only(whole), guard, out);
+    const Expr taken =
+        branch.condition->effect == Effect::Pure ? branch.condition : remember("taken", branch.condition, guard, out);
+    interleave(branch.thenBody, build.both(guard, taken), out);
+    interleave(branch.elseBody, build.both(guard, build.negation(taken)), out);
+  }
+
+  void interleaveLet(const Let& let, Expr guard, StmtList& out) {
+    if (!dependence_.varies(let.var)) return apply(&let, out);
+    values_[let.var] = lets_.learn(let) ? lets_(let.var) : remember(let.var->name, let.value, guard, out);
+  }
+
+  void interleaveStore(const Store& store, Expr guard, StmtList& out) {
+    bool hasOwnPlace = guard || dependence_.varies(store.buffer->data) || dependence_.varies(store.predicate);
+    for (const Expr index : store.indices) hasOwnPlace |= dependence_.varies(index);
+    if (!hasOwnPlace && store.buffer->scope().kind == MemoryKind::Shared) {
+      fail(store.loc, "the virtual threads store their own values to one element of '", store.buffer->name,
+           "', which belongs to the whole block; index it by '", threads_.var->name, "', or make it local");
+    }
+    Store last = store;
+    const Stmt self = &store;
+    // Every thread reads before any of them writes.
+    if (findExchange(only(self))) last.value = remember(store.buffer->name, store.value, guard, out);
+    const Stmt s = build.stmt(last);
+    wrap(only(s), guard, out);
+  }
+
+  /// A statement at which one virtual thread may wait for another, or read what another wrote. Null if there is none.
+  Stmt findExchange(Body body) const {
+    std::unordered_map<const Var*, const Store*> written;
+    const Stmt found = findStmt(body, [&](Stmt s) {
+      const auto* store = s->as<Store>();
+      if (!store || dependence_.varies(store->buffer->data) || !dependence_.varies(s)) return isBlockBarrier(s);
+      return !equal(written.try_emplace(store->buffer->data, store).first->second->indices, store->indices);
+    });
+    if (found || written.empty()) return found;
+    const Expr read = findExpr(body, [&](Expr e) {
+      const auto store = e->as<Load>() ? written.find(e->cast<Load>().buffer->data) : written.end();
+      return store != written.end() && !equal(store->second->indices, e->cast<Load>().indices);
+    });
+    return read ? written.at(read->cast<Load>().buffer->data) : nullptr;
+  }
+
+  /// Runs statements that cannot be interleaved for one thread after another.
+  void wrapWhole(Body body, Expr guard, StmtList& out) {
+    const Stmt exchange = findExchange(body);
+    const auto* store = exchange ? exchange->as<Store>() : nullptr;
+    if (store && store->buffer->scope().kind == MemoryKind::Shared) {
+      fail(store->loc, "virtual threads may exchange values through '", store->buffer->name,
+           "' in a loop that they run differently; give the loop the same bounds for all, and guard its body");
+    }
+    wrap(body, guard, out);
+  }
+
+  void wrap(Body body, Expr guard, StmtList& out) {
+    For loop;
+    loop.var = build.renew(threads_.var);
+    loop.begin = threads_.begin;
+    loop.end = threads_.end;
+    if (threads_.literalExtent().value_or(INT64_MAX) <= kMostUnrolledThreads) loop.loopKind = LoopKind::Unrolled;
+    replace(threads_.var, loop.var);
+    loop.body = apply(body);
+    if (guard) loop.body = build.list({build.ifThen(apply(guard), loop.body)});
+    out.push_back(build.stmt(loop));
+  }
+
+  /// Evaluates `value` here for each thread, and gives an expression that reads it back.
+  Expr remember(std::string_view name, Expr value, Expr guard, StmtList& out) {
+    const Buffer* values = build.buffer(build.text(name, "_each"), value->type, {threads_.end}, Scope::named("local"));
+    out.push_back(build.allocate(values));
+    const Stmt store = build.store(values, {threads_.var}, value);
+    wrap(only(store), guard, out);
+    return build.load(values, {threads_.var});
+  }
+
+  Stmt widen(Allocate allocate) {
+    const Buffer* one = allocate.buffer;
+    if (dependence_.varies(one->data)) {
+      parts_[one->data] = one;
+      allocate.buffer = widen(*one);
+    }
+    return build.stmt(allocate);
+  }
+
+  Stmt widen(Declare declare) {
+    if (parts_.contains(declare.buffer->data)) declare.buffer = widen(*declare.buffer);
+    return build.stmt(declare);
+  }
+
+  const Buffer* widen(const Buffer& one) {
+    if (!one.isFlat()) fail(one.loc, "'", one.name, "' needs a copy for each virtual thread, so it must be flat");
+    Buffer all = one;
+    all.shape = build.list({build.mul(partSize(one), threads_.end)});
+    replace(&one, build.buffer(all));
+    return use(&one);
+  }
+
+  /// Of one thread's part, in the elements of `view`.
+  Expr partSize(const Buffer& view) {
+    const Buffer& part = *parts_.at(view.data);
+    if (part.dtype == view.dtype) return part.shape[0];
+    const Expr bits = build.mul(part.shape[0], part.dtype.totalBits());
+    if (!isLiteral(build.floorMod(bits, view.dtype.totalBits()), 0)) {
+      fail(view.loc, "a virtual thread's copy of '", part.name, "' is no whole number of ", view.dtype, " elements");
+    }
+    return build.floorDiv(bits, view.dtype.totalBits());
+  }
+
+  Expr ownPart(Expr index, Expr size) {
+    const Expr start = build.mul(apply(Expr{threads_.var}), size);
+    if (const auto* ramp = index->as<Ramp>()) {
+      return build.ramp(build.convert(build.add(start, ramp->base), ramp->base->type), ramp->stride, index->type.lanes);
+    }
+    return build.add(start, index);
+  }
+
+  Expr rewriteExpr(Expr e) override {
+    if (const auto* var = e->as<Var>()) {
+      if (const auto value = values_.find(var); value != values_.end()) return apply(value->second);
+      const auto part = parts_.find(var);
+      if (part == parts_.end() || var->scope.isFragment()) return descend(e);
+      return build.addressOf(use(part->second), {ownPart(build.integer(0), part->second->shape[0])});
+    }
+    if (const auto* call = e->as<Call>(); call && isWmma(call->op)) return ownFragments(descend(e)->cast<Call>());
+    const auto* load = e->as<Load>();
+    if (!load || !parts_.contains(load->buffer->data)) return descend(e);
+    return build.load(use(load->buffer), {ownPart(apply(load->indices[0]), partSize(*load->buffer))},
+                      apply(load->predicate));
+  }
+
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    if (const auto* declare = s->as<Declare>(); declare && parts_.contains(declare->buffer->data)) {
+      return out.push_back(widen(*declare));
+    }
+    const auto* store = s->as<Store>();
+    if (!store || !parts_.contains(store->buffer->data)) return out.push_back(descend(s));
+    out.push_back(build.store(use(store->buffer), {ownPart(apply(store->indices[0]), partSize(*store->buffer))},
+                              apply(store->value), apply(store->predicate)));
+  }
+
+  Expr ownFragments(const Call& call) {
+    const auto own = [&](FragmentRef& fragment) {
+      if (!parts_.contains(fragment.data) || !tileSizes_[fragment.data]) return;
+      const Expr count = build.floorDiv(parts_[fragment.data]->shape[0], tileSizes_[fragment.data]);
+      fragment.index = ownPart(fragment.index, count);
+    };
+    if (call.op == Intrinsic::FillFragment) {
+      FillFragment fill = FillFragment::of(call);
+      own(fill.fragment);
+      return fill.make(build);
+    }
+    if (call.op == Intrinsic::LoadMatrixSync || call.op == Intrinsic::StoreMatrixSync) {
+      MatrixTransfer transfer = MatrixTransfer::of(call);
+      own(transfer.fragment);
+      return transfer.make(build, call.op);
+    }
+    MmaSync product = MmaSync::of(call);
+    for (FragmentRef* fragment : {&product.d, &product.a, &product.b, &product.c}) own(*fragment);
+    return product.make(build, call.op);
+  }
+
+  const For& threads_;
+  const Dependence dependence_;
+  LetInliner lets_;
+  /// What stands for each let that differs between the threads.
+  std::unordered_map<const Var*, Expr> values_;
+  /// The allocations that have a part for each thread, as they were.
+  std::unordered_map<const Var*, const Buffer*> parts_;
+  std::unordered_map<const Var*, int64_t> tileSizes_;
+};
+
+/// Lowers the innermost virtual threads first.
+class VirtualThreadLowering final : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    const auto* original = s->as<For>();
+    if (!original || original->thread.kind != ThreadKind::Virtual) return out.push_back(descend(s));
+    const Expr count = extentOf(build, *original);
+    const Expr number = numberOf(*original, count);
+    For threads;
+    threads.var = number ? nullptr : build.renew(original->var);
+    threads.thread = original->thread;
+    threads.begin = build.constant(0, original->var->type);
+    threads.end = apply(count);
+    const Expr thread = number ? build.convert(number, original->var->type) : threads.var;
+    replace(original->var,
+            build.add(original->step ? build.mul(thread, apply(original->step)) : thread, apply(original->begin)));
+    if (!number) open_.push_back(&threads);
+    threads.body = withPragmas(build, *original, apply(original->body));
+    if (number) return out.append(threads.body);
+    open_.pop_back();
+
+    StmtList body;
+    Interleaver(build, threads).interleave(threads.body, nullptr, body);
+    if (literalValue(threads.end) > 0) return out.append(body);
+    out.push_back(build.ifThen(build.less(threads.begin, threads.end), body));
+  }
+
+  /// The thread's number if the loop adds no threads, and otherwise null. Each plain "vthread" is an axis of its own.
+  Expr numberOf(const For& loop, Expr count) {
+    if (isLiteral(count, 1)) return build.integer(0);
+    for (const For* outer : open_) {
+      if (outer->thread != loop.thread || loop.thread.tag.find('.') == std::string_view::npos) continue;
+      if (constantDifference(outer->end, apply(count)) == 0) return outer->var;
+      fail(loop.loc, loop.thread.tag, " is launched inside a launch of it with another extent; give both one extent");
+    }
+    return nullptr;
+  }
+
+  SmallVector<const For*> open_;
+};
+
+}  // namespace
+
+Body interleaveVirtualThreads(Builder& build, Body body) {
+  const auto isVirtual = [](Stmt s) { return s->as<For>() && s->cast<For>().thread.kind == ThreadKind::Virtual; };
+  return findStmt(body, isVirtual) ? VirtualThreadLowering(build).apply(body) : body;
+}
+
+}  // namespace tirflat
