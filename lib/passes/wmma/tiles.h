@@ -27,14 +27,10 @@ inline constexpr MmaShape kFourBitShapes[] = {{8, 8, 32}};
 inline constexpr MmaShape kOneBitShapes[] = {{8, 8, 128}};
 
 inline constexpr TensorCoreType kTensorCoreTypes[] = {
-    {kFloat16, kFloat32, kWholeByteShapes, 70},
-    {kFloat16, kFloat16, kWholeByteShapes, 70},
-    {kBFloat16, kFloat32, kWholeByteShapes, 80},
-    {kInt8, kInt32, kWholeByteShapes, 72},
-    {kUInt8, kInt32, kWholeByteShapes, 72},
-    {DType::Int(4), kInt32, kFourBitShapes, 75},
-    {DType::UInt(4), kInt32, kFourBitShapes, 75},
-    {DType::Int(1), kInt32, kOneBitShapes, 80, Intrinsic::AndBmmaSync},
+    {kFloat16, kFloat32, kWholeByteShapes, 70},   {kFloat16, kFloat16, kWholeByteShapes, 70},
+    {kBFloat16, kFloat32, kWholeByteShapes, 80},  {kInt8, kInt32, kWholeByteShapes, 72},
+    {kUInt8, kInt32, kWholeByteShapes, 72},       {DType::Int(4), kInt32, kFourBitShapes, 75},
+    {DType::UInt(4), kInt32, kFourBitShapes, 75}, {DType::Int(1), kInt32, kOneBitShapes, 80, Intrinsic::AndBmmaSync},
 };
 
 /// Null if tensor cores have no such product.

@@ -1,0 +1,236 @@
+#include <algorithm>
+
+#include "passes/wmma/plan.h"
+#include "tirflat/ir/rewriter.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat::wmma {
+namespace {
+
+using Stmts = std::vector<Stmt>;
+
+constexpr int kReadMask = 1;
+constexpr int kWriteMask = 2;
+
+void append(Stmts& list, Body more) { list.insert(list.end(), more.begin(), more.end()); }
+
+/// Removes those of the local buffers that nothing reads. One may be the last reader of a later one.
+Stmt withoutUnread(Builder& build, Stmt kernel, Vars buffers) {
+  const Outline outline(only(kernel));
+  std::vector<Edit> edits(outline.size());
+  for (const Var* data : buffers) {
+    const auto keepsIt = [&](const Outline::Access& access) {
+      if (access.data != data || edits[access.node].removed) return false;
+      return !access.writes || access.escapes || outline.findBarrier(access.node, access.node + 1) != kNoNode;
+    };
+    if (std::any_of(outline.accesses().begin(), outline.accesses().end(), keepsIt)) continue;
+    for (NodeId id = 0; id < outline.size(); ++id) {
+      const Stmt s = outline[id].stmt;
+      const Buffer* buffer = nullptr;
+      if (const auto* store = s->as<Store>()) buffer = store->buffer;
+      if (const auto* allocate = s->as<Allocate>()) buffer = allocate->buffer;
+      if (const auto* declare = s->as<Declare>()) buffer = declare->buffer;
+      edits[id].removed |= buffer && buffer->data == data;
+    }
+  }
+  return outline.edited(build, edits)[0];
+}
+
+class Emitter {
+ public:
+  Emitter(const KernelView& kernel, const Plan& plan)
+      : kernel_(kernel), build_(kernel.build), facts_(kernel.facts), plan_(plan), shape_(plan.patch.shape) {}
+
+  Stmt run() {
+    std::vector<Edit> edits(kernel_.outline.size());
+    edits[plan_.allocation].after = allocations();
+    for (const Step& step : plan_.steps) {
+      build_.loc = kernel_.outline.loc(step.store);
+      edits[step.store].removed = true;
+      Stmts& out = edits[step.root].after;
+      if (step.fenced) out.push_back(warpBarrier());
+      append(out, inLoops(step.loops, guarded(step.guard, calls(step))));
+      if (step.fenced) out.push_back(warpBarrier());
+    }
+    for (const ScalarSpan& span : plan_.spans) {
+      const Position position(kernel_, span.first);
+      // A span that writes only some elements must not send unset ones back to the fragments.
+      append(edits[span.first].before, span.isFirstUse ? clearLocal() : exchange(false));
+      if (span.writes && !span.isLastUse) append(edits[span.last].after, exchange(true));
+    }
+    std::vector<const Var*> unread = plan_.relays;
+    if (plan_.spans.empty()) unread.push_back(plan_.accumulator->data);
+    return withoutUnread(build_, kernel_.outline.edited(build_, edits)[0], unread);
+  }
+
+ private:
+  Stmts allocations() {
+    const Buffer& local = *plan_.accumulator;
+    build_.loc = kernel_.outline.loc(plan_.allocation);
+    fragments_ = newFragments(local, "wmma.accumulator", plan_.fragments());
+    Stmts out = {build_.allocate(fragments_)};
+    if (plan_.spans.empty()) return out;
+
+    const Expr size = build_.integer(kernel_.warps.count() * shape_.m * shape_.n);
+    stage_ = build_.buffer(build_.text(local.name, "_stage"), local.dtype, {size}, Scope::named("shared"));
+    out.push_back(build_.allocate(stage_));
+    if (!startsFilled()) {
+      const Var* index = build_.var("fragment");
+      const Expr fill = FillFragment{{fragments_->data, index}, shape_, build_.constant(0, local.dtype)}.make(build_);
+      append(out, inLoops({{index, plan_.fragments()}}, {build_.evaluate(fill)}));
+    }
+    return out;
+  }
+
+  /// Whether every fragment is set before the first one is copied to the local buffer.
+  bool startsFilled() const {
+    const Step& first = plan_.steps[0];
+    if (plan_.spans[0].first < first.store) return plan_.spans[0].isFirstUse && plan_.spans[0].writes;
+    const auto picksFragment = [&](const NestLoop& loop) { return mentions(first.fragment, loop.var); };
+    return (first.kind == StepKind::Fill || first.kind == StepKind::Load) && !first.guard &&
+           kernel_.outline.areSiblings(first.root, plan_.allocation) &&
+           iterationsOf(first.loops) == plan_.fragments() &&
+           std::all_of(first.loops.begin(), first.loops.end(), picksFragment);
+  }
+
+  const Buffer* newFragments(const Buffer& source, std::string_view scopeName, int64_t count) {
+    const Scope scope = Scope::named(scopeName);
+    const Expr size = build_.integer(count * shape_.rows(scope.kind) * shape_.columns(scope.kind));
+    return build_.buffer(build_.text(source.name, "_frag"), source.dtype, {size}, scope);
+  }
+
+  Stmts calls(const Step& step) {
+    const FragmentRef sum{fragments_->data, step.fragment};
+    switch (step.kind) {
+      case StepKind::Fill: return {build_.evaluate(FillFragment{sum, shape_, step.value}.make(build_))};
+      case StepKind::Load: return {transfer(Intrinsic::LoadMatrixSync, sum, step.memory)};
+      case StepKind::Store: return {transfer(Intrinsic::StoreMatrixSync, sum, step.memory)};
+      case StepKind::Multiply: break;
+    }
+    Stmts out;
+    const FragmentRef a = loadOperand(step.a, "wmma.matrix_a", out);
+    const FragmentRef b = loadOperand(step.b, "wmma.matrix_b", out);
+    const Stmt multiply = build_.evaluate(MmaSync{sum, a, b, sum}.make(build_, step.type->multiply));
+    append(out, inLoops(step.a.loops, inLoops(step.b.loops, {multiply})));
+    return out;
+  }
+
+  FragmentRef loadOperand(const Step::Operand& operand, std::string_view scope, Stmts& out) {
+    const Buffer* fragments = newFragments(*operand.tile.buffer, scope, iterationsOf(operand.loops));
+    Expr index = build_.integer(0);
+    for (const NestLoop& loop : operand.loops) index = build_.add(build_.mul(index, loop.extent), Expr{loop.var});
+    out.push_back(build_.allocate(fragments));
+    append(out, inLoops(operand.loops, {transfer(Intrinsic::LoadMatrixSync, {fragments->data, index}, operand.tile)}));
+    return {fragments->data, index};
+  }
+
+  Stmt transfer(Intrinsic op, FragmentRef fragment, const Tile& tile) {
+    const Expr mask = build_.integer(op == Intrinsic::LoadMatrixSync ? kReadMask : kWriteMask);
+    const Expr pointer =
+        AccessPointer{tile.buffer->dtype, tile.buffer->data, tile.offset, tile.span, mask}.make(build_);
+    return build_.evaluate(MatrixTransfer{fragment, shape_, pointer, tile.stride, tile.columnMajor}.make(build_, op));
+  }
+
+  /// The loops over one thread's elements of a patch, and where each element is.
+  struct Elements {
+    NestLoops loops;
+    Linear slot, row, column, part;
+  };
+
+  Linear newLoop(std::string_view name, int64_t extent, NestLoops& loops) {
+    if (extent == 1) return 0;
+    loops.push_back({build_.var(name), extent});
+    bindLoops(facts_, build_, {loops.back()});
+    return facts_.linear(loops.back().var);
+  }
+
+  Linear numberOf(const Places& places, std::string_view name, Elements& elements) {
+    Linear number;
+    for (auto place = places.rbegin(); place != places.rend(); ++place) {
+      const Linear digit =
+          place->lane ? facts_.floorMod(facts_.floorDiv(facts_.linear(place->lane), place->step), place->extent)
+                      : newLoop(name, place->extent, elements.loops);
+      if (!place->lane) elements.slot.add(digit, place->step);
+      number = number * place->extent + digit;
+    }
+    return number;
+  }
+
+  Elements elementsOf(const Linear& patchNumber) {
+    Elements elements;
+    elements.slot = plan_.patch.origin + plan_.patch.firstSlot(facts_, patchNumber);
+    elements.part = numberOf(plan_.patch.spare, "part", elements);
+    elements.row = numberOf(plan_.patch.rows, "row", elements);
+    elements.column = numberOf(plan_.patch.columns, "column", elements);
+    return elements;
+  }
+
+  Stmts clearLocal() {
+    NestLoops loops;
+    const Elements elements = elementsOf(newLoop("patch", plan_.patches, loops));
+    const Stmt clear =
+        build_.store(plan_.accumulator, {index(elements.slot)}, build_.constant(0, plan_.accumulator->dtype));
+    return inLoops(loops, inLoops(elements.loops, {clear}));
+  }
+
+  /// Copies between the fragments and the local buffer, one tile at a time, through the warp's own part of the stage.
+  Stmts exchange(bool toFragments) {
+    const Patch& patch = plan_.patch;
+    NestLoops loops;
+    const Linear number = newLoop("patch", plan_.patches, loops);
+    const Linear tile = newLoop("tile", patch.fragments(), loops);
+    const Elements elements = elementsOf(number);
+    const Linear owner =
+        (elements.part * patch.rowTiles() + facts_.floorDiv(elements.row, shape_.m)) * patch.columnTiles() +
+        facts_.floorDiv(elements.column, shape_.n);
+    const Expr inTile = patch.fragments() == 1 ? nullptr : build_.equals(index(owner), index(tile));
+
+    const Expr size = build_.integer(int64_t{shape_.m} * shape_.n);
+    const Expr start = build_.mul(kernel_.warps.number(), size);
+    const Expr place = build_.add(
+        start, index(facts_.floorMod(elements.row, shape_.m) * shape_.n + facts_.floorMod(elements.column, shape_.n)));
+    const Expr slot = index(elements.slot);
+    const Stmt copy = toFragments ? build_.store(stage_, {place}, build_.load(plan_.accumulator, {slot}))
+                                  : build_.store(plan_.accumulator, {slot}, build_.load(stage_, {place}));
+    const Stmts scalar = inLoops(elements.loops, guarded(inTile, {copy}));
+    const Stmts whole = {transfer(toFragments ? Intrinsic::LoadMatrixSync : Intrinsic::StoreMatrixSync,
+                                  {fragments_->data, index(number * patch.fragments() + tile)},
+                                  {stage_, start, build_.integer(shape_.n), size, false})};
+    Stmts body = toFragments ? scalar : whole;
+    body.push_back(warpBarrier());
+    append(body, toFragments ? whole : scalar);
+    body.push_back(warpBarrier());
+    return inLoops(loops, body);
+  }
+
+  Expr index(const Linear& sum) { return kernel_.warps.join(facts_.expr(sum, kInt32)); }
+
+  Stmt warpBarrier() { return build_.evaluate(build_.call(Intrinsic::StorageSync, {build_.string("warp")})); }
+
+  Stmts guarded(Expr guard, Stmts body) { return guard ? Stmts{build_.ifThen(guard, body)} : body; }
+
+  /// Each loop gets a new variable, so that one list can be used for several nests.
+  Stmts inLoops(const NestLoops& loops, Stmts body) {
+    for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
+      const Var* var = loop->extent == 1 ? nullptr : build_.renew(loop->var);
+      const Body copy = instantiate(build_, body, {{loop->var, var ? var : build_.integer(0)}});
+      body = var ? Stmts{build_.loop(var, build_.integer(loop->extent), copy, loop->kind)}
+                 : Stmts(copy.begin(), copy.end());
+    }
+    return body;
+  }
+
+  const KernelView& kernel_;
+  Builder& build_;
+  Analyzer& facts_;
+  const Plan& plan_;
+  MmaShape shape_;
+  const Buffer* fragments_ = nullptr;
+  const Buffer* stage_ = nullptr;
+};
+
+}  // namespace
+
+Stmt apply(const KernelView& kernel, const Plan& plan) { return Emitter(kernel, plan).run(); }
+
+}  // namespace tirflat::wmma

@@ -1,0 +1,284 @@
+#include <algorithm>
+
+#include "passes/wmma/plan.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat::wmma {
+namespace {
+
+/// More than fit in a warp's registers many times over. It bounds what unrolling has to produce.
+constexpr int64_t kMaxFragments = 1024;
+
+/// Plans every use of one accumulator for one patch.
+class Planner {
+ public:
+  Planner(const KernelView& kernel, const Accumulator& accumulator, std::span<const Product> products,
+          const Patch& patch)
+      : kernel_(kernel),
+        facts_(kernel.facts),
+        outline_(kernel.outline),
+        accumulator_(accumulator),
+        products_(products),
+        plan_{accumulator.buffer, accumulator.allocation, patch, 0, {}, {}, {}} {}
+
+  Plan run() {
+    for (const Product& product : products_) {
+      plan_.steps.push_back(multiply(product));
+      plan_.relays.insert(plan_.relays.end(), product.relays.begin(), product.relays.end());
+    }
+    for (const Product& product : products_) {
+      if (product.init) plan_.steps.push_back(transfer(*product.init, true));
+    }
+    planOtherUses();
+    if (!plan_.spans.empty()) requireRoomInLocal();
+    std::sort(plan_.steps.begin(), plan_.steps.end(), [](const Step& a, const Step& b) { return a.store < b.store; });
+    return std::move(plan_);
+  }
+
+ private:
+  Step begin(StepKind kind, const Nest& nest, const Tiling& tiling) {
+    Step step{};
+    step.kind = kind;
+    step.store = nest.store;
+    step.root = nest.root;
+    step.loops = tiling.loops();
+    step.guard = tiling.guard();
+    const Linear fragment = tiling.fragment();
+    const int64_t patches = facts_.bounds(fragment).hi / plan_.patch.fragments() + 1;
+    if (kind == StepKind::Multiply) plan_.patches = std::max(plan_.patches, patches);
+    if (patches > plan_.patches) fail(outline_.loc(nest.store), "it reaches elements that no multiply does");
+    if (plan_.fragments() > kMaxFragments) {
+      fail(outline_.loc(nest.store), "a warp would hold ", plan_.fragments(), " fragments of ", nest.buffer->name,
+           "; give it a smaller tile, of at most ", kMaxFragments);
+    }
+    step.fragment = kernel_.warps.join(facts_.expr(fragment, kInt32));
+    return step;
+  }
+
+  Step multiply(const Product& product) {
+    const Nest& nest = product.nest;
+    const SourceLoc loc = outline_.loc(nest.store);
+    const MmaShape shape = plan_.patch.shape;
+    if (std::find(product.type->shapes.begin(), product.type->shapes.end(), shape) == product.type->shapes.end()) {
+      fail(loc, product.type->operand, " has no ", shape, " tile, as the first multiply into ", nest.buffer->name,
+           " does; use an accumulator for each type");
+    }
+    const Position position(kernel_, nest);
+    Tiling tiling(kernel_, plan_.patch, nest, nest.index, productAxes(kernel_, product, plan_.patch.origin, {}));
+    if (const int64_t depth = tiling.takeDepth(); depth != shape.k) {
+      Diagnostic refusal{Severity::Error,
+                         loc,
+                         concat("the loops sum over ", depth, depth == 1 ? " element" : " evenly spaced elements",
+                                " at a time; ", product.type->operand, " needs a multiple of ", shape.k),
+                         {}};
+      if (product.limit.loc.known()) refusal.notes.push_back(product.limit);
+      throw InputError(std::move(refusal));
+    }
+    tiling.finish();
+
+    Step step = begin(StepKind::Multiply, nest, tiling);
+    const int rowSide = tiling.followsColumns(product.factor(0).indices[0]) ? 1 : 0;
+    step.type = product.type;
+    step.a.tile = operand(product, rowSide, tiling, MemoryKind::MatrixA);
+    step.b.tile = operand(product, 1 - rowSide, tiling, MemoryKind::MatrixB);
+    step.fenced = mayBePrivate(product.factor(rowSide), plan_.patch.columns) ||
+                  mayBePrivate(product.factor(1 - rowSide), plan_.patch.rows);
+    shareOperands(step);
+    return step;
+  }
+
+  Tile operand(const Product& product, int side, const Tiling& tiling, MemoryKind kind) const {
+    const Load& load = product.factor(side);
+    const Tile tile = tiling.tile(*load.buffer, load.indices[0], kind);
+    if (product.type->needsContiguousK() && tile.columnMajor != (kind == MemoryKind::MatrixB)) {
+      fail(outline_.loc(product.nest.store), load.buffer->name, " is not contiguous along the sum, as ", load.type,
+           " operands must be; transpose it");
+    }
+    return tile;
+  }
+
+  /// Whether a lane may read only what it wrote itself, which needed no barrier. `across` is the other operand's side.
+  bool mayBePrivate(const Load& load, const Places& across) const {
+    return std::none_of(across.begin(), across.end(), [](const Place& place) { return place.lane != nullptr; }) &&
+           kernel_.findWriter(&load, 0, outline_.size()) != kNoNode;
+  }
+
+  /// Moves inwards the loops that only one operand follows, so that each tile is loaded once for all its products.
+  static void shareOperands(Step& step) {
+    const auto follows = [](const Tile& tile, const Var* var) {
+      return mentions(tile.offset, var) || mentions(tile.stride, var);
+    };
+    NestLoops outer;
+    for (const NestLoop& loop : step.loops) {
+      const bool inA = follows(step.a.tile, loop.var);
+      const bool inB = follows(step.b.tile, loop.var);
+      const bool isInner =
+          inA != inB && mentions(step.fragment, loop.var) && !(step.guard && mentions(step.guard, loop.var));
+      (!isInner ? outer : inA ? step.a.loops : step.b.loops).push_back(loop);
+    }
+    step.loops = std::move(outer);
+  }
+
+  /// A nest that fills the accumulator, loads it or stores it. Refuses any other.
+  Step transfer(const Nest& nest, bool atFirstOnly) {
+    const SourceLoc loc = outline_.loc(nest.store);
+    const auto* load = nest.value->as<Load>();
+    const bool intoAccumulator = nest.buffer->data == accumulator_.buffer->data;
+    if (!isTransfer(nest)) {
+      fail(loc, "among the multiply's loops, ", accumulator_.buffer->name,
+           " can only be set to a constant or to a copy; compute its first value in loops of its own");
+    }
+    const Position position(kernel_, nest);
+    const Expr slot = intoAccumulator ? nest.index : load->indices[0];
+    Tiling tiling(kernel_, plan_.patch, nest, slot, splitIntoAxes(facts_, nest.loops, {facts_.linear(slot)}));
+    if (atFirstOnly) tiling.dropRepeats();
+    tiling.finish();
+
+    Step step = begin(!load ? StepKind::Fill : intoAccumulator ? StepKind::Load : StepKind::Store, nest, tiling);
+    if (!load) {
+      step.value = nest.value;
+      return step;
+    }
+    const Buffer& memory = intoAccumulator ? *load->buffer : *nest.buffer;
+    step.memory = tiling.tile(memory, intoAccumulator ? load->indices[0] : nest.index, MemoryKind::Accumulator);
+    if (!intoAccumulator && !tiling.isOneToOne(nest.index))
+      fail(loc, "two elements may go to one place in ", memory.name);
+    step.fenced = intoAccumulator ? kernel_.findWriter(load, 0, outline_.size()) != kNoNode
+                                  : kernel_.findUser(memory.data, 0, outline_.size(), nest.store) != kNoNode;
+    return step;
+  }
+
+  bool isTransfer(const Nest& nest) const {
+    const Buffer& accumulator = *accumulator_.buffer;
+    const bool into = nest.buffer->data == accumulator.data;
+    if (nest.value->type != accumulator.dtype) return false;
+    if (const auto* load = nest.value->as<Load>())
+      return !load->predicate && into != (load->buffer->data == accumulator.data);
+    VarList varying(kernel_.warps.varying());
+    varying.append(varsOf(nest.loops));
+    const Position position(kernel_, nest);
+    return into && nest.value->effect == Effect::Pure && !facts_.dependsOn(nest.value, varying);
+  }
+
+  /// The outermost statement around `use` that holds no multiply.
+  NodeId statementAround(NodeId use) const {
+    const auto holdsMultiply = [&](NodeId id) {
+      return std::any_of(products_.begin(), products_.end(),
+                         [&](const Product& p) { return outline_.contains(id, p.nest.store); });
+    };
+    while (!holdsMultiply(outline_[use].parent)) use = outline_[use].parent;
+    return use;
+  }
+
+  bool isPlanned(NodeId use) const {
+    return std::any_of(products_.begin(), products_.end(),
+                       [&](const Product& p) { return p.nest.store == use || (p.init && p.init->store == use); });
+  }
+
+  void planOtherUses() {
+    const std::span<const NodeId> uses = accumulator_.uses;
+    bool afterSpan = false;
+    for (size_t i = 0, next = 0; i < uses.size(); i = next) {
+      next = i + 1;
+      if (isPlanned(uses[i])) {
+        afterSpan = false;
+        continue;
+      }
+      const NodeId statement = statementAround(uses[i]);
+      while (next < uses.size() && outline_.contains(statement, uses[next])) ++next;
+      const bool joins = afterSpan && outline_.areSiblings(plan_.spans.back().last, statement);
+      // Once the local buffer is ahead of the fragments, it is the cheaper one to go on with.
+      std::string reason;
+      afterSpan = (joins && plan_.spans.back().writes) || !(reason = addTransfers(uses.subspan(i, next - i))).empty();
+      if (!afterSpan) continue;
+
+      const bool runsOnce = outline_.areSiblings(statement, accumulator_.allocation);
+      if (!joins) plan_.spans.push_back({statement, statement, false, runsOnce && i == 0, false, std::move(reason)});
+      ScalarSpan& span = plan_.spans.back();
+      span.last = statement;
+      span.isLastUse = runsOnce && next == uses.size();
+      for (const Outline::Access& access : outline_.accesses(statement, outline_[statement].end)) {
+        span.writes |= access.writes && access.data == accumulator_.buffer->data;
+      }
+    }
+  }
+
+  /// Makes a step of every one of `uses`, or of none, and then says why.
+  std::string addTransfers(std::span<const NodeId> uses) {
+    std::vector<Step> steps;
+    for (const NodeId use : uses) {
+      const std::optional<Nest> nest = readUse(kernel_, accumulator_, use);
+      if (!nest || !isTransfer(*nest)) return "it is more than a fill or a copy";
+      try {
+        requireWholeWarps(kernel_, nest->root);
+        steps.push_back(transfer(*nest, false));
+      } catch (const InputError& refusal) {
+        return refusal.diagnostic.message;
+      }
+    }
+    plan_.steps.insert(plan_.steps.end(), steps.begin(), steps.end());
+    return {};
+  }
+
+  /// Whole fragments are copied to the local buffer, also those that a guard keeps the multiply from.
+  void requireRoomInLocal() const {
+    const Position position(kernel_, accumulator_.allocation);
+    Linear last = plan_.patch.origin + plan_.patch.firstSlot(facts_, plan_.patches - 1);
+    for (const Place& place : plan_.patch.slotPlaces()) last = last + place.step * (place.extent - 1);
+    if (facts_.provesNonNegative(plan_.patch.origin) &&
+        facts_.provesLess(last, facts_.linear(accumulator_.buffer->shape[0]))) {
+      return;
+    }
+    fail(outline_.loc(accumulator_.allocation), accumulator_.buffer->name,
+         " may be too small for the whole tiles of each warp; give it the shape of one thread's part");
+  }
+
+  const KernelView& kernel_;
+  Analyzer& facts_;
+  const Outline& outline_;
+  const Accumulator& accumulator_;
+  std::span<const Product> products_;
+  Plan plan_;
+};
+
+/// Staging costs the most. A product and its transpose cost the same, and the one with row-major results reads better.
+std::pair<size_t, ptrdiff_t> costOf(const Plan& plan) {
+  return {plan.spans.size(),
+          std::count_if(plan.steps.begin(), plan.steps.end(), [](const Step& s) { return s.memory.columnMajor; })};
+}
+
+}  // namespace
+
+Plan match(const KernelView& kernel, std::vector<NodeId> multiplies) {
+  const Accumulator accumulator = readAccumulator(kernel, std::move(multiplies));
+  std::vector<Product> products;
+  for (const NodeId multiply : accumulator.multiplies) {
+    products.push_back(readProduct(kernel, accumulator, multiply));
+    requireWholeWarps(kernel, products.back().nest.root);
+  }
+  std::vector<Patch> patches;
+  {
+    const Position position(kernel, products[0].nest);
+    patches = proposePatches(kernel, accumulator, products[0]);
+  }
+
+  std::optional<Plan> best;
+  std::optional<NeedsPadding> curable;
+  std::optional<InputError> refusal;
+  for (const Patch& patch : patches) {
+    try {
+      Plan plan = Planner(kernel, accumulator, products, patch).run();
+      if (!best || costOf(plan) < costOf(*best)) best = std::move(plan);
+      if (costOf(*best) == std::pair<size_t, ptrdiff_t>()) break;
+    } catch (const NeedsPadding& error) {
+      if (!curable) curable = error;
+    } catch (const InputError& error) {
+      if (!refusal) refusal = error;
+    }
+  }
+  if (!best && curable) throw NeedsPadding(*curable);
+  if (!best) throw InputError(*refusal);
+  return std::move(*best);
+}
+
+}  // namespace tirflat::wmma

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <vector>
+
+#include "tirflat/arith/analyzer.h"
+
+namespace tirflat::wmma {
+
+/// The number of a statement in an `Outline`.
+using NodeId = int;
+inline constexpr NodeId kNoNode = -1;
+
+/// What becomes of one statement.
+struct Edit {
+  std::vector<Stmt> before, after;
+  bool removed = false;
+};
+
+/// Statements numbered in program order, so that "inside" and "between" are ranges of numbers.
+class Outline {
+ public:
+  struct Node {
+    Stmt stmt;
+    NodeId parent;
+    /// The first statement of the body that holds this one. It tells the two branches of an `if` apart.
+    NodeId firstSibling;
+    /// The nearest let or assert before this statement in its body, or else the parent.
+    NodeId context;
+    /// One past the last statement inside this one.
+    NodeId end = 0;
+    bool inElse = false;
+  };
+
+  /// One statement's own use of a memory.
+  struct Access {
+    NodeId node;
+    const Var* data;
+    bool writes;
+    /// Through a pointer, and not a load or a store.
+    bool escapes;
+  };
+
+  explicit Outline(Body body);
+
+  NodeId size() const { return static_cast<NodeId>(nodes_.size()); }
+  const Node& operator[](NodeId id) const { return nodes_[id]; }
+  SourceLoc loc(NodeId id) const { return nodes_[id].stmt->loc; }
+  bool contains(NodeId outer, NodeId inner) const { return outer <= inner && inner < nodes_[outer].end; }
+  bool areSiblings(NodeId a, NodeId b) const { return nodes_[a].firstSibling == nodes_[b].firstSibling; }
+  /// The statement that holds `inner` in the same body as `sibling`, or `kNoNode`.
+  NodeId ancestorBeside(NodeId inner, NodeId sibling) const;
+  /// The let that defines `var` for the statement `user`, or `kNoNode`.
+  NodeId findLet(const Var* var, NodeId user) const;
+
+  /// Of the statements from `begin` up to `end`, in order.
+  std::span<const Access> accesses(NodeId begin, NodeId end) const;
+  std::span<const Access> accesses() const { return accesses_; }
+  /// The first statement from `begin` up to `end` that may make threads wait for each other, or `kNoNode`.
+  NodeId findBarrier(NodeId begin, NodeId end) const;
+
+  /// Tells `facts` what is known just before the statement.
+  void learn(Analyzer& facts, NodeId id) const;
+
+  /// The body after `edits`, one for each statement. Loops and lets that the edits leave without a purpose go too.
+  Body edited(Builder& build, std::span<const Edit> edits) const;
+
+ private:
+  void add(Body body, NodeId parent, bool inElse);
+  void addAccesses(NodeId id);
+  void addAccesses(NodeId id, Expr e, bool pointersWrite);
+
+  Body body_;
+  std::vector<Node> nodes_;
+  std::vector<Access> accesses_;
+  std::vector<NodeId> barriers_;
+};
+
+}  // namespace tirflat::wmma

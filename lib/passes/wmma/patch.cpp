@@ -1,0 +1,235 @@
+#include "passes/wmma/patch.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "tirflat/ir/walk.h"
+#include "tirflat/script/script.h"
+
+namespace tirflat::wmma {
+namespace {
+
+/// Stands in for a symbolic leading dimension: any size will do that no tile's own extent is mistaken for.
+constexpr int64_t kAnySize = 1 << 14;
+
+void collectSizes(const Atom& atom, Vars loops, VarList& sizes) {
+  if (atom.kind == AtomKind::Product) {
+    collectSizes(*atom.left.single(), loops, sizes);
+    collectSizes(*atom.right.single(), loops, sizes);
+  } else if (atom.var() && std::find(loops.begin(), loops.end(), atom.var()) == loops.end()) {
+    sizes.push_back(atom.var());
+  }
+}
+
+/// `address` with constant strides along `loops`.
+Linear withSizesGuessed(Analyzer& facts, Linear address, Vars loops) {
+  VarList sizes;
+  for (const Term& term : address.terms) {
+    if (term.atom->kind == AtomKind::Product && facts.dependsOn(Linear(term.atom), loops)) {
+      collectSizes(*term.atom, loops, sizes);
+    }
+  }
+  for (const Var* size : sizes) address = facts.refine(address, size, kAnySize);
+  return address;
+}
+
+/// The terms of the slot that stay the same for as long as the accumulator lives.
+Linear originOf(const KernelView& kernel, const Accumulator& accumulator, const Nest& nest) {
+  VarList inner = varsOf(nest.loops);
+  for (NodeId id = kernel.outline[nest.root].context; id > accumulator.allocation; id = kernel.outline[id].context) {
+    if (const auto* loop = kernel.outline[id].stmt->as<For>()) inner.push_back(loop->var);
+    if (const auto* let = kernel.outline[id].stmt->as<Let>()) inner.push_back(let->var);
+  }
+  Linear origin;
+  for (const Term& term : kernel.facts.linear(nest.index).terms) {
+    if (!kernel.facts.dependsOn(Linear(term.atom), inner)) origin.add(term.atom, term.coefficient);
+  }
+  return origin;
+}
+
+Run growRun(std::vector<Axis>& pool, size_t first, int64_t tile, FunctionRef<bool(const Axis&)> belongs) {
+  Run run;
+  for (auto next = pool.begin() + static_cast<ptrdiff_t>(first); next != pool.end();) {
+    const int64_t missing = tile / std::gcd(tile, extentOf(run));
+    run.push_back(next->takeLow(next->extent % missing == 0 ? missing : next->extent));
+    const auto strides = next->strides;
+    if (next->extent == 1) pool.erase(next);
+    if (extentOf(run) % tile == 0) break;
+    next = std::find_if(pool.begin(), pool.end(), [&](const Axis& axis) {
+      return belongs(axis) && axis.strides[1] == strides[1] && axis.strides[2] == strides[2];
+    });
+  }
+  return run;
+}
+
+class Proposer {
+ public:
+  Proposer(const KernelView& kernel, const Accumulator& accumulator, const Product& product)
+      : kernel_(kernel),
+        product_(product),
+        origin_(originOf(kernel, accumulator, product.nest)),
+        axes_(productAxes(kernel, product, origin_, kernel.warps.lanes())) {}
+
+  /// `rowSide` is the operand that has the accumulator's rows.
+  std::optional<Patch> propose(MmaShape shape, int rowSide) const {
+    std::vector<Axis> pool = axes_;
+    Patch patch{shape, placesOf(take(pool, shape.m, rowSide)), placesOf(take(pool, shape.n, 1 - rowSide)), {}, origin_};
+    if (extentOf(patch.rows) % shape.m != 0 || extentOf(patch.columns) % shape.n != 0) return std::nullopt;
+    std::erase_if(pool, [&](const Axis& axis) { return !isLane(axis); });
+    patch.spare = placesOf(pool);
+    return patch;
+  }
+
+  [[noreturn]] void refuse() const {
+    const std::string_view name = product_.nest.buffer->name;
+    std::vector<std::string> shapes;
+    for (const MmaShape shape : product_.type->shapes) shapes.push_back(concat(shape.m, "x", shape.n));
+    const SourceLoc loc = kernel_.outline.loc(product_.nest.store);
+    Diagnostic refusal{Severity::Error,
+                       loc,
+                       concat("a warp covers ", covered(0), "x", covered(1), " of ", name, "; ", product_.type->operand,
+                              " needs ", listInProse(shapes, "or"), ", or a multiple"),
+                       {}};
+    for (const int side : {0, 1}) {
+      if (covered(side) == total(side)) continue;
+      refusal.note(loc, "it reads ", total(side), side == 0 ? " rows of " : " columns of ",
+                   product_.factor(side).buffer->name, ", but only ", covered(side), " are evenly spaced");
+    }
+    for (const Axis& axis : axes_) {
+      if (!axis.even) refusal.note(loc, "the addresses do not move by even steps with ", axis.var->name);
+    }
+    if (product_.limit.loc.known()) refusal.notes.push_back(product_.limit);
+    throw InputError(std::move(refusal));
+  }
+
+ private:
+  bool isLane(const Axis& axis) const {
+    const NestLoops& lanes = kernel_.warps.lanes();
+    return std::any_of(lanes.begin(), lanes.end(), [&](const NestLoop& lane) { return lane.var == axis.var; });
+  }
+
+  /// Whether the axis runs over the accumulator and over that operand alone.
+  bool isOnSide(const Axis& axis, int side) const {
+    return (isLane(axis) || axis.strides[0] > 0) && axis.strides[1 + side] > 0 && axis.strides[2 - side] == 0;
+  }
+
+  Run take(std::vector<Axis>& pool, int64_t tile, int side) const {
+    return takeRun(pool, tile, [&](const Axis& axis) { return isOnSide(axis, side); });
+  }
+
+  int64_t covered(int side) const {
+    std::vector<Axis> pool = axes_;
+    return extentOf(take(pool, INT32_MAX, side));
+  }
+
+  int64_t total(int side) const {
+    Run all = axes_;
+    std::erase_if(all, [&](const Axis& axis) { return !isOnSide(axis, side); });
+    return extentOf(all);
+  }
+
+  Places placesOf(const Run& run) const {
+    Places places;
+    for (const Axis& axis : run) {
+      places.push_back(isLane(axis) ? Place{axis.var, axis.divisor, axis.extent}
+                                    : Place{nullptr, axis.strides[0], axis.extent});
+    }
+    return places;
+  }
+
+  const KernelView& kernel_;
+  const Product& product_;
+  Linear origin_;
+  std::vector<Axis> axes_;
+};
+
+}  // namespace
+
+int64_t extentOf(const Places& places) {
+  return std::accumulate(places.begin(), places.end(), int64_t{1},
+                         [](int64_t n, const Place& p) { return n * p.extent; });
+}
+
+int64_t extentOf(const Run& run) {
+  return std::accumulate(run.begin(), run.end(), int64_t{1},
+                         [](int64_t n, const Axis& axis) { return std::min<int64_t>(n * axis.extent, UINT32_MAX); });
+}
+
+Places Patch::slotPlaces() const {
+  Places places = rows;
+  places.insert(places.end(), columns.begin(), columns.end());
+  std::erase_if(places, [](const Place& place) { return place.lane != nullptr; });
+  std::stable_sort(places.begin(), places.end(), [](const Place& a, const Place& b) { return a.step < b.step; });
+  return places;
+}
+
+std::optional<Linear> Patch::numberAt(Analyzer& facts, Linear slot) const {
+  const Places places = slotPlaces();
+  int64_t above = 0;
+  for (auto place = places.rbegin(); place != places.rend(); ++place) {
+    const int64_t period = place->step * place->extent;
+    const Linear below = facts.floorMod(slot, period);
+    if (above % period != 0 || !facts.provesLess(below, place->step)) return std::nullopt;
+    slot = facts.floorDiv(slot, period) * place->step + below;
+    above = place->step;
+  }
+  return slot;
+}
+
+Linear Patch::firstSlot(Analyzer& facts, Linear number) const {
+  for (const Place& place : slotPlaces()) {
+    number = facts.floorDiv(number, place.step) * (place.step * place.extent) + facts.floorMod(number, place.step);
+  }
+  return number;
+}
+
+Run takeRun(std::vector<Axis>& pool, int64_t tile, FunctionRef<bool(const Axis&)> belongs) {
+  std::vector<size_t> starts;
+  for (size_t i = 0; i < pool.size(); ++i) {
+    if (belongs(pool[i])) starts.push_back(i);
+  }
+  // A tile must be contiguous one way, so the smallest stride is the best start.
+  const auto smallest = [&](size_t i) {
+    const auto [low, high] = std::minmax(pool[i].strides[1], pool[i].strides[2]);
+    return low > 0 ? low : high;
+  };
+  std::stable_sort(starts.begin(), starts.end(), [&](size_t a, size_t b) { return smallest(a) < smallest(b); });
+
+  Run longest;
+  for (const size_t first : starts) {
+    std::vector<Axis> rest = pool;
+    Run run = growRun(rest, first, tile, belongs);
+    if (extentOf(run) % tile == 0) {
+      pool = std::move(rest);
+      return run;
+    }
+    if (extentOf(run) > extentOf(longest)) longest = std::move(run);
+  }
+  return longest;
+}
+
+std::vector<Axis> productAxes(const KernelView& kernel, const Product& product, const Linear& origin,
+                              const NestLoops& lanes) {
+  Analyzer& facts = kernel.facts;
+  NestLoops loops = lanes;
+  loops.insert(loops.end(), product.nest.loops.begin(), product.nest.loops.end());
+  const auto address = [&](int side) {
+    return withSizesGuessed(facts, kernel.warps.split(facts, facts.linear(product.factor(side).indices[0])),
+                            varsOf(loops));
+  };
+  return splitIntoAxes(facts, loops, {facts.linear(product.nest.index) - origin, address(0), address(1)});
+}
+
+std::vector<Patch> proposePatches(const KernelView& kernel, const Accumulator& accumulator, const Product& product) {
+  const Proposer proposer(kernel, accumulator, product);
+  std::vector<Patch> patches;
+  for (const MmaShape shape : product.type->shapes) {
+    for (const int rowSide : {0, 1}) {
+      if (auto patch = proposer.propose(shape, rowSide)) patches.push_back(std::move(*patch));
+    }
+  }
+  if (patches.empty()) proposer.refuse();
+  return patches;
+}
+
+}  // namespace tirflat::wmma

@@ -1,0 +1,287 @@
+#include "passes/wmma/product.h"
+
+#include <algorithm>
+
+#include "tirflat/ir/walk.h"
+#include "tirflat/script/script.h"
+
+namespace tirflat::wmma {
+namespace {
+
+/// What `e` converts or names, as far as that goes.
+Expr stripped(const Outline& outline, Expr e, NodeId user) {
+  while (true) {
+    if (const auto* cast = e->as<Cast>()) {
+      e = cast->operand;
+    } else if (const auto* broadcast = e->as<Broadcast>()) {
+      e = broadcast->value;
+    } else if (const NodeId let = e->as<Var>() ? outline.findLet(e->as<Var>(), user) : kNoNode; let != kNoNode) {
+      e = outline[let].stmt->cast<Let>().value;
+      user = let;
+    } else {
+      return e;
+    }
+  }
+}
+
+/// `sum + term`, where `sum` is read from the accumulator.
+struct Accumulation {
+  const Load* sum;
+  Expr term;
+};
+
+std::optional<Accumulation> asAccumulation(const Buffer& accumulator, Expr value) {
+  const Binary* add = asBinary(value, BinaryOp::Add);
+  if (!add) return std::nullopt;
+  for (const auto& [sum, term] : {std::pair(add->left, add->right), std::pair(add->right, add->left)}) {
+    const auto* load = sum->as<Load>();
+    if (load && load->buffer->data == accumulator.data) return Accumulation{load, term};
+  }
+  return std::nullopt;
+}
+
+bool holdsEvery(DType wide, DType narrow) {
+  if (wide.isFloat()) return wide == narrow || (wide.bits >= 32 && wide.bits > narrow.bits);
+  return !narrow.isFloat() && wide.minValue() <= narrow.minValue() && wide.maxValue() >= narrow.maxValue();
+}
+
+/// Reads the arithmetic of one multiply-add. The kernel's facts are those at that statement.
+class FactorReader {
+ public:
+  FactorReader(const KernelView& kernel, NodeId multiply, std::vector<const Var*>& relays)
+      : kernel_(kernel), multiply_(multiply), loc_(kernel.outline.loc(multiply)), relays_(relays) {}
+
+  const Binary& multiplication(Expr term) {
+    const DType sumType = term->type;
+    while (term->as<Var>() || term->as<Cast>()) {
+      term = term->as<Var>() ? traceBack(kernel_, term, multiply_) : term->cast<Cast>().operand;
+      if (term->type == sumType) continue;
+      fail(loc_, "each product is ", term->type.isFloat() ? "rounded" : "wrapped", " to ", term->type,
+           " before it is added, which tensor cores do not do; cast both factors to ", sumType, " and then multiply");
+    }
+    return term->cast<Binary>();
+  }
+
+  /// The load from global or shared memory that `e` equals.
+  const Load& factor(Expr e) {
+    SmallVector<DType> conversions;
+    while (true) {
+      const auto* load = e->as<Load>();
+      const auto* var = e->as<Var>();
+      if (const auto* cast = e->as<Cast>()) {
+        conversions.push_back(e->type);
+        e = cast->operand;
+      } else if (var && kernel_.outline.findLet(var, multiply_) != kNoNode) {
+        e = traceBack(kernel_, e, multiply_);
+      } else if (!load || load->predicate || !load->buffer->isFlat() || load->indices[0]->effect != Effect::Pure) {
+        fail(e->loc, "the operand `", describe(e), "` is not a plain load; store it in shared memory first");
+      } else if (load->buffer->scope().kind == MemoryKind::Local) {
+        relays_.push_back(load->buffer->data);
+        e = traceBack(kernel_, e, multiply_);
+      } else {
+        return unconverted(*load, conversions);
+      }
+    }
+  }
+
+ private:
+  const Load& unconverted(const Load& load, std::span<const DType> conversions) const {
+    for (const DType type : conversions) {
+      if (holdsEvery(type, load.type)) continue;
+      fail(loc_, load.buffer->name, " is narrowed from ", load.type, " to ", type,
+           " on its way to the multiply; store the narrow values in shared memory first");
+    }
+    return load;
+  }
+
+  const KernelView& kernel_;
+  NodeId multiply_;
+  SourceLoc loc_;
+  std::vector<const Var*>& relays_;
+};
+
+const TensorCoreType& requireType(SourceLoc loc, DType a, DType b, DType accumulator, Arch arch) {
+  if (a != b) fail(loc, "the operands are ", a, " and ", b, "; tensor cores need both of one type");
+  if (const TensorCoreType* type = findTensorCoreType(a, accumulator)) {
+    if (arch.number >= type->leastArch) return *type;
+    fail(loc, a, " products need --arch sm_", type->leastArch, " or later, not sm_", arch.number);
+  }
+  std::vector<std::string> operands, accumulators;
+  for (const TensorCoreType& type : kTensorCoreTypes) {
+    if (operands.empty() || operands.back() != concat(type.operand)) operands.push_back(concat(type.operand));
+    if (type.operand == a) accumulators.push_back(concat(type.accumulator));
+  }
+  if (accumulators.empty()) fail(loc, "the operands are ", a, "; tensor cores take ", listInProse(operands, "or"));
+  fail(loc, a, " products are summed in ", accumulator, "; tensor cores sum them in ", listInProse(accumulators, "or"));
+}
+
+/// Adds up the parts of `condition` that hold only where some sum of the nest's loop variables is 0.
+Linear zeroSum(Analyzer& facts, Expr condition, Vars loops) {
+  if (!condition) return 0;
+  if (const Call* hint = asCall(condition, Intrinsic::Likely)) return zeroSum(facts, hint->args[0], loops);
+  const auto* binary = condition->as<Binary>();
+  if (!binary) return 0;
+  if (binary->op == BinaryOp::And) return zeroSum(facts, binary->left, loops) + zeroSum(facts, binary->right, loops);
+  if (binary->op != BinaryOp::Equal || !binary->left->type.isIndex()) return 0;
+  const Linear difference = facts.linear(binary->left) - facts.linear(binary->right);
+  if (!facts.dependsOn(difference, loops)) return 0;
+  return facts.provesNonNegative(difference) ? difference : difference * -1;
+}
+
+/// Whether the nest stores to an element only in the first of the iterations that name that element.
+bool storesOnlyAtFirst(const KernelView& kernel, const Nest& init) {
+  const Position position(kernel, init);
+  Analyzer& facts = kernel.facts;
+  const Linear zero = zeroSum(facts, init.guard, varsOf(init.loops));
+  const std::vector<Axis> axes = splitIntoAxes(facts, init.loops, {facts.linear(init.index), zero});
+  const auto isPinned = [](const Axis& axis) {
+    return axis.strides[1] > 0 || (axis.strides[1] == 0 && axis.strides[0] != 0);
+  };
+  return oneToOneAxes(axes) && std::all_of(axes.begin(), axes.end(), isPinned) &&
+         facts.provesNonNegative(atStart(facts, zero, init.loops));
+}
+
+/// Why the memory that a nest uses, apart from the accumulator, keeps it inside `parent`. Empty if it does not.
+std::string memoryObstacle(const KernelView& kernel, const Accumulator& accumulator, const Nest& nest, NodeId parent) {
+  const NodeId end = kernel.outline[parent].end;
+  if (parent < accumulator.allocation) return concat("allocates ", accumulator.buffer->name);
+  if (nest.buffer->data != accumulator.buffer->data) {
+    if (kernel.findUser(nest.buffer->data, parent, end, nest.store) != kNoNode) return "uses the result too";
+  } else if (kernel.findWriter(nest.value, parent, end) != kNoNode) {
+    return "also writes an operand";
+  }
+  return kernel.outline.findBarrier(parent, end) == kNoNode ? "" : "holds a barrier or an unknown call";
+}
+
+std::span<const NodeId> within(std::span<const NodeId> nodes, const Outline& outline, NodeId parent) {
+  return {std::lower_bound(nodes.begin(), nodes.end(), parent),
+          std::lower_bound(nodes.begin(), nodes.end(), outline[parent].end)};
+}
+
+/// The store `first`, as far out as `parent`, if it may run for every element before the product runs for any.
+std::optional<Nest> readInit(const KernelView& kernel, const Accumulator& accumulator, NodeId first, NodeId multiply,
+                             NodeId parent) {
+  const Outline& outline = kernel.outline;
+  std::optional<Nest> init = Nest::of(kernel.build, outline, first);
+  if (!init || init->buffer->data != accumulator.buffer->data ||
+      !equal(outline[first].stmt->cast<Store>().indices, outline[multiply].stmt->cast<Store>().indices)) {
+    return std::nullopt;
+  }
+  while (init->root != parent) {
+    if (!init->widen(kernel.build, outline).empty()) return std::nullopt;
+    if (outline[init->root].stmt->as<For>() && !outline.contains(init->root, multiply)) return std::nullopt;
+  }
+  const bool movable = memoryObstacle(kernel, accumulator, *init, parent).empty() && storesOnlyAtFirst(kernel, *init);
+  return movable ? init : std::nullopt;
+}
+
+/// Takes in one more statement, or says why not. Other multiply-adds are no obstacle, since sums commute.
+std::string widen(const KernelView& kernel, const Accumulator& accumulator, Product& product) {
+  const NodeId parent = kernel.outline[product.nest.root].parent;
+  std::string obstacle = memoryObstacle(kernel, accumulator, product.nest, parent);
+  if (!obstacle.empty()) return obstacle;
+
+  const auto uses = within(accumulator.uses, kernel.outline, parent);
+  std::optional<Nest> init;
+  if (uses.size() != within(accumulator.multiplies, kernel.outline, parent).size()) {
+    if (uses.size() == 2 && uses[1] == product.nest.store)
+      init = readInit(kernel, accumulator, uses[0], uses[1], parent);
+    if (!init) return concat("also uses ", accumulator.buffer->name, " in another way");
+  }
+  obstacle = product.nest.widen(kernel.build, kernel.outline);
+  if (obstacle.empty()) product.init = std::move(init);
+  return obstacle;
+}
+
+}  // namespace
+
+bool isMultiplyAdd(const Outline& outline, NodeId id) {
+  const auto* store = outline[id].stmt->as<Store>();
+  const auto accumulation = store ? asAccumulation(*store->buffer, store->value) : std::nullopt;
+  const Binary* multiply = accumulation ? asBinary(stripped(outline, accumulation->term, id), BinaryOp::Mul) : nullptr;
+  return multiply && stripped(outline, multiply->left, id)->effect != Effect::Pure &&
+         stripped(outline, multiply->right, id)->effect != Effect::Pure;
+}
+
+const Load& Product::factor(int side) const {
+  const auto& multiply = nest.value->cast<Binary>();
+  return (side == 0 ? multiply.left : multiply.right)->cast<Load>();
+}
+
+Accumulator readAccumulator(const KernelView& kernel, std::vector<NodeId> multiplies) {
+  const Outline& outline = kernel.outline;
+  const auto& multiply = outline[multiplies[0]].stmt->cast<Store>();
+  const Buffer& view = *multiply.buffer;
+  Accumulator accumulator{nullptr, kNoNode, {}, std::move(multiplies)};
+  for (NodeId id = 0; id < outline.size(); ++id) {
+    const auto* allocate = outline[id].stmt->as<Allocate>();
+    if (!allocate || allocate->buffer->data != view.data || !allocate->contents.empty()) continue;
+    accumulator.buffer = allocate->buffer;
+    accumulator.allocation = id;
+  }
+  if (view.scope().name != "local" || !accumulator.buffer) {
+    fail(multiply.loc, "the sum is kept in ", view.name, ", in ", view.scope().name,
+         " memory; keep it in a local buffer of the kernel and copy that out, as cache_write does");
+  }
+  if (!accumulator.buffer->isFlat() || accumulator.buffer->dtype != view.dtype || !view.dtype.isScalar()) {
+    fail(multiply.loc, view.name, " is not allocated as a flat array of ", view.dtype.element(), "; give it its own");
+  }
+  for (const Outline::Access& access : outline.accesses()) {
+    if (access.data != view.data) continue;
+    if (access.escapes && outline[access.node].stmt->as<Let>()) {
+      fail(outline.loc(access.node), "a pointer to ", view.name,
+           " is kept, but a fragment has no address; use the buffer itself");
+    }
+    if (accumulator.uses.empty() || accumulator.uses.back() != access.node) accumulator.uses.push_back(access.node);
+  }
+  return accumulator;
+}
+
+Product readProduct(const KernelView& kernel, const Accumulator& accumulator, NodeId multiply) {
+  const SourceLoc loc = kernel.outline.loc(multiply);
+  std::optional<Nest> nest = Nest::of(kernel.build, kernel.outline, multiply);
+  if (!nest) {
+    fail(loc, "this multiply-add has a predicate, or an index that is read from memory; use a guard, and read the ",
+         "index into a variable outside the loops");
+  }
+  Product product{*nest, nullptr, std::nullopt, {}, {}};
+  {
+    const Position position(kernel, *nest);
+    const Accumulation accumulation = *asAccumulation(*nest->buffer, nest->value);
+    if (accumulation.sum->predicate || !kernel.facts.provesEqual(accumulation.sum->indices[0], nest->index)) {
+      fail(loc, "the sum is read from `", describe(accumulation.sum), "` but written to index `", describe(nest->index),
+           "`; add to each element in place");
+    }
+    FactorReader reader(kernel, multiply, product.relays);
+    const Binary& term = reader.multiplication(accumulation.term);
+    const Load& a = reader.factor(term.left);
+    const Load& b = reader.factor(term.right);
+    product.type = &requireType(loc, a.type, b.type, nest->buffer->dtype, kernel.arch);
+    product.nest.value = kernel.build.binary(BinaryOp::Mul, &a, &b);
+  }
+  std::string obstacle;
+  while (obstacle.empty()) obstacle = widen(kernel, accumulator, product);
+  const NodeId parent = kernel.outline[product.nest.root].parent;
+  if (parent > accumulator.allocation) {
+    product.limit = {Severity::Note,
+                     kernel.outline.loc(parent),
+                     concat("only the loops inside this statement count, since it ", obstacle),
+                     {}};
+  }
+  return product;
+}
+
+std::optional<Nest> readUse(const KernelView& kernel, const Accumulator& accumulator, NodeId use) {
+  std::optional<Nest> nest = Nest::of(kernel.build, kernel.outline, use);
+  while (nest) {
+    const NodeId parent = kernel.outline[nest->root].parent;
+    if (within(accumulator.uses, kernel.outline, parent).size() > 1 ||
+        !memoryObstacle(kernel, accumulator, *nest, parent).empty() ||
+        !nest->widen(kernel.build, kernel.outline).empty()) {
+      break;
+    }
+  }
+  return nest;
+}
+
+}  // namespace tirflat::wmma

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "passes/wmma/kernel_view.h"
+#include "passes/wmma/tiles.h"
+
+namespace tirflat::wmma {
+
+/// Whether the statement has the outline of `C[i] += A[j] * B[k]`, whatever its types and indices.
+bool isMultiplyAdd(const Outline& outline, NodeId id);
+
+/// A multiply-add in the widest nest that can be moved out of the statements around it.
+struct Product {
+  /// Its value is `a * b`, in their own type: loads from global or shared memory that the nest's root does not change.
+  Nest nest;
+  const TensorCoreType* type;
+  /// A store among the same loops that gives each element its first value, before anything is added to it.
+  std::optional<Nest> init;
+  /// Why the nest is no wider: a note for a refusal.
+  Diagnostic limit;
+  /// The local buffers that the operands pass through, nearest first.
+  std::vector<const Var*> relays;
+
+  const Load& factor(int side) const;
+};
+
+/// The accumulator of a GEMM, and the statements that use it.
+struct Accumulator {
+  const Buffer* buffer;
+  NodeId allocation;
+  /// In order.
+  std::vector<NodeId> uses;
+  /// Those of the uses that are to run on tensor cores.
+  std::vector<NodeId> multiplies;
+};
+
+/// Refuses an accumulator that is not a local buffer of the kernel, or whose address is kept.
+Accumulator readAccumulator(const KernelView& kernel, std::vector<NodeId> multiplies);
+/// Refuses types that tensor cores lack, and operands that cannot be traced to a tile of memory.
+Product readProduct(const KernelView& kernel, const Accumulator& accumulator, NodeId multiply);
+/// Any other use, if it is a store, in the widest nest that can be moved.
+std::optional<Nest> readUse(const KernelView& kernel, const Accumulator& accumulator, NodeId use);
+
+/// What the variable or the local buffer's element `e` was given, as an expression to evaluate at `user` instead.
+/// Refuses unless that provably has the same value. The kernel's facts are those at `user`.
+Expr traceBack(const KernelView& kernel, Expr e, NodeId user);
+
+}  // namespace tirflat::wmma

@@ -1,0 +1,248 @@
+#include "passes/wmma/tiling.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "tirflat/script/script.h"
+#include "tirflat/support/integer_math.h"
+
+namespace tirflat::wmma {
+namespace {
+
+enum Coordinate : uint8_t { kRow, kColumn, kDepth };
+
+/// The least of `strides` and of those in `offset` that is `least` or more, and is no multiple of `factor`.
+std::optional<int64_t> oddPitch(SmallVector<int64_t> strides, const Linear& offset, int64_t least, int64_t factor) {
+  strides.push_back(offset.constant);
+  for (const Term& term : offset.terms) strides.push_back(std::abs(term.coefficient));
+  std::sort(strides.begin(), strides.end());
+  const auto found =
+      std::find_if(strides.begin(), strides.end(), [&](int64_t s) { return s >= least && s % factor != 0; });
+  return found == strides.end() || *found > INT32_MAX ? std::nullopt : std::optional(*found);
+}
+
+}  // namespace
+
+Tiling::Tiling(const KernelView& kernel, const Patch& patch, const Nest& nest, Expr slot, std::vector<Axis> axes)
+    : kernel_(kernel),
+      facts_(kernel.facts),
+      patch_(patch),
+      nest_(nest),
+      loc_(kernel.outline.loc(nest.store)),
+      slot_(facts_.linear(slot) - patch.origin),
+      axes_(std::move(axes)) {
+  for (const NestLoop& lane : kernel.warps.lanes()) values_.push_back({lane.var, 0});
+  for (const NestLoop& loop : nest.loops) values_.push_back({loop.var, 0});
+
+  const Linear part = newVar("part", extentOf(patch.spare), patchLoops_);
+  const Linear rowTile = newVar("tile_row", patch.rowTiles(), patchLoops_);
+  const Linear columnTile = newVar("tile_column", patch.columnTiles(), patchLoops_);
+  inPatch_ = (part * patch.rowTiles() + rowTile) * patch.columnTiles() + columnTile;
+  assign(patch.spare, part);
+  assign(patch.rows, rowTile * patch.shape.m + newVar("row", patch.shape.m, within_));
+  assign(patch.columns, columnTile * patch.shape.n + newVar("column", patch.shape.n, within_));
+}
+
+Linear Tiling::newVar(std::string_view name, int64_t extent, NestLoops& list, LoopKind kind) {
+  if (extent == 1) return 0;
+  list.push_back({kernel_.build.var(name), extent, kind});
+  bindLoops(facts_, kernel_.build, {list.back()});
+  return facts_.linear(list.back().var);
+}
+
+void Tiling::assign(const Var* var, int64_t divisor, const Linear& digit) {
+  std::find_if(values_.begin(), values_.end(), [&](const Value& v) { return v.var == var; })->sum.add(digit, divisor);
+}
+
+void Tiling::assign(const Places& places, const Linear& number) {
+  int64_t weight = 1;
+  for (const Place& place : places) {
+    const Linear digit = facts_.floorMod(facts_.floorDiv(number, weight), place.extent);
+    if (place.lane) {
+      assign(place.lane, place.step, digit);
+    } else {
+      assignSlot(place, digit);
+    }
+    weight *= place.extent;
+  }
+}
+
+/// This nest may have split or fused the slot otherwise than the one that the patch came from.
+void Tiling::assignSlot(const Place& place, const Linear& digit) {
+  placed_.add(digit, place.step);
+  for (int64_t covered = 1; covered < place.extent;) {
+    const int64_t step = place.step * covered;
+    auto axis = std::find_if(axes_.begin(), axes_.end(), [&](const Axis& a) {
+      return a.strides[0] > 0 && step % a.strides[0] == 0 && step < a.strides[0] * a.extent &&
+             a.extent % (step / a.strides[0]) == 0;
+    });
+    if (axis == axes_.end()) throw layoutRefusal();
+    if (axis->strides[0] < step) {
+      const Axis low = axis->takeLow(step / axis->strides[0]);
+      axis = axes_.insert(axis + 1, low) - 1;
+    }
+    const int64_t count = std::min(axis->extent, place.extent / covered);
+    if (axis->extent % count != 0 || place.extent / covered % count != 0) throw layoutRefusal();
+    const Axis taken = axis->takeLow(count);
+    assign(taken.var, taken.divisor, facts_.floorMod(facts_.floorDiv(digit, covered), count));
+    covered *= count;
+  }
+}
+
+int64_t Tiling::takeDepth() {
+  const int depth = patch_.shape.k;
+  const Run run = takeRun(axes_, depth, [](const Axis& axis) {
+    return axis.extent > 1 && axis.strides[0] == 0 && axis.strides[1] > 0 && axis.strides[2] > 0;
+  });
+  if (extentOf(run) % depth != 0) return extentOf(run);
+  const Linear tile = newVar(run.back().var->name, extentOf(run) / depth, depthLoops_, LoopKind::Serial);
+  const Linear number = tile * depth + newVar("depth", depth, within_);
+  int64_t weight = 1;
+  for (const Axis& axis : run) {
+    assign(axis.var, axis.divisor, facts_.floorMod(facts_.floorDiv(number, weight), axis.extent));
+    weight *= axis.extent;
+  }
+  return depth;
+}
+
+void Tiling::dropRepeats() {
+  std::erase_if(axes_, [](const Axis& axis) { return axis.even && axis.strides[0] == 0; });
+}
+
+void Tiling::finish() {
+  for (const Axis& axis : axes_) {
+    const auto loop =
+        std::find_if(nest_.loops.begin(), nest_.loops.end(), [&](const NestLoop& l) { return l.var == axis.var; });
+    // Fragments stay in registers only if their indices are constants.
+    const LoopKind kind = axis.strides[0] != 0 ? LoopKind::Unrolled : loop->kind;
+    assign(axis.var, axis.divisor, newVar(axis.var->name, axis.extent, loops_, kind));
+  }
+  loops_.insert(loops_.end(), depthLoops_.begin(), depthLoops_.end());
+  loops_.insert(loops_.end(), patchLoops_.begin(), patchLoops_.end());
+  varying_.append(kernel_.warps.varying());
+  varying_.append(varsOf(nest_.loops));
+  varying_.append(varsOf(within_));
+}
+
+Linear Tiling::change(Linear sum) const {
+  sum = kernel_.warps.split(facts_, sum);
+  for (const Value& value : values_) sum = facts_.refine(sum, value.var, value.sum);
+  return sum;
+}
+
+Expr Tiling::expr(const Linear& sum, DType type) const { return kernel_.warps.join(facts_.expr(sum, type)); }
+
+InputError Tiling::layoutRefusal() const {
+  return InputError(
+      {Severity::Error,
+       loc_,
+       concat("these loops do not cover whole ", patch_.shape.m, "x", patch_.shape.n,
+              " tiles of the accumulator in the order of its first multiply; give each use the same loops and index"),
+       {}});
+}
+
+Linear Tiling::fragment() const {
+  const Linear start = change(slot_) - placed_;
+  if (start.overflowed || facts_.dependsOn(start, varying_)) throw layoutRefusal();
+  if (const auto number = patch_.numberAt(facts_, start); number && facts_.bounds(*number).within(0, INT32_MAX)) {
+    return *number * patch_.fragments() + inPatch_;
+  }
+  // A thread that owns every other column has rows of 15 slots for its 8 elements, where digits need 16.
+  const Places places = patch_.slotPlaces();
+  SmallVector<int64_t> steps;
+  for (const Place& place : places) steps.push_back(place.step);
+  for (const Place& place : places) {
+    const int64_t period = place.step * place.extent;
+    if (const auto pitch = oddPitch(steps, start, period - place.step + 1, period)) {
+      throw NeedsPadding(layoutRefusal(), {nest_.buffer, *pitch, roundUp(*pitch, period)});
+    }
+  }
+  throw layoutRefusal();
+}
+
+Expr Tiling::guard() const {
+  if (!nest_.guard) return nullptr;
+  const Expr guard = uniformCondition(kernel_, nest_.guard, varying_, [&](const Linear& sum) { return change(sum); });
+  if (!guard) {
+    fail(loc_, "the guard `", describe(nest_.guard), "` may hold for only a part of a ", patch_.shape,
+         " tile; make the sizes multiples of the tile, or pad the operands with zeros and guard only the final store");
+  }
+  return isLiteral(guard, 1) ? nullptr : kernel_.warps.join(guard);
+}
+
+bool Tiling::followsColumns(Expr index) const {
+  return facts_.dependsOn(change(facts_.linear(index)), {&within_[kColumn].var, 1});
+}
+
+bool Tiling::isOneToOne(Expr index) const {
+  VarList vars = varsOf(loops_);
+  vars.append(varsOf(within_));
+  const Linear address = change(facts_.linear(index));
+  return facts_.determines({&address, 1}, vars, vars);
+}
+
+Tile Tiling::tile(const Buffer& buffer, Expr index, MemoryKind kind) const {
+  const MemoryKind memory = buffer.scope().kind;
+  if ((memory != MemoryKind::Global && memory != MemoryKind::Shared) || buffer.scope().isTagged()) {
+    fail(loc_, buffer.name, " is in ", buffer.scope().name, " memory; a tile must be in shared or global memory");
+  }
+  const NestLoop& down = within_[kind == MemoryKind::MatrixB ? kDepth : kRow];
+  const NestLoop& across = within_[kind == MemoryKind::MatrixA ? kDepth : kColumn];
+  const Linear address = change(facts_.linear(index));
+  const auto at = [&](int row, int column) {
+    return facts_.refine(facts_.refine(address, down.var, row), across.var, column);
+  };
+  const Linear offset = at(0, 0);
+  const Linear rowStride = at(1, 0) - offset;
+  const Linear columnStride = at(0, 1) - offset;
+  const Linear even = offset + facts_.multiply(rowStride, facts_.linear(down.var)) +
+                      facts_.multiply(columnStride, facts_.linear(across.var));
+  if (address.overflowed || address != even || facts_.dependsOn(offset, varying_) ||
+      facts_.dependsOn(rowStride, varying_) || facts_.dependsOn(columnStride, varying_)) {
+    fail(loc_, "the elements of ", buffer.name, " at `", describe(index), "` do not form a ", down.extent, "x",
+         across.extent, " tile with evenly spaced rows and columns; use a layout without a swizzle or a skew");
+  }
+
+  const bool columnMajor = columnStride != 1;
+  const Linear& stride = columnMajor ? columnStride : rowStride;
+  const int64_t contiguous = columnMajor ? down.extent : across.extent;
+  if ((columnMajor && rowStride != 1) || !facts_.provesLessEqual(contiguous, stride) ||
+      stride.value().value_or(0) > INT32_MAX) {
+    fail(loc_, "the rows of a ", down.extent, "x", across.extent, " tile of ", buffer.name, " are ",
+         describe(expr(rowStride, index->type)), " elements apart and its columns ",
+         describe(expr(columnStride, index->type)),
+         "; one of the two must be 1, and the other at least the tile's side");
+  }
+  requireAligned(buffer, offset, stride, static_cast<int>(contiguous), index->type);
+  const Linear span = stride * (down.extent * across.extent / contiguous - 1) + contiguous;
+  return {&buffer, expr(offset, index->type), expr(stride, kInt32), expr(span, index->type), columnMajor};
+}
+
+void Tiling::requireAligned(const Buffer& buffer, const Linear& offset, const Linear& stride, int contiguous,
+                            DType type) const {
+  const int alignment = tileAlignment(buffer.dtype, contiguous);
+  const int bytes = alignment * buffer.dtype.bits / 8;
+  if (const int found = kernel_.pointers.alignmentOf(buffer); found == 0) {
+    fail(loc_, buffer.name, " lies over a computed pointer, which may not be aligned to ", bytes,
+         " bytes; index the buffer that it points into");
+  } else if (found % bytes != 0) {
+    fail(loc_, buffer.name, " is aligned to ", found, " bytes; a tile needs align=", bytes, " or more");
+  }
+  const bool badStride = facts_.knownFactor(stride) % alignment != 0;
+  if (!badStride && facts_.knownFactor(offset) % alignment == 0) return;
+  const std::string found =
+      badStride ? concat("the rows of ", buffer.name, " are ", describe(expr(stride, type)), " elements apart")
+                : concat("a tile of ", buffer.name, " starts at element ", describe(expr(offset, type)));
+  const InputError refusal({Severity::Error,
+                            loc_,
+                            concat(found, "; ", buffer.dtype, " needs a multiple of ", alignment, " (", bytes,
+                                   " bytes), so pad the rows or copy the tile to shared memory first"),
+                            {}});
+  const auto pitch = oddPitch({stride.value().value_or(0)}, offset, contiguous, alignment);
+  if (!pitch || buffer.scope().kind != MemoryKind::Shared) throw InputError(refusal);
+  // An odd number of 16-byte units puts eight rows on different banks.
+  const int64_t unit = tileAlignment(buffer.dtype, INT32_MAX);
+  throw NeedsPadding(refusal, {&buffer, *pitch, (ceilDiv(*pitch, unit) | 1) * unit});
+}
+
+}  // namespace tirflat::wmma

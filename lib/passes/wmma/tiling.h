@@ -1,0 +1,94 @@
+#pragma once
+
+#include "passes/wmma/patch.h"
+
+namespace tirflat::wmma {
+
+/// A tile of memory, as a WMMA call takes it.
+struct Tile {
+  const Buffer* buffer = nullptr;
+  /// In elements: of the first one, from one row or column to the next, and from the first to past the last.
+  Expr offset = nullptr;
+  Expr stride = nullptr;
+  Expr span = nullptr;
+  bool columnMajor = false;
+};
+
+/// Makes each run of `pitch` elements of a flat buffer start `paddedPitch` after the one before.
+struct Padding {
+  const Buffer* buffer;
+  int64_t pitch;
+  int64_t paddedPitch;
+};
+
+/// A refusal that padding may cure.
+class NeedsPadding : public InputError {
+ public:
+  NeedsPadding(const InputError& refusal, Padding padding) : InputError(refusal), padding(padding) {}
+
+  Padding padding;
+};
+
+/// A change of variables, from a warp's lanes and a nest's loops to a tile's row, column and depth and loops over
+/// tiles. It is one-to-one by construction, so a nest that it fits covers each tile exactly once.
+/// Every method refuses what it cannot prove. The kernel's facts must stay those inside the nest.
+class Tiling {
+ public:
+  /// `slot` indexes the accumulator, and is the first index of `axes`, which are those of the nest.
+  Tiling(const KernelView& kernel, const Patch& patch, const Nest& nest, Expr slot, std::vector<Axis> axes);
+
+  /// Makes a tile's depth out of axes along which both operands move. If there are too few, gives their extent.
+  int64_t takeDepth();
+  /// Keeps only the first step of the axes that the slot ignores.
+  void dropRepeats();
+  /// Makes loops of the axes that are left. Call it once, after the two above and before those below.
+  void finish();
+
+  /// Outermost first.
+  const NestLoops& loops() const { return loops_; }
+  /// An index into the accumulator's fragments.
+  Linear fragment() const;
+  /// The nest's guard for a whole tile. Null for always.
+  Expr guard() const;
+  /// Whether the address changes from one column of the accumulator to the next.
+  bool followsColumns(Expr index) const;
+  /// Whether no two elements have the same address.
+  bool isOneToOne(Expr index) const;
+  /// The tile of `buffer[index]` that fills a fragment of that kind.
+  Tile tile(const Buffer& buffer, Expr index, MemoryKind kind) const;
+
+ private:
+  struct Value {
+    const Var* var;
+    Linear sum;
+  };
+
+  Linear newVar(std::string_view name, int64_t extent, NestLoops& list, LoopKind kind = LoopKind::Unrolled);
+  void assign(const Var* var, int64_t divisor, const Linear& digit);
+  void assign(const Places& places, const Linear& number);
+  void assignSlot(const Place& place, const Linear& digit);
+  Linear change(Linear sum) const;
+  Expr expr(const Linear& sum, DType type) const;
+  void requireAligned(const Buffer& buffer, const Linear& offset, const Linear& stride, int contiguous,
+                      DType type) const;
+  InputError layoutRefusal() const;
+
+  const KernelView& kernel_;
+  Analyzer& facts_;
+  const Patch& patch_;
+  const Nest& nest_;
+  SourceLoc loc_;
+  Linear slot_;
+  std::vector<Axis> axes_;
+
+  std::vector<Value> values_;
+  /// The row, the column and, for a product, the depth.
+  NestLoops within_;
+  NestLoops loops_, patchLoops_, depthLoops_;
+  /// What the slot's places add to it, and the fragment's number within its patch.
+  Linear placed_, inPatch_;
+  /// Everything that a value must not depend on to be the same for a whole tile.
+  VarList varying_;
+};
+
+}  // namespace tirflat::wmma

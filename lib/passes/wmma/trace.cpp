@@ -1,0 +1,136 @@
+// Follows an operand back through the registers that it was copied to:
+//
+//   for x in range(16):
+//       A_local[x] = A_shared[row * 40 + x]
+//   ... A_local[k] ...                            ... A_shared[row * 40 + k] ...
+
+#include "passes/wmma/product.h"
+#include "tirflat/ir/rewriter.h"
+#include "tirflat/ir/walk.h"
+#include "tirflat/script/script.h"
+
+namespace tirflat::wmma {
+namespace {
+
+[[noreturn]] void refuse(SourceLoc loc, std::string message, SourceLoc where, std::string_view note) {
+  Diagnostic diagnostic{Severity::Error, loc, std::move(message), {}};
+  throw InputError(diagnostic.note(where, note));
+}
+
+/// The first statement that can run after `id` has: the start of its outermost loop.
+NodeId earliestSuccessor(const Outline& outline, NodeId id) {
+  NodeId earliest = id;
+  while ((id = outline[id].parent) != kNoNode) {
+    const auto* loop = outline[id].stmt->as<For>();
+    if (outline[id].stmt->as<While>() || (loop && !loop->isThread())) earliest = id;
+  }
+  return earliest;
+}
+
+/// Refuses unless `value`, which `source` computes, is still the same wherever `user` runs.
+void requireUnchanged(const KernelView& kernel, Expr value, std::string_view name, NodeId source, NodeId user) {
+  const Outline& outline = kernel.outline;
+  const NodeId end = outline[outline.ancestorBeside(user, source)].end;
+  NodeId writer = kernel.findWriter(value, source, end);
+  // A barrier here may be all that keeps another warp's later write away from this read.
+  if (writer == kNoNode && outline.findBarrier(source, end) != kNoNode) {
+    writer = kernel.findWriter(value, earliestSuccessor(outline, source), outline.size());
+  }
+  if (writer == kNoNode) return;
+  refuse(outline.loc(source),
+         concat("what is copied to ", name, " may change before the multiply uses it; copy it after the last write ",
+                "and the last barrier before the multiply"),
+         outline.loc(writer), "it is written here");
+}
+
+/// The last store to the buffer before `user`, with the loops that it does not share with `user`.
+Nest findCopy(const KernelView& kernel, const Load& load, NodeId user) {
+  const Outline& outline = kernel.outline;
+  const std::string_view name = load.buffer->name;
+  NodeId writer = kNoNode;
+  for (const Outline::Access& access : outline.accesses(0, user)) {
+    if (access.writes && access.data == load.buffer->data) writer = access.node;
+  }
+  if (writer == kNoNode)
+    fail(outline.loc(user), name, " is not filled before the multiply; copy each tile, then use it");
+
+  std::optional<Nest> copy = Nest::of(kernel.build, outline, writer);
+  if (!copy || copy->buffer->dtype != load.buffer->dtype) {
+    fail(outline.loc(writer), name, " is not filled by a plain copy; stage it through shared memory");
+  }
+  while (outline.ancestorBeside(user, copy->root) == kNoNode) {
+    const NodeId parent = outline[copy->root].parent;
+    const std::string_view obstacle =
+        outline.contains(parent, user) ? "runs either the copy or the multiply" : copy->widen(kernel.build, outline);
+    if (obstacle.empty()) continue;
+    refuse(outline.loc(writer), concat(name, " is not filled by a plain copy; stage it through shared memory"),
+           outline.loc(parent), concat("this statement ", obstacle));
+  }
+
+  const NodeId end = outline[outline.ancestorBeside(user, copy->root)].end;
+  for (const Outline::Access& access : outline.accesses(copy->root, end)) {
+    if (!access.writes || access.node == writer || !kernel.pointers.mayOverlap(access.data, load.buffer->data))
+      continue;
+    refuse(outline.loc(writer), concat(name, " is filled in more than one place; use one copy for each multiply"),
+           outline.loc(access.node), "it is also written here");
+  }
+  return *copy;
+}
+
+/// The last iteration of the copy that writes element `index`, if one provably does.
+std::optional<std::vector<Replacement>> iterationThatWrites(const KernelView& kernel, const Nest& copy, Expr index) {
+  Analyzer& facts = kernel.facts;
+  const Linear written = facts.linear(copy.index);
+  const std::vector<Axis> axes = splitIntoAxes(facts, copy.loops, {written});
+  const auto moving = oneToOneAxes(axes);
+  if (!moving) return std::nullopt;
+
+  std::vector<std::pair<Axis, Linear>> steps;
+  for (const Axis& axis : axes) {
+    if (axis.strides[0] == 0) steps.emplace_back(axis, axis.extent - 1);
+  }
+  Linear rest = facts.linear(index) - atStart(facts, written, copy.loops);
+  for (auto axis = moving->rbegin(); axis != moving->rend(); ++axis) {
+    const Linear step = facts.floorDiv(rest, axis->strides[0]);
+    if (!facts.provesNonNegative(step) || !facts.provesLess(step, axis->extent)) return std::nullopt;
+    steps.emplace_back(*axis, step);
+    rest = facts.floorMod(rest, axis->strides[0]);
+  }
+  if (rest != 0) return std::nullopt;
+
+  std::vector<Replacement> iteration;
+  for (const NestLoop& loop : copy.loops) {
+    Linear value;
+    for (const auto& [axis, step] : steps) {
+      if (axis.var == loop.var) value.add(step, axis.divisor);
+    }
+    iteration.push_back({loop.var, facts.expr(value, loop.var->type)});
+  }
+  if (copy.guard && !facts.proves(substitute(kernel.build, copy.guard, iteration))) return std::nullopt;
+  return iteration;
+}
+
+}  // namespace
+
+Expr traceBack(const KernelView& kernel, Expr e, NodeId user) {
+  if (const auto* var = e->as<Var>()) {
+    const NodeId definition = kernel.outline.findLet(var, user);
+    const Expr value = kernel.outline[definition].stmt->cast<Let>().value;
+    requireUnchanged(kernel, value, var->name, definition, user);
+    return value;
+  }
+  const Load& load = e->cast<Load>();
+  const Nest copy = findCopy(kernel, load, user);
+  bindLoops(kernel.facts, kernel.build, copy.loops);
+  const auto iteration = iterationThatWrites(kernel, copy, load.indices[0]);
+  if (!iteration) {
+    refuse(kernel.outline.loc(copy.store),
+           concat("this copy may not write every element of ", load.buffer->name,
+                  " that the multiply reads; copy whole tiles, under no guard that the multiply lacks"),
+           kernel.outline.loc(user), concat("it reads `", describe(e), "`"));
+  }
+  requireUnchanged(kernel, copy.value, load.buffer->name, copy.root, user);
+  return substitute(kernel.build, copy.value, *iteration);
+}
+
+}  // namespace tirflat::wmma

@@ -1,0 +1,272 @@
+// Turns the scalar matrix products under `pragma_tensor_core` into WMMA calls. For one warp of 2x16 threads:
+//
+//   for j in range(8):                                     T.tvm_fill_fragment(C_frag.data, 16, 16, 16, 0, 0.0)
+//       C[j] = 0.0
+//   for k, j in T.grid(16, 8):                             T.tvm_load_matrix_sync(A_frag.data, ..., 16, "row_major")
+//       C[j] += f32(A[ty, k]) * f32(B[k, tx * 8 + j])      T.tvm_load_matrix_sync(B_frag.data, ..., 16, "row_major")
+//                                                          T.tvm_mma_sync(C_frag.data, 0, A_frag.data, ...)
+//   for j in range(8):
+//       D[ty, tx * 8 + j] = C[j]                           T.tvm_store_matrix_sync(C_frag.data, ..., 16, "row_major")
+//
+// It reasons on flat addresses alone, in a flattened copy of the function that is kept only if a product is rewritten.
+//
+//   outline, nest   statements by number; a store with its loops, and those loops as axes
+//   kernel_view     warps, and what is the same for all of a warp's threads
+//   product, trace  the multiply-add, its widest nest, and its operands followed back to memory
+//   patch           which lane and local index hold which element of which tile
+//   tiling          the proof that a nest covers whole tiles, and their addresses
+//   match, apply    a complete plan or a refusal; the calls
+//   padding         the cure for misaligned rows
+
+#include "passes/wmma/wmma.h"
+
+#include <algorithm>
+#include "passes/gpu/kernel.h"
+#include "passes/wmma/plan.h"
+#include "tirflat/ir/rewriter.h"
+#include "tirflat/ir/walk.h"
+#include "tirflat/support/integer_math.h"
+
+namespace tirflat::wmma {
+namespace {
+
+constexpr std::string_view kPragma = "pragma_tensor_core";
+/// The accumulator and each operand may need padding between its rows and between its matrices.
+constexpr int kMaxPaddings = 12;
+
+/// Whether the statement turns tensor cores on or off for its body.
+std::optional<bool> pragmaOf(Stmt s) {
+  if (const auto* attr = s->as<Attr>(); attr && attr->key == kPragma) return literalValue(attr->value).value_or(0) != 0;
+  const auto* loop = s->as<For>();
+  const auto* block = s->as<Block>();
+  const Annotations annotations = loop ? loop->annotations : block ? block->annotations : Annotations();
+  return findAnnotation(annotations, kPragma) ? std::optional(hasFlag(annotations, kPragma)) : std::nullopt;
+}
+
+bool asksForTensorCores(Stmt s) { return pragmaOf(s) == true; }
+
+bool isAsked(const Outline& outline, NodeId id, bool outside) {
+  while ((id = outline[id].parent) != kNoNode) {
+    if (const auto pragma = pragmaOf(outline[id].stmt)) return *pragma;
+  }
+  return outside;
+}
+
+const Buffer& targetOf(const Outline& outline, NodeId store) { return *outline[store].stmt->cast<Store>().buffer; }
+
+int64_t sharedBytes(Stmt kernel) {
+  int64_t bytes = 0;
+  walkStmts(only(kernel), [&](Stmt s) {
+    const auto* allocate = s->as<Allocate>();
+    if (!allocate || allocate->buffer->scope().kind != MemoryKind::Shared || allocate->buffer->rank() != 1) return;
+    const int64_t size = std::clamp<int64_t>(literalValue(allocate->buffer->shape[0]).value_or(0), 0, INT32_MAX);
+    bytes += ceilDiv(size * allocate->buffer->dtype.totalBits(), 8);
+  });
+  return bytes;
+}
+
+std::string describeTile(const Tile& tile) {
+  return concat(tile.buffer->name, tile.columnMajor ? " by columns" : " by rows");
+}
+
+void remarkOn(const Outline& outline, const Plan& plan, Diagnostics& remarks) {
+  for (const Step& step : plan.steps) {
+    if (step.kind != StepKind::Multiply) continue;
+    remarks.remark(outline.loc(step.store), "tensor cores: ", plan.patch.shape, " tiles of ", step.type->operand,
+                   " into ", step.type->accumulator, ", ", plan.fragments(), " to a warp; ", describeTile(step.a.tile),
+                   " times ", describeTile(step.b.tile));
+  }
+  for (const ScalarSpan& span : plan.spans) {
+    remarks.remark(outline.loc(span.first), plan.accumulator->name,
+                   " reaches this statement through shared memory: ", span.reason);
+  }
+}
+
+/// Drops the pragmas that have nothing left to ask for.
+class PragmaRemover final : public Rewriter {
+ public:
+  PragmaRemover(Builder& build, const VarMap<bool>& declined) : Rewriter(build), declined_(declined) {}
+
+ private:
+  Expr rewriteExpr(Expr e) override { return e; }
+
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    const auto isDeclined = [&](Stmt inner) {
+      return inner->as<Store>() && declined_.get(inner->cast<Store>().buffer->data);
+    };
+    s = descend(s);
+    if (!asksForTensorCores(s) || findStmt(only(s), isDeclined)) {
+      out.push_back(s);
+    } else if (const auto* attr = s->as<Attr>()) {
+      out.append(attr->body);
+    } else {
+      For loop = s->cast<For>();
+      loop.annotations = build.annotate(loop.annotations, kPragma, nullptr);
+      out.push_back(build.stmt(loop));
+    }
+  }
+
+  const VarMap<bool>& declined_;
+};
+
+/// Rewrites the products of a function that is flat, and whose kernels are each one nest of launches.
+class FunctionRewriter {
+ public:
+  FunctionRewriter(Function& function, PassContext& context)
+      : context_(context), build_(function), facts_(build_), pointers_(function), host_(function.body) {}
+
+  /// Whether any product was rewritten.
+  bool run() {
+    std::vector<Edit> edits(host_.size());
+    bool changed = false;
+    for (NodeId id = 0; id < host_.size(); ++id) {
+      if (asksForTensorCores(host_[id].stmt)) requireProduct(id);
+    }
+    for (NodeId id = 0; id < host_.size(); id = asKernel(host_[id].stmt) ? host_[id].end : id + 1) {
+      if (asKernel(host_[id].stmt)) {
+        const Stmt kernel = rewriteKernel(id);
+        if (kernel != host_[id].stmt) edits[id] = {{kernel}, {}, true};
+        changed |= edits[id].removed;
+      } else if (isMultiplyAdd(host_, id) && isAsked(host_, id, false)) {
+        declined_[targetOf(host_, id).data] = true;
+        decline(
+            context_,
+            {Severity::Error, host_.loc(id), "this product runs outside any kernel; bind its loops to threads", {}});
+      }
+    }
+    if (!changed) return false;
+    build_.function().body = host_.edited(build_, edits);
+    PragmaRemover(build_, declined_).run();
+    return true;
+  }
+
+  static void decline(PassContext& context, Diagnostic refusal) {
+    refusal.message = concat("no tensor cores: ", refusal.message);
+    if (context.flag("required")) throw InputError(std::move(refusal));
+    refusal.severity = Severity::Warning;
+    context.diagnostics.add(std::move(refusal));
+  }
+
+ private:
+  void requireProduct(NodeId pragma) {
+    for (NodeId id = pragma; id < host_[pragma].end; ++id) {
+      const Call* call = asCall(host_[id].stmt);
+      if (isMultiplyAdd(host_, id) || (call && (isWmma(call->op) || call->op == Intrinsic::PtxMma))) return;
+    }
+    decline(context_, {Severity::Error,
+                       host_.loc(pragma),
+                       "nothing under this pragma has the form `C[i] = C[i] + A[j] * B[k]`, with or without casts",
+                       {}});
+  }
+
+  Stmt rewriteKernel(NodeId launch) {
+    std::vector<const Var*> accumulators;
+    for (NodeId id = launch; id < host_[launch].end; ++id) {
+      if (!isMultiplyAdd(host_, id) || !isAsked(host_, id, false)) continue;
+      const Var* data = targetOf(host_, id).data;
+      if (std::find(accumulators.begin(), accumulators.end(), data) == accumulators.end()) accumulators.push_back(data);
+    }
+    Stmt kernel = host_[launch].stmt;
+    if (accumulators.empty()) return kernel;
+    const Analyzer::Scope scope(facts_);
+    host_.learn(facts_, launch);
+    for (const Var* accumulator : accumulators) {
+      try {
+        kernel = rewriteProduct(kernel, accumulator, isAsked(host_, launch, false));
+      } catch (InputError& refusal) {
+        declined_[accumulator] = true;
+        decline(context_, std::move(refusal.diagnostic));
+      }
+    }
+    return kernel;
+  }
+
+  /// All or nothing: padding and remarks count only if the rewrite follows.
+  Stmt rewriteProduct(Stmt original, const Var* accumulator, bool askedOutside) {
+    Diagnostics remarks;
+
+    Stmt launch = original;
+    for (int paddings = 0;; ++paddings) {
+      const Outline outline(only(launch));
+      const Warps warps(build_, outline);
+      const KernelView kernel{build_, facts_, pointers_, outline, warps, context_.arch};
+      try {
+        const Plan plan = match(kernel, multipliesInto(outline, accumulator, askedOutside));
+        const Stmt rewritten = apply(kernel, plan);
+        requireSharedMemory(original, rewritten, outline.loc(plan.allocation));
+        remarkOn(outline, plan, remarks);
+        for (const Diagnostic& remark : remarks.all()) context_.diagnostics.add(remark);
+        return rewritten;
+      } catch (const NeedsPadding& refusal) {
+        const Padding& padding = refusal.padding;
+        const Stmt padded = paddings < kMaxPaddings ? pad(kernel, padding) : nullptr;
+        if (!padded) throw;
+        if (padding.buffer->scope().kind == MemoryKind::Shared) {
+          remarks.remark(refusal.diagnostic.loc, "padded the rows of ", padding.buffer->name, " from ", padding.pitch,
+                         " to ", padding.paddedPitch, " elements, to align them for tensor cores");
+        }
+        launch = padded;
+      }
+    }
+  }
+
+  /// Beside a product of tensor-core types, one of the accumulator's own type is only part of an epilogue.
+  static std::vector<NodeId> multipliesInto(const Outline& outline, const Var* accumulator, bool askedOutside) {
+    std::vector<NodeId> all, widening;
+    for (const Outline::Access& access : outline.accesses()) {
+      const NodeId id = access.node;
+      if (access.data != accumulator || !access.writes || access.escapes || !isMultiplyAdd(outline, id) ||
+          !isAsked(outline, id, askedOutside)) {
+        continue;
+      }
+      all.push_back(id);
+      if (findExpr(outline[id].stmt->cast<Store>().value,
+                   [](Expr e) { return e->as<Cast>() && e->effect != Effect::Pure; })) {
+        widening.push_back(id);
+      }
+    }
+    return widening.empty() ? all : widening;
+  }
+
+  void requireSharedMemory(Stmt before, Stmt after, SourceLoc loc) const {
+    const int64_t needed = sharedBytes(after);
+    if (needed <= std::max<int64_t>(context_.arch.maxSharedBytes(), sharedBytes(before))) return;
+    fail(loc, "with padding and staging, the kernel needs ", needed, " bytes of shared memory; sm_",
+         context_.arch.number, " has ", context_.arch.maxSharedBytes(),
+         ", so use smaller tiles or store the product as it is");
+  }
+
+  PassContext& context_;
+  Builder build_;
+  Analyzer facts_;
+  Pointers pointers_;
+  Outline host_;
+  VarMap<bool> declined_;
+};
+
+}  // namespace
+}  // namespace tirflat::wmma
+
+namespace tirflat {
+
+void rewriteForTensorCores(PassContext& context) {
+  const Stmt pragma = findStmt(context.function.body, &wmma::asksForTensorCores);
+  if (!pragma) return;
+  Function flat = context.function;
+  Diagnostics lowering;
+  try {
+    if (const std::string_view kind = targetOf(flat).kind; !kind.empty() && kind != "cuda") {
+      fail(pragma->loc, "the function's target is ", kind, "; it must be cuda");
+    }
+    for (const std::string_view name : {"flatten", "lower-threads"})
+      runNested(*findPass(name), flat, lowering, context);
+  } catch (InputError& refusal) {
+    wmma::FunctionRewriter::decline(context, std::move(refusal.diagnostic));
+    return;
+  }
+  if (!wmma::FunctionRewriter(flat, context).run()) return;
+  for (const Diagnostic& diagnostic : lowering.all()) context.diagnostics.add(diagnostic);
+  context.function = std::move(flat);
+}
+
+}  // namespace tirflat
