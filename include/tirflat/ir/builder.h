@@ -139,6 +139,7 @@ class Builder {
   Stmt let(const Var* var, Expr value);
   Stmt allocate(const Buffer* buffer);
   Stmt declare(const Buffer* buffer);
+  /// Converts `value` to the type of the access.
   Stmt store(const Buffer* buffer, ListArg<Expr> indices, Expr value, Expr predicate = nullptr);
   Stmt evaluate(Expr value);
   Stmt assertion(Expr condition, std::string_view message);
@@ -152,7 +153,7 @@ class Builder {
 
  private:
   template <class T>
-  T* node(DType type, uint32_t seed);
+  T* node(DType type, uint64_t seed, std::initializer_list<Expr> operands = {}, Exprs more = {});
   const Call* makeCall(Intrinsic op, std::string_view name, Exprs args, DType type, Annotations keywords);
 
   Function& function_;

@@ -5,7 +5,7 @@
 namespace tirflat {
 
 /// Checks what the builder cannot see from one node: that each variable and buffer is defined once and used in scope,
-/// that statements have the right types, and that intrinsics are well formed. Throws a located `InputError`.
+/// and that statements have the right types. Throws a located `InputError`.
 void verify(const Function& function);
 
 }  // namespace tirflat

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <exception>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -74,11 +75,13 @@ class Diagnostics {
   Diagnostic& remark(SourceLoc loc, const Parts&... parts) {
     return add({Severity::Remark, loc, concat(parts...), {}});
   }
+  /// A message that repeats an earlier one at the same place replaces it, since a pass may run twice.
   Diagnostic& add(Diagnostic diagnostic);
   const std::vector<Diagnostic>& all() const { return all_; }
 
  private:
   std::vector<Diagnostic> all_;
+  std::unordered_multimap<uint32_t, size_t> byOffset_;
 };
 
 }  // namespace tirflat

@@ -1,0 +1,326 @@
+// The exact constructors of expressions and buffers. `folding.cpp` has those that promote and fold.
+
+#include "tirflat/ir/builder.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "tirflat/ir/walk.h"
+#include "tirflat/support/limits.h"
+
+namespace tirflat {
+namespace {
+
+uint32_t mix(uint32_t hash, uint64_t value) {
+  return static_cast<uint32_t>(((value ^ (value >> 32) ^ (uint64_t{hash} << 21) ^ hash) * 0x9E3779B97F4A7C15) >> 32);
+}
+
+uint64_t hashOf(std::string_view text) { return std::hash<std::string_view>()(text); }
+
+bool isIntegral(DType type) { return type.isInteger() || type.isBool(); }
+
+/// What the operator needs of its operands, or "" if `type` will do.
+std::string_view unmetNeed(BinaryOp op, DType type) {
+  if (op == BinaryOp::And || op == BinaryOp::Or) return type.isBool() ? "" : "bools";
+  if (op >= BinaryOp::ShiftLeft) return isIntegral(type) ? "" : "integers";
+  if (op == BinaryOp::Equal || op == BinaryOp::NotEqual) return type.isVoid() ? "values" : "";
+  return isIntegral(type) || type.isFloat() ? "" : "numbers";
+}
+
+DType vectorOf(DType element, int64_t lanes, SourceLoc loc) {
+  if (lanes == 0 || lanes > INT16_MAX || lanes < -INT16_MAX) {
+    fail(loc, "a vector has from 1 to ", INT16_MAX, " lanes, not ", lanes);
+  }
+  return element.withLanes(static_cast<int>(lanes));
+}
+
+void checkChoice(Expr condition, Expr ifTrue, Expr ifFalse, SourceLoc loc) {
+  if (!condition->type.isBool()) fail(loc, "the condition must be a bool, but is ", condition->type);
+  if (ifTrue->type != ifFalse->type) {
+    fail(loc, "the two values must have one type, but are ", ifTrue->type, " and ", ifFalse->type);
+  }
+  if (!condition->type.isScalar() && condition->type.lanes != ifTrue->type.lanes) {
+    fail(loc, "a condition of type ", condition->type, " cannot choose between values of type ", ifTrue->type);
+  }
+}
+
+void checkArgumentCount(const IntrinsicInfo& info, size_t count, SourceLoc loc) {
+  const bool unlimited = info.maxArguments == UINT8_MAX;
+  if (count >= info.minArguments && (unlimited || count <= info.maxArguments)) return;
+  std::string wanted = concat(unlimited ? "at least " : "", int{info.minArguments});
+  if (!unlimited && info.maxArguments != info.minArguments) append(wanted, " to ", int{info.maxArguments});
+  fail(loc, "T.", info.name, " takes ", wanted, wanted == "1" ? " argument" : " arguments",
+       info.result == ResultRule::WrittenFirst ? " after its dtype" : "", ", but has ", count);
+}
+
+DType resultType(const IntrinsicInfo& info, Exprs args, DType given) {
+  switch (info.result) {
+    case ResultRule::WrittenFirst:
+    case ResultRule::Given: break;
+    case ResultRule::FirstArgument: return args[0]->type;
+    case ResultRule::SecondArgument: return args[1]->type;
+    case ResultRule::Bool: return kBool.withLanes(args[0]->type.lanes);
+    case ResultRule::Int32: return kInt32.withLanes(args[0]->type.lanes);
+    case ResultRule::UInt32: return kUInt32;
+    case ResultRule::Handle: return kHandle;
+    case ResultRule::Void: return kVoid;
+  }
+  return given;
+}
+
+void checkGeometry(const Buffer& buffer) {
+  const SourceLoc loc = buffer.loc;
+  if (buffer.dtype.isVoid()) fail(loc, "buffer '", buffer.name, "' needs an element type");
+  if (!buffer.data->type.isHandle()) {
+    fail(loc, "the data of buffer '", buffer.name, "' must be a pointer, but is ", buffer.data->type);
+  }
+  if (!buffer.strides.empty() && buffer.strides.size() != buffer.rank()) {
+    fail(loc, "buffer '", buffer.name, "' has rank ", buffer.rank(), ", but ", buffer.strides.size(), " strides");
+  }
+  forEachExpr(buffer, [&](Expr e) {
+    if (!e->type.isInteger() || !e->type.isScalar()) {
+      fail(loc, "the shape, strides and offset of buffer '", buffer.name, "' must be integers, but one is ", e->type);
+    }
+  });
+  for (const Expr extent : buffer.shape) {
+    if (const int64_t value = literalValue(extent).value_or(0); value < 0) {
+      fail(loc, "buffer '", buffer.name, "' has the negative extent ", value);
+    }
+  }
+  if (buffer.offsetFactor < 0) fail(loc, "the offset_factor of buffer '", buffer.name, "' is negative");
+  int previous = 0;
+  for (const int separator : buffer.axisSeparators) {
+    if (separator <= previous || static_cast<size_t>(separator) >= buffer.rank()) {
+      fail(loc, "the axis_separators of buffer '", buffer.name, "' must increase, and lie between 0 and its rank ",
+           buffer.rank(), ", both excluded");
+    }
+    previous = separator;
+  }
+}
+
+}  // namespace
+
+template <class T>
+T* Builder::node(DType type, uint64_t seed, std::initializer_list<Expr> operands, Exprs more) {
+  ExprNode header{T::kKind, Effect::Pure, 0, type, mix(static_cast<uint32_t>(T::kKind), seed), loc};
+  const auto include = [&](Expr operand) {
+    if (!operand) return;
+    header.effect = std::max(header.effect, operand->effect);
+    header.depth = std::max(header.depth, operand->depth);
+    header.hash = mix(header.hash, operand->hash);
+  };
+  for (const Expr operand : operands) include(operand);
+  for (const Expr operand : more) include(operand);
+  if (++header.depth > kMaxExpressionDepth) {
+    fail(loc, "this expression is more than ", kMaxExpressionDepth, " levels deep; bind parts of it to variables");
+  }
+  return arena_.make(T{header});
+}
+
+Expr Builder::integer(int64_t value, DType type) {
+  if (!isIntegral(type) || !type.isScalar()) fail(loc, "an integer literal cannot have the type ", type);
+  if (type.bits < 64 && (value < type.minValue() || value > type.maxValue())) fail(loc, value, " does not fit ", type);
+  auto* made = node<IntImm>(type, value);
+  made->value = value;
+  return made;
+}
+
+Expr Builder::real(double value, DType type) {
+  if (!type.isFloat() || !type.isScalar()) fail(loc, "a float literal cannot have the type ", type);
+  auto* made = node<FloatImm>(type, std::bit_cast<uint64_t>(value));
+  made->value = value;
+  return made;
+}
+
+Expr Builder::string(std::string_view value) {
+  auto* made = node<StringImm>(kHandle, hashOf(value));
+  made->value = value;
+  return made;
+}
+
+const Var* Builder::var(std::string_view name, DType type, bool isSize) {
+  const uint32_t id = function_.varCount++;
+  const ExprNode header{ExprKind::Var, Effect::Pure, 1, type, mix(static_cast<uint32_t>(ExprKind::Var), id), loc};
+  return arena_.make(Var{header, id, kVoid, isSize, name, {}});
+}
+
+const Var* Builder::pointer(std::string_view name, DType pointee, Scope scope) {
+  auto* made = const_cast<Var*>(var(name, kHandle));
+  made->pointee = pointee;
+  made->scope = scope;
+  return made;
+}
+
+const Var* Builder::renew(const Var* original) {
+  if (original->type == kHandle) return pointer(original->name, original->pointee, original->scope);
+  return var(original->name, original->type, original->isSize);
+}
+
+Expr Builder::unary(UnaryOp op, Expr operand) {
+  if (op == UnaryOp::Not && !operand->type.isBool()) fail(loc, "'not' needs a bool, but has ", operand->type);
+  if (!isIntegral(operand->type)) fail(loc, "T.bitwise_not needs an integer, but has ", operand->type);
+  auto* made = node<Unary>(operand->type, static_cast<uint64_t>(op), {operand});
+  made->op = op;
+  made->operand = operand;
+  return made;
+}
+
+Expr Builder::binary(BinaryOp op, Expr left, Expr right) {
+  const DType type = left->type;
+  if (type != right->type) fail(loc, "the operands must have one type, but are ", type, " and ", right->type);
+  if (const auto need = unmetNeed(op, type); !need.empty()) fail(loc, "this operator needs ", need, ", but has ", type);
+  const DType result = isComparison(op) ? kBool.withLanes(type.lanes) : type;
+  auto* made = node<Binary>(result, static_cast<uint64_t>(op), {left, right});
+  made->op = op;
+  made->left = left;
+  made->right = right;
+  return made;
+}
+
+Expr Builder::cast(DType type, Expr operand) {
+  if (type.lanes != operand->type.lanes || type.isVoid() || operand->type.isVoid()) {
+    fail(loc, "cannot cast ", operand->type, " to ", type);
+  }
+  auto* made = node<Cast>(type, type.bits, {operand});
+  made->operand = operand;
+  return made;
+}
+
+Expr Builder::select(Expr condition, Expr ifTrue, Expr ifFalse) {
+  checkChoice(condition, ifTrue, ifFalse, loc);
+  auto* made = node<Select>(ifTrue->type, 0, {condition, ifTrue, ifFalse});
+  made->condition = condition;
+  made->ifTrue = ifTrue;
+  made->ifFalse = ifFalse;
+  return made;
+}
+
+DType accessType(const Buffer& buffer, Exprs indices, SourceLoc loc) {
+  if (indices.size() != buffer.rank()) {
+    fail(loc, "buffer '", buffer.name, "' has rank ", buffer.rank(), ", but is given ", indices.size(),
+         indices.size() == 1 ? " index" : " indices");
+  }
+  int lanes = 1;
+  for (const Expr index : indices) {
+    if (!isIntegral(index->type)) fail(loc, "an index of '", buffer.name, "' must be an integer, but is ", index->type);
+    if (lanes != 1) fail(loc, "only the last index of '", buffer.name, "' may be a vector");
+    lanes = index->type.lanes;
+  }
+  if (lanes == 1) return buffer.dtype;
+  if (lanes < 0 && buffer.dtype.isScalable()) fail(loc, "'", buffer.name, "' and its index are both scalable vectors");
+  return vectorOf(buffer.dtype, int64_t{lanes} * buffer.dtype.lanes, loc);
+}
+
+const Load* Builder::load(const Buffer* buffer, ListArg<Expr> indices, Expr predicate) {
+  auto* made = node<Load>(accessType(*buffer, indices, loc), buffer->id, {predicate}, indices);
+  if (predicate && !predicate->type.isBool()) fail(loc, "a predicate must be a bool, but is ", predicate->type);
+  made->effect = std::max(made->effect, Effect::ReadsMemory);
+  made->buffer = buffer;
+  made->indices = list(indices);
+  made->predicate = predicate;
+  return made;
+}
+
+Expr Builder::ramp(Expr base, Expr stride, int lanes) {
+  if (base->type != stride->type || !base->type.isScalar() || !(base->type.isInteger() || base->type.isFloat())) {
+    fail(loc, "a ramp needs a base and a stride of one scalar type, but has ", base->type, " and ", stride->type);
+  }
+  if (lanes == 1) return base;
+  auto* made = node<Ramp>(vectorOf(base->type, lanes, loc), 0, {base, stride});
+  made->base = base;
+  made->stride = stride;
+  return made;
+}
+
+Expr Builder::broadcast(Expr value, int lanes) {
+  if (!value->type.isScalar() || value->type.isVoid()) fail(loc, "cannot broadcast a value of type ", value->type);
+  if (lanes == 1) return value;
+  auto* made = node<Broadcast>(vectorOf(value->type, lanes, loc), 0, {value});
+  made->value = value;
+  return made;
+}
+
+Expr Builder::shuffle(ListArg<Expr> vectors, ListArg<Expr> indices) {
+  if (vectors.empty()) fail(loc, "a shuffle needs at least one vector");
+  const DType element = vectors[0]->type.element();
+  int64_t lanes = 0;
+  for (const Expr vector : vectors) {
+    if (vector->type.element() != element || vector->type.isScalable() || element.isVoid()) {
+      fail(loc, "cannot shuffle ", vectors[0]->type, " together with ", vector->type);
+    }
+    lanes += vector->type.lanes;
+  }
+  for (const Expr index : indices) {
+    const int64_t lane = literalValue(index).value_or(0);
+    if (!index->type.isInteger() || !index->type.isScalar() || lane < 0 || lane >= lanes) {
+      fail(loc, "each index of this shuffle must be an integer from 0 to ", lanes - 1);
+    }
+  }
+  ExprList operands(vectors);
+  operands.append(indices);
+  auto* made = node<Shuffle>(vectorOf(element, static_cast<int64_t>(indices.size()), loc), 0, {}, operands);
+  made->vectors = list(vectors);
+  made->indices = list(indices);
+  return made;
+}
+
+Expr Builder::letIn(const Var* var, Expr value, Expr body) {
+  if (var->type != value->type) fail(loc, "'", var->name, "' is ", var->type, ", but its value is ", value->type);
+  auto* made = node<LetIn>(body->type, var->id, {value, body});
+  made->var = var;
+  made->value = value;
+  made->body = body;
+  return made;
+}
+
+const Call* Builder::makeCall(Intrinsic op, std::string_view name, Exprs args, DType type, Annotations keywords) {
+  const IntrinsicInfo& info = infoOf(op);
+  checkArgumentCount(info, args.size(), loc);
+  if (op == Intrinsic::IfThenElse) checkChoice(args[0], args[1], args[2], loc);
+  auto* made = node<Call>(resultType(info, args, type), static_cast<uint64_t>(op), {}, args);
+  if (const auto* place = op == Intrinsic::AddressOf ? args[0]->as<Load>() : nullptr) {
+    made->effect = Effect::Pure;
+    for (const Expr index : place->indices) made->effect = std::max(made->effect, index->effect);
+  }
+  made->effect = std::max(made->effect, info.effect);
+  made->op = op;
+  made->name = name;
+  made->args = list(args);
+  made->keywords = list(keywords);
+  return made;
+}
+
+const Call* Builder::call(Intrinsic op, ListArg<Expr> args, DType type) {
+  return makeCall(op, infoOf(op).name, args, type, {});
+}
+
+const Call* Builder::namedCall(Intrinsic op, std::string_view name, ListArg<Expr> args, DType type,
+                               Annotations keywords) {
+  return makeCall(op, name, args, type, keywords);
+}
+
+const Call* Builder::withArgs(const Call& original, ListArg<Expr> args) {
+  return makeCall(original.op, original.name, args, original.type, original.keywords);
+}
+
+Expr Builder::datumRef(const Datum* datum) {
+  auto* made = node<DatumRef>(kHandle, 0);
+  made->datum = datum;
+  return made;
+}
+
+const Buffer* Builder::buffer(Buffer description) {
+  if (!description.loc.known()) description.loc = loc;
+  if (!description.data) description.data = pointer(description.name, description.dtype);
+  checkGeometry(description);
+  if (description.alignment <= 0) description.alignment = Buffer::kDefaultAlignment;
+  if (description.offsetFactor == 0) description.offsetFactor = 1;
+  description.id = function_.bufferCount++;
+  return arena_.make(description);
+}
+
+const Buffer* Builder::buffer(std::string_view name, DType dtype, ListArg<Expr> shape, Scope scope) {
+  return buffer({.name = name, .dtype = dtype, .data = pointer(name, dtype, scope), .shape = list(shape)});
+}
+
+}  // namespace tirflat
