@@ -33,9 +33,12 @@ struct Array {
   std::string valueText(size_t index) const;
   /// "[2, 5]"
   std::string indexText(size_t index) const;
+  /// "(4, 8)"
+  std::string shapeText() const;
 };
 
-/// The type of the array that holds a buffer of `type`: float32 for bfloat16, and int8 for a sub-byte integer.
+/// The type of the array that holds a buffer of `type`: float32 for bfloat16, int8 for a sub-byte integer, and
+/// uint8 for the bits of a float of eight bits or fewer.
 DType arrayTypeOf(DType type);
 
 /// Reads a `.npy` file of version 1, 2 or 3, in either byte order and either axis order.

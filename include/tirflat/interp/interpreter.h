@@ -33,6 +33,13 @@ struct TaggedMemory {
   std::optional<int64_t> headAddress;
 };
 
+class Progress {
+ public:
+  virtual ~Progress() = default;
+  /// Called now and then, with the steps that the run has taken.
+  virtual void report(int64_t steps) = 0;
+};
+
 struct RunOptions {
   std::vector<TaggedMemory> memories;
   /// Traps when two threads touch one shared byte between two barriers, one of them writing a different value.
@@ -40,10 +47,9 @@ struct RunOptions {
   /// Unset memory reads as zero, and does not trap.
   bool allowUnset = false;
   /// A step is one statement on one thread.
-  int64_t maxSteps = 10'000'000'000;
+  int64_t maxSteps = 1'000'000'000;
   int64_t maxMemoryBytes = int64_t{1} << 30;
-  /// Called now and then with the steps taken so far.
-  void (*progress)(int64_t steps) = nullptr;
+  Progress* progress = nullptr;
 };
 
 /// Why a run did not end.
@@ -68,6 +74,11 @@ struct Output {
   Array array;
   bool written = false;
 };
+
+/// The names that an `Argument` can have for this function. One with any other name is ignored.
+std::vector<std::string_view> argumentNames(const Function& function);
+/// The names that its outputs can have.
+std::vector<std::string_view> outputNames(const Function& function);
 
 /// A buffer with no argument starts unset. Throws a `Trap`, or an `InputError` if the arguments do not fit.
 std::vector<Output> interpret(const Program& program, std::span<const Argument> arguments, const RunOptions& options);

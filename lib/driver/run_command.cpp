@@ -1,0 +1,99 @@
+// `tirflat run`
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "driver/arguments.h"
+#include "driver/files.h"
+#include "driver/progress_line.h"
+#include "driver/session.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat {
+namespace {
+
+/// The function that `--function` names, or else the only one that nothing calls, or else "main".
+const Function& entryPoint(const LoadedModule& module, std::string_view name) {
+  if (!name.empty()) return module.functions[findFunction(module.outline, name)];
+  if (module.functions.empty()) fail({}, module.source.name, " has no function to run");
+  std::unordered_set<std::string_view> called;
+  for (const Function& function : module.functions) {
+    if (module.functions.size() == 1 || function.name == "main") return function;
+    walkExprs(function.body, [&](Expr e) {
+      if (const Call* call = asCall(e, Intrinsic::CallFunction)) called.insert(call->name);
+    });
+  }
+  std::vector<const Function*> entries;
+  for (const Function& function : module.functions) {
+    if (!called.contains(function.name)) entries.push_back(&function);
+  }
+  if (entries.size() == 1) return *entries[0];
+  throw UsageError{concat(module.source.name, " has ", module.functions.size(),
+                          " functions; choose one, as in --function ", module.functions[0].name)};
+}
+
+/// "C: float32 (4, 8) = 1 2 3 4 5 6 7 8 ... 29 30 31 32"
+std::string shortView(const Output& output) {
+  constexpr size_t kHead = 12;
+  constexpr size_t kTail = 4;
+  const Array& array = output.array;
+  std::string text = concat(output.name, ": ", array.dtype, array.shape.empty() ? "" : " " + array.shapeText(), " =");
+  for (size_t i = 0; i < array.size(); ++i) {
+    if (i == kHead && array.size() > kHead + kTail) {
+      text += " ...";
+      i = array.size() - kTail;
+    }
+    append(text, ' ', array.valueText(i));
+  }
+  return text + '\n';
+}
+
+void save(std::span<const Assignment> saves, const std::vector<Output>& outputs, Session& session) {
+  std::vector<OutputFile> files;
+  for (const auto& [name, path] : saves) {
+    const auto output =
+        std::find_if(outputs.begin(), outputs.end(), [&, name = name](const Output& o) { return o.name == name; });
+    if (output == outputs.end()) fail({}, "the function ended without returning a value, so there is none to save");
+    const Array& array = output->array;
+    if (const auto unset = std::count(array.unset.begin(), array.unset.end(), true); unset != 0) {
+      const size_t first = std::find(array.unset.begin(), array.unset.end(), true) - array.unset.begin();
+      session.reporter.report(
+          {Severity::Warning,
+           {},
+           concat(unset, " of the ", array.size(), " elements of '", name,
+                  "' were never set, and are saved as 0; the first is ", name, array.indexText(first)),
+           {}});
+    }
+    files.push_back({std::string(path), {writeNpy(array)}});
+  }
+  if (session.reporter.errorCount() != 0) throw Stop{};
+  writeFiles(files, session.console);
+}
+
+}  // namespace
+
+ExitStatus execute(const RunCommand& command, Session& session) {
+  const std::vector<Assignment> saves = splitAssignments("--save", command.saves);
+  const std::unique_ptr<LoadedModule> module = session.load(command.input);
+  const Function& function = entryPoint(*module, session.options.function);
+  requireKnownNames("--arg", splitAssignments("--arg", command.execution.args), argumentNames(function));
+  requireKnownNames("--save", saves, outputNames(function));
+  const std::vector<Argument> arguments = readArguments(command.execution.args, session.console);
+
+  std::vector<Output> outputs;
+  try {
+    RunOptions options = session.runOptions(command.execution);
+    ProgressLine progress(session.console, options);
+    outputs = interpret({function, module->functions}, arguments, options);
+  } catch (const InputError& error) {
+    session.reporter.report(module->source, error.diagnostic);
+    return kExitFailed;
+  }
+  save(saves, outputs, session);
+  for (const Output& output : outputs) {
+    if (saves.empty() && output.written) session.console.write(shortView(output));
+  }
+  return kExitDone;
+}
+
+}  // namespace tirflat

@@ -1,0 +1,163 @@
+// Loads and stores: from indices to a place in memory, checked against the view and then against the memory.
+
+#include <algorithm>
+
+#include "interp/compiler.h"
+
+namespace tirflat::interp {
+namespace {
+
+using enum BinaryOp;
+
+[[noreturn]] void faultIndex(Machine& m, const View& view, const Access& access, Lane lane) {
+  std::string bounds;
+  for (const Dimension& dimension : view.dimensions)
+    append(bounds, bounds.empty() ? "" : ", ", rangeText(m, dimension, lane));
+  m.fault(access.where, lane, m.describe(access, lane), " is out of bounds: the buffer is ", access.name, "[", bounds,
+          "]");
+}
+
+Word swizzled(Word element, const Swizzle& swizzle) {
+  const auto high = static_cast<uint64_t>(element) >> swizzle.perElement;
+  const uint64_t mask = lowBits(swizzle.length);
+  const uint64_t flipped = swizzle.inner ? high >> swizzle.atomLength & mask : (high & mask) << swizzle.atomLength;
+  return element ^ static_cast<Word>(flipped << swizzle.perElement);
+}
+
+}  // namespace
+
+std::string rangeText(Machine& m, const Dimension& dimension, Lane lane) {
+  const Word begin = m.column(dimension.begin)[lane];
+  return concat(begin, ":", applyInteger(Add, begin, m.column(dimension.extent)[lane], kInt64).value);
+}
+
+void Compiler::requireStorable(DType type, SourceLoc loc) {
+  if (!std::has_single_bit(type.bits) || type.bits > 64 || type.isScalable()) {
+    refuse(loc, "memory of type ", type, " cannot be run");
+  }
+}
+
+std::vector<Value> Compiler::indexLanes(Exprs indices) {
+  if (indices.empty()) return {Value()};
+  Value leading;
+  for (Expr outer : indices.first(indices.size() - 1)) leading.push_back(index(outer));
+  std::vector<Value> lanes;
+  for (Reg last : indexValue(indices.back())) lanes.emplace_back(leading).push_back(last);
+  return lanes;
+}
+
+Place Compiler::locate(const View& view, Value indices, SourceLoc loc, bool checked) {
+  const Buffer& buffer = *view.buffer;
+  for (size_t axis = 0; buffer.autoBroadcast && axis < indices.size(); ++axis) {
+    const Dimension& dimension = view.dimensions[axis];
+    indices[axis] = select(compare(Equal, dimension.extent, constant(1), kInt64), dimension.begin, indices[axis]);
+  }
+  const Access* access = arena_.make(Access{where(loc), buffer.name, keep<Reg>(indices)});
+  Reg offset = view.source || buffer.layout ? constant(0) : view.offset;
+  for (size_t axis = 0; axis < indices.size(); ++axis) {
+    const auto add = [view = &view, access, checked](Machine& m, Lane lane, Word sum, Word index, Word begin,
+                                                     Word extent, Word stride) {
+      Word step = 0;
+      if (__builtin_sub_overflow(index, begin, &step) || (checked && (step < 0 || step >= extent)) ||
+          __builtin_mul_overflow(step, stride, &step) || __builtin_add_overflow(sum, step, &sum)) {
+        faultIndex(m, *view, *access, lane);
+      }
+      return sum;
+    };
+    const Dimension& dimension = view.dimensions[axis];
+    offset = map(add, offset, indices[axis], dimension.begin, dimension.extent, dimension.stride);
+  }
+  if (view.source) {
+    Value outer(view.corner);
+    const size_t dropped = outer.size() - indices.size();
+    for (size_t i = 0; i < indices.size(); ++i) outer[dropped + i] = address(Add, outer[dropped + i], indices[i], loc);
+    return locate(*view.source, outer, loc, checked);
+  }
+  if (buffer.layout) offset = address(Add, throughLayout(view, offset, loc), view.offset, loc);
+  return {view.data, offset, access};
+}
+
+/// Where the layout puts the element that has this row-major number.
+Reg Compiler::throughLayout(const View& view, Reg element, SourceLoc loc) {
+  const TileLayout& layout = *view.buffer->layout;
+  for (const TileIter& digit : layout.shard) {
+    if (digit.axis == "m") continue;
+    refuse(loc, "'", view.buffer->name, "' is spread along the axis '", digit.axis,
+           "', so an access to it cannot be run");
+  }
+  Reg offset = view.shard.empty() ? address(Add, view.layoutOffset, element, loc) : view.layoutOffset;
+  for (size_t i = view.shard.size(); i-- > 0;) {
+    const Reg digit = i == 0 ? element : address(FloorMod, element, view.shard[i].extent, loc);
+    offset = address(Add, offset, address(Mul, digit, view.shard[i].stride, loc), loc);
+    if (i != 0) element = address(FloorDiv, element, view.shard[i].extent, loc);
+  }
+  if (!layout.swizzle) return offset;
+  const Swizzle swizzle = *layout.swizzle;
+  const auto [least, most] = std::minmax({swizzle.perElement, swizzle.length, swizzle.atomLength});
+  if (least < 0 || most > 31) refuse(loc, "the swizzle of '", view.buffer->name, "' moves bits that no address has");
+  return map([swizzle](Machine&, Lane, Word x) { return swizzled(x, swizzle); }, offset);
+}
+
+Reg Compiler::addressOf(const Load& node) {
+  const Place place = locate(viewOf(node.buffer, node.loc), indexLanes(node.indices)[0], node.loc, false);
+  return advance(place.data, place.offset, node.buffer->dtype.totalBits(), node.loc);
+}
+
+/// Has `access` compile each lane of a load or store, under that lane's predicate.
+void Compiler::forEachElement(const Buffer* buffer, Exprs indices, Expr predicate, SourceLoc loc,
+                              FunctionRef<void(const Place&, int part, size_t lane)> access) {
+  requireStorable(buffer->dtype, loc);
+  const View& view = viewOf(buffer, loc);
+  const std::vector<Value> elements = indexLanes(indices);
+  const Value enabled = predicate ? value(predicate) : Value();
+  size_t lane = 0;
+  for (const Value& element : elements) {
+    const Place place = predicate ? Place() : locate(view, element, loc, true);
+    for (int part = 0; part < buffer->dtype.lanes; ++part, ++lane) {
+      if (!predicate) {
+        access(place, part, lane);
+      } else {
+        branch(enabled[lane % enabled.size()], capture([&] { access(locate(view, element, loc, true), part, lane); }),
+               {});
+      }
+    }
+  }
+}
+
+Value Compiler::load(const Load& node) {
+  const DType type = node.buffer->dtype;
+  Value result;
+  forEachElement(node.buffer, node.indices, node.predicate, node.loc, [&](const Place& place, int part, size_t) {
+    const auto read = [type, skip = part * type.bits, access = place.access](Machine& m, Lane lane, Word data,
+                                                                             Word offset) {
+      const Word pointer = m.advance(data, offset, type.totalBits(), access->where, lane);
+      return wrap(m.read(pointer + skip, type.bits, *access, lane), type);
+    };
+    result.push_back(mapAlong(perLane(), read, place.data, place.offset));
+  });
+  return result;
+}
+
+/// With no `stored` lanes, the place becomes unset.
+void Compiler::store(const Buffer* buffer, Exprs indices, const Value& stored, Expr predicate, SourceLoc loc) {
+  const DType type = buffer->dtype;
+  const Axes serialAxes = kernel_ ? kernel_->serialAxes : 0;
+  forEachElement(buffer, indices, predicate, loc, [&](const Place& place, int part, size_t which) {
+    const bool unsets = stored.empty();
+    emit([=, source = unsets ? constant(0) : stored[which]](Machine& m) {
+      const Column data = m.column(place.data);
+      const Column offset = m.column(place.offset);
+      const Column words = m.column(source);
+      const Access& access = *place.access;
+      for (Lane lane : m.active()) {
+        const Word pointer =
+            m.advance(data[lane], offset[lane], type.totalBits(), access.where, lane) + part * type.bits;
+        m.write(pointer, type.bits, words[lane], access, lane);
+        if (unsets) m.unset(pointer, type.bits, access, lane);
+        if (serialAxes != 0) m.share(pointer, type.bits, words[lane], serialAxes, access, lane);
+      }
+    });
+  });
+}
+
+}  // namespace tirflat::interp

@@ -1,0 +1,147 @@
+// The operators, on one scalar register at a time. Each has its own operation, so that none is looked up as it runs.
+
+#include <cmath>
+
+#include "interp/compiler.h"
+
+namespace tirflat::interp {
+namespace {
+
+template <BinaryOp Op>
+double applyReal(double a, double b) {
+  switch (Op) {
+    case BinaryOp::Add: return a + b;
+    case BinaryOp::Sub: return a - b;
+    case BinaryOp::Mul: return a * b;
+    case BinaryOp::Min: return std::fmin(a, b);
+    case BinaryOp::Max: return std::fmax(a, b);
+    case BinaryOp::Mod: return std::fmod(a, b);
+    default: return a / b;
+  }
+}
+
+[[noreturn]] void faultInteger(Machine& m, const Where& where, Lane lane, BinaryOp op, Word a, Word b, DType type) {
+  using Problem = IntegerResult::Problem;
+  const Problem problem = applyInteger(op, a, b, type).problem;
+  if (problem == Problem::DivisionByZero) m.fault(where, lane, "division of ", numberText(a, type), " by zero");
+  if (problem == Problem::BadShift) m.fault(where, lane, "a value of type ", type, " is shifted by ", b, " bits");
+  const std::string_view sign = op == BinaryOp::Add         ? " + "
+                                : op == BinaryOp::Sub       ? " - "
+                                : op == BinaryOp::Mul       ? " * "
+                                : op == BinaryOp::ShiftLeft ? " << "
+                                                            : " // ";
+  m.fault(where, lane, "an index overflows: ", a, sign, b, " does not fit in ", type);
+}
+
+}  // namespace
+
+void Compiler::requireArithmetic(DType type, SourceLoc loc) {
+  if (type.isFloat() && !isArithmeticFloat(type)) {
+    refuse(loc, "values of type ", type.element(), " can be copied, but not computed with");
+  }
+}
+
+template <BinaryOp Op>
+Reg Compiler::integerOp(Reg a, Reg b, DType type, SourceLoc loc) {
+  using Problem = IntegerResult::Problem;
+  const Problem tolerated = inIndex_ && type.isIndex() ? Problem::None : Problem::Overflow;
+  const auto compute = [type, tolerated, at = arena_.make(where(loc))](Machine& m, Lane lane, Word x, Word y) {
+    const IntegerResult result = applyInteger(Op, x, y, type);
+    if (result.problem > tolerated) faultInteger(m, *at, lane, Op, x, y, type);
+    return result.value;
+  };
+  return map(compute, a, b);
+}
+
+// A double has over twice the precision of the narrower floats, so rounding its result again changes nothing.
+template <BinaryOp Op>
+Reg Compiler::floatOp(Reg a, Reg b, DType type) {
+  const auto compute = [type](Machine& m, Lane, Word x, Word y) {
+    return m.rounded(applyReal<Op>(toReal(x, type), toReal(y, type)), type);
+  };
+  return map(compute, a, b);
+}
+
+Reg Compiler::apply(BinaryOp op, Reg a, Reg b, DType type, SourceLoc loc) {
+  using enum BinaryOp;
+  type = type.element();
+  requireArithmetic(type, loc);
+  if (isComparison(op)) return compare(op, a, b, type);
+  const bool real = type.isFloat();
+  const auto floorQuotient = [&] {
+    const auto floor = [type](Machine&, Lane, Word x) { return fromReal(std::floor(toReal(x, type)), type); };
+    return map(floor, floatOp<Div>(a, b, type));
+  };
+  switch (op) {
+    case Add: return real ? floatOp<Add>(a, b, type) : integerOp<Add>(a, b, type, loc);
+    case Sub: return real ? floatOp<Sub>(a, b, type) : integerOp<Sub>(a, b, type, loc);
+    case Mul: return real ? floatOp<Mul>(a, b, type) : integerOp<Mul>(a, b, type, loc);
+    case Div: return real ? floatOp<Div>(a, b, type) : integerOp<Div>(a, b, type, loc);
+    case Mod: return real ? floatOp<Mod>(a, b, type) : integerOp<Mod>(a, b, type, loc);
+    case Min: return real ? floatOp<Min>(a, b, type) : integerOp<Min>(a, b, type, loc);
+    case Max: return real ? floatOp<Max>(a, b, type) : integerOp<Max>(a, b, type, loc);
+    case FloorDiv: return real ? floorQuotient() : integerOp<FloorDiv>(a, b, type, loc);
+    case FloorMod:
+      return real ? floatOp<Sub>(a, floatOp<Mul>(floorQuotient(), b, type), type)
+                  : integerOp<FloorMod>(a, b, type, loc);
+    case ShiftLeft: return integerOp<ShiftLeft>(a, b, type, loc);
+    case ShiftRight: return integerOp<ShiftRight>(a, b, type, loc);
+    case And:
+    case BitAnd: return integerOp<BitAnd>(a, b, type, loc);
+    case Or:
+    case BitOr: return integerOp<BitOr>(a, b, type, loc);
+    default: return integerOp<BitXor>(a, b, type, loc);
+  }
+}
+
+Reg Compiler::address(BinaryOp op, Reg a, Reg b, SourceLoc loc) {
+  const Override checked(inIndex_, true);
+  return apply(op, a, b, kInt64, loc);
+}
+
+Reg Compiler::compare(BinaryOp op, Reg a, Reg b, DType type) {
+  using enum BinaryOp;
+  // The answer for each way that two values can be ordered: a NaN is neither less, equal nor greater.
+  const Word less = op == Less || op == LessEqual || op == NotEqual;
+  const Word equal = op == Equal || op == LessEqual || op == GreaterEqual;
+  const Word greater = op == Greater || op == GreaterEqual || op == NotEqual;
+  const Word unordered = op == NotEqual;
+  if (type.isFloat()) {
+    const auto compute = [=](Machine&, Lane, Word left, Word right) {
+      const double x = toReal(left, type);
+      const double y = toReal(right, type);
+      return x < y ? less : x == y ? equal : x > y ? greater : unordered;
+    };
+    return map(compute, a, b);
+  }
+  const Word flip = type.isSigned() ? 0 : INT64_MIN;
+  return map([=](Machine&, Lane, Word x, Word y) { return x == y                    ? equal
+                                                          : (x ^ flip) < (y ^ flip) ? less
+                                                                                    : greater; },
+             a, b);
+}
+
+Reg Compiler::cast(Reg operand, DType from, DType to, SourceLoc loc) {
+  from = from.element();
+  to = to.element();
+  if (from == to || (from.isSigned() && to.isSigned() && from.bits < to.bits)) return operand;
+  requireArithmetic(from, loc);
+  requireArithmetic(to, loc);
+  if (from.isHandle() || to.isHandle()) refuse(loc, "a cast from ", from, " to ", to, " cannot be run");
+  if (from.isFloat() && to.isFloat()) {
+    return map([=](Machine& m, Lane, Word x) { return m.rounded(toReal(x, from), to); }, operand);
+  }
+  const bool checked = inIndex_ && from.isIndex() && to.isIndex();
+  const auto compute = [=, at = where(loc)](Machine& m, Lane lane, Word x) {
+    const Word result = convert(x, from, to);
+    if (checked && result != x) m.fault(at, lane, "an index overflows: ", x, " does not fit in ", to);
+    return result;
+  };
+  return map(compute, operand);
+}
+
+Reg Compiler::select(Reg condition, Reg ifTrue, Reg ifFalse) {
+  return map([](Machine&, Lane, Word truth, Word x, Word y) { return truth != 0 ? x : y; }, condition, ifTrue, ifFalse);
+}
+
+}  // namespace tirflat::interp

@@ -1,0 +1,212 @@
+// The PTX instructions cp.async, ldmatrix and mma. Unlike WMMA's, their operands have fixed places in the registers
+// of a warp's lanes, which the PTX manual gives in terms of groups of four lanes.
+
+#include <utility>
+
+#include "interp/compiler.h"
+#include "interp/tile.h"
+
+namespace tirflat::interp {
+namespace {
+
+constexpr int kGroupLanes = 4;
+constexpr int kGroups = kWarpSize / kGroupLanes;
+
+struct Position {
+  int row;
+  int column;
+};
+
+/// Item `i` of a lane, in a matrix of `rows` whose rows are dealt out to a group's lanes in runs of `run` items.
+/// This is the layout of A and of C, and of B transposed.
+Position positionOf(int lane, int i, int rows, int run) {
+  const int bands = rows / kGroups;
+  const int which = i / run;
+  return {lane / kGroupLanes + which % bands * kGroups,
+          (which / bands * kGroupLanes + lane % kGroupLanes) * run + i % run};
+}
+
+/// A run of A or B fills a 32-bit register.
+int runOf(DType type) { return std::max(32 / type.bits, 1); }
+constexpr int kAccumulatorRun = 2;
+
+bool hasKnownLayout(const PtxMma& mma) {
+  const auto [m, n, k] = mma.shape;
+  const int bits = mma.aType.bits;
+  if (bits < 4 || !std::has_single_bit(mma.aType.bits) || bits != mma.bType.bits || mma.cType.bits < 16) return false;
+  const int narrowest = kGroupLanes * runOf(mma.aType);
+  return (m == 8 || m == 16) && n == 8 && (k == narrowest || (m == 16 && k == 2 * narrowest));
+}
+
+/// Visits the items of `tile`, each with the lane that holds it and its address there.
+void forEachItem(Tile& tile, Column registers, Lane first, int run, bool transposed,
+                 FunctionRef<void(Word&, Lane, Word)> visit) {
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    for (int i = 0; i < tile.rows * tile.columns / kWarpSize; ++i) {
+      const auto [row, column] = positionOf(lane, i, transposed ? tile.columns : tile.rows, run);
+      visit(transposed ? tile.at(column, row) : tile.at(row, column), first + lane,
+            registers[first + lane] + i * tile.type.bits);
+    }
+  }
+}
+
+void checkAligned(Machine& m, Word pointer, int bytes, const Access& access, Lane lane) {
+  const int64_t offset = Pointer::offsetOf(pointer);
+  if (offset % (bytes * 8) == 0) return;
+  m.fault(access.where, lane, m.describe(access, lane), " needs an address that is a multiple of ", bytes,
+          " bytes, but has byte ", offset / 8, " of ", m.memoryAt(pointer, access, lane).name);
+}
+
+/// Warp memory is a row of `count` items for each lane, which T.mma_fill and T.mma_store leave implicit.
+Word ownItems(Machine& m, Word pointer, Word count, int bits, const Access& access, Lane lane) {
+  if (m.memoryAt(pointer, access, lane).kind != MemoryKind::Warp) return pointer;
+  return m.advance(pointer, count, bits * static_cast<int>(lane % kWarpSize), access.where, lane);
+}
+
+}  // namespace
+
+Reg Compiler::pointerAt(const OffsetPointer& pointer, DType fallback, SourceLoc loc) {
+  const DType pointee = pointeeOf(pointer.base);
+  const Reg base = scalar(pointer.base);
+  return advance(base, index(pointer.offset), (pointee.isVoid() ? fallback : pointee).totalBits(), loc);
+}
+
+void Compiler::asyncCopy(const Call& node) {
+  if (!kernel_) refuse(node.loc, "T.", node.name, " cannot be run outside a kernel");
+  if (node.op == Intrinsic::PtxCommitGroup) {
+    return emit([](Machine& m) {
+      for (Lane lane : m.active()) m.commitCopies(lane);
+    });
+  }
+  if (node.op == Intrinsic::PtxWaitGroup) {
+    return emit([groupsLeft = scalar(node.args[0]), at = where(node.loc)](Machine& m) {
+      for (Lane lane : m.active()) m.awaitCopies(m.column(groupsLeft)[lane], at, lane);
+    });
+  }
+  const auto copy = AsyncCopy::of(node);
+  const Reg target = pointerAt(copy.target, copy.element, node.loc);
+  const Reg source = pointerAt(copy.source, copy.element, node.loc);
+  const Reg enabled = copy.predicate ? scalar(copy.predicate) : constant(1);
+  emit([=, bytes = copy.bytes, access = accessBy(node)](Machine& m) {
+    for (Lane lane : m.active()) {
+      std::array<uint32_t, 4> all{};
+      const std::span<uint32_t> words = std::span(all).first(bytes / 4);
+      if (m.column(enabled)[lane] != 0) {
+        Word from = m.column(source)[lane];
+        checkAligned(m, from, bytes, *access, lane);
+        for (uint32_t& word : words)
+          word = static_cast<uint32_t>(m.read(std::exchange(from, from + 32), 32, *access, lane));
+      }
+      checkAligned(m, m.column(target)[lane], bytes, *access, lane);
+      m.startCopy(m.column(target)[lane], words, *access, lane);
+    }
+  });
+}
+
+void Compiler::loadMatrices(const Call& node) {
+  const auto load = LoadMatrices::of(node);
+  const Reg target = pointerAt(load.target, load.element, node.loc);
+  if (load.transposed && load.element.bits == 8) return loadTransposedBytes(node, target);
+  const Reg source = pointerAt(load.source, load.element, node.loc);
+  emit([=, count = load.count, transposed = load.transposed, access = accessBy(node)](Machine& m) {
+    forEachWarp(m, *access, [&](Lane first) {
+      const Column rows = m.column(source);
+      for (Lane row = first; row < first + count * kGroups; ++row) checkAligned(m, rows[row], 16, *access, row);
+      for (int lane = 0; lane < kWarpSize; ++lane) {
+        for (int i = 0; i < 2 * count; ++i) {
+          auto [row, column] = positionOf(lane, i % 2, kGroups, 2);
+          if (transposed) std::swap(row, column);
+          const uint64_t item = m.read(rows[first + i / 2 * kGroups + row] + column * 16, 16, *access, first + lane);
+          m.write(m.column(target)[first + lane] + i * 16, 16, item, *access, first + lane);
+        }
+      }
+    });
+  });
+}
+
+/// PTX cannot transpose bytes. TVM gives that call another meaning: it loads a 32x16 tile as two B operands, and the
+/// source's offset is the tile's stride.
+void Compiler::loadTransposedBytes(const Call& node, Reg target) {
+  const auto load = LoadMatrices::of(node);
+  if (load.count != 4) refuse(node.loc, "a transposed T.", node.name, " of bytes must load 4 matrices");
+  emit([=, source = scalar(load.source.base), stride = index(load.source.offset), access = accessBy(node)](Machine& m) {
+    for (Lane lane : m.active()) {
+      for (int i = 0; i < 16; ++i) {
+        const auto [column, row] = positionOf(static_cast<int>(lane % kWarpSize), i % 8, kGroups, 4);
+        const Word start = m.advance(m.column(source)[lane], m.column(stride)[lane], row * 8, access->where, lane);
+        const uint64_t item = m.read(start + (column + i / 8 * kGroups) * 8, 8, *access, lane);
+        m.write(m.column(target)[lane] + i * 8, 8, item, *access, lane);
+      }
+    }
+  });
+}
+
+void Compiler::ptxMma(const Call& node) {
+  const auto mma = PtxMma::of(node);
+  for (DType type : {mma.aType, mma.bType, mma.cType}) requireArithmetic(type, node.loc);
+  if (!hasKnownLayout(mma)) refuse(node.loc, "T.", node.name, " at ", mma.shape, " on ", mma.aType, " cannot be run");
+  const Reg aRegs = pointerAt(mma.a, mma.aType, node.loc);
+  const Reg bRegs = pointerAt(mma.b, mma.bType, node.loc);
+  const Reg cRegs = pointerAt(mma.c, mma.cType, node.loc);
+  emit([=, access = accessBy(node)](Machine& m) {
+    Tile a(mma.shape.m, mma.shape.k, mma.aType);
+    Tile b(mma.shape.k, mma.shape.n, mma.bType);
+    Tile c(mma.shape.m, mma.shape.n, mma.cType);
+    forEachWarp(m, *access, [&](Lane first) {
+      const auto gather = [&](Tile& tile, const Reg& registers, int run) {
+        const Word kept = tile.type == kFloat32 && &tile != &c ? ~lowBits(13) : ~Word{0};  // a tf32 has 13 bits fewer
+        forEachItem(tile, m.column(registers), first, run, &tile == &b, [&](Word& item, Lane lane, Word pointer) {
+          item = wrap(m.read(pointer, tile.type.bits, *access, lane), tile.type) & kept;
+        });
+      };
+      gather(a, aRegs, runOf(a.type));
+      gather(b, bRegs, runOf(b.type));
+      gather(c, cRegs, kAccumulatorRun);
+      multiplyAccumulate(m, mma.saturate ? TileProduct::MultiplySaturating : TileProduct::Multiply, a, b, c);
+      forEachItem(c, m.column(cRegs), first, kAccumulatorRun, false,
+                  [&](Word& item, Lane lane, Word pointer) { m.write(pointer, c.type.bits, item, *access, lane); });
+      m.countSteps(static_cast<int64_t>(c.words.size()), access->where);
+    });
+  });
+}
+
+/// `T.mma_fill(count, registers, offset)` and `T.mma_store(16, 16, tile, registers, offset, stride)`.
+void Compiler::accumulatorTransfer(const Call& node) {
+  const Exprs args = node.args;
+  const bool fills = node.op == Intrinsic::MmaFill;
+  const OffsetPointer held = fills ? OffsetPointer{args[1], args[2]} : OffsetPointer{args[3], args[4]};
+  const DType type = pointeeOf(held.base).isVoid() ? node.type : pointeeOf(held.base);
+  requireStorable(type, node.loc);
+  const Reg registers = pointerAt(held, type, node.loc);
+  const Access* access = accessBy(node);
+  if (fills) {
+    return emit([=, items = index(args[0])](Machine& m) {
+      for (Lane lane : m.active()) {
+        const Word count = m.column(items)[lane];
+        const Word start = ownItems(m, m.column(registers)[lane], count, type.bits, *access, lane);
+        for (Word i = 0; i < count; ++i) m.write(start + i * type.bits, type.bits, 0, *access, lane);
+      }
+    });
+  }
+  constexpr int kSide = 16;
+  constexpr int kItems = kSide * kSide / kWarpSize;
+  if (!isLiteral(args[0], kSide) || !isLiteral(args[1], kSide))
+    refuse(node.loc, "T.", node.name, " takes only 16x16 tiles");
+  const DType stored = pointeeOf(args[2]).isVoid() ? type : pointeeOf(args[2]);
+  requireStorable(stored, node.loc);
+  for (DType side : {type, stored}) requireArithmetic(side, node.loc);
+  emit([=, tile = scalar(args[2]), stride = index(args[5])](Machine& m) {
+    for (Lane lane : m.active()) {
+      const Word start = ownItems(m, m.column(registers)[lane], kItems, type.bits, *access, lane);
+      for (int i = 0; i < kItems; ++i) {
+        const auto [row, column] = positionOf(static_cast<int>(lane % kWarpSize), i, kSide, kAccumulatorRun);
+        const Word line =
+            m.advance(m.column(tile)[lane], m.column(stride)[lane], row * stored.bits, access->where, lane);
+        const Word item = wrap(m.read(start + i * type.bits, type.bits, *access, lane), type);
+        m.write(line + column * stored.bits, stored.bits, convert(item, type, stored), *access, lane);
+      }
+    }
+  });
+}
+
+}  // namespace tirflat::interp

@@ -1,0 +1,213 @@
+// Statements. Where the lanes can part ways, a `Mask` holds those that take each way.
+
+#include "interp/compiler.h"
+
+namespace tirflat::interp {
+namespace {
+
+constexpr uint8_t kBreak = Machine::jumpBit(JumpKind::Break);
+constexpr uint8_t kContinue = Machine::jumpBit(JumpKind::Continue);
+
+/// The next value of a loop's variable, which stops at `end` so that it cannot overflow.
+Word stepped(Word value, Word step, Word end) {
+  return static_cast<uint64_t>(end) - static_cast<uint64_t>(value) > static_cast<uint64_t>(step) ? value + step : end;
+}
+
+bool defines(Stmt s) { return s->kind <= StmtKind::Bind; }
+
+}  // namespace
+
+void Compiler::body(Body stmts) {
+  const Override columns(liveColumns_, liveColumns_);
+  const size_t outerMemories = openMemories_.size();
+  for (Stmt s : stmts) {
+    const uint32_t before = liveColumns_;
+    stmt(s);
+    if (!defines(s)) liveColumns_ = before;
+  }
+  releaseMemories(outerMemories);
+}
+
+void Compiler::releaseMemories(size_t first) {
+  for (; openMemories_.size() > first; openMemories_.pop_back()) {
+    emit([memory = openMemories_.back()](Machine& m) { m.release(memory->storage); });
+  }
+}
+
+void Compiler::stmt(Stmt s) {
+  ++statementCount_;
+  switch (s->kind) {
+    case StmtKind::Let: return let(s->cast<Let>());
+    case StmtKind::Allocate: {
+      const auto& node = s->cast<Allocate>();
+      Memory& memory = allocate(*node.buffer, node.condition);
+      if (!node.contents.empty()) initialize(node, memory);
+      return;
+    }
+    case StmtKind::Declare: {
+      const Buffer& buffer = *s->cast<Declare>().buffer;
+      declare(buffer, scalar(buffer.data));
+      return;
+    }
+    case StmtKind::Realize: return realize(s->cast<Realize>());
+    case StmtKind::Bind: return bind(s->cast<Bind>());
+    case StmtKind::Store: {
+      const auto& node = s->cast<Store>();
+      const Value stored = asCall(node.value, Intrinsic::Undef) ? Value() : value(node.value);
+      return store(node.buffer, node.indices, stored, node.predicate, node.loc);
+    }
+    case StmtKind::Evaluate:
+      if (const Expr e = s->cast<Evaluate>().value; !e->as<StringImm>()) value(e);
+      return;
+    case StmtKind::Assert: return assertion(s->cast<Assert>());
+    case StmtKind::Prefetch: return;
+    case StmtKind::If: {
+      const auto& node = s->cast<If>();
+      const Reg condition = scalar(node.condition);
+      const Code thenCode = capture([&] { body(node.thenBody); });
+      return branch(condition, thenCode, capture([&] { body(node.elseBody); }));
+    }
+    case StmtKind::For: {
+      const auto& node = s->cast<For>();
+      if (!node.isThread() || node.thread.kind == ThreadKind::Other) return serialLoop(node);
+      return kernel_ ? launch(node) : kernel(node);
+    }
+    case StmtKind::While: return whileLoop(s->cast<While>());
+    case StmtKind::Attr: {
+      const auto& node = s->cast<Attr>();
+      const Override combiner(reducer_, node.key == AllReduce::kAttribute && node.node ? node.node->reducer : reducer_);
+      return body(node.body);
+    }
+    case StmtKind::Block: return block(s->cast<Block>());
+    case StmtKind::Jump: return jump(s->cast<Jump>());
+  }
+}
+
+void Compiler::let(const Let& node) {
+  if (node.value->as<StringImm>()) return;
+  Value bound = frame_->feedsIndex.get(node.var) ? indexValue(node.value) : value(node.value);
+  if (node.var->type.isHandle()) {
+    if (const Var* base = baseOf(node.value))
+      frame_->origins[node.var] = static_cast<Memory*>(frame_->origins.get(base));
+    if (node.var->scope.isTagged()) bound[0] = placeInTaggedMemory(*node.var, bound[0]);
+  }
+  define(node.var, bound);
+}
+
+void Compiler::assertion(const Assert& node) {
+  require(scalar(node.condition), node.loc, [parts = node.message](Machine&, Lane) {
+    std::string text;
+    for (std::string_view part : parts) text += part;
+    return text.empty() ? "the assertion fails" : concat("the assertion fails: \"", text, "\"");
+  });
+}
+
+Compiler::LoopBody Compiler::loopBody(Body stmts) {
+  const int64_t jumpsBefore = jumpCount_;
+  const Override statements(statementCount_, 0);
+  const Code code = capture([&] { body(stmts); });
+  return {code, std::max<int64_t>(statementCount_, 1), jumpCount_ != jumpsBefore};
+}
+
+void Compiler::serialLoop(const For& node) {
+  const Reg begin = index(node.begin);
+  const Reg end = index(node.end);
+  const Reg step = stepOf(node);
+  const Reg counter = fresh(begin.axes | step.axes | (end.axes != 0 ? kAnyLane : 0));
+  define(node.var, {counter});
+  const Override enclosing(loops_, arena_.make(Enclosing{node.var->name, counter, loops_}));
+  const LoopBody inner = loopBody(node.body);
+  const Where at = where(node.loc);
+  if (counter.axes == 0 && !inner.jumps) {
+    return emit([=](Machine& m) {
+      const int64_t steps = inner.steps * static_cast<int64_t>(m.active().size());
+      for (Word& i = *counter.slot = *begin.slot; i < *end.slot; i = stepped(i, *step.slot, *end.slot)) {
+        m.countSteps(steps, at);
+        m.run(inner.code);
+      }
+    });
+  }
+  assign(counter, begin);
+  Reg goesOn;
+  const Code test = capture([&] { goesOn = compare(BinaryOp::Less, counter, end, kInt64); });
+  const auto next = [](Machine&, Lane, Word value, Word by, Word limit) { return stepped(value, by, limit); };
+  maskedLoop(test, goesOn, inner, capture([&] { assign(counter, map(next, counter, step, end)); }), node.loc);
+}
+
+Reg Compiler::stepOf(const For& node) {
+  if (!node.step) return constant(1);
+  const Reg step = index(node.step);
+  require(compare(BinaryOp::Greater, step, constant(0), kInt64), node.loc, [step](Machine& m, Lane lane) {
+    return concat("a loop's step must be positive, but is ", m.column(step)[lane]);
+  });
+  return step;
+}
+
+void Compiler::whileLoop(const While& node) {
+  Reg goesOn;
+  const Code test = capture([&] { goesOn = scalar(node.condition); });
+  maskedLoop(test, goesOn, loopBody(node.body), {}, node.loc);
+}
+
+void Compiler::maskedLoop(Code test, Reg goesOn, const LoopBody& inner, Code next, SourceLoc loc) {
+  emit([=, at = where(loc)](Machine& m) {
+    Mask looping(m, kBreak);
+    while (true) {
+      m.run(test);
+      const Column truth = m.column(goesOn);
+      if (!looping.keep([&](Lane lane) { return truth[lane] != 0; })) return;
+      m.countSteps((inner.steps + 1) * static_cast<int64_t>(m.active().size()), at);
+      m.runCatching(inner.code, kContinue);
+      if (m.active().empty()) return;
+      m.run(next);
+    }
+  });
+}
+
+void Compiler::block(const Block& node) {
+  if (!node.predicate) return blockContents(node);
+  const Reg predicate = scalar(node.predicate);
+  branch(predicate, capture([&] { blockContents(node); }), {});
+}
+
+void Compiler::blockContents(const Block& node) {
+  Axes reducedAxes = 0;
+  std::optional<Reg> atStart;
+  for (const BlockAxis& axis : node.axes) {
+    if (!axis.value) refuse(node.loc, "the axis '", axis.var->name, "' of the block is bound to no value");
+    const Reg position = index(axis.value);
+    define(axis.var, {position});
+    if (axis.kind != AxisKind::Reduce) continue;
+    reducedAxes |= position.axes & ~kAnyLane;
+    if (node.init.empty()) continue;
+    const Reg first = compare(BinaryOp::Equal, position, index(axis.begin), kInt64);
+    atStart = atStart ? apply(BinaryOp::And, *atStart, first, kBool, node.loc) : first;
+  }
+  const size_t outerMemories = openMemories_.size();
+  for (const Buffer* buffer : node.buffers) allocate(*buffer, nullptr).provisional = true;
+  for (Stmt match : node.matches) stmt(match);
+  const auto compute = [&] {
+    if (!node.init.empty()) branch(atStart.value_or(constant(1)), capture([&] { body(node.init); }), {});
+    body(node.body);
+  };
+  if (reducedAxes != 0) {
+    oneThreadAtATime(reducedAxes, compute);
+  } else {
+    compute();
+  }
+  releaseMemories(outerMemories);
+}
+
+void Compiler::jump(const Jump& node) {
+  ++jumpCount_;
+  if (node.value) {
+    const Value returned = value(node.value);
+    const Value& result = frame_->result;
+    for (size_t i = 0; i < result.size() && result.size() == returned.size(); ++i) {
+      assign(result[i], cast(returned[i], node.value->type, frame_->function.returnType, node.loc));
+    }
+  }
+  emit([kind = node.jumpKind](Machine& m) { m.jump(kind); });
+}
+
+}  // namespace tirflat::interp

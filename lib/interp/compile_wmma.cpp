@@ -1,0 +1,177 @@
+// The WMMA calls. Each acts once for a warp, on whole fragments, which are held as row-major tiles.
+
+#include <algorithm>
+
+#include "interp/compiler.h"
+#include "interp/tile.h"
+
+namespace tirflat::interp {
+namespace {
+
+struct FragmentRegs {
+  Reg data;
+  Reg index;
+};
+
+/// One warp's part in one call.
+class WarpCall {
+ public:
+  WarpCall(Machine& m, const Access& access, Lane first) : m_(m), access_(access), first_(first) {}
+
+  /// The value of an operand, which all lanes must agree on.
+  Word operand(const Reg& reg, std::string_view what) const {
+    const Column values = m_.column(reg);
+    for (Lane lane = 1; lane < kWarpSize; ++lane) {
+      if (values[first_ + lane] == values[first_]) continue;
+      m_.fault(access_.where, first_ + lane, "the ", what, " of ", m_.describe(access_, first_),
+               " differs between lanes 0 and ", lane, " of a warp");
+    }
+    return values[first_];
+  }
+
+  struct Fragment {
+    Word pointer;
+    Memory* memory;
+    Tile tile;
+  };
+
+  /// With no `shape`, the fragment has the one that it was filled or loaded with.
+  Fragment fragment(const FragmentRegs& regs, MmaShape shape) const {
+    const Word data = operand(regs.data, "fragment");
+    Memory& memory = m_.memoryAt(data, access_, first_);
+    if (!Scope{memory.kind}.isFragment()) fault("takes '", memory.name, "' for fragments, but its scope is not wmma.*");
+    if (memory.shape.m == 0) memory.shape = shape;
+    if (memory.shape.m == 0) fault("reads '", memory.name, "' before it is set");
+    if (shape.m != 0 && shape != memory.shape) {
+      fault("uses '", memory.name, "' at ", shape, ", but its fragments are ", memory.shape);
+    }
+    Tile tile(memory.shape.rows(memory.kind), memory.shape.columns(memory.kind), memory.dtype.element());
+    const int bits = static_cast<int>(tile.words.size()) * tile.type.bits;
+    return {m_.advance(data, operand(regs.index, "fragment index"), bits, access_.where, first_), &memory,
+            std::move(tile)};
+  }
+
+  void read(Tile& tile, Word pointer, Word stride, bool columnMajor) const {
+    forEachElement(tile, pointer, stride, columnMajor, [&](Word place, Word& word) {
+      word = wrap(m_.read(place, tile.type.bits, access_, first_), tile.type);
+    });
+  }
+  void write(Tile& tile, Word pointer, Word stride, bool columnMajor) const {
+    forEachElement(tile, pointer, stride, columnMajor,
+                   [&](Word place, Word& word) { m_.write(place, tile.type.bits, word, access_, first_); });
+  }
+  void read(Fragment& fragment) const { read(fragment.tile, fragment.pointer, fragment.tile.columns, false); }
+  void write(Fragment& fragment) const { write(fragment.tile, fragment.pointer, fragment.tile.columns, false); }
+
+  /// Each row starts at a multiple of 16 bytes, or of its own length if that is less.
+  void checkAlignment(const Tile& tile, Word pointer, Word stride, bool columnMajor) const {
+    if (m_.memoryAt(pointer, access_, first_).provisional) return;
+    const int bits = std::min(128, (columnMajor ? tile.rows : tile.columns) * tile.type.bits);
+    if (const int64_t offset = Pointer::offsetOf(pointer); offset % bits != 0) {
+      fault("needs a pointer that is a multiple of ", bits / 8, " bytes, but it is at byte ", offset / 8);
+    }
+    if (stride % bits * tile.type.bits % bits != 0) {
+      fault("needs a stride that is a multiple of ", bits / 8, " bytes, but it is ", stride, " elements of ",
+            tile.type);
+    }
+  }
+
+  void expectKind(const Fragment& fragment, MemoryKind kind, std::string_view scope) const {
+    if (fragment.memory->kind != kind) fault("needs '", fragment.memory->name, "' to be in ", scope);
+  }
+
+ private:
+  template <class Visit>
+  void forEachElement(Tile& tile, Word pointer, Word stride, bool columnMajor, Visit visit) const {
+    const int lines = columnMajor ? tile.columns : tile.rows;
+    const int length = columnMajor ? tile.rows : tile.columns;
+    for (int line = 0; line < lines; ++line) {
+      if (line != 0) pointer = m_.advance(pointer, stride, tile.type.bits, access_.where, first_);
+      for (int i = 0; i < length; ++i)
+        visit(pointer + i * tile.type.bits, columnMajor ? tile.at(i, line) : tile.at(line, i));
+    }
+  }
+  template <class... Parts>
+  [[noreturn]] void fault(const Parts&... parts) const {
+    m_.fault(access_.where, first_, m_.describe(access_, first_), " ", parts...);
+  }
+
+  Machine& m_;
+  const Access& access_;
+  Lane first_;
+};
+
+void multiply(Machine& m, const WarpCall& warp, TileProduct product, const std::array<FragmentRegs, 4>& operands) {
+  WarpCall::Fragment a = warp.fragment(operands[1], {});
+  WarpCall::Fragment b = warp.fragment(operands[2], a.memory->shape);
+  WarpCall::Fragment c = warp.fragment(operands[3], a.memory->shape);
+  WarpCall::Fragment d = warp.fragment(operands[0], a.memory->shape);
+  warp.expectKind(a, MemoryKind::MatrixA, "wmma.matrix_a");
+  warp.expectKind(b, MemoryKind::MatrixB, "wmma.matrix_b");
+  for (const auto* sums : {&c, &d}) warp.expectKind(*sums, MemoryKind::Accumulator, "wmma.accumulator");
+  for (auto* operand : {&a, &b, &c}) warp.read(*operand);
+  for (size_t i = 0; i < c.tile.words.size(); ++i) d.tile.words[i] = convert(c.tile.words[i], c.tile.type, d.tile.type);
+  multiplyAccumulate(m, product, a.tile, b.tile, d.tile);
+  warp.write(d);
+}
+
+}  // namespace
+
+void Compiler::wmma(const Call& node) {
+  const auto regsOf = [&](const FragmentRef& fragment) {
+    if (const Memory* memory = frame_->origins.get(fragment.data)) requireArithmetic(memory->dtype, node.loc);
+    return FragmentRegs{scalar(fragment.data), index(fragment.index)};
+  };
+  const auto checked = [&](MmaShape shape) {
+    const auto [least, most] = std::minmax({shape.m, shape.n, shape.k});
+    if (least < 1 || most > 256) refuse(node.loc, "no tensor core has the shape ", shape);
+    return shape;
+  };
+  const auto emitForWarps = [&](auto act) {
+    emit([act, access = accessBy(node, true)](Machine& m) {
+      constexpr int64_t kStepsOfCall = 256;
+      forEachWarp(m, *access, [&](Lane first) {
+        m.countSteps(kStepsOfCall, access->where);
+        act(m, WarpCall(m, *access, first));
+      });
+    });
+  };
+
+  if (node.op == Intrinsic::FillFragment) {
+    const auto fill = FillFragment::of(node);
+    requireArithmetic(fill.value->type, node.loc);
+    emitForWarps([regs = regsOf(fill.fragment), shape = checked(fill.shape), filler = scalar(fill.value),
+                  type = fill.value->type](Machine&, const WarpCall& warp) {
+      WarpCall::Fragment fragment = warp.fragment(regs, shape);
+      fragment.tile.words.assign(fragment.tile.words.size(),
+                                 convert(warp.operand(filler, "value"), type, fragment.tile.type));
+      warp.write(fragment);
+    });
+  } else if (node.op == Intrinsic::LoadMatrixSync || node.op == Intrinsic::StoreMatrixSync) {
+    const auto transfer = MatrixTransfer::of(node);
+    emitForWarps([regs = regsOf(transfer.fragment), shape = checked(transfer.shape), start = scalar(transfer.pointer),
+                  step = index(transfer.stride), columnMajor = transfer.columnMajor,
+                  loads = node.op == Intrinsic::LoadMatrixSync](Machine&, const WarpCall& warp) {
+      WarpCall::Fragment fragment = warp.fragment(regs, shape);
+      const Word pointer = warp.operand(start, "pointer");
+      const Word stride = warp.operand(step, "stride");
+      warp.checkAlignment(fragment.tile, pointer, stride, columnMajor);
+      if (loads) {
+        warp.read(fragment.tile, pointer, stride, columnMajor);
+        warp.write(fragment);
+      } else {
+        warp.read(fragment);
+        warp.write(fragment.tile, pointer, stride, columnMajor);
+      }
+    });
+  } else {
+    const auto mma = MmaSync::of(node);
+    const TileProduct product = node.op == Intrinsic::MmaSync    ? TileProduct::Multiply
+                                : node.op == Intrinsic::BmmaSync ? TileProduct::XorBits
+                                                                 : TileProduct::AndBits;
+    const std::array operands{regsOf(mma.d), regsOf(mma.a), regsOf(mma.b), regsOf(mma.c)};
+    emitForWarps([=](Machine& m, const WarpCall& warp) { multiply(m, warp, product, operands); });
+  }
+}
+
+}  // namespace tirflat::interp

@@ -1,0 +1,329 @@
+#pragma once
+
+// Turns a function into `Code`, so that names, types and scopes are resolved once and not at every step.
+// A vector becomes one register for each of its lanes, and a call to another function is expanded in place.
+
+#include <unordered_map>
+
+#include "interp/machine.h"
+#include "tirflat/ir/id_map.h"
+#include "tirflat/support/function_ref.h"
+
+namespace tirflat::interp {
+
+/// A register for each lane of a vector.
+using Value = SmallVector<Reg, 4>;
+
+/// The indices from `begin` that a buffer has along one dimension, and the elements from one to the next.
+struct Dimension {
+  Reg begin;
+  Reg extent;
+  Reg stride;
+};
+
+/// A buffer whose geometry has been evaluated.
+struct View {
+  const Buffer* buffer;
+  Reg data;
+  Reg offset;
+  std::span<const Dimension> dimensions;
+  /// The extents and strides of the layout's shard, and its offset.
+  std::span<const Dimension> shard;
+  Reg layoutOffset;
+  /// A view that `Bind` defines only renames elements: those of `source`, from `corner` on.
+  const View* source = nullptr;
+  std::span<const Reg> corner;
+};
+
+/// `offset` elements after `data`.
+struct Place {
+  Reg data;
+  Reg offset;
+  const Access* access;
+};
+
+/// What is known of the names of one expansion of a function.
+struct Frame {
+  const Function& function;
+  const Frame* caller;
+  /// The variables whose values reach an index.
+  VarMap<bool> feedsIndex;
+  VarMap<std::span<const Reg>> vars;
+  BufferMap<const View*> views;
+  /// The memory that a pointer is known to point into.
+  VarMap<Memory*> origins;
+  /// What a `return` leaves.
+  Value result;
+};
+
+VarMap<bool> findIndexVariables(const Function& function);
+
+class Compiler {
+ public:
+  Compiler(Machine& machine, const Program& program);
+
+  // The entry point: first its scalars, then its arrays, then its body.
+
+  /// Every lane of a vector gets the value.
+  void defineScalar(const Var* var, Word value);
+  struct Parameter {
+    Memory* memory;
+    /// Evaluates the geometry, and makes the memory large enough for it.
+    Code allocate;
+    /// Null for a bare pointer.
+    const View* view;
+  };
+  Parameter defineArray(const Param& param, DType dtype);
+  Code compileBody();
+  /// Holds the returned value once the body has run.
+  const Value& result() const { return entry_.result; }
+
+ private:
+  // Making code and registers: compiler.cpp.
+
+  /// Adds an operation, which may capture only plain data.
+  template <class Body>
+  void emit(Body body) {
+    push({[](const void* closure, Machine& machine) { (*static_cast<const Body*>(closure))(machine); },
+          arena_.make(body)});
+  }
+  /// A register that holds `compute(machine, lane, operands...)`. It varies along `axes` and as its operands do.
+  template <class Compute, class... Regs>
+  Reg mapAlong(Axes axes, Compute compute, Regs... operands) {
+    const Reg result = fresh((axes | ... | operands.axes));
+    if (result.axes == 0) {
+      emit([=](Machine& m) { *result.slot = compute(m, m.active().front(), *operands.slot...); });
+    } else {
+      emit([=](Machine& m) { forEachLane(m, compute, m.column(result).words, m.column(operands)...); });
+    }
+    return result;
+  }
+  template <class Compute, class... Columns>
+  static void forEachLane(Machine& m, const Compute compute, Word* result, Columns... operands) {
+    for (Lane lane : m.active()) result[lane] = compute(m, lane, operands[lane]...);
+  }
+  template <class Compute, class... Regs>
+  Reg map(Compute compute, Regs... operands) {
+    return mapAlong(0, compute, operands...);
+  }
+  template <class T>
+  std::span<const T> keep(std::span<const T> items) {
+    return arena_.copy(items);
+  }
+
+  void push(Op op);
+  /// The code that `compile` emits, apart from the code so far.
+  Code capture(FunctionRef<void()> compile);
+  Reg fresh(Axes axes);
+  Reg constant(Word value);
+  /// What a value that is read from memory varies with.
+  Axes perLane() const { return kernel_ ? kAnyLane : Axes{0}; }
+  void assign(Reg target, Reg source);
+  void define(const Var* var, const Value& value);
+  Where where(SourceLoc loc) const { return {loc, loops_}; }
+  const Access* accessBy(const Call& call, bool byWarp = false);
+  /// Traps with the text that `explain(machine, lane)` gives, where `holds` is false.
+  template <class Explain>
+  void require(Reg holds, SourceLoc loc, Explain explain) {
+    emit([holds, explain, at = where(loc)](Machine& m) {
+      const Column truth = m.column(holds);
+      for (Lane lane : m.active()) {
+        if (truth[lane] == 0) m.fault(at, lane, explain(m, lane));
+      }
+    });
+  }
+  template <class... Parts>
+  [[noreturn]] static void refuse(SourceLoc loc, const Parts&... parts) {
+    throw Trap(Trap::Cause::Unsupported, {Severity::Error, loc, concat(parts...), {}});
+  }
+
+  // Expressions: compile_exprs.cpp.
+
+  Value value(Expr e);
+  Reg scalar(Expr e);
+  /// The same, where a signed overflow traps.
+  Value indexValue(Expr e);
+  Reg index(Expr e);
+  Value variable(const Var& var);
+  Value binary(const Binary& node);
+  Value shuffle(const Shuffle& node);
+  /// Evaluates one side only.
+  Value choose(Reg condition, FunctionRef<Value()> ifTrue, FunctionRef<Value()> ifFalse);
+  void branch(Reg condition, Code ifTrue, Code ifFalse);
+
+  // Operations on registers: compile_arithmetic.cpp.
+
+  Reg apply(BinaryOp op, Reg a, Reg b, DType type, SourceLoc loc);
+  /// In int64, for addresses.
+  Reg address(BinaryOp op, Reg a, Reg b, SourceLoc loc);
+  template <BinaryOp Op>
+  Reg integerOp(Reg a, Reg b, DType type, SourceLoc loc);
+  template <BinaryOp Op>
+  Reg floatOp(Reg a, Reg b, DType type);
+  Reg compare(BinaryOp op, Reg a, Reg b, DType type);
+  Reg cast(Reg operand, DType from, DType to, SourceLoc loc);
+  Reg select(Reg condition, Reg ifTrue, Reg ifFalse);
+  static void requireArithmetic(DType type, SourceLoc loc);
+
+  // Calls: compile_calls.cpp and compile_math.cpp.
+
+  Value call(const Call& node);
+  Value zeros(DType type);
+  Value callByName(const Call& node);
+  Value expand(const Function& callee, const Call& node);
+  void passArgument(Expr argument, const Param& param, Frame& callee);
+  Value reinterpret(const Call& node);
+  /// The same bits, low lanes first, as lanes of another type.
+  Value regroup(const Value& lanes, DType from, DType to);
+  Reg accessPointer(const Call& node);
+  Reg advance(Reg pointer, Reg count, int bits, SourceLoc loc);
+  Value atomicAdd(const Call& node);
+  Value math(Intrinsic op, const Call& node);
+  Reg mathLane(Intrinsic op, const Call& node, std::span<const Reg> operands);
+  Reg bitsLane(Intrinsic op, const Call& node, std::span<const Reg> operands);
+  Value dotProduct(const Call& node);
+
+  // Defining buffers: compile_buffers.cpp.
+
+  const View& viewOf(const Buffer* buffer, SourceLoc loc);
+  View* declare(const Buffer& buffer, Reg data);
+  std::span<const Dimension> withStrides(const Buffer& buffer, std::span<Dimension> dimensions,
+                                         std::span<const DimAlign> alignments);
+  View* newView(const Buffer& buffer, Reg data, std::span<const Dimension> dimensions);
+  std::pair<Reg, Reg> reach(const View& view);
+  Memory& newMemory(const Buffer& buffer, Scope scope);
+  void reserve(Memory& memory, View& view, Expr condition);
+  void resize(Memory& memory, Reg elements, SourceLoc loc);
+  Memory& allocate(const Buffer& buffer, Expr condition);
+  void initialize(const Allocate& node, Memory& memory);
+  void realize(const Realize& node);
+  Dimension bounds(const Range& range, SourceLoc loc);
+  void bind(const Bind& node);
+  void bindGeometry(const Bind& node, View& view);
+  void requireEqual(const Bind& node, std::string_view what, Reg stated, Reg actual);
+  void requireWithin(const View& source, size_t axis, const Dimension& region, SourceLoc loc);
+  Reg placeInTaggedMemory(const Var& var, Reg pointer);
+
+  // Reading and writing them: compile_accesses.cpp.
+
+  static void requireStorable(DType type, SourceLoc loc);
+  /// The indices of each element that an access names: one for each lane of its last index.
+  std::vector<Value> indexLanes(Exprs indices);
+  /// Unless `checked`, the indices may lie outside the view.
+  Place locate(const View& view, Value indices, SourceLoc loc, bool checked);
+  Reg throughLayout(const View& view, Reg element, SourceLoc loc);
+  Reg addressOf(const Load& node);
+  void forEachElement(const Buffer* buffer, Exprs indices, Expr predicate, SourceLoc loc,
+                      FunctionRef<void(const Place&, int part, size_t lane)> access);
+  Value load(const Load& node);
+  void store(const Buffer* buffer, Exprs indices, const Value& stored, Expr predicate, SourceLoc loc);
+
+  // Statements: compile_stmts.cpp.
+
+  struct LoopBody {
+    Code code;
+    /// The statements in it, but for those of inner loops.
+    int64_t steps;
+    bool jumps;
+  };
+  /// The definitions in it end with it.
+  void body(Body stmts);
+  void releaseMemories(size_t first);
+  void stmt(Stmt s);
+  void let(const Let& node);
+  void assertion(const Assert& node);
+  LoopBody loopBody(Body stmts);
+  void serialLoop(const For& node);
+  Reg stepOf(const For& node);
+  void whileLoop(const While& node);
+  void maskedLoop(Code test, Reg goesOn, const LoopBody& inner, Code next, SourceLoc loc);
+  void block(const Block& node);
+  void blockContents(const Block& node);
+  void jump(const Jump& node);
+
+  // Threads: compile_threads.cpp.
+
+  void kernel(const For& node);
+  void hoistLets(Expr e, const std::unordered_map<const Var*, const Let*>& lets, const For& launch);
+  Reg extentOf(const For& node);
+  void launch(const For& node);
+  Reg coordinate(int axis);
+  void threadBody(const For& node, Reg number);
+  void virtualThreads(const For& node);
+  void oneThreadAtATime(Axes axes, FunctionRef<void()> compile);
+
+  // What threads do together: compile_collectives.cpp.
+
+  void barrier(const Call& node);
+  void allReduce(const Call& node);
+  void reduceInPairs(Axes axes, std::span<const Reg> sums, std::span<const Reg> partners, Code combine);
+  void storeResult(Expr place, Reg result, DType type, const Call& node);
+  Reg activeMask();
+  Value warpShuffle(const Call& node);
+
+  // Tensor cores: compile_wmma.cpp and compile_ptx.cpp.
+
+  void wmma(const Call& node);
+  Reg pointerAt(const OffsetPointer& pointer, DType fallback, SourceLoc loc);
+  void asyncCopy(const Call& node);
+  void loadMatrices(const Call& node);
+  void loadTransposedBytes(const Call& node, Reg target);
+  void ptxMma(const Call& node);
+  void accumulatorTransfer(const Call& node);
+
+  struct Kernel {
+    const Frame* frame;
+    std::array<Reg, kThreadAxes> blockIndex;
+    /// The open launches of virtual threads, which are the axes after the threads'.
+    std::vector<const For*> virtualThreads;
+    /// Whether an allocation here that names no memory is a thread's own.
+    bool allocatesLocally = false;
+    /// The axes along which the enclosing reduction block runs one thread at a time.
+    Axes serialAxes = 0;
+    /// The memories up to this one were allocated outside.
+    uint32_t firstMemory = 0;
+  };
+
+  Machine& machine_;
+  const Program& program_;
+  Arena arena_;
+  std::vector<Op> code_;
+  int64_t opCount_ = 0;
+  uint32_t liveColumns_ = 0;
+  uint32_t mostColumns_ = 0;
+  int64_t statementCount_ = 0;
+  int64_t jumpCount_ = 0;
+
+  Frame entry_;
+  Frame* frame_ = &entry_;
+  std::unordered_map<std::string_view, const Function*> functions_;
+  const Enclosing* loops_ = nullptr;
+  Kernel* kernel_ = nullptr;
+  const Reducer* reducer_ = nullptr;
+  bool inIndex_ = false;
+  /// The memories that the open bodies have allocated.
+  std::vector<Memory*> openMemories_;
+  uint32_t memoryCount_ = 0;
+  std::unordered_map<std::string_view, Memory*> taggedMemories_;
+};
+
+/// Gives a variable another value until the end of the scope.
+template <class T>
+class Override {
+ public:
+  Override(T& variable, std::type_identity_t<T> value) : variable_(variable), saved_(variable) { variable = value; }
+  Override(const Override&) = delete;
+  ~Override() { variable_ = saved_; }
+
+ private:
+  T& variable_;
+  T saved_;
+};
+
+/// "4:8"
+std::string rangeText(Machine& m, const Dimension& dimension, Lane lane);
+
+/// Calls `visit` with the first lane of each warp that has active lanes. Traps unless all 32 of them are.
+void forEachWarp(Machine& m, const Access& access, FunctionRef<void(Lane)> visit);
+
+}  // namespace tirflat::interp

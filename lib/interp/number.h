@@ -1,0 +1,106 @@
+#pragma once
+
+// Scalars of every type as 64 bits, and the arithmetic on them that needs no machine.
+
+#include <bit>
+#include <cstdint>
+#include <string>
+
+#include "tirflat/ir/expr.h"
+
+namespace tirflat::interp {
+
+/// One scalar. A signed integer is sign-extended. A float is the bits of its own format, so that moving it keeps them.
+using Word = int64_t;
+
+constexpr uint64_t lowBits(int count) { return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
+
+/// The value of `type` that has the low bits of `bits`.
+inline Word wrap(uint64_t bits, DType type) {
+  const int spare = 64 - type.bits;
+  if (type.isSigned()) return static_cast<Word>(bits << spare) >> spare;
+  bits = bits << spare >> spare;
+  return static_cast<Word>(type.isBool() && bits != 0 ? 1 : bits);
+}
+
+/// The floats that are computed with: those of 16 bits and more.
+constexpr bool isArithmeticFloat(DType type) { return type.code == TypeCode::Float || type.code == TypeCode::BFloat; }
+/// The bits after the binary point.
+constexpr int fractionBits(DType type) {
+  return type.bits == 64 ? 52 : type.bits == 32 ? 23 : type.code == TypeCode::BFloat ? 7 : 10;
+}
+
+double widenHalf(Word value, int fraction);
+Word roundToHalf(double value, int fraction);
+
+inline double toReal(Word value, DType type) {
+  if (type.bits == 32) return std::bit_cast<float>(static_cast<uint32_t>(value));
+  return type.bits == 64 ? std::bit_cast<double>(value) : widenHalf(value, fractionBits(type));
+}
+
+/// Rounds to the nearest, ties to even.
+inline Word fromReal(double value, DType type) {
+  if (type.bits == 32) return std::bit_cast<uint32_t>(static_cast<float>(value));
+  return type.bits == 64 ? std::bit_cast<Word>(value) : roundToHalf(value, fractionBits(type));
+}
+
+/// What a cast gives. A float beyond the range of an integer of 32 or 64 bits saturates, as in CUDA.
+Word convert(Word value, DType from, DType to);
+
+std::string numberText(Word value, DType type);
+
+struct IntegerResult {
+  Word value = 0;
+  enum class Problem : uint8_t { None, Overflow, DivisionByZero, BadShift } problem = Problem::None;
+};
+
+/// Any operator but a comparison, on integers or bools. After a signed overflow the value has wrapped.
+[[gnu::always_inline]] inline IntegerResult applyInteger(BinaryOp op, Word a, Word b, DType type) {
+  using Problem = IntegerResult::Problem;
+  const bool isSigned = type.isSigned();
+  const auto ua = static_cast<uint64_t>(a);
+  const auto ub = static_cast<uint64_t>(b);
+  Word exact = 0;
+  bool overflow = false;
+  switch (op) {
+    case BinaryOp::Add: overflow = __builtin_add_overflow(a, b, &exact); break;
+    case BinaryOp::Sub: overflow = __builtin_sub_overflow(a, b, &exact); break;
+    case BinaryOp::Mul: overflow = __builtin_mul_overflow(a, b, &exact); break;
+    case BinaryOp::Div:
+    case BinaryOp::FloorDiv:
+    case BinaryOp::Mod:
+    case BinaryOp::FloorMod: {
+      if (b == 0) return {0, Problem::DivisionByZero};
+      const bool quotient = op == BinaryOp::Div || op == BinaryOp::FloorDiv;
+      if (!isSigned || (a | b) >= 0) {
+        if ((ub & (ub - 1)) == 0) return {static_cast<Word>(quotient ? ua >> std::countr_zero(ub) : ua & (ub - 1))};
+        return {static_cast<Word>(quotient ? ua / ub : ua % ub)};
+      }
+      if (b == -1) {  // the one quotient that can overflow
+        overflow = quotient && __builtin_sub_overflow(0, a, &exact);
+        break;
+      }
+      const bool roundsDown = (op == BinaryOp::FloorDiv || op == BinaryOp::FloorMod) && a % b != 0 && (a ^ b) < 0;
+      return {quotient ? a / b - (roundsDown ? 1 : 0) : a % b + (roundsDown ? b : 0)};
+    }
+    case BinaryOp::Min: return {(isSigned ? a < b : ua < ub) ? a : b};
+    case BinaryOp::Max: return {(isSigned ? a > b : ua > ub) ? a : b};
+    case BinaryOp::ShiftLeft:
+    case BinaryOp::ShiftRight:
+      if (ub >= (type.bits > 32 ? 64U : 32U)) return {0, Problem::BadShift};
+      if (op == BinaryOp::ShiftRight) return {isSigned ? a >> b : static_cast<Word>(ua >> b)};
+      exact = static_cast<Word>(ua << b);
+      overflow = exact >> b != a;
+      break;
+    case BinaryOp::And:
+    case BinaryOp::BitAnd: return {a & b};
+    case BinaryOp::Or:
+    case BinaryOp::BitOr: return {a | b};
+    case BinaryOp::BitXor: return {a ^ b};
+    default: break;
+  }
+  const Word value = wrap(exact, type);
+  return {value, isSigned && (overflow || value != exact) ? Problem::Overflow : Problem::None};
+}
+
+}  // namespace tirflat::interp
