@@ -30,6 +30,7 @@ install_packages() {
 }
 
 # Configures the build folder with the given CMake arguments.
+# shellcheck disable=SC2120
 configure() {
   install_packages "${build_packages[@]}"
   local generator=()

@@ -1,0 +1,50 @@
+"""Keeps the lit suite, the manual and the scripts in step with the program."""
+
+import re
+import sys
+
+from harness import ROOT, TIRFLAT, InFolder
+
+
+class ProjectTest(InFolder):
+    def flags(self) -> list[list[str]]:
+        """The spellings of each flag of each command."""
+        text = "".join(self.call(TIRFLAT, *command, "--help").stdout for command in ([], ["run"], ["diff"]))
+        flags = [re.split(r", *", names) for names in re.findall(r"^ +((?:-\w, *)?--[\w-]+)", text, re.MULTILINE)]
+        self.assertIn(["-p", "--pipeline"], flags)
+        return flags
+
+    def missing(self, spellings: list[list[str]], text: str) -> list[str]:
+        words = set(re.findall(r"[\w-]+", text))
+        return sorted({names[-1] for names in spellings if words.isdisjoint(names)})
+
+    def run_lines(self) -> str:
+        text = "".join(path.read_text() for path in (ROOT / "tests/lit").rglob("*.t*") if "Inputs" not in path.parts)
+        return "\n".join(re.findall(r"RUN:(.*)", text))
+
+    def test_the_lit_suite_uses_every_flag(self) -> None:
+        self.assertEqual(self.missing(self.flags(), self.run_lines()), [])
+
+    def test_the_lit_suite_runs_every_pass(self) -> None:
+        passes = re.findall(r"^\S+", self.call(TIRFLAT, "--list-passes").stdout, re.MULTILINE)
+        self.assertIn("flatten", passes)
+        pipelines = " ".join(re.findall(r" -p +('[^']*'|\S+)", self.run_lines()))
+        self.assertEqual(self.missing([[name] for name in passes], pipelines), [])
+
+    def test_the_manual_has_every_flag(self) -> None:
+        self.assertEqual(self.missing(self.flags(), (ROOT / "docs/command-line.md").read_text()), [])
+
+    def test_folders_use_only_what_they_may(self) -> None:
+        self.call(sys.executable, ROOT / "scripts/check-includes")
+
+    def test_a_forbidden_include_is_found(self) -> None:
+        self.write("lib/interp/a.cpp", '#include "tirflat/ir/expr.h"\n#include "tirflat/arith/analyzer.h"\n')
+        self.write("lib/passes/b.cpp", '#include "script/lexer.h"\n#include <nlohmann/json.hpp>\n')
+        self.assertEqual(
+            self.call(sys.executable, ROOT / "scripts/check-includes", self.folder, status=1).stderr.splitlines(),
+            [
+                "lib/interp/a.cpp:2: error: interp may not use arith",
+                "lib/passes/b.cpp:1: error: script/lexer.h is private to lib/script",
+                "lib/passes/b.cpp:2: error: only lib/driver/json.cpp may use nlohmann",
+            ],
+        )

@@ -1,0 +1,104 @@
+// Modules on several threads, and passes that go wrong.
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "driver/module_compiler.h"
+#include "driver/threads.h"
+#include "samples.h"
+#include "testing.h"
+
+namespace tirflat {
+namespace {
+
+size_t count(std::string_view text, std::string_view part) {
+  size_t found = 0;
+  for (size_t at = 0; (at = text.find(part, at)) != std::string_view::npos; ++at) ++found;
+  return found;
+}
+
+/// Runs `flatten`, then a pass named "planted", then `simplify`.
+Outcome compileWith(void (*planted)(PassContext&), CompileCommand command = {}) {
+  MemoryConsole console;
+  const CommonOptions options;
+  Reporter reporter(options, console);
+  Session session({}, options, console, reporter);
+  command.pipeline = "flatten,simplify";
+  Plan plan(command, session);
+  const Pass pass{"planted", "", planted};
+  plan.steps.insert(plan.steps.end() - 1, Step{&pass, {}, findPass("flatten")});
+  plan.shownAs.emplace_back();
+  Timing timing(false);
+  return compileModule({"in.tir", std::string(kCopy)}, plan, timing).outcome;
+}
+
+void dropTheLoop(PassContext& context) {
+  context.function.body = context.function.body.first(context.function.body.size() - 1);
+}
+void dropAParameter(PassContext& context) { context.function.params = context.function.params.first(1); }
+
+}  // namespace
+
+TEST_CASE("output and messages are the same on any number of threads", "[driver]") {
+  const int brokenEvery = GENERATE(0, 100);
+  const std::string module = moduleOf(1000, brokenEvery);
+  const ToolResult one = runTool({"-p", "flatten", "--print-after=flatten", "-j", "1"}, module);
+  const ToolResult many = runTool({"-p", "flatten", "--print-after=flatten", "-j", "3"}, module);
+  CHECK(one.status == (brokenEvery ? kExitFailed : kExitDone));
+  CHECK(count(one.out, "def f") == (brokenEvery ? 0 : 1000));
+  CHECK(count(one.err, "error: ") == (brokenEvery ? 10 : 0));
+  CHECK((many.status == one.status && many.out == one.out && many.err == one.err));
+  if (brokenEvery) CHECK(contains(many.err, "<stdin>:4002:23: error: "));
+}
+
+TEST_CASE("an exception on a worker reaches the caller", "[driver]") {
+  const auto work = [](size_t index) {
+    if (index == 50) throw std::bad_alloc();
+  };
+  CHECK_THROWS_AS(runOnLargeStack([&] { forEachInParallel(100, 3, work); }), std::bad_alloc);
+}
+
+TEST_CASE("--check-passes names the first pass that changes a result", "[driver]") {
+  CHECK(!compileWith(dropTheLoop).failed);
+  const Outcome outcome = compileWith(dropTheLoop, {.checkPasses = true});
+  CHECK((outcome.failed && !outcome.faulted));
+  REQUIRE(outcome.messages.size() == 1);
+  INFO(outcome.messages[0].message);
+  CHECK(outcome.messages[0].message.starts_with(
+      "the pass 'planted' (a step of 'flatten') changed a result of 'copy': B["));
+}
+
+TEST_CASE("--verify-each blames the pass that broke the program", "[driver]") {
+  const Outcome outcome = compileWith(dropAParameter, {.verifyEach = true});
+  CHECK(outcome.faulted);
+  CHECK(contains(outcome.messages.at(0).message, "'planted', in the function 'copy': its result is not well formed"));
+}
+
+TEST_CASE("a broken invariant names the pass and the function", "[driver]") {
+  const Outcome outcome = compileWith([](PassContext&) { internalError("no way"); });
+  CHECK(outcome.faulted);
+  CHECK(contains(outcome.messages.at(0).message, "internal fault in the pass 'planted', in the function 'copy': "));
+}
+
+TEST_CASE("a crash exits with 70, and says where it was and how to repeat it", "[driver]") {
+  const TempFolder folder;
+  const pid_t child = fork();
+  if (child == 0) {
+    if (!std::freopen(folder.path("err").c_str(), "w", stderr)) _exit(1);
+    std::signal(SIGSEGV, SIG_DFL);
+    const std::vector<std::string> args = {"it's.tir", "-p", "wmma{required=true}"};
+    reportCrashes(args);
+    compileWith([](PassContext&) { std::raise(SIGSEGV); });
+    _exit(0);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  CHECK(WEXITSTATUS(status) == kExitFault);
+  CHECK(readText(folder.path("err")) ==
+        "tirflat: error: internal fault in the pass 'planted', in the function 'copy': bad memory access\n"
+        "tirflat: note: this is a bug in tirflat; to reproduce it: tirflat 'it'\\''s.tir' -p 'wmma{required=true}'\n");
+}
+
+}  // namespace tirflat
