@@ -13,7 +13,9 @@ struct Interval {
   int64_t lo = -kInfinity;
   int64_t hi = kInfinity;
 
-  static Interval point(int64_t value) { return {value, value}; }
+  static Interval point(int64_t value) {
+    return {std::clamp(value, -kInfinity, kInfinity - 1), std::max(value, -kInfinity + 1)};
+  }
   bool hasLower() const { return lo > -kInfinity; }
   bool hasUpper() const { return hi < kInfinity; }
   bool finite() const { return hasLower() && hasUpper(); }

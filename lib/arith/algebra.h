@@ -1,0 +1,99 @@
+#pragma once
+
+#include <array>
+
+#include "arith/atoms.h"
+#include "arith/facts.h"
+#include "tirflat/ir/builder.h"
+
+namespace tirflat {
+
+/// The rewriting rules, so that each can be counted.
+enum class Rule : uint8_t {
+  PullOutMultiples,
+  OnePeriod,
+  CommonFactor,
+  NestedDiv,
+  DivOfMod,
+  NestedMod,
+  Rejoin,
+  JoinDigits,
+  SubtractQuotient,
+  ExactQuotient,
+  OrderedMinMax,
+  TruncationToFloor,
+  ReduceComparison,
+  Count,
+};
+
+/// A sum as `quotient * divisor + rest`.
+struct Split {
+  Linear quotient;
+  Linear rest;
+};
+
+/// The state behind an `Analyzer`, and its arithmetic on sums. Each group of members has a file of its own.
+class Algebra {
+ public:
+  explicit Algebra(Builder& build) : build(build) {}
+
+  Builder& build;
+  AtomTable atoms;
+  Facts facts;
+  std::array<int64_t, static_cast<size_t>(Rule::Count)> ruleCounts{};
+
+  void fired(Rule rule) { ++ruleCounts[static_cast<size_t>(rule)]; }
+
+  // bounds.cpp
+  Interval bounds(const Atom* atom);
+  Interval bounds(const Linear& sum);
+  /// Of any integer expression, from its operators alone: `x - x` is not seen to be 0.
+  Interval looseBounds(Expr e);
+  int64_t knownFactor(const Linear& sum);
+
+  // prover.cpp
+  bool provesNonNegative(const Linear& sum);
+
+  // products.cpp
+  Linear multiply(const Linear& a, const Linear& b);
+  /// `coefficient` times the factors, but for the one at `omitted`.
+  Linear productWithout(const Factors& factors, size_t omitted, int64_t coefficient);
+  /// Puts into the quotient each term that the divisor's leading term divides. The divisor is not 0.
+  Split divideTerms(const Linear& sum, const Linear& divisor);
+
+  // rules.cpp
+  /// The atom, or the constant that it must be here.
+  Linear valueOf(const Atom* atom);
+  /// `kind` is any that has operands.
+  Linear apply(AtomKind kind, const Linear& left, const Linear& right);
+  Linear floorDiv(const Linear& x, const Linear& divisor);
+  Linear floorMod(const Linear& x, const Linear& divisor);
+  /// The split of `x` by `divisor` whose rest lies from 0 up to the divisor, if there is one without a division.
+  std::optional<Split> splitExactly(const Linear& x, const Linear& divisor);
+
+  // rejoin.cpp
+  /// Puts quotients and remainders of one value together again.
+  Linear rejoin(Linear sum);
+
+  // emit.cpp
+  enum class Fit : uint8_t { Proved, IfSizesDo, Unproved };
+  Expr emit(const Linear& sum, DType type);
+  /// Whether each step of computing `sum` stays within `type`.
+  Fit fit(const Linear& sum, DType type);
+
+ private:
+  Interval termBounds(const Linear& sum);
+  Interval operandBounds(const Atom* atom);
+  int64_t knownFactor(const Atom* atom);
+  int64_t looseFactor(Expr e);
+
+  struct CachedBounds {
+    uint64_t epoch = 0;
+    Interval bounds;
+  };
+  std::vector<CachedBounds> cachedBounds_;
+};
+
+inline Linear overflow() { return INT64_MIN; }
+
+}  // namespace tirflat

@@ -1,0 +1,141 @@
+// From a sum back to an expression.
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "arith/algebra.h"
+
+namespace tirflat {
+namespace {
+
+BinaryOp operatorOf(AtomKind kind) {
+  switch (kind) {
+    case AtomKind::FloorDiv: return BinaryOp::FloorDiv;
+    case AtomKind::FloorMod: return BinaryOp::FloorMod;
+    case AtomKind::Min: return BinaryOp::Min;
+    case AtomKind::Max: return BinaryOp::Max;
+    default: return BinaryOp::Mul;
+  }
+}
+
+class Emitter {
+ public:
+  Emitter(Algebra& algebra, DType type) : algebra_(algebra), build_(algebra.build), type_(type) {}
+
+  Expr emit(const Linear& sum) {
+    if (const Atom* shared = sharedFactor(sum)) {
+      // i * m * n + j * n + k is (i * m + j) * n + k, with a multiplication less.
+      const auto [quotient, rest] = algebra_.divideTerms(sum, Linear(shared));
+      return addTerms(build_.mul(emit(quotient), emit(shared)), rest);
+    }
+    return addTerms(nullptr, sum);
+  }
+
+ private:
+  /// The factor of a product that the most terms have, if two do.
+  static const Atom* sharedFactor(const Linear& sum) {
+    const auto isProduct = [](Term term) { return term.atom->kind == AtomKind::Product; };
+    if (std::none_of(sum.terms.begin(), sum.terms.end(), isProduct)) return nullptr;
+    const Atom* best = nullptr;
+    ptrdiff_t most = 1;
+    for (const Term& product : sum.terms) {
+      if (!isProduct(product)) continue;
+      for (const Atom* factor : factorsOf(product.atom)) {
+        const ptrdiff_t count = std::count_if(sum.terms.begin(), sum.terms.end(), [&](Term term) {
+          const Factors factors = factorsOf(term.atom);
+          return std::find(factors.begin(), factors.end(), factor) != factors.end();
+        });
+        if (count > most) {
+          most = count;
+          best = factor;
+        }
+      }
+    }
+    return best;
+  }
+
+  /// Added terms before subtracted ones, and then the larger stride first.
+  static bool comesFirst(Term a, Term b) {
+    const auto key = [](Term t) {
+      return std::tuple(t.coefficient < 0, t.atom->kind != AtomKind::Product, -std::abs(t.coefficient), t.atom->id);
+    };
+    return key(a) < key(b);
+  }
+
+  Expr addTerms(Expr total, Linear sum) {
+    if (total && sharedFactor(sum)) return build_.add(total, emit(sum));
+    std::sort(sum.terms.begin(), sum.terms.end(), comesFirst);
+    if (!total && (sum.terms.empty() || (sum.terms[0].coefficient < 0 && sum.constant != 0))) {
+      total = literal(std::exchange(sum.constant, 0));
+    }
+    for (const Term& term : sum.terms) {
+      const int64_t scale = total ? std::abs(term.coefficient) : term.coefficient;
+      const Expr value = scale == 1 ? emit(term.atom) : build_.mul(emit(term.atom), literal(scale));
+      total = total ? build_.fold(term.coefficient > 0 ? BinaryOp::Add : BinaryOp::Sub, total, value) : value;
+    }
+    if (sum.constant == 0) return total;
+    return build_.fold(sum.constant > 0 ? BinaryOp::Add : BinaryOp::Sub, total, literal(std::abs(sum.constant)));
+  }
+
+  /// One that the type cannot hold widens the computation.
+  Expr literal(int64_t value) { return build_.integer(value, Interval::point(value).fits(type_) ? type_ : kInt64); }
+
+  Expr emit(const Atom* atom) {
+    if (atom->expr) return build_.convert(atom->expr, type_);
+    // A quotient may be small although its dividend is not.
+    const bool widens =
+        atom->kind != AtomKind::Product && type_ != kInt64 && (needsWidth(atom->left) || needsWidth(atom->right));
+    Emitter inner(algebra_, widens ? kInt64 : type_);
+    const Expr left = inner.emit(atom->left);
+    return build_.convert(build_.fold(operatorOf(atom->kind), left, inner.emit(atom->right)), type_);
+  }
+
+  bool needsWidth(const Linear& sum) { return algebra_.fit(sum, type_) == Algebra::Fit::Unproved; }
+
+  Algebra& algebra_;
+  Builder& build_;
+  DType type_;
+};
+
+/// Covers every partial product of a term, also where one factor is 0.
+Interval stepBounds(Algebra& algebra, Term term) {
+  if (term.atom->kind != AtomKind::Product) return algebra.bounds(term.atom) * Interval::point(term.coefficient);
+  Interval product = Interval::point(term.coefficient);
+  for (const Atom* factor : factorsOf(term.atom)) product = product * algebra.bounds(factor).unite(Interval::point(1));
+  return product;
+}
+
+}  // namespace
+
+Expr Algebra::emit(const Linear& sum, DType type) {
+  if (sum.overflowed) fail(build.loc, "this index does not fit in 64 bits");
+  return build.convert(Emitter(*this, type).emit(sum), type);
+}
+
+Algebra::Fit Algebra::fit(const Linear& sum, DType type) {
+  if (sum.overflowed) return Fit::Unproved;
+  const Interval limit{-type.maxValue(), type.maxValue()};
+  const auto exceeds = [&](Interval range) {
+    return (range.hasLower() && range.lo < limit.lo) || (range.hasUpper() && range.hi > limit.hi);
+  };
+  Fit result = Fit::Proved;
+  // Holds every partial sum, whatever the order of the terms. Bounds that sizes leave open are counted as 0.
+  Interval partial = Interval::point(sum.constant).unite(Interval::point(0));
+  for (const Term& term : sum.terms) {
+    const Atom* atom = term.atom;
+    if (!atom->expr) {
+      result = std::max({result, fit(atom->left, type), fit(atom->right, type)});
+    } else if (atom->expr->type.maxValue() > limit.hi && !bounds(atom).fits(type)) {
+      return Fit::Unproved;
+    }
+    if (sum.single() && atom->kind != AtomKind::Product) return result;
+    const Interval step = stepBounds(*this, term);
+    if (std::abs(term.coefficient) > limit.hi || (!step.finite() && bounds(atom).finite())) return Fit::Unproved;
+    if (!step.finite()) result = std::max(result, Fit::IfSizesDo);
+    partial = partial + Interval{step.hasLower() ? step.lo : 0, step.hasUpper() ? step.hi : 0}.unite({0, 0});
+  }
+  return exceeds(partial) || !partial.finite() ? Fit::Unproved : result;
+}
+
+}  // namespace tirflat

@@ -1,0 +1,223 @@
+// How an index moves as loops run: its range, its digits, and whether it repeats.
+
+#include <algorithm>
+
+#include "arith/dependence.h"
+#include "tirflat/arith/analyzer.h"
+#include "tirflat/ir/walk.h"
+#include "tirflat/support/integer_math.h"
+
+namespace tirflat {
+namespace {
+
+constexpr int64_t kInfinity = Interval::kInfinity;
+
+/// A range, with a constant bound on `highest - lowest` that may be tighter than their difference shows.
+struct Span {
+  Linear lowest;
+  Linear highest;
+  int64_t width = kInfinity;
+};
+
+/// Some loops that run while all others stand still.
+class Motion {
+ public:
+  Motion(Algebra& algebra, Vars over) : algebra_(algebra), over_(over) {
+    for (const Var* var : over) outermost_ = std::min(outermost_, factsOf(var).bindOrder);
+  }
+
+  bool runs(const Var* var) const { return std::find(over_.begin(), over_.end(), var) != over_.end(); }
+  /// From now on `var` stands still.
+  void stop(const Var* var) { over_.truncate(std::remove(over_.begin(), over_.end(), var) - over_.begin()); }
+
+  /// Memory may change as the loops run, and a let inside them has no value outside.
+  bool moves(const Linear& sum) {
+    const auto isMoving = [&](Expr node) {
+      const auto* var = node->as<Var>();
+      return var && (runs(var) || (factsOf(var).origins && factsOf(var).bindOrder > outermost_));
+    };
+    return sum.readsMemory() || anyLeaf(sum, [&](Expr leaf) { return findExpr(leaf, isMoving) != nullptr; });
+  }
+  bool moves(const Atom* atom) { return moves(Linear(atom)); }
+
+  std::optional<Span> span(const Linear& sum) {
+    if (sum.overflowed) return std::nullopt;
+    Linear moving;
+    Span total{0, 0, 0};
+    for (const auto& [atom, coefficient] : sum.terms) {
+      if (!moves(atom)) continue;
+      const auto part = span(atom);
+      if (!part) return std::nullopt;
+      moving.add(atom, coefficient);
+      total.lowest.add(coefficient > 0 ? part->lowest : part->highest, coefficient);
+      total.highest.add(coefficient > 0 ? part->highest : part->lowest, coefficient);
+      total.width = (Interval{0, total.width} + Interval{0, part->width} * Interval{0, std::abs(coefficient)}).hi;
+    }
+    const Interval guarded = algebra_.bounds(moving);
+    if (total.lowest.isConstant()) total.lowest = std::max(total.lowest.constant, guarded.lo);
+    if (total.highest.isConstant()) total.highest = std::min(total.highest.constant, guarded.hi);
+    return finish(total.lowest + (sum - moving), total.highest + (sum - moving), total.width);
+  }
+
+ private:
+  const AtomFacts& factsOf(const Var* var) { return algebra_.facts.of(algebra_.atoms.variable(var)); }
+
+  std::optional<Span> finish(const Linear& lowest, const Linear& highest, int64_t width = kInfinity) {
+    if (lowest.overflowed || highest.overflowed) return std::nullopt;
+    const int64_t seen = algebra_.bounds(algebra_.rejoin(highest - lowest)).hi;
+    return Span{lowest, highest, std::max<int64_t>(std::min(width, seen), 0)};
+  }
+
+  std::optional<Span> span(const Atom* atom) {
+    if (auto symbolic = symbolicSpan(atom)) return symbolic;
+    const Interval bounds = algebra_.bounds(atom);
+    return bounds.finite() ? finish(bounds.lo, bounds.hi) : std::nullopt;
+  }
+
+  std::optional<Span> loopSpan(const Var* var) {
+    const AtomFacts facts = factsOf(var);
+    const auto first = runs(var) && facts.first ? span(*facts.first) : std::nullopt;
+    const auto last = runs(var) && facts.last ? span(*facts.last) : std::nullopt;
+    return first && last ? finish(first->lowest, last->highest) : std::nullopt;
+  }
+
+  std::optional<Span> symbolicSpan(const Atom* atom) {
+    if (atom->expr) return atom->var() ? loopSpan(atom->var()) : std::nullopt;
+    const auto x = span(atom->left);
+    const auto y = span(atom->right);
+    const auto atEnds = [&](int64_t width) {
+      const Linear lowest = algebra_.apply(atom->kind, x->lowest, y->lowest);
+      return finish(lowest, algebra_.apply(atom->kind, x->highest, y->highest), width);
+    };
+    if (atom->kind == AtomKind::Min || atom->kind == AtomKind::Max) {
+      return x && y ? atEnds(std::max(x->width, y->width)) : std::nullopt;
+    }
+    if (atom->kind == AtomKind::Product) {
+      const bool rises = x && y && algebra_.bounds(x->lowest).lo >= 0 && algebra_.bounds(y->lowest).lo >= 0;
+      return rises ? atEnds(kInfinity) : std::nullopt;
+    }
+    const Linear& divisor = atom->right;
+    if (moves(divisor) || algebra_.bounds(divisor).lo < 0) return std::nullopt;
+    if (atom->kind == AtomKind::FloorDiv) {
+      const bool narrows = x && x->width != kInfinity && divisor.isConstant();
+      return x ? atEnds(narrows ? ceilDiv(x->width, divisor.constant) : x->width) : std::nullopt;
+    }
+    const bool onePeriod = x && algebra_.floorDiv(x->lowest, divisor) == algebra_.floorDiv(x->highest, divisor);
+    return onePeriod ? atEnds(x->width) : finish(0, divisor - 1);
+  }
+
+  Algebra& algebra_;
+  VarList over_;
+  uint32_t outermost_ = UINT32_MAX;
+};
+
+/// Works out which atoms must be the same in two runs that give the same indices.
+class Inversion {
+ public:
+  Inversion(Algebra& algebra, Vars over) : algebra_(algebra), motion_(algebra, over) {}
+
+  void solve(std::span<const Linear> indices) {
+    std::vector<Linear> sums(indices.begin(), indices.end());
+    for (size_t before = SIZE_MAX; before != known_.size() + sums.size();) {
+      before = known_.size() + sums.size();
+      for (const Linear& sum : sums) peel(sum);
+      // y % m and y // m give y.
+      for (const Atom* atom : Factors(known_)) {
+        if (atom->kind != AtomKind::FloorMod || std::find(sums.begin(), sums.end(), atom->left) != sums.end()) continue;
+        if (isKnown(atom->right) && isKnown(algebra_.floorDiv(atom->left, atom->right))) sums.push_back(atom->left);
+      }
+    }
+  }
+
+  bool isKnown(const Atom* atom) {
+    if (std::find(known_.begin(), known_.end(), atom) != known_.end() || algebra_.bounds(atom).isPoint()) return true;
+    return atom->expr ? !motion_.moves(atom) : isKnown(atom->left) && isKnown(atom->right);
+  }
+
+ private:
+  bool isKnown(const Linear& sum) {
+    return !sum.overflowed && std::all_of(sum.terms.begin(), sum.terms.end(), [&](Term t) { return isKnown(t.atom); });
+  }
+
+  /// An atom is known once its stride is more than all the other unknown terms can make up for.
+  void peel(const Linear& sum) {
+    if (sum.overflowed) return;
+    Linear unknown;
+    for (const Term& term : sum.terms) unknown.add(term.atom, isKnown(term.atom) ? 0 : term.coefficient);
+    for (const Term& term : unknown.terms) {
+      for (const Atom* atom : factorsOf(term.atom)) {
+        if (isKnown(atom)) continue;
+        const auto [stride, others] = algebra_.divideTerms(unknown, Linear(atom));
+        if (!isKnown(stride) || !outweighs(stride, others)) continue;
+        known_.push_back(atom);
+        if (atom->var()) motion_.stop(atom->var());
+        return peel(others);
+      }
+    }
+  }
+
+  bool outweighs(const Linear& stride, const Linear& others) {
+    const auto span = motion_.span(others);
+    if (!span) return false;
+    if (stride.isConstant() && span->width < std::abs(stride.constant)) return true;
+    const Linear width = span->highest - span->lowest;
+    return algebra_.provesNonNegative(stride - width - 1) || algebra_.provesNonNegative(-1 - stride - width);
+  }
+
+  Algebra& algebra_;
+  Motion motion_;
+  Factors known_;
+};
+
+/// Reads `v`, `v // d`, `v % e` or `v // d % e`. The extent is 0 where there is no remainder.
+std::optional<Digit> digitOf(const Atom* atom, int64_t stride) {
+  Digit digit{nullptr, 1, 0, stride};
+  const auto strip = [&](AtomKind kind, int64_t& operand) {
+    if (!atom || atom->kind != kind) return;
+    operand = atom->right.value().value_or(0);
+    atom = operand > 0 ? atom->left.single() : nullptr;
+  };
+  strip(AtomKind::FloorMod, digit.extent);
+  strip(AtomKind::FloorDiv, digit.divisor);
+  digit.var = atom ? atom->var() : nullptr;
+  return digit.var ? std::optional(digit) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<IndexRange> Analyzer::range(const Linear& index, Vars over) {
+  const auto span = Motion(*algebra_, over).span(algebra_->rejoin(index));
+  if (!span) return std::nullopt;
+  return IndexRange{algebra_->rejoin(span->lowest), algebra_->rejoin(span->highest),
+                    span->width == kInfinity ? std::nullopt : std::optional(span->width + 1)};
+}
+
+std::optional<Digits> Analyzer::digits(const Linear& index, Vars over) {
+  if (index.overflowed) return std::nullopt;
+  Motion motion(*algebra_, over);
+  Digits result{algebra_->rejoin(index), {}};
+  for (const Term& term : Linear(result.base).terms) {
+    if (!motion.moves(term.atom)) continue;
+    auto digit = digitOf(term.atom, term.coefficient);
+    if (!digit || !motion.runs(digit->var)) return std::nullopt;
+    const AtomFacts loop = algebra_->facts.of(algebra_->atoms.variable(digit->var));
+    const bool counts = loop.first && *loop.first == 0 && loop.last && loop.last->isConstant() && loop.factor == 1;
+    if (!counts) return std::nullopt;
+    const int64_t values = loop.last->constant / digit->divisor + 1;
+    digit->extent = digit->extent == 0 ? values : std::min(digit->extent, values);
+    result.digits.push_back(*digit);
+    result.base.add(term.atom, -term.coefficient);
+  }
+  std::stable_sort(result.digits.begin(), result.digits.end(),
+                   [](const Digit& a, const Digit& b) { return std::abs(a.stride) < std::abs(b.stride); });
+  return result;
+}
+
+bool Analyzer::determines(std::span<const Linear> indices, Vars determined, Vars over) {
+  Inversion inversion(*algebra_, over);
+  inversion.solve(indices);
+  return std::all_of(determined.begin(), determined.end(),
+                     [&](const Var* var) { return inversion.isKnown(algebra_->atoms.variable(var)); });
+}
+
+}  // namespace tirflat

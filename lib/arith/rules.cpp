@@ -1,0 +1,193 @@
+// The rules for division, remainder, minimum and maximum. A divisor that is not negative is taken to be positive,
+// since a program that divides by 0 has no meaning.
+
+#include <algorithm>
+#include <numeric>
+
+#include "arith/algebra.h"
+#include "tirflat/support/integer_math.h"
+
+namespace tirflat {
+namespace {
+
+/// x = q * d + r  =>  x // d = q + r // d  and  x % d = r % d
+Split pullOutMultiples(Algebra& algebra, const Linear& x, const Linear& d) {
+  // Dividing by a sum, such as n + 1, can leave a longer rest than it started with.
+  if (d.terms.size() + (d.constant != 0 ? 1 : 0) > 1) return {0, x};
+  Split split = algebra.divideTerms(x, d);
+  if (const auto c = d.value()) {
+    split.quotient.constant = floorDiv(split.rest.constant, *c);
+    split.rest.constant = floorMod(split.rest.constant, *c);
+  }
+  if (!split.quotient.terms.empty()) algebra.fired(Rule::PullOutMultiples);
+  return split;
+}
+
+/// The proper divisors of `d` that some terms of `x` are multiples of, the largest first.
+std::vector<Linear> sharedFactors(Algebra& algebra, const Linear& x, const Linear& d) {
+  std::vector<Linear> shared;
+  if (d.terms.size() + (d.constant != 0 ? 1 : 0) > 1) return shared;
+  const int64_t c = d.terms.empty() ? d.constant : d.terms[0].coefficient;
+  if (!d.terms.empty()) {
+    const Factors factors = factorsOf(d.terms[0].atom);
+    for (size_t i = 0; i < factors.size(); ++i) {
+      if (factors.size() > 2) shared.push_back(algebra.productWithout(factors, i, 1));
+      if (factors.size() > 1 || c > 1) shared.emplace_back(factors[i]);
+    }
+    std::erase_if(shared, [&](const Linear& factor) { return algebra.bounds(factor).lo < 0; });
+  }
+  SmallVector<int64_t> numbers;
+  int64_t commonToAll = c;
+  for (const Term& term : x.terms) {
+    numbers.push_back(std::gcd(c, term.coefficient));
+    commonToAll = std::gcd(commonToAll, term.coefficient);
+  }
+  numbers.push_back(commonToAll);
+  std::sort(numbers.begin(), numbers.end(), std::greater<>());
+  for (size_t i = 0; i < numbers.size() && numbers[i] > 1; ++i) {
+    if ((i == 0 || numbers[i] != numbers[i - 1]) && !(d == numbers[i])) shared.emplace_back(numbers[i]);
+  }
+  return shared;
+}
+
+struct CommonFactor {
+  Linear factor;
+  /// Of the dividend, by the factor.
+  Split split;
+  /// What is left of the divisor.
+  Linear divisor;
+};
+
+/// x = a * g + b with 0 <= b < g  =>  x // (g * e) = a // e  and  x % (g * e) = (a % e) * g + b
+std::optional<CommonFactor> cancelCommonFactor(Algebra& algebra, const Linear& x, const Linear& d) {
+  for (const Linear& factor : sharedFactors(algebra, x, d)) {
+    const auto split = algebra.splitExactly(x, factor);
+    if (!split) continue;
+    Split rest = algebra.divideTerms(d, factor);
+    if (d.isConstant()) rest.quotient = d.constant / factor.constant;
+    algebra.fired(Rule::CommonFactor);
+    return CommonFactor{factor, *split, rest.quotient};
+  }
+  return std::nullopt;
+}
+
+/// `sum / d`, if `d` divides it term by term.
+std::optional<Linear> exactQuotient(Algebra& algebra, const Linear& sum, const Linear& d) {
+  const Split split = pullOutMultiples(algebra, sum, d);
+  return split.rest == 0 ? std::optional(split.quotient) : std::nullopt;
+}
+
+/// The atom of `x`, if `x` is a constant plus one division or remainder by something positive.
+const Atom* soleOperation(Algebra& algebra, const Linear& x, AtomKind kind) {
+  if (x.terms.size() != 1 || x.terms[0].coefficient != 1) return nullptr;
+  const Atom* atom = x.terms[0].atom;
+  return atom->kind == kind && algebra.bounds(atom->right).lo >= 0 ? atom : nullptr;
+}
+
+/// (y // a + k) // d  =>  (y + k * a) // (a * d)
+std::optional<Linear> mergeNestedDiv(Algebra& algebra, const Linear& x, const Linear& d) {
+  const Atom* inner = soleOperation(algebra, x, AtomKind::FloorDiv);
+  if (!inner) return std::nullopt;
+  algebra.fired(Rule::NestedDiv);
+  return algebra.floorDiv(inner->left + inner->right * x.constant, algebra.multiply(inner->right, d));
+}
+
+/// y % (d * m) // d  =>  y // d % m, so that a digit has one spelling.
+std::optional<Linear> swapDivOfMod(Algebra& algebra, const Linear& x, const Linear& d) {
+  const Atom* inner = x.constant == 0 ? soleOperation(algebra, x, AtomKind::FloorMod) : nullptr;
+  const auto period = inner ? exactQuotient(algebra, inner->right, d) : std::nullopt;
+  if (!period) return std::nullopt;
+  algebra.fired(Rule::DivOfMod);
+  return algebra.floorMod(algebra.floorDiv(inner->left, d), *period);
+}
+
+/// (k * (y % m) + z) % d  =>  (k * y + z) % d, where d divides k * m. A term that d divides goes altogether.
+std::optional<Linear> dropNestedMod(Algebra& algebra, const Linear& x, const Linear& d) {
+  const int64_t c = d.value().value_or(0);
+  for (const Term& term : x.terms) {
+    const Linear whole(term.atom, term.coefficient);
+    if (c > 0 && algebra.knownFactor(whole) % c == 0) return algebra.floorMod(x - whole, d);
+    if (term.atom->kind != AtomKind::FloorMod || term.coefficient != 1) continue;
+    if (!exactQuotient(algebra, term.atom->right, d)) continue;
+    algebra.fired(Rule::NestedMod);
+    return algebra.floorMod(x - whole + term.atom->left, d);
+  }
+  return std::nullopt;
+}
+
+Linear minOrMax(Algebra& algebra, AtomKind kind, const Linear& a, const Linear& b) {
+  const bool aIsLess = algebra.provesNonNegative(b - a);
+  if (aIsLess || algebra.provesNonNegative(a - b)) {
+    algebra.fired(Rule::OrderedMinMax);
+    return aIsLess == (kind == AtomKind::Min) ? a : b;
+  }
+  const bool swapped = a.terms.empty() || (!b.terms.empty() && b.terms[0].atom->id < a.terms[0].atom->id);
+  return Linear(algebra.atoms.operation(kind, swapped ? b : a, swapped ? a : b));
+}
+
+}  // namespace
+
+Linear Algebra::valueOf(const Atom* atom) {
+  const Interval range = bounds(atom);
+  return range.isPoint() ? Linear(range.lo) : Linear(atom);
+}
+
+std::optional<Split> Algebra::splitExactly(const Linear& x, const Linear& divisor) {
+  Split split = divideTerms(x, divisor);
+  if (const auto c = divisor.value()) {
+    const Interval rest = bounds(split.rest);
+    if (!rest.finite() || tirflat::floorDiv(rest.lo, *c) != tirflat::floorDiv(rest.hi, *c)) return std::nullopt;
+    split.quotient.constant = tirflat::floorDiv(rest.lo, *c);
+    split.rest.add(divisor, -split.quotient.constant);
+    return split;
+  }
+  const auto inPeriod = [&](const Linear& r) { return provesNonNegative(r) && provesNonNegative(divisor - 1 - r); };
+  if (inPeriod(split.rest)) return split;
+  // Dividing term by term takes n - 1 - i for one n and a negative rest.
+  if (inPeriod(split.rest + divisor)) return Split{split.quotient - 1, split.rest + divisor};
+  return std::nullopt;
+}
+
+Linear Algebra::floorDiv(const Linear& x, const Linear& d) {
+  if (x.overflowed || d.overflowed || d == 0) return overflow();
+  if (d.isConstant() && d.constant < 0) return floorDiv(x * -1, d * -1);
+  if (bounds(d).lo < 0) return Linear(atoms.operation(AtomKind::FloorDiv, x, d));
+  if (const auto split = splitExactly(x, d)) {
+    fired(Rule::OnePeriod);
+    return split->quotient;
+  }
+  const auto [quotient, rest] = pullOutMultiples(*this, x, d);
+  if (rest.overflowed) return overflow();
+  if (rest == 0) return quotient;
+  if (const auto common = cancelCommonFactor(*this, rest, d)) {
+    return quotient + floorDiv(common->split.quotient, common->divisor);
+  }
+  if (const auto merged = mergeNestedDiv(*this, rest, d)) return quotient + *merged;
+  if (const auto swapped = swapDivOfMod(*this, rest, d)) return quotient + *swapped;
+  return quotient + valueOf(atoms.operation(AtomKind::FloorDiv, rest, d));
+}
+
+Linear Algebra::floorMod(const Linear& x, const Linear& d) {
+  if (x.overflowed || d.overflowed || d == 0) return overflow();
+  if (bounds(d).lo < 0) return Linear(atoms.operation(AtomKind::FloorMod, x, d));
+  if (const auto split = splitExactly(x, d)) {
+    fired(Rule::OnePeriod);
+    return split->rest;
+  }
+  const Linear rest = pullOutMultiples(*this, x, d).rest;
+  if (rest.overflowed || rest == 0) return rest;
+  if (const auto common = cancelCommonFactor(*this, rest, d)) {
+    return multiply(floorMod(common->split.quotient, common->divisor), common->factor) + common->split.rest;
+  }
+  if (const auto dropped = dropNestedMod(*this, rest, d)) return *dropped;
+  return valueOf(atoms.operation(AtomKind::FloorMod, rest, d));
+}
+
+Linear Algebra::apply(AtomKind kind, const Linear& left, const Linear& right) {
+  if (kind == AtomKind::Product) return multiply(left, right);
+  if (kind == AtomKind::FloorDiv) return floorDiv(left, right);
+  if (kind == AtomKind::FloorMod) return floorMod(left, right);
+  return left.overflowed || right.overflowed ? overflow() : minOrMax(*this, kind, left, right);
+}
+
+}  // namespace tirflat

@@ -1,0 +1,303 @@
+#include "arith/simplifier.h"
+
+#include <algorithm>
+
+namespace tirflat {
+namespace {
+
+bool isArithmetic(BinaryOp op) { return op <= BinaryOp::Max; }
+
+/// Roughly the instructions that the integer arithmetic at the top of `e` takes.
+int64_t costOf(Expr e) {
+  constexpr int64_t kDivision = 4;
+  if (const auto* cast = e->as<Cast>()) return 1 + costOf(cast->operand);
+  const auto* node = e->as<Binary>();
+  if (!node) return e->depth > 1 ? 1 : 0;
+  const bool divides = node->op >= BinaryOp::Div && node->op <= BinaryOp::FloorMod;
+  return (divides ? kDivision : 1) + costOf(node->left) + costOf(node->right);
+}
+
+AtomKind atomKindOf(BinaryOp op) {
+  switch (op) {
+    case BinaryOp::Div:
+    case BinaryOp::FloorDiv: return AtomKind::FloorDiv;
+    case BinaryOp::Mod:
+    case BinaryOp::FloorMod: return AtomKind::FloorMod;
+    case BinaryOp::Min: return AtomKind::Min;
+    case BinaryOp::Max: return AtomKind::Max;
+    default: return AtomKind::Product;
+  }
+}
+
+/// The result of a comparison, given whether the left side can be less than, equal to and greater than the right.
+std::optional<bool> decideComparison(BinaryOp op, bool less, bool same, bool greater) {
+  using enum BinaryOp;
+  const bool holdsIfLess = op == Less || op == LessEqual || op == NotEqual;
+  const bool holdsIfSame = op == Equal || op == LessEqual || op == GreaterEqual;
+  const bool holdsIfGreater = op == Greater || op == GreaterEqual || op == NotEqual;
+  const bool canHold = (less && holdsIfLess) || (same && holdsIfSame) || (greater && holdsIfGreater);
+  const bool canFail = (less && !holdsIfLess) || (same && !holdsIfSame) || (greater && !holdsIfGreater);
+  return canHold && canFail ? std::nullopt : std::optional(canHold);
+}
+
+bool canDrop(Expr e) { return e->effect != Effect::ChangesState; }
+
+struct Lanes {
+  Expr base;
+  Expr stride;
+};
+
+std::optional<Lanes> lanesOf(Builder& build, Expr e) {
+  if (const auto* ramp = e->as<Ramp>()) return Lanes{ramp->base, ramp->stride};
+  if (const auto* same = e->as<Broadcast>()) return Lanes{same->value, build.integer(0, same->value->type)};
+  return std::nullopt;
+}
+
+}  // namespace
+
+Linear negativeWhen(BinaryOp ordering, const Linear& difference) {
+  const bool flipped = ordering == BinaryOp::Greater || ordering == BinaryOp::GreaterEqual;
+  const bool inclusive = ordering == BinaryOp::LessEqual || ordering == BinaryOp::GreaterEqual;
+  return Linear(inclusive ? -1 : 0).add(difference, flipped ? -1 : 1);
+}
+
+Expr Simplifier::rebuild(const Binary& node, Expr left, Expr right) {
+  const auto isTrivial = [](Expr e) { return isLiteral(e, 0) || isLiteral(e, 1); };
+  const bool folds = isTrivial(left) || isTrivial(right) || (left->as<IntImm>() && right->as<IntImm>());
+  if (left == node.left && right == node.right && !folds) return &node;
+  return build.fold(node.op, left, right);
+}
+
+Expr Simplifier::accumulateAtom(Expr simplified, int64_t scale, Linear& sum) {
+  if (const auto value = literalValue(simplified)) {
+    sum.add(*value, scale);
+    return simplified;
+  }
+  const Atom* atom = algebra_.atoms.opaque(simplified);
+  if (const Interval range = algebra_.bounds(atom); range.isPoint() && canDrop(simplified)) {
+    return accumulateAtom(build.integer(range.lo, simplified->type), scale, sum);
+  }
+  if (const Linear* value = algebra_.facts.of(atom).value) {
+    sum.add(*value, scale);
+  } else {
+    sum.add(atom, scale);
+  }
+  return simplified;
+}
+
+Expr Simplifier::accumulateBinary(const Binary& node, int64_t scale, Linear& sum) {
+  if (node.op == BinaryOp::Add || node.op == BinaryOp::Sub) {
+    const Expr left = accumulate(node.left, scale, sum);
+    return rebuild(node, left, accumulate(node.right, node.op == BinaryOp::Add ? scale : -scale, sum));
+  }
+  if (const auto* factor = node.op == BinaryOp::Mul ? node.right->as<IntImm>() : nullptr) {
+    int64_t scaled = 0;
+    if (!__builtin_mul_overflow(scale, factor->value, &scaled) && scaled != INT64_MIN) {
+      return rebuild(node, accumulate(node.left, scaled, sum), factor);
+    }
+  }
+  const Reading left = read(node.left);
+  const Reading right = read(node.right);
+  const bool truncates = node.op == BinaryOp::Div || node.op == BinaryOp::Mod;
+  if (!truncates || (algebra_.bounds(left.sum).lo >= 0 && algebra_.bounds(right.sum).lo >= 0)) {
+    const Linear value = algebra_.apply(atomKindOf(node.op), left.sum, right.sum);
+    if (!value.overflowed) {
+      if (truncates) algebra_.fired(Rule::TruncationToFloor);
+      sum.add(value, scale);
+      return rebuild(node, left.plain, right.plain);
+    }
+  }
+  const Expr first = shortest(left);
+  return accumulateAtom(rebuild(node, first, shortest(right)), scale, sum);
+}
+
+Expr Simplifier::accumulateCast(const Cast& node, int64_t scale, Linear& sum) {
+  const Reading operand = read(node.operand);
+  const auto recast = [&](Expr e) {
+    return e == node.operand && e->type != node.type && !e->as<IntImm>() ? &node : build.convert(e, node.type);
+  };
+  const Atom* sole = operand.sum.single();
+  const bool keepsValue = node.type.bits >= node.operand->type.bits || algebra_.bounds(operand.sum).fits(node.type) ||
+                          (sole && sole->expr && sole->expr->type == node.type);
+  if (!keepsValue) return accumulateAtom(recast(shortest(operand)), scale, sum);
+  sum.add(operand.sum, scale);
+  return recast(shortest(operand));
+}
+
+Expr Simplifier::accumulate(Expr e, int64_t scale, Linear& sum) {
+  if (e->depth == 1) return accumulateAtom(e, scale, sum);
+  if (const auto* node = e->as<Binary>(); node && isArithmetic(node->op)) return accumulateBinary(*node, scale, sum);
+  if (const auto* cast = e->as<Cast>(); cast && cast->operand->type.isIndex()) return accumulateCast(*cast, scale, sum);
+  const Expr simplified = simplifyOther(e);
+  // A choice that was decided leaves one of its values, which may be a sum.
+  const bool uncovered = simplified->kind != e->kind || (simplified->as<Binary>() && simplified->depth < e->depth &&
+                                                         isArithmetic(simplified->cast<Binary>().op));
+  return uncovered ? accumulate(simplified, scale, sum) : accumulateAtom(simplified, scale, sum);
+}
+
+Simplifier::Reading Simplifier::read(Expr e) {
+  Reading reading{{}, e};
+  if (!e->type.isIndex() || !canDrop(e)) {
+    const auto value = literalValue(e);
+    reading.sum = value ? Linear(*value) : Linear(algebra_.atoms.opaque(e));
+    return reading;
+  }
+  reading.plain = accumulate(e, 1, reading.sum);
+  if (reading.sum.overflowed) {
+    reading.sum = Linear(algebra_.atoms.opaque(reading.plain));
+  } else if (e->depth > 2) {
+    reading.sum = algebra_.rejoin(reading.sum);
+  }
+  return reading;
+}
+
+bool Simplifier::isSafe(const Linear& sum, DType type) {
+  const Algebra::Fit fit = algebra_.fit(sum, type);
+  if (fit != Algebra::Fit::IfSizesDo) return fit == Algebra::Fit::Proved;
+  // Values of unknown sign are data, not sizes: a - b + c may fit where a + c - b does not.
+  const auto isData = [&](Term term) { return algebra_.bounds(term.atom) == Interval(); };
+  return std::count_if(sum.terms.begin(), sum.terms.end(), isData) <= 1;
+}
+
+Expr Simplifier::shortest(const Reading& reading) {
+  const auto& [sum, plain] = reading;
+  if (plain->as<IntImm>() || (sum.single() && sum.single()->expr == plain)) return plain;
+  if (!isSafe(sum, plain->type)) return plain;
+  const Expr normal = algebra_.emit(sum, plain->type);
+  const int64_t saving = costOf(plain) - costOf(normal);
+  const bool better = saving > 0 || (saving == 0 && algebra_.fit(sum, plain->type) == Algebra::Fit::Proved);
+  return better && !equal(normal, plain) ? normal : plain;
+}
+
+/// A comparison of `difference` with 0, with common terms and factors gone. Null if it could overflow.
+Expr Simplifier::reduceComparison(BinaryOp op, Linear difference, DType type) {
+  if (op != BinaryOp::Equal && op != BinaryOp::NotEqual) {
+    // With 0 <= j < 4, i * 4 + j < 12 is i < 3.
+    difference = negativeWhen(op, difference);
+    op = BinaryOp::Less;
+    std::optional<Linear> reduced;
+    int64_t largest = 1;
+    for (const Term& term : difference.terms) {
+      const int64_t factor = std::abs(term.coefficient);
+      const auto split = factor > largest ? algebra_.splitExactly(difference, factor) : std::nullopt;
+      if (!split) continue;
+      largest = factor;
+      reduced = split->quotient;
+    }
+    difference = reduced.value_or(difference);
+  }
+  Linear left;
+  for (const Term& term : difference.terms) left.add(term.atom, std::max<int64_t>(term.coefficient, 0));
+  if (left.terms.empty()) left = difference.constant;
+  const Linear right = left - difference;
+  if (!isSafe(left, type) || !isSafe(right, type)) return nullptr;
+  const Expr first = algebra_.emit(left, type);
+  return build.fold(op, first, algebra_.emit(right, type));
+}
+
+Expr Simplifier::compareIndices(const Binary& node) {
+  const Reading left = read(node.left);
+  const Reading right = read(node.right);
+  const Linear difference = algebra_.rejoin(left.sum - right.sum);
+  if (node.op == BinaryOp::Equal || node.op == BinaryOp::NotEqual) {
+    const int64_t factor = algebra_.knownFactor(difference - difference.constant);
+    const bool differs = (factor > 1 && difference.constant % factor != 0) ||
+                         algebra_.provesNonNegative(difference - 1) || algebra_.provesNonNegative(-1 - difference);
+    if (differs || (algebra_.provesNonNegative(difference) && algebra_.provesNonNegative(0 - difference))) {
+      return build.boolean(differs == (node.op == BinaryOp::NotEqual));
+    }
+  } else {
+    const Linear negative = negativeWhen(node.op, difference);
+    if (algebra_.provesNonNegative(-1 - negative)) return build.boolean(true);
+    if (algebra_.provesNonNegative(negative)) return build.boolean(false);
+  }
+  const Expr first = shortest(left);
+  const Expr plain = rebuild(node, first, shortest(right));
+  const Expr reduced = reduceComparison(node.op, difference, node.left->type);
+  if (!reduced || costOf(reduced) >= costOf(plain)) return plain;
+  algebra_.fired(Rule::ReduceComparison);
+  return reduced;
+}
+
+Expr Simplifier::simplifyLogic(const Binary& node) {
+  const bool isAnd = node.op == BinaryOp::And;
+  const Expr left = apply(node.left);
+  if (isLiteral(left, isAnd ? 0 : 1)) return left;
+  openScope();
+  assume(left, isAnd);
+  const Expr right = apply(node.right);
+  closeScope();
+  return rebuild(node, left, right);
+}
+
+/// Sums and multiples of ramps and broadcasts are ramps. Null for anything else.
+Expr Simplifier::foldVectors(const Binary& node) {
+  if (!node.type.element().isIndex() || node.op > BinaryOp::Mul) return nullptr;
+  const auto a = lanesOf(build, node.left);
+  const auto b = lanesOf(build, node.right);
+  if (!a || !b) return nullptr;
+  Expr stride = nullptr;
+  if (node.op != BinaryOp::Mul) {
+    stride = build.fold(node.op, a->stride, b->stride);
+  } else if (node.right->as<Broadcast>() || node.left->as<Broadcast>()) {
+    stride = node.right->as<Broadcast>() ? build.mul(a->stride, b->base) : build.mul(a->base, b->stride);
+  } else {
+    return nullptr;
+  }
+  const Expr base = apply(build.fold(node.op, a->base, b->base));
+  stride = apply(stride);
+  return isLiteral(stride, 0) ? build.broadcast(base, node.type.lanes) : build.ramp(base, stride, node.type.lanes);
+}
+
+/// For an operator outside the normal form, whose operands are simplified.
+Expr Simplifier::foldBinary(const Binary& node) {
+  const DType type = node.left->type;
+  if (!type.isInteger() && !type.isBool()) return &node;
+  if (!canDrop(&node)) return &node;
+  if (!type.isScalar()) {
+    const Expr folded = foldVectors(node);
+    return folded ? folded : &node;
+  }
+  if (isComparison(node.op)) {
+    const Interval a = algebra_.looseBounds(node.left);
+    const Interval b = algebra_.looseBounds(node.right);
+    const auto known = decideComparison(node.op, a.lo < b.hi, a.lo <= b.hi && b.lo <= a.hi, a.hi > b.lo);
+    if (known) return build.boolean(*known);
+  }
+  return rebuild(node, node.left, node.right);
+}
+
+Expr Simplifier::simplifyOther(Expr e) {
+  if (const auto* node = e->as<Binary>(); node && e->type == kBool) {
+    if (node->op == BinaryOp::And || node->op == BinaryOp::Or) return simplifyLogic(*node);
+    if (node->left->type.isIndex() && canDrop(e)) return compareIndices(*node);
+  }
+  e = descend(e);
+  if (const auto* node = e->as<Binary>()) return foldBinary(*node);
+  if (const auto* node = e->as<Unary>(); node && node->op == UnaryOp::Not) {
+    const Expr negated = build.negation(node->operand);
+    return equal(negated, e) ? e : negated;
+  }
+  if (const auto* node = e->as<Cast>(); node && (node->operand->type == e->type || node->operand->as<IntImm>())) {
+    return build.convert(node->operand, e->type);
+  }
+  if (const auto* node = e->as<Select>(); node && canDrop(e)) {
+    if (const auto taken = literalValue(node->condition)) return *taken ? node->ifTrue : node->ifFalse;
+    if (equal(node->ifTrue, node->ifFalse)) return node->ifTrue;
+  }
+  if (const auto* call = asCall(e, Intrinsic::IfThenElse)) {
+    if (const auto taken = literalValue(call->args[0])) return call->args[*taken ? 1 : 2];
+  }
+  if (const auto* call = asCall(e, Intrinsic::Likely); call && call->args[0]->as<IntImm>()) return call->args[0];
+  return e;
+}
+
+Expr Simplifier::rewriteExpr(Expr e) {
+  if (e->kind == ExprKind::IntImm || e->kind == ExprKind::FloatImm) return e;
+  if (e->type.isIndex() && canDrop(e)) return shortest(read(e));
+  e = simplifyOther(e);
+  const auto known = e->type == kBool ? algebra_.facts.recall(e) : std::nullopt;
+  return known ? build.boolean(*known) : e;
+}
+
+}  // namespace tirflat

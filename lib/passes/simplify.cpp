@@ -1,0 +1,121 @@
+// Folds what the ranges of loops and threads, the guards and the asserts decide.
+//
+//   for u in range(1):                         for i, j in T.grid(8, 4):
+//       for i, j in T.grid(8, 4):        =>        A[i] = j
+//           if i * 4 + j < 32:
+//               A[(i * 4 + j) // 4 + u] = j
+
+#include "passes/simplify.h"
+
+#include <algorithm>
+
+#include "tirflat/arith/scoped_rewriter.h"
+#include "tirflat/ir/id_map.h"
+#include "tirflat/ir/intrinsic_calls.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat {
+namespace {
+
+bool isIdle(Expr e) { return e->effect != Effect::ChangesState; }
+
+/// Whether `body` has a `break` or `continue` of the loop that it belongs to.
+bool leavesLoop(Body body) {
+  return std::any_of(body.begin(), body.end(), [](Stmt s) {
+    if (const auto* jump = s->as<Jump>()) return jump->jumpKind != JumpKind::Return;
+    bool leaves = false;
+    if (!s->as<For>() && !s->as<While>()) forEachBody(s, [&](Body inner) { leaves = leaves || leavesLoop(inner); });
+    return leaves;
+  });
+}
+
+/// Unrolling hints say nothing about a loop that is gone. Any other annotation keeps its loop.
+bool onlyUnrollHints(Annotations annotations) {
+  return std::all_of(annotations.begin(), annotations.end(), [](const Annotation& annotation) {
+    return annotation.key == "pragma_unroll" || annotation.key == "disable_unroll";
+  });
+}
+
+class Simplify final : public ScopedRewriter {
+ public:
+  using ScopedRewriter::ScopedRewriter;
+
+ private:
+  Expr rewriteExpr(Expr e) override {
+    // The thread variables of an all-reduce name axes: knowing their values here does not change which ones.
+    const auto* reduce = asCall(e, Intrinsic::ThreadAllReduce);
+    if (!reduce) return e->type.isHandle() && e->depth == 1 ? e : facts.simplify(e);
+    const size_t firstThread = reduce->args.size() - AllReduce::of(*reduce).threads.size();
+    ExprList args(reduce->args);
+    for (size_t i = 0; i < firstThread; ++i) args[i] = facts.simplify(args[i]);
+    return build.withArgs(*reduce, args);
+  }
+
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    if (const auto* branch = s->as<If>()) return simplifyBranch(*branch, out);
+    if (const auto* loop = s->as<For>()) return simplifyLoop(*loop, out);
+    s = descend(s);
+    if (const auto* evaluate = s->as<Evaluate>()) {
+      if (isIdle(evaluate->value)) return;
+      if (const auto* hint = asCall(evaluate->value, Intrinsic::Assume)) facts.assume(hint->args[0]);
+    }
+    if (const auto* check = s->as<Assert>(); check && isLiteral(check->condition, 1)) return;
+    if (const auto* loop = s->as<While>(); loop && isLiteral(loop->condition, 0)) return;
+    out.push_back(s);
+  }
+
+  void simplifyBranch(const If& original, StmtList& out) {
+    if (const auto taken = facts.decide(original.condition); taken && isIdle(original.condition)) {
+      return rewriteBody(*taken ? original.thenBody : original.elseBody, out);
+    }
+    const auto& branch = descend(&original)->cast<If>();
+    if (!branch.thenBody.empty() || !branch.elseBody.empty() || !isIdle(branch.condition)) out.push_back(&branch);
+  }
+
+  void simplifyLoop(const For& original, StmtList& out) {
+    const bool removable = !original.isThread() && isIdle(original.begin) && isIdle(original.end);
+    if (removable) {
+      const Linear begin = facts.linear(original.begin);
+      const Interval extent = facts.bounds(facts.linear(original.end) - begin);
+      if (extent.hi <= 0) return;
+      if (extent == Interval::point(1) && onlyUnrollHints(original.annotations) && !leavesLoop(original.body)) {
+        apply(build.let(original.var, original.begin), out);
+        return rewriteBody(original.body, out);
+      }
+    }
+    const auto& loop = descend(&original)->cast<For>();
+    if (!loop.body.empty() || !removable) out.push_back(&loop);
+  }
+};
+
+/// Removes the lets that nothing uses, last first, so that a whole dead chain goes in one sweep.
+class DropDeadLets final : public Rewriter {
+ public:
+  explicit DropDeadLets(Builder& build) : Rewriter(build) {}
+
+ private:
+  Expr rewriteExpr(Expr e) override {
+    if (const auto* var = e->as<Var>()) used_[var] = true;
+    return descend(e);
+  }
+
+  void rewriteBody(Body body, StmtList& out) override {
+    for (auto next = body.rbegin(); next != body.rend(); ++next) {
+      const auto* let = (*next)->as<Let>();
+      if (!let || used_.get(let->var) || !isIdle(let->value)) apply(*next, out);
+    }
+    std::reverse(out.begin(), out.end());
+  }
+
+  VarMap<bool> used_;
+};
+
+}  // namespace
+
+void simplify(PassContext& context) {
+  Simplify(context.build).run();
+  const bool hasLets = findStmt(context.function.body, [](Stmt s) { return s->as<Let>() != nullptr; }) != nullptr;
+  if (hasLets) DropDeadLets(context.build).run();
+}
+
+}  // namespace tirflat
