@@ -13,6 +13,9 @@ void sinkAllocations(Builder& build);
 /// Turns the virtual threads of `body` into loops around the statements that depend on them.
 Body interleaveVirtualThreads(Builder& build, Body body);
 
+/// Moves "warp" buffers to registers or to shared memory.
+Body lowerWarpMemory(Builder& build, const Kernel& kernel);
+
 /// Takes barriers and all-reduces out of the branches and loops in which a block's threads may part.
 Body liftCollectives(Builder& build, const Kernel& kernel);
 

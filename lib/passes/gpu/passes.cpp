@@ -36,6 +36,7 @@ void lowerGpu(PassContext& context) {
       kernel.body = liftCollectives(build, kernel);
       kernel.body = lowerAllReduces(build, kernel);
     }
+    kernel.body = lowerWarpMemory(build, kernel);
     const SharedLayout layout(context, kernel);
     kernel.body = placeBarriers(build, kernel, layout);
     kernel.body = liftCollectives(build, kernel);
