@@ -32,13 +32,7 @@ Code ExprPrinter::call(const Call& call) {
       for (const Expr argument : call.args) arguments.push_back(implicit(argument).text);
       return callTo(prelude_.helper("q_multiply_shift"), joined(arguments));
     }
-    case Intrinsic::Dp4a: {
-      requireKernel(call);
-      const std::string_view word = frame_.type(call.args[0]->type.isSigned() ? kInt32 : kUInt32);
-      const Code parts[] = {print(call.args[0]), print(call.args[1]), print(call.args[2])};
-      return castTo(frame_.type(call.type),
-                    callTo("__dp4a", castTo(word, parts[0]), castTo(word, parts[1]), castTo(word, parts[2])));
-    }
+    case Intrinsic::Dp4a: return dotProduct(call);
     case Intrinsic::StorageSync: return barrier(call);
     case Intrinsic::WarpActiveMask: requireKernel(call); return {"__activemask()"};
     default: refuse(call);
@@ -63,33 +57,50 @@ void ExprPrinter::requireKernel(const Call& call, int leastArch) {
 Code ExprPrinter::math(const Call& call) {
   requireArithmetic(&call);
   const DType type = call.type;
-  if (!type.isFloat()) {
-    if (call.op == Intrinsic::Abs && type.isSigned())
-      return wrapped(callTo(prelude_.helper("abs", type), implicit(call.args[0])), isPacked(type) ? type : kInt32);
-    const bool keepsIntegers = call.op == Intrinsic::Abs || call.op == Intrinsic::Floor || call.op == Intrinsic::Ceil ||
-                               call.op == Intrinsic::Round || call.op == Intrinsic::Trunc ||
-                               call.op == Intrinsic::NearbyInt;
-    if (keepsIntegers) return print(call.args[0]);
-    fail(call.loc, "T.", call.name, " takes a float, not ", type, "; cast its argument");
-  }
+  if (!type.isFloat()) return integerMath(call);
   if (call.op == Intrinsic::NextAfter && isHalf(type)) refuse(call);
 
   prelude_.include(Header::Math);
-  const std::string_view f = type == kFloat64 ? "" : "f";
+  const bool inDouble = type == kFloat64 || (isHalf(type) && !frame_.onDevice);
+  const std::string_view f = inDouble ? "" : "f";
   const Code one{concat("1.0", f)};
   std::vector<std::string> arguments;
-  for (const Expr argument : call.args) arguments.push_back(widened(argument).text);
+  for (const Expr argument : call.args) {
+    const bool isExponent = call.op == Intrinsic::Ldexp && !arguments.empty();
+    arguments.push_back((isExponent ? convert(argument, kInt32) : widened(argument)).text);
+  }
   const auto library = [&](std::string_view name) { return callTo(concat(name, f), joined(arguments)); };
   switch (call.op) {
-    case Intrinsic::Abs: return rounded(library("fabs"), type);
     case Intrinsic::Sigmoid:
-      return rounded(infix(one, "/", infix(one, "+", callTo(concat("exp", f), concat("-(", arguments[0], ')')))), type);
+      arguments[0] = concat("-(", arguments[0], ')');
+      return rounded(infix(one, "/", infix(one, "+", library("exp"))), type);
     case Intrinsic::Rsqrt: return rounded(frame_.onDevice ? library("rsqrt") : infix(one, "/", library("sqrt")), type);
     case Intrinsic::Exp10:
-      return rounded(frame_.onDevice ? library("exp10") : callTo(concat("pow", f), concat("10.0", f), arguments[0]),
-                     type);
+      if (!frame_.onDevice) arguments.insert(arguments.begin(), concat("10.0", f));
+      return rounded(library(frame_.onDevice ? "exp10" : "pow"), type);
     default: return rounded(library(infoOf(call.op).name), type);
   }
+}
+
+Code ExprPrinter::integerMath(const Call& call) {
+  const DType type = call.type;
+  if (call.op == Intrinsic::Abs) {
+    if (!type.isSigned()) return print(call.args[0]);
+    Code size = callTo(prelude_.helper("abs", type), implicit(call.args[0]));
+    return isPacked(type) ? wrapped(std::move(size), type) : size;
+  }
+  ExprList reals;
+  for (const Expr argument : call.args) reals.push_back(frame_.build.cast(kFloat64, argument));
+  return convert(frame_.build.call(call.op, reals), type);
+}
+
+Code ExprPrinter::dotProduct(const Call& call) {
+  requireKernel(call);
+  const std::string_view word = frame_.type(call.args[0]->type.isSigned() ? kInt32 : kUInt32);
+  std::vector<std::string> arguments;
+  for (const Expr argument : call.args) arguments.push_back(castTo(word, print(argument)).text);
+  if (arguments.size() < 3) arguments.push_back(castTo(word, {"0"}).text);
+  return castTo(frame_.type(call.type), callTo("__dp4a", joined(arguments)));
 }
 
 Code ExprPrinter::classify(const Call& call) {

@@ -81,6 +81,8 @@ class ExprPrinter {
   // calls.cpp
   Code call(const Call& call);
   Code math(const Call& call);
+  Code integerMath(const Call& call);
+  Code dotProduct(const Call& call);
   Code classify(const Call& call);
   Code countBits(const Call& call);
   Code reinterpret(const Call& call);

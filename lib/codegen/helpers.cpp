@@ -1,5 +1,6 @@
 // The small functions that generated code calls. In their text, `$F` is the function's name, `$T` the type that it is
-// made for, and `$Q` the qualifiers of a function that runs on the host and on the device.
+// made for, `$L` the start of that type's limit macros, and `$Q` the qualifiers of a function that runs on the host and
+// on the device.
 
 #include "codegen/prelude.h"
 
@@ -20,7 +21,11 @@ constexpr Helper kHelpers[] = {
     {"abs", "$Q $T $F($T a) { return a < 0 ? ($T)(0 - (uint64_t)a) : a; }"},
     {"floor_div", "$Q $T $F($T a, $T b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }"},
     {"floor_mod", "$Q $T $F($T a, $T b) { return a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0); }"},
-    {"real_floor_mod", "$Q $T $F($T a, $T b) { return a - ($T)floor(a / b) * b; }", Header::Math},
+    {"saturate", R"($Q $T $F(double x) {
+  if (x >= (double)$L_MAX) return $L_MAX;
+  const $T least = ~$L_MAX;
+  return x > (double)least ? ($T)x : x < 0 ? least : 0;
+})"},
     {"popcount", R"($Q int $F(uint64_t x) {
   int count = 0;
   for (; x; x &= x - 1) ++count;
@@ -110,6 +115,12 @@ $Q uint16_t $F(double x, int digits) {
   return (uint16_t)(sign | (bits < infinity ? bits : infinity));
 })",
      Header::Math},
+    {"round_to_odd", R"(// Exact, or with its last bit set, so that rounding it again gives what rounding once would.
+$Q double $F($T x) {
+  const $T low = x & 2047, high = x - low;
+  return (double)(low != 0 && fabs((double)x) >= 0x1p53 ? high | 2048 : x);
+})",
+     Header::Math},
     {"to_f16", "$Q uint16_t $F(double x) { return tf_round_to_16_bits(x, 10); }", Header::StdInt, "round_to_16_bits"},
     {"to_bf16", "$Q uint16_t $F(double x) { return tf_round_to_16_bits(x, 7); }", Header::StdInt, "round_to_16_bits"},
     {"from_f16", R"($Q float $F(uint16_t bits) {
@@ -196,7 +207,11 @@ std::string Prelude::helper(std::string_view name, DType forType) {
       continue;
     }
     const char key = found.text[++i];
-    text += key == 'F' ? std::string_view(function) : key == 'T' ? type(forType) : qualifiers;
+    if (key == 'L') {
+      append(text, forType.isSigned() ? "INT" : "UINT", forType.bits);
+    } else {
+      text += key == 'F' ? std::string_view(function) : key == 'T' ? type(forType) : qualifiers;
+    }
   }
   define(function, text);
   return function;

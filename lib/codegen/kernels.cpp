@@ -21,7 +21,7 @@ StmtPrinter::Launch StmtPrinter::launchOf(const For& outermost) {
   if (frame_.onDevice) {
     fail(outermost.loc,
          kernel_ ? "this launch is inside a kernel"
-                 : concat("a kernel calls '", frame_.function.name, "', which launches threads itself"),
+                 : concat("a kernel calls '", frame_.function.name, "', whose own threads work together"),
          "; CUDA launches only from the host");
   }
   Launch launch;

@@ -40,6 +40,18 @@ Expr implicitlyWidened(Expr e) {
   return from.isInteger() && from.bits < e->type.bits && e->type.isSigned() ? cast->operand : nullptr;
 }
 
+/// On floats, `a // b` is `floor(a / b)` and `a % b` is `a - a // b * b`, rounded at each step.
+Expr expandFloorDivision(Builder& build, const Binary& binary) {
+  const auto quotient = [&](Expr a, Expr b) {
+    return build.call(Intrinsic::Floor, {build.binary(BinaryOp::Div, a, b)});
+  };
+  if (binary.op == BinaryOp::FloorDiv) return quotient(binary.left, binary.right);
+  const Var* a = build.var("dividend", binary.type);
+  const Var* b = build.var("divisor", binary.type);
+  const Expr remainder = build.binary(BinaryOp::Sub, a, build.binary(BinaryOp::Mul, quotient(a, b), b));
+  return build.letIn(a, binary.left, build.letIn(b, binary.right, remainder));
+}
+
 }  // namespace
 
 std::pair<uint16_t, double> roundToHalf(double value, DType type) {
@@ -144,6 +156,9 @@ Code ExprPrinter::binary(const Binary& binary) {
     Code left = print(binary.left);
     return infix(std::move(left), symbolOf(binary.op), print(binary.right));
   }
+  if (type.isFloat() && (binary.op == BinaryOp::FloorDiv || binary.op == BinaryOp::FloorMod)) {
+    return print(expandFloorDivision(frame_.build, binary));
+  }
   if (isHalf(type)) return halfArithmetic(binary);
   if (type.isFloat()) return floatArithmetic(binary);
   if (isComparison(binary.op)) {
@@ -166,9 +181,6 @@ Code ExprPrinter::floatArithmetic(const Binary& binary) {
     case BinaryOp::Min: return callTo(library("fmin"), left, right);
     case BinaryOp::Max: return callTo(library("fmax"), left, right);
     case BinaryOp::Mod: return callTo(library("fmod"), left, right);
-    case BinaryOp::FloorDiv: return callTo(library("floor"), infix(left, "/", right));
-    case BinaryOp::FloorMod:
-      return callTo(prelude_.helper("real_floor_mod", binary.type == kFloat64 ? kFloat64 : kFloat32), left, right);
     default: return infix(std::move(left), symbolOf(binary.op), std::move(right));
   }
 }
@@ -302,12 +314,19 @@ Code ExprPrinter::convert(Expr value, DType to) {
   if (from == to) return print(value);
   Code code = widened(value);
   if (to.isBool()) return infix(std::move(code), "!=", {"0"});
-  if (isHalf(to)) return rounded(std::move(code), to);
-  if (isHalf(from) && to == kFloat32) return code;
-  if (to.isInteger() && to.bits < 32) {
-    if (from.isFloat()) code = castTo(frame_.type(kInt32), std::move(code));
-    return wrapped(std::move(code), to);
+  if (isHalf(to)) {
+    const bool roundsTwice = !frame_.unit.isCuda() && from.isInteger() && from.bits == 64 && to == kBFloat16;
+    return rounded(roundsTwice ? callTo(prelude_.helper("round_to_odd", from), code) : std::move(code), to);
   }
+  if (isHalf(from) && to == kFloat32) return code;
+  if (from.isFloat() && to.isInteger()) {
+    // The GPU's conversion saturates. C's is undefined beyond the range.
+    const DType wide = to.bits < 32 ? kInt32 : to;
+    return wrapped(
+        frame_.onDevice ? castTo(frame_.type(wide), std::move(code)) : callTo(prelude_.helper("saturate", wide), code),
+        to);
+  }
+  if (to.isInteger() && to.bits < 32) return wrapped(std::move(code), to);
   if (to == kInt32 && !from.isFloat() && from.bits < 32) return code;
   return castTo(frame_.type(to, value->loc), std::move(code));
 }

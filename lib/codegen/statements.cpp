@@ -22,6 +22,10 @@ bool leavesEarly(Body body, bool breakCounts = true) {
   return leaves;
 }
 
+bool threadsCooperate(Body body) {
+  return findExpr(body, [](Expr e) { return e->as<Call>() && e->cast<Call>().op >= Intrinsic::StorageSync; });
+}
+
 bool endsInReturn(Body body) {
   const Jump* jump = body.empty() ? nullptr : body.back()->as<Jump>();
   return jump && jump->jumpKind == JumpKind::Return;
@@ -213,7 +217,9 @@ void StmtPrinter::printIf(const If& first) {
 }
 
 void StmtPrinter::printLoop(const For& loop) {
-  if (loop.isThread()) return printLaunch(loop);
+  // A function that a kernel calls runs in one thread, which can stand in for others that never cooperate.
+  const bool inDeviceFunction = frame_.onDevice && !kernel_;
+  if (loop.isThread() && (!inDeviceFunction || threadsCooperate(loop.body))) return printLaunch(loop);
   const Code begin = settled(loop.begin, concat(loop.var->name, "_begin"));
   const Code end = settled(loop.end, concat(loop.var->name, "_end"));
   const Code step = loop.step ? settled(loop.step, concat(loop.var->name, "_step")) : Code{};

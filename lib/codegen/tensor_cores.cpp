@@ -23,7 +23,7 @@ constexpr MatrixType kOperandTypes[] = {
     {DType::Int(4), "wmma::experimental::precision::s4", "s4", 32, 75},
     {DType::UInt(4), "wmma::experimental::precision::u4", "u4", 32, 75},
     {DType::Int(1), "wmma::experimental::precision::b1", "b1", 128, 75},
-    {DType::UInt(1), "wmma::experimental::precision::b1", "b1", 128, 75},
+
 };
 
 constexpr MatrixType kAccumulatorTypes[] = {{kFloat16, "", "f16"}, {kFloat32, "", "f32"}, {kInt32, "", "s32"}};

@@ -47,7 +47,9 @@ struct Access {
 bool isLeaf(Expr e) { return e->kind <= ExprKind::Var; }
 bool isLocal(const Buffer* buffer) { return buffer->scope().kind == MemoryKind::Local; }
 
-bool needsSplitting(Expr e) { return !e->type.isScalar() || (e->as<Load>() && e->cast<Load>().predicate); }
+bool needsSplitting(Expr e) {
+  return !e->type.isScalar() || asCall(e, Intrinsic::Dp4a) || (e->as<Load>() && e->cast<Load>().predicate);
+}
 
 bool worksOnPairs(Expr e) {
   const auto* binary = e->as<Binary>();
@@ -407,9 +409,12 @@ class VectorSplitter final : public ScopedRewriter {
       case Intrinsic::VectorHigh: return split(lanesOf(args, args[0]->type.lanes - call.type.lanes, call.type.lanes));
       case Intrinsic::VectorCombine: return split(lanesOf(args, 0, call.type.lanes));
       case Intrinsic::Reinterpret:
+        if (args[0]->type == call.type) return split(args[0]);
         return args[0]->type.lanes == call.type.lanes ? splitLanewise(&call) : regroupBits(call);
       case Intrinsic::Dp4a:
-        return isWide() && args[0]->type == args[1]->type ? keepWhole(call) : expandDotProduct(call);
+        return isWide() && args[0]->type == args[1]->type && args[0]->type.totalBits() == kRegisterBits
+                   ? keepWhole(call)
+                   : expandDotProduct(call);
       default: {
         const bool isLanewise =
             (call.op >= Intrinsic::Abs && call.op <= Intrinsic::QMultiplyShift) || isWarpShuffle(call.op);
@@ -437,9 +442,15 @@ class VectorSplitter final : public ScopedRewriter {
   }
 
   Pieces expandDotProduct(const Call& call) {
-    Pieces left = split(call.args[0]);
-    Pieces right = split(call.args[1]);
-    Pieces result = split(call.args[2]);
+    const auto bytesOf = [&](Expr word) {
+      if (!word->type.isInteger() || word->type.totalBits() != kRegisterBits) {
+        fail(word->loc, "T.dp4a takes four 8-bit integers, not ", word->type);
+      }
+      return split(build.call(Intrinsic::Reinterpret, {word}, {word->type.code, 8, 4}));
+    };
+    Pieces left = bytesOf(call.args[0]);
+    Pieces right = bytesOf(call.args[1]);
+    Pieces result = split(call.args.size() > 2 ? build.convert(call.args[2], call.type) : build.constant(0, call.type));
     for (int i = 0; i < left.lanes; ++i) {
       const Expr product =
           build.mul(build.convert(take(left, i, 1), call.type), build.convert(take(right, i, 1), call.type));
