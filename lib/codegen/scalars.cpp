@@ -193,15 +193,6 @@ Code ExprPrinter::halfArithmetic(const Binary& binary) {
     return isComparison(binary.op) ? wide : rounded(std::move(wide), binary.type);
   }
   const std::string_view pair = binary.type.isScalar() ? "" : "2";
-  if (binary.op == BinaryOp::Add) {
-    // The assembler would fuse these too, as it does for floats.
-    const Binary* product = asBinary(binary.right, BinaryOp::Mul);
-    const Expr addend = product ? binary.left : binary.right;
-    if (product || (product = asBinary(binary.left, BinaryOp::Mul))) {
-      const Code parts[] = {print(product->left), print(product->right), print(addend)};
-      return callTo(concat("__hfma", pair), parts[0], parts[1], parts[2]);
-    }
-  }
   Code left = print(binary.left);
   Code right = print(binary.right);
   if (isMinMax) return callTo(concat("__h", symbolOf(binary.op), pair), left, right);
