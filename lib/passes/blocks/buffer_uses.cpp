@@ -48,14 +48,14 @@ class UseFinder {
   }
 
   template <class Node>
-  void within(const Site* site, Node node) {
-    const Site* outer = site_;
+  void within(const ControlSite* site, Node node) {
+    const ControlSite* outer = site_;
     site_ = site;
     visit(node);
     site_ = outer;
   }
 
-  const Site* where(Expr condition) { return guardSite(build_, site_, lets_(condition)); }
+  const ControlSite* where(Expr condition) { return guardSite(build_, site_, lets_(condition)); }
 
   void visitLet(const Let& let) {
     lets_.learn(let);
@@ -218,7 +218,7 @@ class UseFinder {
   const OpenedBlocks& blocks_;
   LetInliner lets_;
   VarMap<Window> windows_;
-  const Site* site_ = nullptr;
+  const ControlSite* site_ = nullptr;
   uint32_t time_ = 0;
   bool inKernel_ = false;
 };

@@ -7,7 +7,7 @@ namespace tirflat {
 
 /// One access, in the indices of the block buffer even where it goes through a matched buffer.
 struct BufferAccess {
-  const Site* site;
+  const ControlSite* site;
   /// A null `begin` stands for the whole dimension.
   std::span<const Range> box;
   bool reads;
@@ -19,7 +19,7 @@ struct BufferUses {
   const Buffer* buffer;
   /// A `Realize` or an `Allocate`.
   Stmt definition;
-  const Site* site;
+  const ControlSite* site;
   /// Orders the definition among those of the variables.
   uint32_t time;
   /// In the order that they run.

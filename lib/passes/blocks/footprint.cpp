@@ -13,7 +13,7 @@ bool isPerThread(const For& loop) {
 }
 
 /// The variables of the loops from `inner` out to, but not including, `outer`.
-VarList loopsBetween(const Site* inner, const Site* outer) {
+VarList loopsBetween(const ControlSite* inner, const ControlSite* outer) {
   VarList vars;
   for (; inner != outer; inner = inner->parent) {
     if (inner->loop) vars.push_back(inner->loop->var);
@@ -53,7 +53,7 @@ void unite(Analyzer& facts, std::optional<IndexRange>& range, const std::optiona
            extent < Interval::kInfinity ? std::optional(extent) : std::nullopt};
 }
 
-bool isGuardedBy(const Site* site, Expr conjunct) {
+bool isGuardedBy(const ControlSite* site, Expr conjunct) {
   bool found = false;
   for (; site && !found; site = site->parent) {
     if (site->condition) forEachConjunct(site->condition, [&](Expr own) { found |= equal(own, conjunct); });
@@ -63,7 +63,7 @@ bool isGuardedBy(const Site* site, Expr conjunct) {
 
 }  // namespace
 
-bool Footprint::isKnownAt(const Linear& sum, const Site* site) const {
+bool BufferFootprint::isKnownAt(const Linear& sum, const ControlSite* site) const {
   const uint32_t now = site == uses_.site ? uses_.time : function_.vars.get(site->loop->var).time;
   return !sum.overflowed && !sum.readsMemory() && !anyVar(sum, [&](const Var* var) {
     const VarOrigin& origin = function_.vars.get(var);
@@ -72,10 +72,10 @@ bool Footprint::isKnownAt(const Linear& sum, const Site* site) const {
 }
 
 /// Splits each thread variable into a part that a warp shares, and a lane, which joins `over`.
-Linear Footprint::byLane(Analyzer& facts, Linear index, const Site* site, VarList& over) {
+Linear BufferFootprint::byLane(Analyzer& facts, Linear index, const ControlSite* site, VarList& over) {
   int64_t lanesLeft = kWarpSize;
   for (int dimension = 0; dimension < 3 && lanesLeft != 1; ++dimension) {
-    const Site* launch = site;
+    const ControlSite* launch = site;
     while (launch && !(launch->loop && launch->loop->thread == ThreadAxis::thread(dimension))) launch = launch->parent;
     if (!launch) continue;
     const Var* thread = launch->loop->var;
@@ -97,9 +97,9 @@ Linear Footprint::byLane(Analyzer& facts, Linear index, const Site* site, VarLis
   return index;
 }
 
-Box Footprint::boxOf(const BufferAccess& access, const Site* site) {
+Box BufferFootprint::boxOf(const BufferAccess& access, const ControlSite* site) {
   VarList over = loopsBetween(access.site, site);
-  for (const Site* outer = site; outer && owner_ == Owner::Block; outer = outer->parent) {
+  for (const ControlSite* outer = site; outer && owner_ == Owner::Block; outer = outer->parent) {
     if (outer->loop && isPerThread(*outer->loop)) over.push_back(outer->loop->var);
   }
   Analyzer& facts = facts_.at(access.site);
@@ -128,7 +128,7 @@ Box Footprint::boxOf(const BufferAccess& access, const Site* site) {
   return box;
 }
 
-Box Footprint::hull(const Site* site) {
+Box BufferFootprint::hull(const ControlSite* site) {
   std::vector<Box> boxes;
   const BufferAccess* previous = nullptr;
   for (const BufferAccess& access : uses_.accesses) {
@@ -161,7 +161,7 @@ Box Footprint::hull(const Site* site) {
   return whole;
 }
 
-std::span<const Range> Footprint::region(const Site* site) {
+std::span<const Range> BufferFootprint::region(const ControlSite* site) {
   const Box box = hull(site);
   Analyzer& facts = facts_.at(site);
   SmallVector<Range> ranges;
@@ -178,7 +178,7 @@ std::span<const Range> Footprint::region(const Site* site) {
   return build_.list(ranges);
 }
 
-bool Footprint::iterationsAreDisjoint(const Site* site) {
+bool BufferFootprint::iterationsAreDisjoint(const ControlSite* site) {
   const Box box = hull(site);
   Analyzer& facts = facts_.at(site);
   const Var* const iteration[] = {site->loop->var};
@@ -198,7 +198,7 @@ bool Footprint::iterationsAreDisjoint(const Site* site) {
   return site->loop->literalExtent() == 1 || (!moving.empty() && facts.determines(moving, iteration, iteration));
 }
 
-bool Footprint::writesWhatItReads(Vars crossed) {
+bool BufferFootprint::writesWhatItReads(Vars crossed) {
   // The first write nearly always serves, and the latest ones serve a buffer that is filled again and again.
   constexpr size_t kMostCandidates = 4;
   SmallVector<const BufferAccess*> writes;
@@ -215,11 +215,11 @@ bool Footprint::writesWhatItReads(Vars crossed) {
   return true;
 }
 
-bool Footprint::covers(const BufferAccess& write, const BufferAccess& read, Vars crossed) {
-  const Site* common = commonSite(write.site, read.site);
+bool BufferFootprint::covers(const BufferAccess& write, const BufferAccess& read, Vars crossed) {
+  const ControlSite* common = commonSite(write.site, read.site);
   // A guard may leave out the same elements in every run, but must not let one run write for another.
   bool writesAlike = true;
-  for (const Site* site = write.site; site != common; site = site->parent) {
+  for (const ControlSite* site = write.site; site != common; site = site->parent) {
     if (site->loop) continue;
     if (!site->condition) return false;
     forEachConjunct(site->condition, [&](Expr conjunct) {
@@ -252,7 +252,7 @@ bool Footprint::covers(const BufferAccess& write, const BufferAccess& read, Vars
 }
 
 /// Whether `condition` compares one of the indices with something that no loop changes.
-bool Footprint::boundsAnIndex(Expr condition, const BufferAccess& write) {
+bool BufferFootprint::boundsAnIndex(Expr condition, const BufferAccess& write) {
   const auto* comparison = condition->as<Binary>();
   if (!comparison || !isComparison(comparison->op) || !comparison->left->type.isIndex()) return false;
   if (condition->effect != Effect::Pure) return false;
@@ -273,9 +273,9 @@ bool Footprint::boundsAnIndex(Expr condition, const BufferAccess& write) {
 }
 
 /// Rules out strided and diagonal writes, whose box says too much.
-bool Footprint::leavesNoHoles(const BufferAccess& write, const Site* site) {
+bool BufferFootprint::leavesNoHoles(const BufferAccess& write, const ControlSite* site) {
   VarList over = loopsBetween(write.site, site);
-  for (const Site* outer = write.site; outer; outer = outer->parent) {
+  for (const ControlSite* outer = write.site; outer; outer = outer->parent) {
     if (outer->loop && outer->loop->step && contains(over, outer->loop->var)) return false;
     if (outer->loop && owner_ != Owner::Thread && isPerThread(*outer->loop)) over.push_back(outer->loop->var);
   }

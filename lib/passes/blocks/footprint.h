@@ -11,26 +11,26 @@ enum class Owner : uint8_t { Thread, Warp, Block };
 using Box = std::vector<std::optional<IndexRange>>;
 
 /// What the accesses of one buffer touch during one run of a site's body: one iteration, if the site is a loop.
-class Footprint {
+class BufferFootprint {
  public:
-  Footprint(Builder& build, SiteFacts& facts, const FunctionUses& function, const BufferUses& uses, Owner owner)
+  BufferFootprint(Builder& build, SiteFacts& facts, const FunctionUses& function, const BufferUses& uses, Owner owner)
       : build_(build), facts_(facts), function_(function), uses_(uses), owner_(owner) {}
 
   /// A region around all accesses, in variables that are known at the start of the site's body.
-  std::span<const Range> region(const Site* site);
+  std::span<const Range> region(const ControlSite* site);
 
   /// Whether each iteration of the `crossed` loops reads only what it has written itself.
   bool writesWhatItReads(Vars crossed);
   /// Whether no two iterations of the site's loop touch the same element.
-  bool iterationsAreDisjoint(const Site* site);
+  bool iterationsAreDisjoint(const ControlSite* site);
 
  private:
-  Box boxOf(const BufferAccess& access, const Site* site);
-  Box hull(const Site* site);
-  Linear byLane(Analyzer& facts, Linear index, const Site* site, VarList& over);
-  bool isKnownAt(const Linear& sum, const Site* site) const;
+  Box boxOf(const BufferAccess& access, const ControlSite* site);
+  Box hull(const ControlSite* site);
+  Linear byLane(Analyzer& facts, Linear index, const ControlSite* site, VarList& over);
+  bool isKnownAt(const Linear& sum, const ControlSite* site) const;
   bool covers(const BufferAccess& write, const BufferAccess& read, Vars crossed);
-  bool leavesNoHoles(const BufferAccess& write, const Site* site);
+  bool leavesNoHoles(const BufferAccess& write, const ControlSite* site);
   bool boundsAnIndex(Expr condition, const BufferAccess& write);
 
   Builder& build_;

@@ -22,9 +22,9 @@ class Placer {
  public:
   Placer(Builder& build, SiteFacts& facts, const FunctionUses& function, const BufferUses& uses)
       : build_(build), facts_(facts), function_(function), uses_(uses) {
-    const Site* around = uses.accesses[0].site;
+    const ControlSite* around = uses.accesses[0].site;
     for (const BufferAccess& access : uses.accesses) around = commonSite(around, access.site);
-    for (const Site* site = around; site != uses.site; site = site->parent) {
+    for (const ControlSite* site = around; site != uses.site; site = site->parent) {
       const bool isClosed = site->loop ? site->loop->loopKind == LoopKind::Vectorized : !site->condition;
       if (isClosed) loops_.clear();
       if (site->loop && !isClosed) loops_.push_back(site);
@@ -55,8 +55,8 @@ class Placer {
     return scope.kind == MemoryKind::Warp || scope.isFragment() ? Owner::Warp : Owner::Thread;
   }
 
-  Footprint footprint(Owner owner) { return {build_, facts_, function_, uses_, owner}; }
-  const Site* siteAt(size_t depth) const { return depth > 0 ? loops_[depth - 1] : uses_.site; }
+  BufferFootprint footprint(Owner owner) { return {build_, facts_, function_, uses_, owner}; }
+  const ControlSite* siteAt(size_t depth) const { return depth > 0 ? loops_[depth - 1] : uses_.site; }
 
   /// How many loops the buffer may enter. Its scope may already say that threads or blocks have copies of their own:
   /// if `trustsThreads` does not, that has to be proved as for any loop.
@@ -71,7 +71,7 @@ class Placer {
                                      !function_.vars.get(loops_[limit]->loop->var).varies)) {
       ++limit;
     }
-    Footprint touched = footprint(owner);
+    BufferFootprint touched = footprint(owner);
     size_t depth = limit;
     for (; depth > 0; --depth) {
       if (passesNoValues(*loops_[depth - 1]->loop)) continue;
@@ -105,7 +105,7 @@ class Placer {
 
   bool isWithinAllLaunches(size_t depth) const {
     for (const BufferAccess& access : uses_.accesses) {
-      for (const Site* site = access.site; site != siteAt(depth); site = site->parent) {
+      for (const ControlSite* site = access.site; site != siteAt(depth); site = site->parent) {
         if (site->loop && isLaunch(*site->loop)) return false;
       }
     }
@@ -127,7 +127,7 @@ class Placer {
   SiteFacts& facts_;
   const FunctionUses& function_;
   const BufferUses& uses_;
-  std::vector<const Site*> loops_;
+  std::vector<const ControlSite*> loops_;
 };
 
 class Mover final : public Rewriter {

@@ -89,7 +89,7 @@ class BarrierPlacer {
         hazards_(build, kernel) {}
 
   Body run() {
-    const Site* site = nullptr;
+    const ControlSite* site = nullptr;
     for (const Launch& launch : kernel_.launches) site = counterSite(site, launch.var, launch.extent);
     int64_t threads = 1;
     for (int dimension = 0; dimension < 3; ++dimension) {
@@ -105,14 +105,14 @@ class BarrierPlacer {
  private:
   /// A body as it is put together.
   struct Sequence {
-    const Site* site;
+    const ControlSite* site;
     StmtList body = {};
     Summary summary = {};
     /// For the statements before the first barrier: where each starts, and its own entry.
     std::vector<std::pair<size_t, AccessSet>> openings = {};
   };
 
-  const Site* counterSite(const Site* parent, const Var* counter, Expr extent) {
+  const ControlSite* counterSite(const ControlSite* parent, const Var* counter, Expr extent) {
     For loop;
     loop.var = counter;
     return loopSite(build_, parent, *build_.stmt(loop), {build_.constant(0, counter->type), extent});
@@ -138,7 +138,7 @@ class BarrierPlacer {
     return build_.evaluate(build_.call(Intrinsic::StorageSync, {build_.string("warp")}));
   }
 
-  Summary summaryOf(const Accesses& accesses) {
+  Summary summaryOf(const AccessList& accesses) {
     Summary summary;
     for (const MemoryAccess* access : accesses) summary.entry.add(build_, {access});
     summary.exit = summary.entry;
@@ -224,7 +224,7 @@ class BarrierPlacer {
   }
 
   /// A body that runs after `head`, which its own statement evaluates.
-  Sequence placeIn(Body body, const Site* site, const Site* outer, const Summary& head) {
+  Sequence placeIn(Body body, const ControlSite* site, const ControlSite* outer, const Summary& head) {
     Sequence inner{site};
     append(inner, body);
     if (const Wait wait = conflict(head.exit, inner.summary.entry, {outer}); wait != Wait::None) {
@@ -256,7 +256,7 @@ class BarrierPlacer {
     summary.escapes |= inner.escapes;
   }
 
-  Stmt placeInAttr(Attr attr, const Site* site, Summary& summary) {
+  Stmt placeInAttr(Attr attr, const ControlSite* site, Summary& summary) {
     const Sequence inner = placeIn(attr.body, site, site, summary);
     include(summary, inner.summary);
     summary.passes = inner.summary.passes;
@@ -264,7 +264,7 @@ class BarrierPlacer {
     return build_.stmt(attr);
   }
 
-  Stmt placeInIf(const If& original, const Site* site, Summary& summary) {
+  Stmt placeInIf(const If& original, const ControlSite* site, Summary& summary) {
     const bool diverges = dependence_.diverges(&original);
     const Expr condition = accesses_.resolve(original.condition);
     divergence_ += diverges ? 1 : 0;
@@ -272,7 +272,7 @@ class BarrierPlacer {
     // Where the threads part, some are in one branch while others are in the other.
     Summary head = summary;
     if (diverges) head.exit.add(build_, first.summary.exit);
-    const Site* otherwise = guardSite(build_, site, condition ? build_.negation(condition) : nullptr);
+    const ControlSite* otherwise = guardSite(build_, site, condition ? build_.negation(condition) : nullptr);
     const Sequence second = placeIn(original.elseBody, otherwise, site, head);
     divergence_ -= diverges ? 1 : 0;
 
@@ -286,7 +286,7 @@ class BarrierPlacer {
   }
 
   /// Threads keep step by the number of the iteration, so accesses are described by that.
-  const Site* siteOf(const For& loop, const Site* outer) {
+  const ControlSite* siteOf(const For& loop, const ControlSite* outer) {
     Expr trips = accesses_.resolve(extentOf(build_, loop));
     if (!trips || !trips->as<IntImm>()) {
       const int64_t most = trips ? hazards_.factsAt(outer).bounds(trips).hi : INT32_MAX;
@@ -313,7 +313,7 @@ class BarrierPlacer {
     }
   }
 
-  Stmt placeInFor(const For& original, const Site* site, Summary& summary) {
+  Stmt placeInFor(const For& original, const ControlSite* site, Summary& summary) {
     const bool diverges = dependence_.diverges(&original);
     divergence_ += diverges ? 1 : 0;
     Sequence inner = placeIn(original.body, siteOf(original, site), site, summary);
@@ -330,10 +330,10 @@ class BarrierPlacer {
     return build_.stmt(loop);
   }
 
-  Stmt placeInWhile(const While& original, const Site* site, Summary& summary) {
+  Stmt placeInWhile(const While& original, const ControlSite* site, Summary& summary) {
     const bool diverges = dependence_.diverges(&original);
     divergence_ += diverges ? 1 : 0;
-    const Site* trips = counterSite(site, build_.var("trip"), build_.integer(INT32_MAX));
+    const ControlSite* trips = counterSite(site, build_.var("trip"), build_.integer(INT32_MAX));
     Sequence inner = placeIn(original.body, trips, site, summary);
     // The condition is read again after the body.
     const Summary again = summaryOf(accesses_.operandsOf(&original, trips));

@@ -135,7 +135,7 @@ const Hazards::Shape& Hazards::shapeOf(const MemoryAccess& access, Succession wh
   if (!access.bit) return shape;
 
   shape.over = kernel_.threadVars();
-  for (const Site* site = access.site; site != (siteRuns ? when.site->parent : when.site); site = site->parent) {
+  for (const ControlSite* site = access.site; site != (siteRuns ? when.site->parent : when.site); site = site->parent) {
     if (site->loop) shape.over.push_back(site->loop->var);
   }
   shape.bit = facts.linear(access.bit);

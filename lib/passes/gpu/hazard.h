@@ -10,7 +10,7 @@ enum class Wait : uint8_t { None, Warp, Block };
 /// How a later access follows an earlier one. Both are inside `site`, whose outer loops stand still.
 struct Succession {
   enum Kind : uint8_t { SameIteration, NextIteration, AnyLaterIteration };
-  const Site* site;
+  const ControlSite* site;
   Kind kind = SameIteration;
 };
 
@@ -20,12 +20,12 @@ class Hazards {
   Hazards(Builder& build, const Kernel& kernel) : build_(build), kernel_(kernel), facts_(build) {}
 
   Wait between(const MemoryAccess& earlier, const MemoryAccess& later, Succession when);
-  Analyzer& factsAt(const Site* site) { return facts_.at(site); }
+  Analyzer& factsAt(const ControlSite* site) { return facts_.at(site); }
 
  private:
   /// What is known of an access while some loops run.
   struct Shape {
-    const Site* site = nullptr;
+    const ControlSite* site = nullptr;
     bool siteRuns = false;
     bool isKnown = false;
     Linear bit;

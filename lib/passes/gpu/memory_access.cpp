@@ -98,7 +98,7 @@ AccessFinder::Address AccessFinder::addressOf(Expr pointer) {
   return {baseOf(pointer) ? rootOf(baseOf(pointer)) : nullptr, nullptr};
 }
 
-Accesses AccessFinder::operandsOf(Stmt s, const Site* site) {
+AccessList AccessFinder::operandsOf(Stmt s, const ControlSite* site) {
   site_ = site;
   build_.loc = s->loc;
   const auto* let = s->as<Let>();
@@ -111,7 +111,7 @@ Accesses AccessFinder::operandsOf(Stmt s, const Site* site) {
   return std::exchange(found_, {});
 }
 
-Accesses AccessFinder::targetOf(const Store& store, const Site* site) {
+AccessList AccessFinder::targetOf(const Store& store, const ControlSite* site) {
   site_ = site;
   addElement(*store.buffer, store.indices, AccessKind::Write);
   return std::exchange(found_, {});

@@ -38,7 +38,7 @@ struct Repeat {
 struct MemoryAccess {
   const SharedObject* object;
   AccessKind kind;
-  const Site* site;
+  const ControlSite* site;
   SourceLoc loc;
   /// The first bit, counted from the object's start. Null if any part of the object may be touched.
   Expr bit = nullptr;
@@ -48,7 +48,7 @@ struct MemoryAccess {
   bool byWarp = false;
 };
 
-using Accesses = std::vector<const MemoryAccess*>;
+using AccessList = std::vector<const MemoryAccess*>;
 
 /// Lists the accesses of a kernel's statements, which it must be shown in order. It leaves out private memory, and
 /// memory that the kernel never writes.
@@ -58,8 +58,8 @@ class AccessFinder {
 
   bool findsNothing() const { return written_.empty(); }
   /// What `s` evaluates itself, without its bodies. For a store, without the write.
-  Accesses operandsOf(Stmt s, const Site* site);
-  Accesses targetOf(const Store& store, const Site* site);
+  AccessList operandsOf(Stmt s, const ControlSite* site);
+  AccessList targetOf(const Store& store, const ControlSite* site);
 
   /// `e` in terms of loop counters and threads. Null if it depends on memory.
   Expr resolve(Expr e);
@@ -94,8 +94,8 @@ class AccessFinder {
   std::unordered_map<const Var*, Expr> offsets_;
   std::unordered_map<const Var*, const SharedObject*> objects_;
   VarList copyTargets_;
-  const Site* site_ = nullptr;
-  Accesses found_;
+  const ControlSite* site_ = nullptr;
+  AccessList found_;
 };
 
 }  // namespace tirflat

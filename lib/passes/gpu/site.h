@@ -6,8 +6,8 @@ namespace tirflat {
 
 /// A place in a function: a loop or a guard, and through `parent` all those around it. Null is the outermost place.
 /// Sites let a pass gather accesses first, and ask about them later and in any order.
-struct Site {
-  const Site* parent;
+struct ControlSite {
+  const ControlSite* parent;
   /// 1 under the outermost place.
   int depth;
   /// Null for a guard.
@@ -18,19 +18,19 @@ struct Site {
   Expr condition;
 };
 
-inline int depthOf(const Site* site) { return site ? site->depth : 0; }
+inline int depthOf(const ControlSite* site) { return site ? site->depth : 0; }
 
-inline const Site* loopSite(Builder& build, const Site* parent, const For& loop, Range values) {
-  return build.arena().make(Site{parent, depthOf(parent) + 1, &loop, values, nullptr});
+inline const ControlSite* loopSite(Builder& build, const ControlSite* parent, const For& loop, Range values) {
+  return build.arena().make(ControlSite{parent, depthOf(parent) + 1, &loop, values, nullptr});
 }
-inline const Site* guardSite(Builder& build, const Site* parent, Expr condition) {
-  return build.arena().make(Site{parent, depthOf(parent) + 1, nullptr, {}, condition});
+inline const ControlSite* guardSite(Builder& build, const ControlSite* parent, Expr condition) {
+  return build.arena().make(ControlSite{parent, depthOf(parent) + 1, nullptr, {}, condition});
 }
 
 /// The innermost site around both.
-inline const Site* commonSite(const Site* a, const Site* b) {
+inline const ControlSite* commonSite(const ControlSite* a, const ControlSite* b) {
   while (a != b) {
-    const Site*& deeper = depthOf(a) >= depthOf(b) ? a : b;
+    const ControlSite*& deeper = depthOf(a) >= depthOf(b) ? a : b;
     deeper = deeper->parent;
   }
   return a;
@@ -41,15 +41,15 @@ class SiteFacts {
  public:
   explicit SiteFacts(Builder& build) : facts_(build) {}
 
-  Analyzer& at(const Site* site) {
-    const Site* common = commonSite(current_, site);
+  Analyzer& at(const ControlSite* site) {
+    const ControlSite* common = commonSite(current_, site);
     for (; current_ != common; current_ = current_->parent) facts_.closeScope();
     enter(site);
     return facts_;
   }
 
  private:
-  void enter(const Site* site) {
+  void enter(const ControlSite* site) {
     if (site == current_) return;
     enter(site->parent);
     facts_.openScope();
@@ -59,7 +59,7 @@ class SiteFacts {
   }
 
   Analyzer facts_;
-  const Site* current_ = nullptr;
+  const ControlSite* current_ = nullptr;
 };
 
 }  // namespace tirflat
