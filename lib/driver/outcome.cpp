@@ -1,9 +1,6 @@
 #include "driver/outcome.h"
 
-#include <algorithm>
 #include <new>
-#include <optional>
-#include <set>
 
 namespace tirflat {
 
@@ -20,14 +17,11 @@ bool Outcome::attempt(const Activity& activity, SourceLoc loc, FunctionRef<void(
     diagnostics.add({Severity::Error, loc, concat("internal fault", activity.describe(), ": ", error.what())});
     faulted = true;
   }
-  // A pass may run twice, or meet several copies of one statement.
-  std::set<std::pair<uint32_t, std::string_view>> seen;
   bool succeeded = true;
   for (const Diagnostic& diagnostic : diagnostics.all()) {
-    if (seen.emplace(diagnostic.loc.offset, diagnostic.message).second) add(diagnostic);
+    add(diagnostic);
     if (diagnostic.severity == Severity::Error) succeeded = false;
   }
-  failed = failed || !succeeded;
   return succeeded;
 }
 

@@ -16,7 +16,7 @@ struct Outcome {
   /// Set, with `failed`, if tirflat itself is at fault.
   bool faulted = false;
 
-  /// Runs `work` and keeps its messages, each once. What it throws becomes an error, which lies at `loc` if it has no
+  /// Runs `work` and keeps its messages. What it throws becomes an error, which lies at `loc` if it has no
   /// place of its own. Gives false if there was an error.
   bool attempt(const Activity& activity, SourceLoc loc, FunctionRef<void(Diagnostics&)> work);
   void add(Diagnostic diagnostic);
