@@ -1,0 +1,97 @@
+// Files as people have them: saved by any editor or shell, or copied from a terminal or a web page.
+
+#include <iconv.h>
+
+#include <algorithm>
+
+#include "tirflat/script/script.h"
+
+namespace tirflat {
+namespace {
+
+constexpr size_t kNowhere = std::string::npos;
+
+/// Null unless the bytes are UTF-16, as told by a byte-order mark or by a zero beside the first character.
+const char* utf16Encoding(std::string_view bytes) {
+  if (bytes.size() < 2) return nullptr;
+  if (bytes.starts_with("\xFF\xFE") || (bytes[0] != '\0' && bytes[1] == '\0')) return "UTF-16LE";
+  if (bytes.starts_with("\xFE\xFF") || (bytes[0] == '\0' && bytes[1] != '\0')) return "UTF-16BE";
+  return nullptr;
+}
+
+/// What cannot be decoded ends the text with a NUL, which the lexer reports at its place.
+std::string toUtf8(std::string& bytes, const char* encoding) {
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<intptr_t>(converter) == -1) fail({}, "this system cannot decode UTF-16; save the file as UTF-8");
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char* in = bytes.data();
+  char* out = text.data();
+  size_t inLeft = bytes.size();
+  size_t outLeft = text.size();
+  iconv(converter, &in, &inLeft, &out, &outLeft);
+  iconv_close(converter);
+  text.resize(text.size() - outLeft);
+  if (inLeft > 0) text += {'\n', '\0'};
+  return text;
+}
+
+/// Drops each `ESC [ ... m`, and makes every line end in a plain newline.
+void dropControlCodes(std::string& text) {
+  if (text.find('\r') == kNowhere && text.find('\x1B') == kNowhere) return;
+  size_t kept = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\x1B' && text[i + 1] == '[') {
+      const size_t last = text.find_first_not_of("0123456789;:", i + 2);
+      if (last == kNowhere) break;
+      i = last;
+    } else if (text[i] != '\r') {
+      text[kept++] = text[i];
+    } else if (text[i + 1] != '\n' && text[i + 1] != '\r') {
+      text[kept++] = '\n';
+    }
+  }
+  text.resize(kept);
+}
+
+/// The start of the next line, from `line` on, whose first characters are `mark`.
+size_t findLineStarting(std::string_view text, std::string_view mark, size_t line) {
+  for (size_t place = line; (place = text.find(mark, place)) != kNowhere; ++place) {
+    size_t start = place;
+    while (start > line && (text[start - 1] == ' ' || text[start - 1] == '\t')) --start;
+    if (start == line || text[start - 1] == '\n') return start;
+  }
+  return kNowhere;
+}
+
+/// Keeps the fenced blocks that hold a function, and only the newlines of the rest.
+void dropMarkdown(std::string& text) {
+  constexpr std::string_view kFence = "```";
+  size_t fence = findLineStarting(text, kFence, 0);
+  // After a decorator, a fence can only be part of a docstring.
+  if (fence == kNowhere || findLineStarting(std::string_view(text).substr(0, fence), "@", 0) != kNowhere) return;
+  std::string code;
+  const auto keepLines = [&](std::string_view part) { code.append(std::count(part.begin(), part.end(), '\n'), '\n'); };
+  std::string_view rest = text;
+  for (; fence != kNowhere; fence = findLineStarting(rest, kFence, 0)) {
+    const size_t first = std::min(rest.find('\n', fence), rest.size());
+    const size_t end = std::min(findLineStarting(rest, kFence, first), rest.size());
+    const std::string_view block = rest.substr(first, end - first);
+    keepLines(rest.substr(0, first));
+    block.find("def ") != kNowhere || block.find("primfn") != kNowhere ? void(code += block) : keepLines(block);
+    rest.remove_prefix(std::min(rest.find('\n', end), rest.size()));
+  }
+  text = std::move(code);
+}
+
+}  // namespace
+
+Source decodeScript(std::string name, std::string bytes) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (const char* encoding = utf16Encoding(bytes)) bytes = toUtf8(bytes, encoding);
+  if (bytes.starts_with(kByteOrderMark)) bytes.erase(0, kByteOrderMark.size());
+  dropControlCodes(bytes);
+  dropMarkdown(bytes);
+  return {std::move(name), std::move(bytes)};
+}
+
+}  // namespace tirflat

@@ -1,0 +1,295 @@
+// The definitions of buffers, which is where the dialects differ most.
+
+#include <algorithm>
+
+#include "script/print/printer.h"
+
+namespace tirflat::script {
+namespace {
+
+void printOnAxis(Printer& p, Expr value, std::string_view axis) {
+  print(p, value, axis == "m" ? tighter(Precedence::Sum) : Precedence::Product);
+  if (axis != "m") p.out(" @ Axis.", axis);
+}
+
+void printIters(Printer& p, std::string_view kind, std::span<const TileIter> iters) {
+  const std::string_view open = iters.size() == 1 ? "" : "(";
+  const std::string_view close = iters.size() == 1 ? "" : ")";
+  p.out("T.", kind, '[', open);
+  p.commaSeparated(iters, [&](const TileIter& iter) { print(p, iter.extent); });
+  p.out(close, ':', open);
+  p.commaSeparated(iters, [&](const TileIter& iter) { printOnAxis(p, iter.stride, iter.axis); });
+  p.out(close, ']');
+}
+
+void printTile(Printer& p, const TileLayout& layout) {
+  if (layout.shard.empty() && layout.replica.empty()) {
+    p.out("T.TileLayout.from_iters(offset={");
+    p.commaSeparated(layout.offsets, [&](const TileOffset& offset) {
+      p.out("Axis.", offset.axis, ": ");
+      print(p, offset.value);
+    });
+    return p.out("})");
+  }
+  p.out("T.TileLayout(");
+  if (!layout.shard.empty()) printIters(p, "S", layout.shard);
+  if (!layout.shard.empty() && !layout.replica.empty()) p.out(" + ");
+  if (!layout.replica.empty()) printIters(p, "R", layout.replica);
+  for (const TileOffset& offset : layout.offsets) {
+    p.out(" + ");
+    printOnAxis(p, offset.value, offset.axis);
+  }
+  p.out(')');
+}
+
+void printLayout(Printer& p, const TileLayout& layout) {
+  if (!layout.swizzle) return printTile(p, layout);
+  const Swizzle& swizzle = *layout.swizzle;
+  const bool hasTile = !layout.shard.empty() || !layout.replica.empty() || !layout.offsets.empty();
+  hasTile ? p.out("T.ComposeLayout(") : p.out("T.SwizzleLayout(");
+  p.out(swizzle.perElement, ", ", swizzle.length, ", ", swizzle.atomLength);
+  if (hasTile) {
+    p.out(", ");
+    printTile(p, layout);
+  }
+  swizzle.inner ? p.out(')') : p.out(", swizzle_inner=False)");
+}
+
+/// Whether the shape, the type and the scope say all that there is to say.
+bool isPlain(const Buffer& buffer) {
+  return buffer.strides.empty() && !buffer.elemOffset && !buffer.layout && !buffer.autoBroadcast &&
+         buffer.axisSeparators.empty() && buffer.keywords.empty() && buffer.offsetFactor == 1 &&
+         buffer.alignment == Buffer::kDefaultAlignment;
+}
+
+void printDefinition(Printer& p, std::string_view name, std::string_view maker, const Buffer& buffer,
+                     BufferStyle style) {
+  p.out(name, " = T.", maker, '(');
+  printBufferArguments(p, buffer, style);
+  p.out(')');
+}
+
+/// `p = T.allocate(...)`, the only classic spelling that takes a condition, annotations or contents.
+void printPointerAllocation(Printer& p, const Allocate& allocate, bool needsView) {
+  const Buffer& buffer = *allocate.buffer;
+  if (needsView) p.names.define(&buffer);
+  p.startStatement();
+  p.out(p.names.define(buffer.data, needsView ? p.build.text(buffer.name, "_data") : buffer.data->name));
+  Expr span = isPlain(buffer) ? nullptr : spanOf(p.build, buffer);
+  if (span && buffer.elemOffset) span = p.build.add(span, buffer.elemOffset);
+  const Exprs extents = span ? Exprs(&span, 1) : buffer.shape;
+  const bool isConstant = !allocate.contents.empty();
+  isConstant ? p.out(" = T.allocate_const([") : p.out(" = T.allocate([");
+  p.commaSeparated(isConstant ? allocate.contents : extents,
+                   [&](Expr e) { isConstant ? printBareLiteral(p, e) : print(p, e); });
+  p.out("], ");
+  printQuoted(p, buffer.dtype);
+  if (isConstant) {
+    p.out(", [");
+    print(p, extents);
+    p.out(']');
+  } else {
+    p.out(", ");
+    printQuoted(p, buffer.scope().name);
+  }
+  if (!isConstant && allocate.condition && !isLiteral(allocate.condition, 1)) {
+    p.out(", ");
+    print(p, allocate.condition);
+  }
+  printAnnotations(p, allocate.annotations);
+  p.out(")\n");
+  if (!needsView) return;
+  p.startStatement();
+  printDefinition(p, p.names.of(&buffer), "decl_buffer", buffer, {.withData = true});
+  p.out('\n');
+}
+
+/// Later dialects have no constant data, but stores mean the same.
+void printContentsAsStores(Printer& p, const Allocate& allocate) {
+  const Buffer* buffer = allocate.buffer;
+  ExprList indices(buffer->shape);
+  for (size_t i = 0; i < allocate.contents.size(); ++i) {
+    auto rest = static_cast<int64_t>(i);
+    for (size_t d = buffer->rank(); d-- > 0;) {
+      const int64_t size = std::max<int64_t>(literalValue(buffer->shape[d]).value_or(1), 1);
+      indices[d] = p.build.index(rest % size);
+      rest /= size;
+    }
+    p.startStatement();
+    printElement(p, buffer, indices);
+    p.out(" = ");
+    print(p, allocate.contents[i]);
+    p.out('\n');
+  }
+}
+
+void printBoundVariables(Printer& p, const Bind& bind) {
+  for (const Var* var : bind.defines) {
+    p.startLine();
+    printFreeVariable(p, var, p.names.define(var));
+    p.out('\n');
+  }
+}
+
+/// `T.Buffer(...)` with no data, for the statement that follows to give it storage.
+void printSketch(Printer& p, const Buffer* buffer) {
+  const bool isAnnounced = p.names.isAnnounced(buffer);
+  const std::string_view name = p.names.defineOwner(buffer);
+  if (isAnnounced) return;
+  p.startStatement();
+  printDefinition(p, name, "Buffer", *buffer, {});
+  p.out('\n');
+}
+
+}  // namespace
+
+// What a pass made is printed in any dialect, so that every stage can be read again. Converting is a promise that
+// TVM can read the result.
+void refuseConversion(const Printer& p, bool meaningless, SourceLoc loc, std::string_view what) {
+  if (!meaningless || !p.converts()) return;
+  fail(loc, "the ", p.isClassic() ? "classic" : "tirx", " dialect has no ", what, "; add '-p flatten' to remove it");
+}
+
+void printBufferArguments(Printer& p, const Buffer& buffer, BufferStyle style) {
+  printTuple(p, buffer.shape);
+  if (style.alwaysDType || buffer.dtype != kFloat32) {
+    p.out(", ");
+    printQuoted(p, buffer.dtype);
+  }
+  if (style.withData) {
+    p.out(", data=");
+    print(p, buffer.data);
+  }
+  if (!buffer.strides.empty()) {
+    p.out(", strides=");
+    printTuple(p, buffer.strides);
+  }
+  if (buffer.elemOffset && !isLiteral(buffer.elemOffset, 0)) {
+    p.out(", elem_offset=");
+    print(p, buffer.elemOffset);
+  } else if (buffer.offsetFactor != 1 && !style.isStorage) {
+    p.out(", elem_offset=0");
+  }
+  if (style.withScope && buffer.scope() != Scope{}) {
+    p.out(", scope=");
+    printQuoted(p, buffer.scope().name);
+  }
+  if (buffer.alignment != Buffer::kDefaultAlignment) p.out(", align=", buffer.alignment);
+  if (buffer.offsetFactor != 1) p.out(", offset_factor=", buffer.offsetFactor);
+  if (buffer.autoBroadcast) p.out(", buffer_type=\"auto\"");
+  if (!buffer.axisSeparators.empty()) {
+    p.out(", axis_separators=[");
+    p.commaSeparated(buffer.axisSeparators, [&](int separator) { p.out(separator); });
+    p.out(']');
+  }
+  if (buffer.layout) {
+    refuseConversion(p, p.isClassic(), buffer.loc, "layout");
+    p.out(", layout=");
+    printLayout(p, *buffer.layout);
+  } else if (p.hasDefaultLayouts && !buffer.strides.empty()) {
+    p.out(", layout=None");
+  }
+  if (!p.isClassic()) printKeywords(p, buffer.keywords);
+}
+
+std::string_view nameOf(Printer& p, const Buffer* buffer) {
+  if (p.usesOwnNames) return buffer->name;
+  if (const std::string_view name = p.names.of(buffer); !name.empty()) return name;
+  // Either its allocation named only the pointer, or it is an attribute's node and is not defined here.
+  const Namer::Spelling data = p.names.of(buffer->data);
+  const bool withData = !data.name.empty();
+  const std::string_view name = withData ? p.names.define(buffer, data.name) : p.names.announce(buffer);
+  const std::string_view maker = withData && !p.isClassic() ? "decl_buffer" : "Buffer";
+  p.insertDeclaration([&] { printDefinition(p, name, maker, *buffer, {.withData = withData}); });
+  return name;
+}
+
+void printAllocate(Printer& p, const Allocate& allocate) {
+  const Buffer& buffer = *allocate.buffer;
+  if (p.isClassic() && !buffer.layout) {
+    const bool onlyPointer = allocate.asPointer && isPlain(buffer);
+    const bool isConditional = allocate.condition && !isLiteral(allocate.condition, 1);
+    if (onlyPointer || isConditional || !allocate.annotations.empty() || !allocate.contents.empty()) {
+      return printPointerAllocation(p, allocate, !onlyPointer);
+    }
+  }
+  // Memory that is allocated although its condition is false does no harm.
+  std::string_view maker = p.isClassic() ? "decl_buffer" : "alloc_buffer";
+  if (p.dialect == Dialect::Tirx && buffer.scope().name == "shared") maker = "alloc_shared";
+  if (p.dialect == Dialect::Tirx && buffer.scope().name == "local") maker = "alloc_local";
+  p.startStatement();
+  p.out(p.names.defineOwner(&buffer), " = T.", maker, '(');
+  printBufferArguments(p, buffer, {.isStorage = true, .withScope = maker.ends_with("buffer")});
+  printAnnotations(p, allocate.annotations);
+  p.out(")\n");
+  printContentsAsStores(p, allocate);
+}
+
+void printDeclare(Printer& p, const Declare& declare) {
+  const Buffer& buffer = *declare.buffer;
+  // Over a pointer that only the caller gives, `T.Buffer` would wait for its first use.
+  const Vars symbols = p.names.of(buffer.data).isData ? Vars() : p.function.symbols;
+  const bool implicit =
+      declare.implicit && p.isClassic() && std::find(symbols.begin(), symbols.end(), buffer.data) == symbols.end();
+  p.startStatement();
+  printDefinition(p, p.names.define(&buffer), implicit ? "Buffer" : "decl_buffer", buffer, {.withData = true});
+  p.out('\n');
+}
+
+void printRealize(Printer& p, const Realize& realize) {
+  refuseConversion(p, !p.isClassic(), realize.loc, "T.realize");
+  const Buffer* buffer = realize.region.buffer;
+  if (realize.allocates) printSketch(p, buffer);
+  for (const DimAlign& align : realize.allocates ? realize.alignments : std::span<const DimAlign>()) {
+    p.startStatement();
+    p.out("T.attr(", p.names.of(buffer), ", \"buffer_dim_align\", T.tvm_tuple(", align.axis, ", ", align.factor, ", ",
+          align.offset, "))\n");
+  }
+  p.startStatement();
+  p.out("T.realize(");
+  print(p, realize.region);
+  if (!realize.scope.empty()) {
+    p.out(", ");
+    printQuoted(p, realize.scope);
+  }
+  if (realize.condition && !isLiteral(realize.condition, 1)) {
+    p.out(", condition=");
+    print(p, realize.condition);
+  }
+  p.out(")\n");
+}
+
+void printBind(Printer& p, const Bind& bind) {
+  refuseConversion(p, !p.isClassic(), bind.loc, "buffer_bind_scope");
+  printBoundVariables(p, bind);
+  printSketch(p, bind.view);
+  p.startStatement();
+  p.out("T.attr([", p.names.of(bind.view), ", ");
+  p.out(nameOf(p, bind.source.buffer), "], \"buffer_bind_scope\", T.tvm_tuple(");
+  p.commaSeparated(bind.source.ranges, [&](Range range) {
+    if (range.end) p.build.promote(range.begin, range.end);
+    print(p, range.begin);
+    p.out(", ");
+    print(p, extentOf(p.build, range));
+  });
+  p.out("))\n");
+}
+
+void printMatch(Printer& p, const Bind& bind) {
+  printBoundVariables(p, bind);
+  p.startLine();
+  p.out(p.names.defineOwner(bind.view), " = T.match_buffer(");
+  print(p, bind.source);
+  p.out(", ");
+  printBufferArguments(p, *bind.view, {});
+  p.out(")\n");
+}
+
+void printBlockBuffer(Printer& p, const Buffer* buffer) {
+  p.startLine();
+  const std::string_view maker = p.isClassic() ? "alloc_buffer" : "sblock_alloc_buffer";
+  printDefinition(p, p.names.defineOwner(buffer), maker, *buffer, {.isStorage = true});
+  p.out('\n');
+}
+
+}  // namespace tirflat::script

@@ -1,0 +1,358 @@
+#include <cmath>
+
+#include "script/print/printer.h"
+
+namespace tirflat {
+namespace script {
+namespace {
+
+struct OperatorSpelling {
+  std::string_view function;
+  /// Empty if there is only the function.
+  std::string_view infix;
+  Precedence precedence = Precedence::Atom;
+};
+
+// In the order of `BinaryOp`.
+constexpr OperatorSpelling kOperators[] = {
+    {"Add", " + ", Precedence::Sum},
+    {"Sub", " - ", Precedence::Sum},
+    {"Mul", " * ", Precedence::Product},
+    {"Div", " / ", Precedence::Product},
+    {"truncmod"},
+    {"FloorDiv", " // ", Precedence::Product},
+    {"FloorMod", " % ", Precedence::Product},
+    {"min"},
+    {"max"},
+    {"EQ", " == ", Precedence::Comparison},
+    {"NE", " != ", Precedence::Comparison},
+    {"LT", " < ", Precedence::Comparison},
+    {"LE", " <= ", Precedence::Comparison},
+    {"GT", " > ", Precedence::Comparison},
+    {"GE", " >= ", Precedence::Comparison},
+    {"And", " and ", Precedence::And},
+    {"Or", " or ", Precedence::Or},
+    {"shift_left"},
+    {"shift_right"},
+    {"bitwise_and"},
+    {"bitwise_or"},
+    {"bitwise_xor"},
+};
+static_assert(std::size(kOperators) == static_cast<size_t>(BinaryOp::BitXor) + 1);
+
+/// A slice writes its start twice, which must not multiply through nested slices.
+constexpr int kDeepestRepeated = 64;
+
+bool isBareNumber(Expr e) { return e->kind == ExprKind::IntImm && e->type == kInt32; }
+
+void printDType(Printer& p, DType type) {
+  if (type == kFloat32) return p.out("float32");
+  if (type == kInt64) return p.out("int64");
+  if (p.isClassic() && type.isBool() && !type.isScalar()) type = DType::UInt(1).withLanes(type.lanes);
+  p.out(type.isVoid() ? "void" : concat(type));
+}
+
+void printCallTo(Printer& p, std::string_view function, std::initializer_list<Expr> operands) {
+  p.out("T.", function, '(');
+  print(p, Exprs(operands.begin(), operands.size()));
+  p.out(')');
+}
+
+void printBinary(Printer& p, const Binary& binary, Precedence loosest) {
+  const OperatorSpelling& spelling = kOperators[static_cast<size_t>(binary.op)];
+  // Python would compute two bare numbers itself, and TVM refuses `/` on integers.
+  if (spelling.infix.empty() || (isBareNumber(binary.right) && isBareNumber(binary.left)) ||
+      (binary.op == BinaryOp::Div && !binary.type.isFloat())) {
+    return printCallTo(p, spelling.function, {binary.left, binary.right});
+  }
+  const Precedence precedence = spelling.precedence;
+  if (precedence < loosest) p.out('(');
+  print(p, binary.left, precedence == Precedence::Comparison ? tighter(precedence) : precedence);
+  p.out(spelling.infix);
+  print(p, binary.right, tighter(precedence));
+  if (precedence < loosest) p.out(')');
+}
+
+void printInteger(Printer& p, const IntImm& literal) {
+  if (literal.type == kInt32) return p.out(literal.value);
+  if (literal.type.isBool()) return literal.value != 0 ? p.out("T.bool(True)") : p.out("T.bool(False)");
+  p.out("T.");
+  printDType(p, literal.type);
+  literal.type.isUnsigned() ? p.out('(', static_cast<uint64_t>(literal.value), ')') : p.out('(', literal.value, ')');
+}
+
+void printDigits(Printer& p, double value) {
+  const std::string digits = concat(value);
+  p.out(digits);
+  if (digits.find_first_of(".e") == std::string::npos) p.out(".0");
+}
+
+void printReal(Printer& p, const FloatImm& literal) {
+  p.out("T.");
+  printDType(p, literal.type);
+  if (std::isnan(literal.value)) return p.out("(\"nan\")");
+  if (std::isinf(literal.value)) return literal.value < 0 ? p.out("(\"-inf\")") : p.out("(\"inf\")");
+  p.out('(');
+  printDigits(p, literal.value);
+  p.out(')');
+}
+
+void printVar(Printer& p, const Var* var) {
+  if (p.usesOwnNames) return p.out(var->name);
+  if (p.names.of(var).name.empty()) p.insertDeclaration([&] { printFreeVariable(p, var, p.names.announce(var)); });
+  const Namer::Spelling& spelling = p.names.of(var);
+  p.out(spelling.name);
+  if (spelling.isData) p.out(".data");
+}
+
+void printLanes(Printer& p, DType type) {
+  type.isScalable() ? p.out(", T.vscale() * ", -type.lanes, ')') : p.out(", ", type.lanes, ')');
+}
+
+/// A contiguous ramp is a slice.
+void printIndex(Printer& p, Expr index) {
+  const auto* ramp = index->as<Ramp>();
+  const bool isSlice = ramp && !ramp->type.isScalable() && isLiteral(ramp->stride, 1) && ramp->base->type.isIndex() &&
+                       ramp->base->effect == Effect::Pure && ramp->base->depth < kDeepestRepeated &&
+                       literalValue(ramp->base).value_or(0) <= ramp->type.maxValue() - ramp->type.lanes;
+  if (!isSlice) return print(p, index);
+  const Range range = rangeOf(p.build, ramp->base, p.build.integer(ramp->type.lanes, ramp->base->type));
+  print(p, range.begin);
+  p.out(':');
+  print(p, range.end);
+}
+
+void printLoad(Printer& p, const Load& load) {
+  if (!load.predicate) return printElement(p, load.buffer, load.indices);
+  p.out(nameOf(p, load.buffer), ".vload([");
+  print(p, load.indices);
+  p.out("], predicate=");
+  print(p, load.predicate);
+  p.out(')');
+}
+
+void printLetIn(Printer& p, const LetIn& let) {
+  if (!p.usesOwnNames && p.names.of(let.var).name.empty()) {
+    p.insertDeclaration([&] { printFreeVariable(p, let.var, p.names.define(let.var)); });
+  }
+  p.out("T.Let(");
+  print(p, let.body);
+  p.out(", where={");
+  printVar(p, let.var);
+  p.out(": ");
+  print(p, let.value);
+  p.out("})");
+}
+
+using Place = OpaqueResult::Place;
+
+/// Where the text must state the type of `call`, so that it reads back. `Fixed` is nowhere.
+Place placeOfType(const Call& call) {
+  if (call.op == Intrinsic::Opaque) {
+    const OpaqueResult result = opaqueResult(call.name);
+    return result.place == Place::Keyword && call.type.isVoid() ? Place::Fixed : result.place;
+  }
+  const ResultRule rule = infoOf(call.op).result;
+  if (rule == ResultRule::WrittenFirst) return Place::First;
+  const bool isStated = rule == ResultRule::Given && call.op != Intrinsic::CallFunction;
+  return isStated && call.type != defaultResultType(call.op) ? Place::Keyword : Place::Fixed;
+}
+
+void printCall(Printer& p, const Call& call) {
+  const Place place = placeOfType(call);
+  const bool isExtern = call.op == Intrinsic::CallExtern || call.op == Intrinsic::CallPureExtern;
+  bool first = true;
+  const auto separate = [&] {
+    if (!std::exchange(first, false)) p.out(", ");
+  };
+  if (call.op == Intrinsic::CallFunction) {
+    if (!p.environment.className.empty()) p.out(p.environment.className, '.');
+    p.out(call.name, '(');
+  } else if (call.op == Intrinsic::Prefetch && p.dialect == Dialect::Tirx) {
+    // The operator is still there, but its name after `T.` is not.
+    p.out("T.call_intrin(\"int32\", \"tirx.prefetch\", ");
+  } else {
+    p.out("T.", isExtern ? infoOf(call.op).name : call.name, '(');
+  }
+  if (place == Place::First) separate(), printQuoted(p, call.type);
+  if (isExtern) separate(), printQuoted(p, call.name);
+  for (const Expr operand : call.args) separate(), print(p, operand);
+  if (place == Place::Last || place == Place::Keyword) {
+    separate();
+    if (place == Place::Keyword) p.out("dtype=");
+    printQuoted(p, call.type);
+  }
+  printKeywords(p, call.keywords, first);
+  p.out(')');
+}
+
+/// All but the commonest kinds, which `print` keeps to itself so that its frame stays small.
+[[gnu::noinline]] void printOther(Printer& p, Expr e, Precedence loosest) {
+  switch (e->kind) {
+    case ExprKind::IntImm:
+    case ExprKind::Var:
+    case ExprKind::Binary: return print(p, e, loosest);
+    case ExprKind::FloatImm: return printReal(p, e->cast<FloatImm>());
+    case ExprKind::StringImm: return printQuoted(p, e->cast<StringImm>().value);
+    case ExprKind::Load: return printLoad(p, e->cast<Load>());
+    case ExprKind::LetIn: return printLetIn(p, e->cast<LetIn>());
+    case ExprKind::Call: return printCall(p, e->cast<Call>());
+    case ExprKind::DatumRef: return print(p, e->cast<DatumRef>().datum);
+    case ExprKind::Unary: {
+      const auto& unary = e->cast<Unary>();
+      if (unary.op == UnaryOp::BitNot) return printCallTo(p, "bitwise_not", {unary.operand});
+      loosest > Precedence::Not ? p.out("(not ") : p.out("not ");
+      print(p, unary.operand, Precedence::Not);
+      if (loosest > Precedence::Not) p.out(')');
+      return;
+    }
+    case ExprKind::Cast:
+      p.out("T.Cast(");
+      printQuoted(p, e->type);
+      p.out(", ");
+      print(p, e->cast<Cast>().operand);
+      return p.out(')');
+    case ExprKind::Select: {
+      const auto& select = e->cast<Select>();
+      return printCallTo(p, "Select", {select.condition, select.ifTrue, select.ifFalse});
+    }
+    case ExprKind::Ramp:
+      p.out("T.Ramp(");
+      print(p, e->cast<Ramp>().base);
+      p.out(", ");
+      print(p, e->cast<Ramp>().stride);
+      return printLanes(p, e->type);
+    case ExprKind::Broadcast:
+      p.out("T.Broadcast(");
+      print(p, e->cast<Broadcast>().value);
+      return printLanes(p, e->type);
+    case ExprKind::Shuffle:
+      p.out("T.Shuffle([");
+      print(p, e->cast<Shuffle>().vectors);
+      p.out("], [");
+      print(p, e->cast<Shuffle>().indices);
+      return p.out("])");
+  }
+}
+
+/// The length of the well-formed UTF-8 sequence at the start of `text`, or 0.
+size_t utf8Length(std::string_view text) {
+  const auto byte = [&](size_t i) { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0; };
+  const int lead = byte(0);
+  const size_t length = lead < 0xC2 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : lead < 0xF5 ? 4 : 0;
+  const int lowest = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+  const int highest = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+  for (size_t i = 2; i < length; ++i) {
+    if ((byte(i) & 0xC0) != 0x80) return 0;
+  }
+  return byte(1) >= lowest && byte(1) <= highest ? length : 0;
+}
+
+}  // namespace
+
+void print(Printer& p, Expr e, Precedence loosest) {
+  switch (e->kind) {
+    case ExprKind::Var: return printVar(p, &e->cast<Var>());
+    case ExprKind::IntImm: return printInteger(p, e->cast<IntImm>());
+    case ExprKind::Binary: return printBinary(p, e->cast<Binary>(), loosest);
+    default: return printOther(p, e, loosest);
+  }
+}
+
+void print(Printer& p, Exprs list) {
+  p.commaSeparated(list, [&](Expr e) { print(p, e); });
+}
+
+void printBareLiteral(Printer& p, Expr literal) {
+  if (const std::optional<int64_t> integer = literalValue(literal)) return p.out(*integer);
+  const auto* real = literal->as<FloatImm>();
+  real&& std::isfinite(real->value) ? printDigits(p, real->value) : print(p, literal);
+}
+
+void printTuple(Printer& p, Exprs list) {
+  p.out('(');
+  print(p, list);
+  list.size() == 1 ? p.out(",)") : p.out(')');
+}
+
+void printElement(Printer& p, const Buffer* buffer, Exprs indices) {
+  p.out(nameOf(p, buffer), '[');
+  if (indices.empty()) p.out("()");
+  p.commaSeparated(indices, [&](Expr index) { printIndex(p, index); });
+  p.out(']');
+}
+
+void print(Printer& p, const Region& region) {
+  p.out(nameOf(p, region.buffer), '[');
+  if (region.ranges.empty()) p.out("()");
+  p.commaSeparated(region.ranges, [&](Range range) {
+    if (!range.end) return print(p, range.begin);
+    p.build.promote(range.begin, range.end);
+    print(p, range.begin);
+    p.out(':');
+    print(p, range.end);
+  });
+  p.out(']');
+}
+
+void printQuoted(Printer& p, DType type) {
+  p.out('"');
+  printDType(p, type);
+  p.out('"');
+}
+
+void printQuoted(Printer& p, std::string_view text) {
+  constexpr std::string_view kSpecial = "\"\\\t\r\n";
+  constexpr std::string_view kEscapes = "\"\\trn";
+  constexpr std::string_view kHex = "0123456789abcdef";
+  p.out('"');
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    if (byte >= ' ' && byte < 0x7F && byte != '"' && byte != '\\') {
+      p.out(text[i]);
+    } else if (const size_t special = kSpecial.find(text[i]); special != std::string_view::npos) {
+      p.out('\\', kEscapes[special]);
+    } else if (const size_t length = utf8Length(text.substr(i)); length > 0) {
+      p.out(text.substr(i, length));
+      i += length - 1;
+    } else {
+      p.out("\\x", kHex[byte >> 4], kHex[byte & 15]);
+    }
+  }
+  p.out('"');
+}
+
+void printType(Printer& p, const Var* var) {
+  p.out("T.");
+  printDType(p, var->type);
+  if (!var->type.isHandle() || (var->pointee.isVoid() && var->scope == Scope{})) return;
+  p.out('(');
+  printQuoted(p, var->pointee);
+  p.out(", ");
+  printQuoted(p, var->scope.name);
+  p.out(')');
+}
+
+void printFreeVariable(Printer& p, const Var* var, std::string_view name) {
+  p.out(name, " = ");
+  printType(p, var);
+  if (var->type.isHandle() && !(var->pointee.isVoid() && var->scope == Scope{})) return;
+  // TVM 0.26 dropped size variables.
+  const bool isSize = var->isSize && (p.dialect != Dialect::Tirx || p.wasReadAs(Dialect::Tirx));
+  isSize ? p.out("(is_size_var=True)") : p.out("()");
+}
+
+}  // namespace script
+
+std::string describe(Expr e) {
+  std::string text;
+  const ModuleEnvironment environment;
+  {
+    script::Printer p(text, environment.owner, environment, Dialect::EarlyTirx, Dialect::EarlyTirx);
+    p.usesOwnNames = true;
+    script::print(p, e);
+  }
+  return text;
+}
+
+}  // namespace tirflat

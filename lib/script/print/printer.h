@@ -1,0 +1,154 @@
+#pragma once
+
+// The state of printing one function, and the parts of the printer, by the file that holds them.
+// Whatever is printed reads back, and then prints the same.
+
+#include "script/print/namer.h"
+#include "script/print/writer.h"
+#include "script/syntax.h"
+
+namespace tirflat::script {
+
+class Printer {
+ public:
+  /// `from` is the dialect that the function was read in.
+  Printer(std::string& text, const Function& function, const ModuleEnvironment& environment, Dialect from, Dialect to)
+      : out(text),
+        function(function),
+        environment(environment),
+        dialect(to),
+        build(scratch_),
+        names(function, environment, build.arena()),
+        from_(from) {}
+
+ private:
+  Function scratch_;
+
+ public:
+  Writer out;
+  const Function& function;
+  const ModuleEnvironment& environment;
+  Dialect dialect;
+  /// For expressions that the text needs and the IR does not hold, such as an extent.
+  Builder build;
+  Namer names;
+  /// The loop that each variable counts.
+  VarMap<const For*> loops;
+  /// Variables and buffers go by their own names, as in a message.
+  bool usesOwnNames = false;
+  bool hasBlocks = false;
+  /// Whether a buffer with no `layout=` would be given one.
+  bool hasDefaultLayouts = false;
+  /// Levels of four spaces.
+  size_t indent = 0;
+
+  bool isClassic() const { return dialect == Dialect::Classic; }
+  /// Whether the text was read in a dialect on the other side of the change to `tirx`.
+  bool converts() const { return (from_ == Dialect::Classic) != isClassic(); }
+  bool wasReadAs(Dialect other) const { return from_ == other; }
+
+  void startLine() { out.spaces(4 * indent); }
+  void startStatement() {
+    statement_ = {out.size(), indent};
+    startLine();
+  }
+  /// Prints a line ahead of the statement that is being printed, to declare something that it turns out to name.
+  void insertDeclaration(FunctionRef<void()> print) {
+    const size_t first = out.size();
+    const Place statement = std::exchange(statement_, {first, statement_.indent});
+    out.spaces(4 * statement.indent);
+    print();
+    out('\n');
+    out.moveBack(first, statement.offset);
+    statement_ = {statement.offset + out.size() - first, statement.indent};
+  }
+
+  /// Calls `print` for each item, with commas between them.
+  template <class Items, class Print>
+  void commaSeparated(const Items& items, const Print& print) {
+    bool first = true;
+    for (const auto& item : items) {
+      if (!std::exchange(first, false)) out(", ");
+      print(item);
+    }
+  }
+
+ private:
+  struct Place {
+    size_t offset = 0;
+    size_t indent = 0;
+  };
+  Dialect from_;
+  Place statement_;
+};
+
+// expression.cpp
+
+/// In brackets if it binds more loosely than `loosest`.
+void print(Printer& p, Expr e, Precedence loosest = Precedence::Lowest);
+void print(Printer& p, Exprs list);
+/// A literal without its type, where the place gives that.
+void printBareLiteral(Printer& p, Expr literal);
+/// `(a, b)` or `(a,)`
+void printTuple(Printer& p, Exprs list);
+/// `A[i, j]`
+void printElement(Printer& p, const Buffer* buffer, Exprs indices);
+void print(Printer& p, const Region& region);
+/// `"float32"`
+void printQuoted(Printer& p, DType type);
+void printQuoted(Printer& p, std::string_view text);
+/// `T.int32` or `T.handle("float32", "global")`
+void printType(Printer& p, const Var* var);
+/// `n = T.int32()`
+void printFreeVariable(Printer& p, const Var* var, std::string_view name);
+
+// datum.cpp
+
+void print(Printer& p, const Datum* datum);
+/// `{"key": value}`
+void printDict(Printer& p, Annotations entries);
+/// `, key=value` for each. `first` leaves out the first comma.
+void printKeywords(Printer& p, Annotations keywords, bool first = false);
+/// `, annotations={...}`, or nothing.
+void printAnnotations(Printer& p, Annotations annotations);
+/// With the prefix `tir.` or `tirx.` that the dialect uses.
+void printKey(Printer& p, std::string_view key);
+
+// buffer.cpp
+
+/// Refuses what the other dialect has no meaning for.
+void refuseConversion(const Printer& p, bool meaningless, SourceLoc loc, std::string_view what);
+
+struct BufferStyle {
+  bool withData = false;
+  /// `offset_factor=` alone makes no variable of the offset.
+  bool isStorage = false;
+  bool withScope = true;
+  bool alwaysDType = false;
+};
+/// The shape and all that follows it in the call that makes `buffer`.
+void printBufferArguments(Printer& p, const Buffer& buffer, BufferStyle style);
+/// The name of `buffer`, which is declared first if it has none.
+std::string_view nameOf(Printer& p, const Buffer* buffer);
+// Each of these starts and ends its own lines.
+void printAllocate(Printer& p, const Allocate& allocate);
+void printDeclare(Printer& p, const Declare& declare);
+void printRealize(Printer& p, const Realize& realize);
+void printBind(Printer& p, const Bind& bind);
+void printMatch(Printer& p, const Bind& bind);
+void printBlockBuffer(Printer& p, const Buffer* buffer);
+
+// statement.cpp
+
+/// At the current indentation, in the current scope.
+void printStatements(Printer& p, Body body);
+/// From the colon on, in a scope of its own.
+void printSuite(Printer& p, Body body);
+
+// block.cpp
+
+void printBlock(Printer& p, const Block& block);
+/// Leaves out a root block that reading would put back.
+void printFunctionBody(Printer& p, Body body);
+
+}  // namespace tirflat::script

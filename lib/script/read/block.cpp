@@ -1,0 +1,124 @@
+// Blocks: `with T.block(...)`, and the statements that fill in its head.
+
+#include <utility>
+
+#include "script/read/reader.h"
+#include "script/syntax.h"
+#include "tirflat/ir/rewriter.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat::script {
+namespace {
+
+void openBlock(Reader& r, const Arguments& arguments) {
+  const auto [name, noRealize] = arguments.match({"name", "no_realize"}, 0);
+  Block* node = r.openStatement<Block>(arguments.loc);
+  node->name = name ? toString(name) : "";
+  node->noRealize = toBool(noRealize);
+  OpenBlock& block = r.blocks.emplace_back();
+  block.node = node;
+  block.firstVar = r.function.varCount;
+  block.firstBuffer = r.function.bufferCount;
+  r.sawBlock = true;
+}
+
+/// The head of a block cannot name its axes, so each is replaced by its value.
+Expr withoutAxes(Reader& r, const OpenBlock& block, Expr e) {
+  const auto isAxis = [&](Expr part) { return part->as<Var>() && part->cast<Var>().id >= block.firstVar; };
+  if (block.axes.empty() || !findExpr(e, isAxis)) return e;
+  SmallVector<Replacement> values;
+  for (const BlockAxis& axis : block.axes) {
+    if (axis.value) values.push_back({axis.var, axis.value});
+  }
+  const Expr result = substitute(r.build, e, values);
+  checkShareable(Value::of(result, e->loc));
+  return result;
+}
+
+void addAxis(Reader& r, Target target, AxisKind kind, Range domain, Expr value) {
+  OpenBlock& block = r.blocks.back();
+  if (!value && !block.node->noRealize) fail(target.loc, "the axis '", target.symbol->text, "' needs a value");
+  if (value) value = withoutAxes(r, block, value);
+  const Var* var = r.at(target.loc).var(target.symbol->text, unifyIndices(r, {&domain.begin, &domain.end, &value}));
+  block.axes.push_back({var, kind, domain.begin, domain.end, value});
+  r.bind(target, var);
+}
+
+void defineAxis(Reader& r, const Form& form, Targets targets, AxisKind kind) {
+  const auto [domain, binding, dtype] = form.arguments.match({"dom", "binding", "dtype"}, 1);
+  if (!targets.empty()) expectTargets(form, targets, 1);
+  const Range range = toDomain(r, domain);
+  const Target target = targets.empty() ? Target{r.symbols.intern("v"), form.arguments.loc} : targets[0];
+  addAxis(r, target, kind, range, binding ? toIndex(r, binding) : nullptr);
+}
+
+void remapAxes(Reader& r, const Form& form, Targets targets) {
+  const auto [letters, bindings, dtype] = form.arguments.match({"kinds", "bindings", "dtype"}, 2);
+  const std::string_view kinds = toString(letters);
+  const Values loops = itemsOf(bindings);
+  if (kinds.size() != loops.size())
+    fail(letters.loc, "there are ", kinds.size(), " letters for ", loops.size(), " loops");
+  expectTargets(form, targets, loops.size());
+  for (size_t i = 0; i < loops.size(); ++i) {
+    if (kinds[i] != 'S' && kinds[i] != 'R') fail(letters.loc, "each letter is S for spatial or R for reduce");
+    const For* loop = loops[i].as<Var>() ? r.vars.get(loops[i].as<Var>()).loop : nullptr;
+    if (!loop)
+      fail(loops[i].loc, "T.axis.remap takes loop variables; for any other value use T.axis.spatial or T.axis.reduce");
+    addAxis(r, targets[i], kinds[i] == 'S' ? AxisKind::Spatial : AxisKind::Reduce, {loop->begin, loop->end}, loop->var);
+  }
+}
+
+std::span<const Region> toRegions(Reader& r, const Arguments& arguments, bool& given) {
+  if (std::exchange(given, true)) fail(arguments.loc, "the block has a T.", arguments.callee, " already");
+  SmallVector<Region> regions;
+  for (const Value& argument : arguments.positional) {
+    for (const Value& item : itemsOf(argument)) regions.push_back(toRegion(r, item));
+  }
+  return r.build.list(regions);
+}
+
+}  // namespace
+
+void executeInBlock(Reader& r, const Form& form, Targets targets) {
+  const Arguments& arguments = form.arguments;
+  if (form.word < Word::SpatialAxis) expectTargets(form, targets, 0);
+  if (form.word == Word::Block) return openBlock(r, arguments);
+  OpenBlock& block = r.blocks.back();
+  if (!block.node) fail(arguments.loc, "'", arguments.callee, "' belongs in a block");
+  Block& node = *block.node;
+  switch (form.word) {
+    case Word::SpatialAxis: return defineAxis(r, form, targets, AxisKind::Spatial);
+    case Word::ReduceAxis: return defineAxis(r, form, targets, AxisKind::Reduce);
+    case Word::ScanAxis: return defineAxis(r, form, targets, AxisKind::Scan);
+    case Word::OpaqueAxis: return defineAxis(r, form, targets, AxisKind::Opaque);
+    case Word::Remap: return remapAxes(r, form, targets);
+    case Word::Reads: node.reads = toRegions(r, arguments, block.hasReads); break;
+    case Word::Writes: node.writes = toRegions(r, arguments, block.hasWrites); break;
+    case Word::Init:
+      if (!node.init.empty()) fail(arguments.loc, "the block has a T.init already");
+      return r.openBody(nullptr, node.init, arguments.loc);
+    case Word::Where: {
+      if (node.predicate) fail(arguments.loc, "the block has a T.where already; join the conditions with 'and'");
+      const Expr condition = toOptionalCondition(r, arguments.match({"predicate"}, 1)[0]);
+      node.predicate = condition ? withoutAxes(r, block, condition) : nullptr;
+      break;
+    }
+    default: {
+      SmallVector<Annotation> entries(node.annotations);
+      entries.append(toAnnotations(r, arguments.match({"attrs"}, 1)[0]));
+      node.annotations = withoutRepeats(r, entries);
+    }
+  }
+}
+
+void closeBlock(Reader& r) {
+  const OpenBlock& block = r.blocks.back();
+  Block& node = *block.node;
+  node.axes = r.build.list(block.axes);
+  node.buffers = r.build.list(block.buffers);
+  node.matches = r.build.list(block.matches);
+  if ((!block.hasReads || !block.hasWrites) && node.name != kRootBlock) inferRegions(r, block);
+  r.blocks.pop_back();
+}
+
+}  // namespace tirflat::script

@@ -1,0 +1,354 @@
+// What assignments, and the calls that are statements, do.
+
+#include "script/read/reader.h"
+#include "tirflat/ir/intrinsic_calls.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat::script {
+namespace {
+
+void emitLet(Reader& r, const Var* var, Value value, SourceLoc loc) {
+  const Expr e = toExpr(r, value, var->type);
+  r.emit(r.at(loc).let(var, e));
+}
+
+/// Without a `type`, the variable takes that of the value.
+void defineLet(Reader& r, Target target, const TypeSpec* type, Value value) {
+  TypeSpec inferred;
+  if (!type) {
+    const Expr e = toExpr(r, value);
+    if (e->type.isVoid())
+      fail(value.loc, "the type of this is not known; write '", target.symbol->text, ": T.int32 = ...'");
+    inferred.dtype = e->type;
+    if (e->type.isHandle()) inferred.pointee = pointeeOf(e);
+    if (const Var* base = e->type.isHandle() ? baseOf(e) : nullptr) inferred.scope = base->scope;
+    value = Value::of(e, value.loc);
+  }
+  const Var* var = r.makeVar(target.symbol->text, type ? *type : inferred, target.loc);
+  emitLet(r, var, value, target.loc);
+  r.bind(target, var);
+}
+
+void defineScalar(Reader& r, Target target, DType type, Value value) {
+  // The value comes first, since it may use what the name meant before.
+  if (value) value = Value::of(toExpr(r, value, type), value.loc);
+  const Buffer* buffer = defineLocal(r, target, type);
+  if (value) emitStore(r, *toLoad(r, Value::of(buffer, target.loc, Kind::Scalar)), value, target.loc);
+}
+
+/// Makes the name stand for the value itself, with no statement.
+void defineAlias(Reader& r, Target target, Value value) {
+  checkShareable(value);
+  value.loc = target.loc;
+  r.bind(target.symbol, value);
+}
+
+void declareVariable(Reader& r, Target target, const TypeSpec& type) {
+  // A size that the signature introduced is declared again in the body.
+  const Var* earlier = target.symbol->binding.as<Var>();
+  if (earlier && r.vars.get(earlier).implied && earlier->type == type.dtype) return;
+  r.bind(target, r.declareFree(target.symbol->text, type, target.loc));
+}
+
+void assignComputed(Reader& r, Target target, Value value) {
+  Value old = target.symbol->binding;
+  old.loc = target.loc;
+  if (old.is(Kind::Scalar) || (old.is(Kind::Buffer) && r.hasMutableScalars() && isOneElement(*old.buffer))) {
+    return emitStore(r, *toLoad(r, old), value, target.loc);
+  }
+  const Expr e = toExpr(r, value);
+  value = Value::of(e, value.loc);
+  const Var* hidden = old.as<Var>();
+  if (hidden && target.symbol->bindingDepth < r.depth() && mentions(e, hidden)) {
+    r.diagnostics.warning(target.loc, "this defines a new '", hidden->name, "' and leaves the outer one unchanged; ",
+                          "to update a value, keep it in a buffer",
+                          r.hasMutableScalars() ? "" : ", or pass --input-dialect tirx for mutable scalars");
+  }
+  if (r.hasMutableScalars() && !e->type.isHandle() && !e->type.isVoid()) return defineScalar(r, target, e->type, value);
+  defineLet(r, target, nullptr, value);
+}
+
+void assignOne(Reader& r, Target target, Value value) {
+  if (value.is(Kind::Form)) return execute(r, *value.form, {&target, 1});
+  if (value.is(Kind::Type) && value.type->declares) return declareVariable(r, target, *value.type);
+  const bool computed = value.isNumber() || value.is(Kind::Expr) || value.is(Kind::Scalar) || value.is(Kind::Subscript);
+  computed ? assignComputed(r, target, value) : defineAlias(r, target, value);
+}
+
+TypeSpec toType(Value annotation) {
+  if (annotation.is(Kind::Type)) return *annotation.type;
+  if (!annotation.is(Kind::Builtin) && !annotation.is(Kind::String)) expected("a type such as T.int32", annotation);
+  return {toDType(annotation)};
+}
+
+/// Gives a value to a variable that was declared before.
+void defineDeclared(Reader& r, Value declared, Value value, SourceLoc loc) {
+  const Var* var = toVar(declared);
+  if (r.vars.get(var).state == VarInfo::State::Symbolic) {
+    fail(declared.loc, "'", var->name, "' is part of a buffer that is defined before this gives it a value");
+  }
+  value = Value::of(toExpr(r, value, var->type), value.loc);
+  emitLet(r, r.defineCopy(var, var->type), value, loc);
+}
+
+void executeLet(Reader& r, const Form& form, Targets targets) {
+  const SourceLoc loc = form.arguments.loc;
+  if (form.word == Word::Let) {
+    const auto [var, value] = form.arguments.match({"v", "value"}, 2);
+    return defineDeclared(r, var, value, loc);
+  }
+  const auto [value, annotation, var] = form.arguments.match({"value", "type_annotation", "var"}, 1);
+  if (var) return defineDeclared(r, var, value, loc);
+  const TypeSpec type = annotation ? toType(annotation) : TypeSpec{};
+  defineLet(r, targets.empty() ? Target{r.symbols.intern("v"), loc} : targets[0], annotation ? &type : nullptr, value);
+}
+
+void openAttr(Reader& r, const Datum* node, std::string_view key, Expr value, SourceLoc loc) {
+  Attr* attr = r.openStatement<Attr>(loc);
+  attr->node = node;
+  attr->key = key;
+  attr->value = value;
+}
+
+DimAlign toAlignment(const Buffer& buffer, Value value, SourceLoc loc) {
+  const Call* tuple = value.is(Kind::Expr) ? asCall(value.expr, Intrinsic::Tuple) : nullptr;
+  if (!tuple || tuple->args.size() != 3) fail(value.loc, "buffer_dim_align needs T.tvm_tuple(axis, factor, offset)");
+  const auto number = [&](size_t i) { return toInteger(Value::of(tuple->args[i], tuple->args[i]->loc)); };
+  if (number(0) < 0 || number(0) >= static_cast<int64_t>(buffer.rank())) {
+    fail(tuple->args[0]->loc, "'", buffer.name, "' has no axis ", number(0), "; its rank is ", buffer.rank());
+  }
+  if (number(1) < 1) fail(tuple->args[1]->loc, "the factor of buffer_dim_align must be positive, not ", number(1));
+  return {static_cast<int>(number(0)), number(1), number(2), loc};
+}
+
+/// `T.attr(T.iter_var(tx, ..., "threadIdx.x"), "thread_extent", 32)`
+void launchByAttribute(Reader& r, Value node, Value extent, SourceLoc loc) {
+  if (!node.is(Kind::Datum)) return launchThread(r, node, extent, {}, loc);
+  const std::span<const Datum* const> items = node.datum->items;
+  if (node.datum->name != "T.iter_var" || items.size() != 4 || !items[0]->expr || !items[3]->string()) {
+    expected("T.iter_var(variable, range, kind, tag)", node);
+  }
+  launchThread(r, Value::of(items[0]->expr, node.loc), extent, {}, loc, items[3]->expr);
+}
+
+void executeAttr(Reader& r, const Arguments& arguments) {
+  const SourceLoc loc = arguments.loc;
+  if (arguments.positional.size() == 1 && arguments.positional[0].is(Kind::Dict)) {
+    const Values items = *arguments.positional[0].items;
+    for (size_t i = 0; i < items.size(); i += 2) {
+      openAttr(r, r.build.datum(r.build.integer(0)), toString(items[i]), toOperand(r, items[i + 1]), loc);
+    }
+    return;
+  }
+  const auto [node, name, value] = arguments.match({"node", "attr_key", "value"}, 3);
+  const std::string_view key = toString(name);
+  if (key == "buffer_bind_scope") return bindBuffer(r, node, value, loc);
+  if (key == "thread_extent" || key == "virtual_thread") return launchByAttribute(r, node, value, loc);
+  if (key == "buffer_dim_align" || key == "realize_scope") {
+    if (!node.isBuffer()) expected(concat("a buffer for ", key), node);
+    if (key == "realize_scope") return r.addHint({node.buffer, toString(value), {.loc = loc}});
+    return r.addHint({node.buffer, std::nullopt, toAlignment(*node.buffer, value, loc)});
+  }
+  const Datum* datum = toDatum(r, node);
+  openAttr(r, datum, key, toOperand(r, value), loc);
+}
+
+void executeHint(Reader& r, const Arguments& arguments) {
+  SmallVector<Keyword> entries;
+  if (!arguments.positional.empty()) entries.push_back({"message", arguments.positional[0]});
+  entries.append(arguments.keywords);
+  const Datum node{.kind = DatumKind::Dict, .entries = toAnnotations(r, entries)};
+  openAttr(r, r.build.datum(node), "tirx_hint", r.build.integer(1), arguments.loc);
+}
+
+void executePrefetch(Reader& r, const Arguments& arguments) {
+  const auto [buffer, bounds] = arguments.match({"buffer", "bounds"}, 2);
+  Prefetch prefetch;
+  prefetch.region = toRegion(r, buffer);
+  SmallVector<Range> ranges;
+  for (const Value& bound : itemsOf(bounds)) ranges.push_back(toDomain(r, bound));
+  if (!ranges.empty() && ranges.size() != prefetch.region.ranges.size()) {
+    fail(bounds.loc, "T.prefetch needs a range for each of the ", prefetch.region.ranges.size(), " dimensions");
+  }
+  if (!ranges.empty()) prefetch.region.ranges = r.build.list(ranges);
+  r.emit(r.at(arguments.loc).stmt(prefetch));
+}
+
+void executeStore(Reader& r, const Form& form) {
+  const Arguments& arguments = form.arguments;
+  const auto store = [&](Value value, const auto& placeFor) {
+    if (!value.isNumber()) value = Value::of(toExpr(r, value), value.loc);
+    emitStore(r, *placeFor(value.isNumber() ? kVoid : value.expr->type), value, arguments.loc);
+  };
+  if (form.word == Word::Store) {
+    const auto values = arguments.match({"var", "index", "value", "predicate"}, 3);
+    store(values[2], [&](DType type) { return pointerPlace(r, values[0], type.element(), values[1], values[3]); });
+  } else if (form.word == Word::MaskedStore) {
+    const Values values = arguments.positional;
+    if (values.size() < 4) fail(arguments.loc, "T.masked_store needs a buffer, a value, indices and a mask");
+    const Value indices = r.list(values.subspan(2, values.size() - 3), arguments.loc);
+    store(values[1], [&](DType) { return vectorPlace(r, values[0], indices, 0, values.back()); });
+  } else if (form.self) {
+    const auto values = arguments.match({"begin", "value", "predicate"}, 2);
+    store(values[1], [&](DType type) {
+      return vectorPlace(r, form.self, values[0], type.isScalar() ? 0 : type.lanes, values[2]);
+    });
+  } else {
+    const auto values = arguments.match({"buffer", "value", "indices", "predicate"}, 3);
+    store(values[1], [&](DType) { return vectorPlace(r, values[0], values[2], 0, values[3]); });
+  }
+}
+
+/// The forms that define no name.
+void executePlain(Reader& r, const Form& form) {
+  const Arguments& arguments = form.arguments;
+  const SourceLoc loc = arguments.loc;
+  switch (form.word) {
+    case Word::Attr: return executeAttr(r, arguments);
+    case Word::Realize: return realizeBuffer(r, arguments);
+    case Word::Hint: return executeHint(r, arguments);
+    case Word::DeviceEntry:
+      return openAttr(r, r.build.datum(r.build.integer(0)), "tirx.device_entry", r.build.boolean(true), loc);
+    case Word::Prefetch: return executePrefetch(r, arguments);
+    case Word::Store:
+    case Word::MaskedStore:
+    case Word::BufferStore: return executeStore(r, form);
+    case Word::Return: return emitJump(r, JumpKind::Return, arguments.match({"val", "dtype"}, 0)[0], loc);
+    case Word::Break: return emitJump(r, JumpKind::Break, {}, loc);
+    case Word::Continue: return emitJump(r, JumpKind::Continue, {}, loc);
+    case Word::Ignored: return;
+    case Word::Assert: {
+      const auto [condition, message] = arguments.match({"condition", "message"}, 1);
+      return emitAssert(r, condition, message, loc);
+    }
+    case Word::Evaluate: {
+      const Value value = arguments.match({"value"}, 1)[0];
+      if (value.is(Kind::Form)) return execute(r, *value.form, {});
+      const Expr e = toExpr(r, value);
+      return r.emit(r.at(loc).evaluate(e));
+    }
+    case Word::FuncAttr:
+      for (const Annotation& entry : toAnnotations(r, arguments.match({"attrs"}, 1)[0])) r.attributes.push_back(entry);
+      return;
+    default: fail(loc, "'", arguments.callee, "' belongs in a 'for' statement");
+  }
+}
+
+}  // namespace
+
+void expectTargets(const Form& form, Targets targets, size_t count) {
+  if (targets.size() == count) return;
+  if (count == 0) fail(targets[0].loc, "'", form.arguments.callee, "' gives nothing to name");
+  fail(form.arguments.loc, "'", form.arguments.callee, "' defines ", count, count == 1 ? " name" : " names",
+       " here, but ", targets.size(), targets.size() == 1 ? " is" : " are", " given");
+}
+
+bool wrapsDefinition(const Reader& r, const Form& form) {
+  const Values values = form.arguments.positional;
+  return r.module.dialect != Dialect::Classic && form.word == Word::Attr && values.size() == 3 &&
+         values[1].is(Kind::String) && toString(values[1]).starts_with("fragment_");
+}
+
+void execute(Reader& r, const Form& form, Targets targets) {
+  const Arguments& arguments = form.arguments;
+  if (form.word >= Word::Block) return executeInBlock(r, form, targets);
+  if (form.word <= Word::View && form.word != Word::Realize) {
+    if (targets.empty()) return defineBuffer(r, form, {r.symbols.intern("buffer"), arguments.loc});
+    expectTargets(form, targets, 1);
+    return defineBuffer(r, form, targets[0]);
+  }
+  switch (form.word) {
+    case Word::Let:
+    case Word::LetStmt: return executeLet(r, form, targets);
+    case Word::BlockIds:
+    case Word::ThreadIds:
+    case Word::ClusterIds: return defineScopeIds(r, form, targets);
+    case Word::LaunchThread: {
+      const auto [thread, extent] = arguments.match({"thread", "extent"}, 2);
+      if (!targets.empty()) expectTargets(form, targets, 1);
+      return launchThread(r, thread, extent, targets, arguments.loc);
+    }
+    case Word::EnvThread: {
+      const auto [tag, dtype] = arguments.match({"thread_tag", "dtype"}, 1);
+      expectTargets(form, targets, 1);
+      const Var* var = r.declareFree(targets[0].symbol->text, {dtype ? toDType(dtype) : kInt32}, targets[0].loc);
+      r.vars[var].threadTag = r.build.string(toString(tag));
+      return r.bind(targets[0], var);
+    }
+    case Word::MetaVar: {
+      const Value value = arguments.match({"value"}, 1)[0];
+      const Values values = targets.size() == 1 ? Values(&value, 1) : itemsOf(value);
+      expectTargets(form, targets, values.size());
+      for (size_t i = 0; i < targets.size(); ++i) defineAlias(r, targets[i], values[i]);
+      return;
+    }
+    default: expectTargets(form, targets, 0); return executePlain(r, form);
+  }
+}
+
+void assign(Reader& r, Targets targets, Value value) {
+  if (value.is(Kind::Form)) return execute(r, *value.form, targets);
+  const bool declares = value.is(Kind::List) && value.items->size() == 1 && (*value.items)[0].is(Kind::Type);
+  if (targets.size() == 1 && !declares) return assignOne(r, targets[0], value);
+  if (!value.is(Kind::List)) expected(concat(targets.size(), " values"), value);
+  if (value.items->size() != targets.size()) {
+    fail(value.loc, "there are ", targets.size(), " names but ", value.items->size(), " values");
+  }
+  // As in Python, every value is read before any scalar changes.
+  ValueList values(*value.items);
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i].is(Kind::Scalar)) values[i] = Value::of(toExpr(r, values[i]), values[i].loc);
+    if (!r.hasMutableScalars() || !values[i].is(Kind::Expr) || values[i].expr->effect == Effect::Pure) continue;
+    const Var* held = r.makeVar(targets[i].symbol->text, {values[i].expr->type}, targets[i].loc);
+    emitLet(r, held, values[i], targets[i].loc);
+    values[i].expr = held;
+  }
+  for (size_t i = 0; i < targets.size(); ++i) assignOne(r, targets[i], values[i]);
+}
+
+void assignAnnotated(Reader& r, Target target, Value annotation, Value value) {
+  if (value.is(Kind::Form) || value.is(Kind::Type)) return assignOne(r, target, value);
+  const bool isBareLet = annotation.is(Kind::Builtin) && annotation.symbol->builtin().word == Word::Let;
+  const TypeSpec type = isBareLet ? TypeSpec{.isLet = true} : toType(annotation);
+  if (!type.shape.empty()) {
+    if (value) fail(value.loc, "a local array cannot be given a value where it is defined");
+    defineLocal(r, target, type.dtype, type.shape);
+  } else if (!type.isLet && !type.dtype.isHandle() && (r.hasMutableScalars() || !value)) {
+    defineScalar(r, target, type.dtype, value);
+  } else if (!value) {
+    fail(target.loc, "'", target.symbol->text, "' needs a value");
+  } else {
+    defineLet(r, target, isBareLet ? nullptr : &type, value);
+  }
+}
+
+void evaluate(Reader& r, Value value) {
+  if (value.is(Kind::Form)) return execute(r, *value.form, {});
+  if (value.is(Kind::String) || value.is(Kind::None)) return;
+  const Expr e = toExpr(r, value);
+  r.emit(r.at(value.loc).evaluate(e));
+}
+
+void emitAssert(Reader& r, Value condition, Value message, SourceLoc loc) {
+  Assert assertion;
+  assertion.condition = toCondition(r, condition);
+  if (message.is(Kind::List) && message.items->size() == 2) {
+    assertion.errorKind = toString((*message.items)[0]);
+    message = (*message.items)[1];
+  }
+  SmallVector<std::string_view> parts;
+  if (message) {
+    for (const Value& part : itemsOf(message)) parts.push_back(toString(part));
+  }
+  assertion.message = r.build.list(parts);
+  r.emit(r.at(loc).stmt(assertion));
+}
+
+void emitJump(Reader& r, JumpKind kind, Value value, SourceLoc loc) {
+  Jump jump;
+  jump.jumpKind = kind;
+  if (value) jump.value = r.function.returnType.isVoid() ? toExpr(r, value) : toExpr(r, value, r.function.returnType);
+  r.emit(r.at(loc).stmt(jump));
+}
+
+}  // namespace tirflat::script

@@ -1,0 +1,300 @@
+// What stands outside the functions. Their bodies are only skimmed, since this is the one step that threads cannot
+// share.
+
+#include <array>
+#include <cstring>
+
+#include "script/read/reader.h"
+
+namespace tirflat {
+namespace script {
+namespace {
+
+constexpr std::array<bool, 256> kStopsSkimming = [] {
+  std::array<bool, 256> table{};
+  for (const char c : std::string_view("\n#\"'\\")) table[c] = true;
+  table[0] = true;
+  return table;
+}();
+
+/// From within a line to its newline, or to the end of the text. Strings may span lines.
+const char* skimLine(const char* p, const char* end) {
+  while (true) {
+    while (!kStopsSkimming[static_cast<unsigned char>(*p)]) ++p;
+    if (*p == '\n' || p == end) return p;
+    if (*p == '#') {
+      p += std::strcspn(p, "\n");
+    } else if (*p == '"' || *p == '\'') {
+      const char* after = skipString(p);
+      // The reader reports a string that is not closed.
+      p = after ? after : p[1] == *p && p[2] == *p ? end : p + 1;
+    } else {
+      p += *p == '\\' && p[1] == '\n' ? 2 : 1;
+    }
+  }
+}
+
+/// How many more brackets open than close.
+int bracketBalance(const char* p, const char* end) {
+  int balance = 0;
+  while (p < end) {
+    const char* next = p + 1;
+    if (*p == '(' || *p == '[' || *p == '{') ++balance;
+    if (*p == ')' || *p == ']' || *p == '}') --balance;
+    if (*p == '#') next += std::strcspn(next, "\n");
+    if (const char* after = *p == '"' || *p == '\'' ? skipString(p) : nullptr) next = after;
+    p = next;
+  }
+  return balance;
+}
+
+/// The start of the first line after the `def` at `p` that is not part of that function.
+const char* endOfFunction(const char* p, const char* end, int indent) {
+  const char* counted = p;
+  int brackets = 0;
+  while ((p = skimLine(p, end)) != end) {
+    const char* line = ++p;
+    if (skipIndentation(p) > indent || *p == '\n' || *p == '#' || p == end) continue;
+    // Brackets matter only here, and not even here if the next function starts: one left open must not swallow it.
+    if (*p == '@' || std::strncmp(p, "def ", 4) == 0) return line;
+    brackets += bracketBalance(counted, line);
+    counted = line;
+    if (brackets <= 0) return line;
+  }
+  return end;
+}
+
+bool isConstant(Value value) {
+  if (value.is(Kind::List) || value.is(Kind::Dict)) {
+    for (const Value& item : *value.items) {
+      if (!isConstant(item)) return false;
+    }
+    return true;
+  }
+  return value.isNumber() || value.is(Kind::None) || value.is(Kind::String) || value.is(Kind::Namespace) ||
+         value.is(Kind::Builtin) || value.as<IntImm>() || value.as<FloatImm>();
+}
+
+class Outliner {
+ public:
+  Outliner(ModuleOutline& module, ModuleEnvironment& environment, Diagnostics& diagnostics)
+      : module_(module),
+        environment_(environment),
+        r_(module, environment, environment.owner, *environment.owner.arena, diagnostics),
+        lex_(r_.lex),
+        text_(module.source->text),
+        end_{static_cast<uint32_t>(text_.size())} {}
+
+  void run() {
+    lex_.seek({0}, end_);
+    parseMembers(-1);
+    if (module_.functions.empty() && environment_.className.empty()) fail(end_, "the input holds no @T.prim_func");
+  }
+
+ private:
+  [[noreturn]] void refuse(SourceLoc loc, std::string_view what) const {
+    fail(loc, what, " would have to be executed; ", kPrintFromTvm);
+  }
+
+  void skipLine() {
+    while (!lex_.at(Tok::Newline) && !lex_.at(Tok::End)) lex_.advance();
+    lex_.accept(Tok::Newline);
+  }
+
+  void define(Target target, Value value) {
+    value.loc = target.loc;
+    target.symbol->binding = value;
+    environment_.globals[target.symbol->text].push_back(value);
+  }
+
+  /// Of the file, or of the class that stands at `outer`.
+  void parseMembers(int outer) {
+    // A paste often loses the indentation of its first line only, so members need not line up.
+    while (lex_.indent() > outer) {
+      if (lex_.at(Tok::At) || lex_.at(Tok::Def) || lex_.at(Tok::Class)) {
+        parseDefinition(outer >= 0);
+      } else if (lex_.at(Tok::From) || lex_.at(Tok::Import)) {
+        parseImport();
+      } else if (lex_.accept(Tok::Pass) || lex_.accept(Tok::String) || lex_.accept(Tok::Ellipsis)) {
+        endStatement(r_);
+      } else if (!lex_.at(Tok::Name)) {
+        lex_.token().kind >= Tok::And ? refuse(lex_.loc(), "this Python") : lex_.unexpected("a function or a module");
+      } else if (*lex_.peek() == '=' || *lex_.peek() == ',' || *lex_.peek() == ':') {
+        parseConstants();
+      } else {
+        parseModuleCall(outer >= 0);
+      }
+    }
+  }
+
+  /// The last name of `a.b.c`.
+  Target parseDottedName() {
+    Target last{};
+    do {
+      last.loc = lex_.loc();
+      last.symbol = lex_.expectName();
+    } while (lex_.accept(Tok::Dot));
+    return last;
+  }
+
+  void parseImport() {
+    while (!lex_.accept(Tok::Import))
+      lex_.at(Tok::Newline) || lex_.at(Tok::End) ? lex_.unexpected("'import'") : lex_.advance();
+    lex_.accept(Tok::LeftParen);
+    while (lex_.at(Tok::Name)) {
+      const std::string_view name = parseDottedName().symbol->text;
+      if (lex_.accept(Tok::As)) {
+        const Target alias = parseDottedName();
+        if (name == "tir" || name == "tirx") define(alias, Value::of(Namespace::Tir));
+        if (name == "ir") define(alias, Value::of(Namespace::Ir));
+        if (name == "tvm") define(alias, Value::of(Namespace::Tvm));
+        if (name == "Axis") define(alias, Value::of(Namespace::LayoutAxes));
+        if (name == "tile") define(alias, Value::of(Namespace::TilePrimitives));
+      }
+      if (!lex_.accept(Tok::Comma)) break;
+    }
+    skipLine();
+  }
+
+  void parseConstants() {
+    const SourceLoc loc = lex_.loc();
+    SmallVector<Target> names;
+    if (!parseTargets(r_, names)) lex_.unexpected("a name");
+    if (lex_.accept(Tok::Colon)) parseDottedName();
+    lex_.expect(Tok::Assign, "'='");
+    if (names[0].symbol->text == "metadata") {
+      while (!lex_.at(Tok::Newline) && !lex_.at(Tok::End)) lex_.advance();
+      environment_.metadata = lex_.textFrom(loc);
+    } else if (lex_.at(Tok::Name) && lex_.token().symbol->text == "TypeVar") {
+      define(names[0], r_.type({.dtype = kInt64, .declares = true}, loc));
+      return skipLine();
+    } else {
+      parseConstantValues(names);
+    }
+    endStatement(r_);
+  }
+
+  /// The rest of `M, N = 4, 8` or `M = N = 4`.
+  void parseConstantValues(SmallVector<Target>& names) {
+    const size_t unpacked = names.size();
+    while (lex_.atKeywordArgument()) {
+      names.push_back(parseDottedName());
+      lex_.advance();
+    }
+    const Value value = parseExpressionList(r_);
+    checkShareable(value);
+    if (unpacked > 1 && itemsOf(value).size() != unpacked) expected(concat(unpacked, " values"), value);
+    for (size_t i = 0; i < names.size(); ++i) {
+      const Value& part = unpacked > 1 && i < unpacked ? itemsOf(value)[i] : value;
+      if (!isConstant(part) && !(part.is(Kind::Type) && part.type->declares))
+        refuse(part.loc, "this is no literal, so it");
+      define(names[i], part);
+    }
+  }
+
+  void parseModuleCall(bool inClass) {
+    const SourceLoc loc = lex_.loc();
+    if (!inClass || lex_.token().symbol->text == environment_.className) refuse(loc, "this Python");
+    const Value call = parseExpression(r_);
+    if (!call.is(Kind::Datum) || !call.datum->name.starts_with("I.")) refuse(loc, "this Python");
+    environment_.moduleCalls.push_back(call.datum);
+    endStatement(r_);
+  }
+
+  /// Gives the last name of the decorator, or nothing if there is none.
+  Target parseDecorator() {
+    if (!lex_.accept(Tok::At)) return {};
+    const Target prefix{lex_.at(Tok::Name) ? lex_.token().symbol : nullptr, lex_.loc()};
+    const Target name = parseDottedName();
+    // A printed file has no imports, and its prefixes are the printer's options.
+    const bool isPrefix = prefix.symbol != name.symbol && prefix.symbol->text != "tvm" && !prefix.symbol->binding;
+    if (isPrefix && name.symbol->text == "prim_func") define(prefix, Value::of(Namespace::Tir));
+    if (isPrefix && name.symbol->text == "ir_module") define(prefix, Value::of(Namespace::Ir));
+    skipLine();
+    if (lex_.at(Tok::At)) refuse(lex_.loc(), "a second decorator");
+    return {name.symbol, prefix.loc};
+  }
+
+  void parseDefinition(bool inClass) {
+    const SourceLoc begin = lex_.lineStart();
+    const Target decorator = parseDecorator();
+    const std::string_view kind = decorator.symbol ? decorator.symbol->text : "";
+    if (lex_.at(Tok::Class)) return parseClass(inClass);
+    const SourceLoc loc = lex_.loc();
+    const int indent = lex_.indent();
+    lex_.expect(Tok::Def, "'def' or 'class'");
+    const SourceLoc nameLoc = lex_.loc();
+    const std::string_view name = lex_.expectName()->text;
+    const SourceLoc end{
+        static_cast<uint32_t>(endOfFunction(&text_[loc.offset], &text_[end_.offset], indent) - text_.data())};
+    if (kind == "prim_func" || kind == "tir") {
+      if (!environment_.returnTypes.emplace(name, returnType(nameLoc, end)).second) {
+        fail(nameLoc, "there are two functions named '", name, "'");
+      }
+      module_.functions.push_back({name, begin, end});
+    } else if (kind == "function") {
+      r_.diagnostics.warning(nameLoc, "skipping the Relax function '", name, "'; tirflat reads only T.prim_func");
+    } else if (kind.empty()) {
+      refuse(loc, concat("'", name, "' has no @T.prim_func, so it is Python that"));
+    } else {
+      refuse(decorator.loc, kind == "macro" || kind == "inline" ? "a macro" : "this decorator");
+    }
+    lex_.seek(end, end_);
+  }
+
+  /// Only a call needs this, so a signature without `->` is not even lexed.
+  DType returnType(SourceLoc name, SourceLoc end) {
+    const std::string_view text = std::string_view(text_).substr(name.offset, end.offset - name.offset);
+    if (text.substr(0, text.find(":\n")).find("->") == std::string_view::npos) return kVoid;
+    Lexer lex = lex_;
+    try {
+      lex.seek(name, end);
+      while (!lex.at(Tok::Newline) && !lex.at(Tok::End) && !lex.at(Tok::Arrow)) lex.advance();
+      if (!lex.accept(Tok::Arrow) || !lex.accept(Tok::Name) || !lex.accept(Tok::Dot)) return kVoid;
+      const Builtin& type = lex.expectName()->builtin();
+      return type.word == Word::Handle ? kHandle : type.type;
+    } catch (const InputError&) {
+      return kVoid;  // Reading the function reports it.
+    }
+  }
+
+  void parseClass(bool inClass) {
+    const int indent = lex_.indent();
+    if (inClass || !environment_.className.empty()) {
+      fail(lex_.loc(), "a file holds one module; put a line '# -----' between them, and pass --split-input-file");
+    }
+    lex_.advance();
+    environment_.className = lex_.expectName()->text;
+    if (lex_.accept(Tok::LeftParen)) lex_.expect(Tok::RightParen, "')'");
+    lex_.expect(Tok::Colon, "':'");
+    lex_.accept(Tok::Pass);
+    endStatement(r_);
+    if (lex_.at(Tok::End) && text_.find("pass", text_.rfind("class ")) == std::string::npos)
+      lex_.unexpected("a function");
+    parseMembers(indent);
+  }
+
+  ModuleOutline& module_;
+  ModuleEnvironment& environment_;
+  Reader r_;
+  Lexer& lex_;
+  const std::string& text_;
+  SourceLoc end_;
+};
+
+}  // namespace
+}  // namespace script
+
+ModuleOutline outlineModule(const Source& source, std::optional<Dialect> dialect, Diagnostics& diagnostics) {
+  const auto environment = std::make_shared<ModuleEnvironment>();
+  ModuleOutline module{&source, dialect ? *dialect : script::guessDialect(source.text), {}, environment};
+  try {
+    script::Outliner(module, *environment, diagnostics).run();
+  } catch (InputError& error) {
+    script::explainUnreadable(source, error.diagnostic);
+    throw;
+  }
+  return module;
+}
+
+}  // namespace tirflat

@@ -1,0 +1,99 @@
+// Telling what a text is: which dialect, or why it is none.
+
+#include <cstring>
+
+#include "script/read/lexer.h"
+#include "script/read/module.h"
+
+namespace tirflat::script {
+namespace {
+
+constexpr size_t kNowhere = std::string_view::npos;
+
+bool contains(std::string_view text, std::string_view part) { return text.find(part) != kNowhere; }
+
+/// Whether no `#` stands before `place` on its line.
+bool isCode(std::string_view text, size_t place) {
+  const size_t mark = text.find_last_of("#\n", place);
+  return mark == kNowhere || text[mark] == '\n';
+}
+
+bool codeContains(std::string_view text, std::string_view part) {
+  while (const void* hit = memmem(text.data(), text.size(), part.data(), part.size())) {
+    const auto place = static_cast<size_t>(static_cast<const char*>(hit) - text.data());
+    if (isCode(text, place)) return true;
+    text.remove_prefix(std::min(text.find('\n', place), text.size()));
+  }
+  return false;
+}
+
+bool codeContainsAny(std::string_view text, std::initializer_list<std::string_view> parts) {
+  for (const std::string_view part : parts) {
+    if (codeContains(text, part)) return true;
+  }
+  return false;
+}
+
+/// A line `x: T.int32` that is not the last parameter of a wrapped signature.
+bool declaresBareScalar(std::string_view text) {
+  for (size_t place = 0; (place = text.find(": T.", place)) != kNowhere; ++place) {
+    const char* after = text.data() + place + 4;
+    while (isNameCharacter(*after)) ++after;
+    skipIndentation(after);
+    if (*after != '\n') continue;
+    skipIndentation(++after);
+    if (*after != ')' && isCode(text, place)) return true;
+  }
+  return false;
+}
+
+/// What stands before the first decorator.
+std::string_view headerOf(std::string_view text) {
+  for (size_t at = 0; (at = text.find('@', at)) != kNowhere; ++at) {
+    const size_t before = text.find_last_not_of(" \t", at == 0 ? 0 : at - 1);
+    if (at == 0 || before == kNowhere || text[before] == '\n') return text.substr(0, at);
+  }
+  return text;
+}
+
+}  // namespace
+
+Dialect guessDialect(std::string_view text) {
+  const std::string_view header = headerOf(text);
+  if (contains(header, "tirx.layout import")) return Dialect::Tirx;
+  const bool importsTirx = contains(header, "import tirx") || contains(header, "script.tirx");
+  if (!importsTirx && contains(header, "import tir as")) return Dialect::Classic;
+  if (codeContainsAny(text, {"s_tir=", ".let[", ".let =", "layout=", ".alloc_shared(", ".alloc_local(", ".attr({",
+                             "_scalar(", ".device_entry(", ".view("}) ||
+      declaresBareScalar(text)) {
+    return Dialect::Tirx;
+  }
+  return importsTirx || codeContainsAny(text, {".sblock", "\"tirx.", "'tirx.", ", (\"RuntimeError\", ["})
+             ? Dialect::EarlyTirx
+             : Dialect::Classic;
+}
+
+void explainUnreadable(const Source& source, Diagnostic& error) {
+  constexpr size_t kOpeningBytes = 4096;
+  const std::string_view text = source.text;
+  const std::string_view opening = text.substr(0, kOpeningBytes);
+  for (const std::string_view sign : {"primfn(", "#[version = ", "PrimFunc(["}) {
+    if (!contains(opening, sign) || contains(opening, "prim_func")) continue;
+    error = {Severity::Error,
+             {static_cast<uint32_t>(opening.find(sign))},
+             "this is the old 'primfn' text format, which loses information and is not TVMScript; "
+             "print the module with mod.script() instead"};
+    return;
+  }
+  const size_t lastCode = text.find_last_not_of(" \t\n");
+  if (lastCode == kNowhere || !error.loc.known() || contains(error.message, "holds no")) return;
+  const bool atEnd = error.loc.offset > lastCode;
+  const bool onUnfinishedLine = text.find('\n', error.loc.offset) == kNowhere;
+  if (atEnd) error.loc.offset = static_cast<uint32_t>(lastCode + 1);
+  if (atEnd || onUnfinishedLine ||
+      (contains(error.message, "never closed") && text.find('\n', error.loc.offset) >= lastCode)) {
+    error.message += "; if the dump was cut short, write all of mod.script() to a file and read that";
+  }
+}
+
+}  // namespace tirflat::script

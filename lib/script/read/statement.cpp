@@ -1,0 +1,198 @@
+// The grammar of statements.
+
+#include "script/read/reader.h"
+
+namespace tirflat::script {
+namespace {
+
+/// Up to the end of the scope in which it is made.
+class Scoped {
+ public:
+  Scoped(Reader& r, SourceLoc loc) : r_(r), mark_(r.openScope(loc)) {}
+  /// Not a destructor, since closing makes nodes and may refuse them.
+  void close() { r_.closeScope(mark_); }
+
+ private:
+  Reader& r_;
+  Reader::Mark mark_;
+};
+
+/// An `else` belongs to the `if` that stands at its own indentation.
+bool acceptClause(Reader& r, Tok keyword, int indent) { return r.lex.indent() == indent && r.lex.accept(keyword); }
+
+void parseBody(Reader& r, Body& body, SourceLoc loc) {
+  Scoped scope(r, loc);
+  r.openBody(nullptr, body, loc);
+  parseSuite(r);
+  scope.close();
+}
+
+/// From the condition on.
+void parseIf(Reader& r, SourceLoc loc, int indent) {
+  If branch;
+  branch.condition = toCondition(r, parseExpression(r));
+  parseBody(r, branch.thenBody, loc);
+  const SourceLoc next = r.lex.loc();
+  if (acceptClause(r, Tok::Else, indent)) {
+    parseBody(r, branch.elseBody, next);
+  } else if (acceptClause(r, Tok::Elif, indent)) {
+    Scoped scope(r, next);
+    r.openBody(nullptr, branch.elseBody, next);
+    parseIf(r, next, indent);
+    scope.close();
+  }
+  r.emit(r.at(loc).stmt(branch));
+}
+
+void parseWhile(Reader& r, SourceLoc loc) {
+  While loop;
+  loop.condition = toCondition(r, parseExpression(r));
+  parseBody(r, loop.body, loc);
+  r.emit(r.at(loc).stmt(loop));
+}
+
+void parseFor(Reader& r, SourceLoc loc) {
+  SmallVector<Target> targets;
+  if (!parseTargets(r, targets)) r.lex.unexpected("the name of a loop variable");
+  r.lex.expect(Tok::In, "'in'");
+  Value range = parseExpression(r);
+  Scoped scope(r, loc);
+  openLoops(r, range, targets, loc);
+  parseSuite(r);
+  scope.close();
+}
+
+void parseWith(Reader& r, SourceLoc loc) {
+  Scoped scope(r, loc);
+  // Formatters put brackets around several items.
+  const bool bracketed = r.lex.accept(Tok::LeftParen);
+  bool leaks = false;
+  do {
+    if (bracketed && r.lex.at(Tok::RightParen)) break;
+    const Value item = parseExpression(r);
+    SmallVector<Target> targets;
+    if (r.lex.accept(Tok::As)) {
+      const SourceLoc place = r.lex.loc();
+      r.lex.at(Tok::Name) ? targets.push_back({r.lex.expectName(), place}) : void(parseTargets(r, targets));
+      if (targets.empty()) r.lex.unexpected("a name");
+    }
+    if (const Call* call = item.is(Kind::Expr) ? asCall(item.expr, Intrinsic::Opaque) : nullptr) {
+      fail(item.loc, "T.", call->name, " is no statement", didYouMean(call->name, statementWords()));
+    }
+    if (!item.is(Kind::Form)) expected("a statement such as T.block(...) after 'with'", item);
+    leaks = wrapsDefinition(r, *item.form);
+    execute(r, *item.form, targets);
+  } while (r.lex.accept(Tok::Comma));
+  if (bracketed) r.lex.expect(Tok::RightParen, "',' or ')'");
+  if (leaks) scope.close();
+  parseSuite(r);
+  if (!leaks) scope.close();
+}
+
+/// Whether the statement starts with names and then `=` or `:`. If so they are read.
+bool acceptTargets(Reader& r, SmallVector<Target>& targets) {
+  if (r.lex.at(Tok::Name)) {
+    const char* next = r.lex.peek();
+    if (*next != ',') return (*next == ':' || r.lex.atKeywordArgument()) && parseTargets(r, targets);
+  } else if (!r.lex.at(Tok::LeftParen) && !r.lex.at(Tok::LeftBracket)) {
+    return false;
+  }
+  const Lexer start = r.lex;
+  if (parseTargets(r, targets) && r.lex.at(Tok::Assign)) return true;
+  r.lex = start;
+  return false;
+}
+
+void parseAssignment(Reader& r, Targets targets) {
+  if (r.lex.accept(Tok::Colon)) {
+    const Value annotation = parseExpression(r);
+    return assignAnnotated(r, targets[0], annotation, r.lex.accept(Tok::Assign) ? parseExpression(r) : Value{});
+  }
+  r.lex.advance();
+  assign(r, targets, parseExpressionList(r));
+}
+
+/// A store, an update such as `x += 1`, or an expression.
+void parseOtherStatement(Reader& r, SourceLoc loc) {
+  const Target name{r.lex.at(Tok::Name) ? r.lex.token().symbol : nullptr, loc};
+  const bool isElement = !name.symbol || *r.lex.peek() == '[';
+  const Value first = parseExpression(r);
+  if (r.lex.accept(Tok::Assign)) {
+    const Load* place = toLoad(r, first);
+    return emitStore(r, *place, parseExpression(r), loc);
+  }
+  if (!r.lex.at(Tok::AugmentedAssign)) return evaluate(r, first);
+  const Token op = r.lex.token();
+  r.lex.advance();
+  const Load* place = isElement ? toLoad(r, first) : nullptr;
+  const Value old = place ? Value::of(place, loc) : first;
+  const Value result = applyBinary(r, op.augmented, old, parseExpression(r), op.loc);
+  place ? emitStore(r, *place, result, loc) : assign(r, {&name, 1}, result);
+}
+
+bool atStatementEnd(const Reader& r) {
+  return r.lex.at(Tok::Newline) || r.lex.at(Tok::Semicolon) || r.lex.at(Tok::End);
+}
+
+void parseStatement(Reader& r) {
+  const SourceLoc loc = r.lex.loc();
+  const int indent = r.lex.indent();
+  if (SmallVector<Target> targets; acceptTargets(r, targets)) {
+    parseAssignment(r, targets);
+  } else if (r.lex.accept(Tok::For)) {
+    return parseFor(r, loc);
+  } else if (r.lex.accept(Tok::With)) {
+    return parseWith(r, loc);
+  } else if (r.lex.accept(Tok::If)) {
+    return parseIf(r, loc, indent);
+  } else if (r.lex.accept(Tok::While)) {
+    return parseWhile(r, loc);
+  } else if (r.lex.accept(Tok::Assert)) {
+    const Value condition = parseExpression(r);
+    emitAssert(r, condition, r.lex.accept(Tok::Comma) ? parseExpression(r) : Value{}, loc);
+  } else if (r.lex.accept(Tok::Return)) {
+    emitJump(r, JumpKind::Return, atStatementEnd(r) ? Value{} : parseExpression(r), loc);
+  } else if (r.lex.accept(Tok::Break)) {
+    emitJump(r, JumpKind::Break, {}, loc);
+  } else if (r.lex.accept(Tok::Continue)) {
+    emitJump(r, JumpKind::Continue, {}, loc);
+  } else if (r.lex.at(Tok::Else) || r.lex.at(Tok::Elif)) {
+    fail(loc, "no 'if' stands before this at the same indentation");
+  } else if (!r.lex.accept(Tok::Pass)) {
+    parseOtherStatement(r, loc);
+  }
+  endStatement(r);
+}
+
+}  // namespace
+
+void endStatement(Reader& r) {
+  if (!atStatementEnd(r)) r.lex.unexpected("the end of the line");
+  r.lex.accept(Tok::Semicolon);
+  r.lex.accept(Tok::Newline);
+}
+
+bool parseTargets(Reader& r, SmallVector<Target>& targets) {
+  const Tok close = r.lex.accept(Tok::LeftParen)     ? Tok::RightParen
+                    : r.lex.accept(Tok::LeftBracket) ? Tok::RightBracket
+                                                     : Tok::End;
+  while (r.lex.at(Tok::Name)) {
+    targets.push_back({r.lex.token().symbol, r.lex.loc()});
+    r.lex.advance();
+    if (!r.lex.accept(Tok::Comma)) break;
+  }
+  return !targets.empty() && (close == Tok::End || r.lex.accept(close));
+}
+
+void parseSuite(Reader& r) {
+  const int outer = r.lex.indent();
+  r.lex.expect(Tok::Colon, "':'");
+  if (!r.lex.accept(Tok::Newline) && !r.lex.at(Tok::End)) r.lex.indentRestOfLine();
+  const int indent = r.lex.indent();
+  if (indent <= outer) r.lex.unexpected("an indented body");
+  while (r.lex.indent() == indent) parseStatement(r);
+  if (r.lex.indent() > indent) fail(r.lex.loc(), "unexpected indentation");
+  if (r.lex.indent() > outer) fail(r.lex.loc(), "this line is indented like none of the lines that enclose it");
+}
+
+}  // namespace tirflat::script
