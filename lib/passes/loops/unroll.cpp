@@ -139,7 +139,7 @@ class Unroller final : public Rewriter {
     contents_.hasImmediates |= inner.hasImmediates;
     contents_.mustStayWhole |= inner.mustStayWhole;
 
-    if (unrolls && !inner.mustStayWhole && (settings_.writesOut || inner.hasImmediates))
+    if (unrolls && !inner.mustStayWhole && (settings_.writesOut || inner.hasImmediates || trips == 1))
       return writeOut(loop, trips, out);
     if (unrolls) loop.loopKind = LoopKind::Unrolled;
     out.push_back(build.stmt(loop));
@@ -155,7 +155,7 @@ class Unroller final : public Rewriter {
   }
 
   bool wantsUnrolling(const For& loop, int64_t trips, const Contents& body) const {
-    if (loop.loopKind == LoopKind::Unrolled) return true;
+    if (loop.loopKind == LoopKind::Unrolled || (loop.loopKind == LoopKind::Serial && trips == 1)) return true;
     if (loop.loopKind != LoopKind::Serial || hasFlag(loop.annotations, "disable_unroll") ||
         findAnnotation(loop.annotations, "pragma_unroll")) {
       return false;

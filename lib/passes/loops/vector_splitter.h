@@ -1,0 +1,85 @@
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include "passes/loops/origins.h"
+#include "tirflat/arith/scoped_rewriter.h"
+
+namespace tirflat {
+
+class VectorSplitter final : public ScopedRewriter {
+ public:
+  explicit VectorSplitter(Builder& build) : ScopedRewriter(build), origins_(build.function(), facts) {}
+
+ private:
+  static constexpr int kRegisterBits = 32;
+
+  /// A vector as consecutive pieces, each a scalar or a vector that the target has.
+  struct Pieces {
+    std::vector<Expr> values;
+    /// The first lane of each.
+    std::vector<int> starts;
+    int lanes = 0;
+
+    void add(Expr value) {
+      values.push_back(value);
+      starts.push_back(std::exchange(lanes, lanes + value->type.lanes));
+    }
+    size_t pieceAt(int lane) const { return std::upper_bound(starts.begin(), starts.end(), lane) - starts.begin() - 1; }
+  };
+
+  /// A flat access as the position of each of its lanes, in a buffer of scalars.
+  struct Access {
+    const Buffer* buffer;
+    std::vector<Expr> positions;
+    std::vector<Linear> sums;
+  };
+
+  bool isWide() const { return inKernel_ && !lanesAreLazy_; }
+
+  // split_vectors.cpp: statements, memory and pieces.
+  void rewriteStmt(Stmt s, StmtList& out) override;
+  Expr rewriteExpr(Expr e) override;
+  void splitStore(const Store& store, StmtList& out);
+  Pieces splitLoad(const Load& load);
+  Access accessOf(const Buffer* buffer, Expr index);
+  /// How many lanes from `first` on one instruction can reach: they are adjacent, and aligned to their joint size.
+  int runAt(const Access& access, int first, int most);
+  Expr indexOf(Expr position, int count);
+  /// A variable with the value, so that it can be used more than once.
+  Expr bind(Expr value, std::string_view name = {});
+  Pieces bindAll(Pieces pieces, std::string_view name = {});
+  /// The `count` lanes from `first` on, as one value.
+  Expr take(Pieces& pieces, int first, int count);
+
+  // split_values.cpp: each kind of expression.
+  Pieces split(Expr e);
+  Pieces splitNode(Expr e);
+  /// A scalar that every lane uses. Integer arithmetic stays in place, where the analyzer can see it.
+  Expr shared(Expr scalar, Effect harmless);
+  Pieces splitLanewise(Expr e);
+  Expr withOperands(Expr e, Exprs operands);
+  Pieces splitShuffle(const Shuffle& shuffle);
+  /// What a branch binds is guarded by its condition.
+  Pieces splitChoice(Expr original, Expr ifTrue, Expr ifFalse);
+  Pieces splitCall(const Call& call);
+  Expr lanesOf(Exprs vectors, int first, int count);
+  Pieces keepWhole(const Call& call);
+  Pieces expandDotProduct(const Call& call);
+  /// A reinterpretation that changes the number of lanes, by shifts. The low bits come first.
+  Pieces regroupBits(const Call& call);
+
+  Origins origins_;
+  std::unordered_map<const Var*, Pieces> vectorLets_;
+  /// Where new views and new lets go.
+  StmtList* declarations_ = nullptr;
+  StmtList* bindings_ = nullptr;
+  /// What must hold for the expression at hand to be evaluated. Null for nothing.
+  Expr guard_ = nullptr;
+  /// Each lane has a condition of its own, so nothing may be read ahead.
+  bool lanesAreLazy_ = false;
+  bool inKernel_ = false;
+};
+
+}  // namespace tirflat
