@@ -1,0 +1,105 @@
+// Each answer of the analyzer is checked at every point of small random loop nests.
+
+#include <map>
+
+#include "random_indices.h"
+#include "testing.h"
+#include "tirflat/script/script.h"
+
+using namespace tirflat;
+
+namespace {
+
+/// Fails at the first point where `e` has a value and `holds` does not.
+void checkEverywhere(const RandomNest& nest, Expr e, std::string_view claim, Expr answer,
+                     FunctionRef<bool(int64_t, const Point&)> holds) {
+  nest.forEachPoint([&](const Point& point) {
+    const auto value = valueAt(e, point);
+    if (!value || holds(*value, point)) return;
+    FAIL(concat(nest.describeNest(), "\n", describe(e), "\n", claim, " ", answer ? describe(answer) : "", "\nbut is ",
+                *value, " at n, i, j, k = ", point[0], ", ", point[1], ", ", point[2], ", ", point[3]));
+  });
+}
+
+}  // namespace
+
+TEST_CASE("simplifying keeps each value and adds no overflow, and every rule fires", "[arith]") {
+  std::map<std::string_view, int64_t> fired;
+  for (int seed = 0; seed < scaled(2000); ++seed) {
+    RandomNest nest(seed);
+    for (int round = 0; round < 5; ++round) {
+      const Expr e = round == 0 ? nest.condition(3) : nest.index(round);
+      const Expr simpler = nest.facts.simplify(e);
+      const Interval bounds = nest.facts.bounds(e);
+      const int64_t factor = nest.facts.knownFactor(nest.facts.linear(e));
+      const std::string claim = concat("is in ", bounds.lo, "..", bounds.hi, ", has the factor ", factor, " and is");
+      checkEverywhere(nest, e, claim, simpler, [&](int64_t value, const Point& point) {
+        return valueAt(simpler, point) == value && value >= bounds.lo && value <= bounds.hi &&
+               (factor == 0 ? value == 0 : value % factor == 0);
+      });
+    }
+    for (const auto& [rule, count] : nest.facts.ruleCounts()) fired[rule] += count;
+  }
+  for (const auto& [rule, count] : fired) {
+    INFO(rule);
+    CHECK(count > 0);
+  }
+}
+
+TEST_CASE("a range holds every value of its index", "[arith]") {
+  int answered = 0;
+  for (int seed = 0; seed < scaled(1500); ++seed) {
+    RandomNest nest(seed);
+    const Expr e = nest.index(3);
+    const auto range = nest.facts.range(nest.facts.linear(e), Vars(nest.loops).subspan(seed % 3));
+    if (!range) continue;
+    ++answered;
+    const Expr lowest = nest.facts.expr(range->lowest, kInt64);
+    const Expr highest = nest.facts.expr(range->highest, kInt64);
+    checkEverywhere(nest, e, concat("runs from ", describe(lowest), " to"), highest, [&](int64_t value, Point point) {
+      for (size_t loop = seed % 3; loop < 3; ++loop) point[nest.loops[loop]->id] = 1000;  // the bounds must not care
+      const int64_t from = valueAt(lowest, point).value_or(value);
+      return from <= value && value <= valueAt(highest, point).value_or(value) &&
+             (!range->maxExtent || value - from < *range->maxExtent);
+    });
+  }
+  CHECK(answered > scaled(1500) / 2);
+}
+
+TEST_CASE("indices that determine a variable never repeat for two of its values", "[arith]") {
+  int proved = 0;
+  for (int seed = 0; seed < scaled(1500); ++seed) {
+    RandomNest nest(seed);
+    const Expr first = nest.index(2);
+    const Expr second = nest.index(2);
+    const Linear indices[] = {nest.facts.linear(first), nest.facts.linear(second)};
+    const Var* var = nest.loops[seed % 3];
+    if (!nest.facts.determines(indices, {&var, 1}, nest.loops)) continue;
+    ++proved;
+    std::map<std::array<int64_t, 3>, int64_t> seen;
+    checkEverywhere(nest, first, concat("determines ", var->name, " with"), second, [&](int64_t a, const Point& point) {
+      const auto b = valueAt(second, point);
+      return !b || seen.insert({{point[0], a, *b}, point[var->id]}).first->second == point[var->id];
+    });
+  }
+  CHECK(proved > scaled(1500) / 10);
+}
+
+TEST_CASE("digits add up to their index", "[arith]") {
+  int answered = 0;
+  for (int seed = 0; seed < scaled(1500); ++seed) {
+    RandomNest nest(seed);
+    const Expr e = nest.index(2);
+    const auto digits = nest.facts.digits(nest.facts.linear(e), nest.loops);
+    if (!digits) continue;
+    answered += digits->digits.empty() ? 0 : 1;
+    const Expr base = nest.facts.expr(digits->base, kInt64);
+    checkEverywhere(nest, e, "is its digits plus", base, [&](int64_t value, const Point& point) {
+      for (const Digit& digit : digits->digits) {
+        value -= point[digit.var->id] / digit.divisor % digit.extent * digit.stride;
+      }
+      return valueAt(base, point) == value;
+    });
+  }
+  CHECK(answered > scaled(1500) / 20);
+}
