@@ -1,0 +1,1 @@
+"""The inputs and peers of scripts/bench."""
