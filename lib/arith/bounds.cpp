@@ -106,6 +106,7 @@ Interval Algebra::bounds(const Atom* atom) {
   if (atom->kind == AtomKind::Var && known.finite()) return known;
   if (atom->id >= cachedBounds_.size()) cachedBounds_.resize(2 * size_t{atom->id} + 32);
   if (cachedBounds_[atom->id].epoch != facts.epoch()) {
+    cachedBounds_[atom->id] = {facts.epoch(), known};  // a guard on the operands may lead back to this atom
     const Interval derived = operandBounds(atom);
     const Interval both = derived.intersect(known);
     cachedBounds_[atom->id] = {facts.epoch(), both.lo <= both.hi ? both : derived};  // empty only in dead code
