@@ -1,9 +1,20 @@
 """Keeps the lit suite, the manual and the scripts in step with the program."""
 
+import glob
 import re
+import shutil
 import sys
 
 from harness import ROOT, TIRFLAT, InFolder
+
+STALE_TEST = """# RUN: tirflat %s -p flatten | FileCheck %s
+# CHECK: stale
+@T.prim_func
+def clear(A: T.Buffer((4, 8), "int32")):
+    T.func_attr({"nested": [[1], [2]]})
+    for i, j in T.grid(4, 8):
+        A[i, j] = 0
+"""
 
 
 class ProjectTest(InFolder):
@@ -48,3 +59,17 @@ class ProjectTest(InFolder):
                 "lib/passes/b.cpp:2: error: only lib/driver/json.cpp may use nlohmann",
             ],
         )
+
+    def test_written_check_lines_pass_and_notice_a_change(self) -> None:
+        test = self.write("clear.tir", STALE_TEST)
+        self.call(sys.executable, ROOT / "scripts/update-checks", test)
+        written = test.read_text()
+        self.assertNotIn("stale", written)
+        self.assertRegex(written, r"# CHECK-NEXT: +A_?\w*\[i \* 8 \+ j\] = 0\n")
+        self.call(sys.executable, ROOT / "scripts/update-checks", test)
+        self.assertEqual(test.read_text(), written)
+
+        filecheck = shutil.which("FileCheck") or max(glob.glob("/usr/lib/llvm-*/bin/FileCheck"))
+        output = self.call(TIRFLAT, test, "-p", "flatten").stdout
+        self.call(filecheck, test, input=output)
+        self.call(filecheck, test, input=output.replace("* 8", "* 4"), status=1)

@@ -22,9 +22,6 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 if(TIRFLAT_WERROR OR CMAKE_BUILD_TYPE STREQUAL "Dev")
   add_compile_options(-Werror)
 endif()
-if(CMAKE_BUILD_TYPE STREQUAL "Dev")
-  add_link_options(-Wl,--unresolved-symbols=ignore-all)
-endif()
 
 if(TIRFLAT_SANITIZE OR TIRFLAT_FUZZ)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g1)
