@@ -11,6 +11,13 @@ namespace {
 constexpr int64_t kGridLimits[] = {INT32_MAX, 65535, 65535};
 constexpr int64_t kBlockLimits[] = {1024, 1024, 64};
 
+/// Schedules give threads the names of all the loops that were fused into them, and nearly every index mentions one.
+std::string nameOfThread(const For& loop) {
+  constexpr size_t kLongestKept = 12;
+  if (loop.var->name.size() <= kLongestKept) return std::string(loop.var->name);
+  return concat(loop.thread.tag.front(), loop.thread.tag.back());
+}
+
 }  // namespace
 
 StmtPrinter::Launch StmtPrinter::launchOf(const For& outermost) {
@@ -72,7 +79,7 @@ void StmtPrinter::printLaunch(const For& outermost) {
 void StmtPrinter::printKernelBody(const Launch& launch) {
   const Frame::Scope scope(frame_);
   for (const For* loop : launch.loops) {
-    frame_.define(loop->var);
+    frame_.define(loop->var, nameOfThread(*loop));
     frame_.facts.bindLoop(*loop);
   }
   refuseRaces(frame_, launch.loops);

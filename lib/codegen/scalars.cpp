@@ -303,6 +303,9 @@ Code ExprPrinter::convert(Expr value, DType to) {
   const DType from = value->type;
   requireArithmetic(value);
   if (from == to) return print(value);
+  if (value->kind == ExprKind::IntImm && to.isInteger() && literalValue(value) >= 0 &&
+      *literalValue(value) <= to.maxValue())
+    return integer(*literalValue(value), to);
   Code code = widened(value);
   if (to.isBool()) return infix(std::move(code), "!=", {"0"});
   if (isHalf(to)) {

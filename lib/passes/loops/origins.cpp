@@ -4,7 +4,7 @@
 
 #include "tirflat/ir/walk.h"
 
-namespace tirflat {
+namespace tirflat::loops {
 
 Origins::Origins(const Function& function, Analyzer& facts)
     : facts_(facts), parametersMayOverlap_(!hasFlag(function.attributes, "tir.noalias")) {
@@ -61,4 +61,4 @@ bool Origins::readsAnotherLane(const Store& store) const {
   return found;
 }
 
-}  // namespace tirflat
+}  // namespace tirflat::loops

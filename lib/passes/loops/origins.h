@@ -3,7 +3,7 @@
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/ir/id_map.h"
 
-namespace tirflat {
+namespace tirflat::loops {
 
 /// Follows each pointer back to its parameter or allocation, to know how it is aligned and what it may overlap.
 class Origins {
@@ -35,4 +35,4 @@ class Origins {
   VarMap<Origin> origins_;
 };
 
-}  // namespace tirflat
+}  // namespace tirflat::loops

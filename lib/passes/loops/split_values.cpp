@@ -3,7 +3,7 @@
 #include "passes/loops/vector_splitter.h"
 #include "tirflat/ir/walk.h"
 
-namespace tirflat {
+namespace tirflat::loops {
 namespace {
 
 bool worksOnPairs(Expr e) {
@@ -231,4 +231,4 @@ VectorSplitter::Pieces VectorSplitter::regroupBits(const Call& call) {
   return result;
 }
 
-}  // namespace tirflat
+}  // namespace tirflat::loops

@@ -13,6 +13,7 @@
 #include "tirflat/support/integer_math.h"
 
 namespace tirflat {
+namespace loops {
 namespace {
 
 bool isLeaf(Expr e) { return e->kind <= ExprKind::Var; }
@@ -213,10 +214,13 @@ Expr VectorSplitter::take(Pieces& pieces, int first, int count) {
   return build.shuffle(sources, lanes);
 }
 
+}  // namespace loops
+
 void splitVectors(PassContext& context) {
   const Body body = context.function.body;
   const auto isPredicated = [](Stmt s) { return s->as<Store>() && s->cast<Store>().predicate; };
-  if (findExpr(body, &needsSplitting) || findStmt(body, isPredicated)) VectorSplitter(context.build).run();
+  if (findExpr(body, &loops::needsSplitting) || findStmt(body, isPredicated))
+    loops::VectorSplitter(context.build).run();
 }
 
 }  // namespace tirflat

@@ -6,7 +6,7 @@
 #include "passes/loops/origins.h"
 #include "tirflat/arith/scoped_rewriter.h"
 
-namespace tirflat {
+namespace tirflat::loops {
 
 class VectorSplitter final : public ScopedRewriter {
  public:
@@ -82,4 +82,4 @@ class VectorSplitter final : public ScopedRewriter {
   bool inKernel_ = false;
 };
 
-}  // namespace tirflat
+}  // namespace tirflat::loops
