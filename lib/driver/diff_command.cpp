@@ -9,9 +9,14 @@
 #include "driver/progress_line.h"
 #include "driver/session.h"
 #include "tirflat/interp/compare.h"
+#include "tirflat/ir/walk.h"
 
 namespace tirflat {
 namespace {
+
+bool hasBarrier(const Function& function) {
+  return findExpr(function.body, [](Expr e) { return asCall(e, Intrinsic::StorageSync) != nullptr; }) != nullptr;
+}
 
 class Differ {
  public:
@@ -110,6 +115,10 @@ class Differ {
   Comparison runBoth(const Program& first, const Program& second) {
     CompareOptions options{session_.runOptions(command_.execution), arguments_, command_.execution.seed};
     ProgressLine progress(session_.console, options.run);
+    if (options.run.checkRaces || !hasBarrier(first.function)) return compareRuns(first, second, options);
+    // Once a program has the barriers that it needs, losing one is a difference.
+    options.run.checkRaces = true;
+    options.run.checkRaces = compareRuns(first, first, options).verdict == Verdict::Same;
     return compareRuns(first, second, options);
   }
 
