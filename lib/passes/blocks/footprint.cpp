@@ -272,6 +272,17 @@ bool BufferFootprint::boundsAnIndex(Expr condition, const BufferAccess& write) {
   return false;
 }
 
+/// Whether the range of a compound term is no more than its values, or at least the same in every iteration.
+bool BufferFootprint::takesAllItsValues(Analyzer& facts, const Atom& atom, Vars over) const {
+  const auto isOuterLoop = [&](const Var* var) {
+    return !contains(over, var) && function_.vars.get(var).time > uses_.time;
+  };
+  if (atom.kind == AtomKind::FloorDiv || !anyVar(Linear(&atom), isOuterLoop)) return true;
+  const std::optional<IndexRange> sweep = atom.kind == AtomKind::FloorMod ? facts.range(atom.left, over) : std::nullopt;
+  return sweep && (facts.provesLessEqual(atom.right, sweep->highest - sweep->lowest + 1) ||
+                   facts.floorDiv(sweep->lowest, atom.right) == facts.floorDiv(sweep->highest, atom.right));
+}
+
 /// Rules out strided and diagonal writes, whose box says too much.
 bool BufferFootprint::leavesNoHoles(const BufferAccess& write, const ControlSite* site) {
   VarList over = loopsBetween(write.site, site);
@@ -291,6 +302,8 @@ bool BufferFootprint::leavesNoHoles(const BufferAccess& write, const ControlSite
       if (const Var* var = term.atom->var()) {
         if (contains(seen, var)) return false;
         seen.push_back(var);
+      } else if (!takesAllItsValues(facts, *term.atom, over)) {
+        return false;
       }
       steps.emplace_back(std::abs(term.coefficient), facts.bounds(digit));
     }

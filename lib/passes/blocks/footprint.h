@@ -30,6 +30,7 @@ class BufferFootprint {
   Linear byLane(Analyzer& facts, Linear index, const ControlSite* site, VarList& over);
   bool isKnownAt(const Linear& sum, const ControlSite* site) const;
   bool covers(const BufferAccess& write, const BufferAccess& read, Vars crossed);
+  bool takesAllItsValues(Analyzer& facts, const Atom& atom, Vars over) const;
   bool leavesNoHoles(const BufferAccess& write, const ControlSite* site);
   bool boundsAnIndex(Expr condition, const BufferAccess& write);
 

@@ -25,9 +25,10 @@ void cut(DigitList& digits, const Var* var, int64_t at) {
   for (size_t i = 0, count = digits.size(); i < count; ++i) {
     const Digit whole = digits[i];
     const int64_t low = at / whole.divisor;
-    if (whole.var != var || at % whole.divisor != 0 || low <= 1 || low >= whole.extent) continue;
+    if (whole.var != var || at % whole.divisor != 0 || low <= 1 || low >= whole.extent || whole.extent % low != 0)
+      continue;
     digits[i].extent = low;
-    digits.push_back({var, at, ceilDiv(whole.extent, low), whole.stride * low});
+    digits.push_back({var, at, whole.extent / low, whole.stride * low});
   }
 }
 
@@ -35,7 +36,8 @@ void cut(DigitList& digits, const Var* var, int64_t at) {
 DigitList agreeingDigits(DigitList first, DigitList second, int64_t shift, Vars candidates) {
   const auto twinIn = [](DigitList& digits, const Digit& digit) {
     return std::find_if(digits.begin(), digits.end(), [&](const Digit& other) {
-      return other.var == digit.var && other.divisor == digit.divisor && other.stride == digit.stride;
+      return other.var == digit.var && other.divisor == digit.divisor && other.extent == digit.extent &&
+             other.stride == digit.stride;
     });
   };
   std::sort(first.begin(), first.end(), [](const Digit& a, const Digit& b) { return a.stride > b.stride; });
@@ -61,7 +63,7 @@ DigitList agreeingDigits(DigitList first, DigitList second, int64_t shift, Vars 
     const auto own = twinIn(first, digit);
     account(first, &*own, -1);
     account(second, &*twin, 1);
-    const int64_t reach = (Interval::point(std::max(digit.extent, twin->extent)) * Interval::point(stride)).hi;
+    const int64_t reach = (Interval::point(digit.extent) * Interval::point(stride)).hi;
     if (!rest.finite() || (period != 0 && period < reach)) continue;
     const int64_t offset = period != 0 ? floorMod(shift + period / 2, period) - period / 2 : shift;
     if (!(rest + Interval::point(offset)).within(1 - stride, stride - 1)) continue;
