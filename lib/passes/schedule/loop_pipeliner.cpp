@@ -1,0 +1,259 @@
+#include "passes/schedule/loop_pipeliner.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "passes/gpu/shared_memory.h"
+#include "passes/schedule/async_copies.h"
+#include "passes/schedule/copies.h"
+#include "passes/schedule/passes.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat::schedule {
+namespace {
+
+constexpr size_t kMaxSteps = 64;
+constexpr int64_t kMaxStage = 16;
+
+struct MemoryUse {
+  const Var* memory = nullptr;
+  /// Null unless each iteration has its own.
+  const Allocate* allocation = nullptr;
+  std::vector<Footprint> footprints;
+  /// No step needs a barrier inside it, for this memory.
+  bool stepsAreRaceFree = true;
+  int copies = 1;
+  bool isSynchronized = false;
+
+  bool isShared() const { return memory->scope.kind == MemoryKind::Shared; }
+  bool isWritten() const {
+    return std::any_of(footprints.begin(), footprints.end(), [](const Footprint& one) { return one.written; });
+  }
+  std::string_view name() const { return allocation ? allocation->buffer->name : memory->name; }
+};
+
+class LoopPipeliner {
+ public:
+  LoopPipeliner(Builder& build, Analyzer& facts, const Memories& memories, const PipelineRequest& request)
+      : build(build), facts_(facts), memories_(memories), request_(request) {}
+
+  Pipeline run() {
+    std::vector<Timetable::Step> steps;
+    if (!readStages(steps)) return result_;
+    Timetable timetable(std::move(steps));
+    int period = 1;
+    {
+      const Analyzer::Scope scope(facts_);
+      facts_.bindLoop(request_.loop);
+      if (!findUses(timetable) || !countCopies(timetable)) return result_;
+      synchronize(timetable);
+      period = multiply(timetable);
+    }
+    result_.rounds = writeRounds(build, facts_, request_.loop, timetable, period);
+    summarize(timetable);
+    return result_;
+  }
+
+ private:
+  template <class... Parts>
+  bool decline(const Parts&... parts) {
+    result_.obstacle = concat(parts...);
+    return false;
+  }
+
+  bool readStages(std::vector<Timetable::Step>& steps) {
+    const auto& [stage, order, async] = request_.stages;
+    const size_t count = request_.steps.size();
+    if (stage.size() != count || order.size() != count) {
+      return decline("it has ", count, " steps, but ", stage.size(), " stages and ", order.size(),
+                     " places in the order");
+    }
+    if (count == 0 || count > kMaxSteps)
+      return decline("it has ", count, " steps, and the limits are 1 and ", kMaxSteps);
+    for (size_t i = 0; i < count; ++i) {
+      if (stage[i] < 0 || stage[i] > kMaxStage) return decline("stage ", stage[i], " is not from 0 to ", kMaxStage);
+      if (std::count(order.begin(), order.end(), order[i]) > 1) return decline("two steps have the order ", order[i]);
+      const auto slot = std::count_if(order.begin(), order.end(), [&](int64_t other) { return other < order[i]; });
+      steps.push_back({request_.steps[i], static_cast<int>(stage[i]), static_cast<int>(slot)});
+    }
+    return true;
+  }
+
+  MemoryUse& useOf(const Var* memory) {
+    const auto [place, isNew] = places_.try_emplace(memory, uses_.size());
+    if (isNew) uses_.push_back({memory});
+    return uses_[place->second];
+  }
+
+  bool findUses(const Timetable& timetable) {
+    for (const Stmt s : request_.definitions) {
+      if (const auto* allocate = s->as<Allocate>()) useOf(allocate->buffer->data).allocation = allocate;
+    }
+    for (size_t step = 0; step < timetable.steps.size(); ++step) {
+      const Accesses accesses = collectAccesses(build, memories_, timetable.steps[step].body);
+      if (accesses.unknownEffect) return decline("step ", step, " jumps, or makes a call whose effects are unknown");
+      FactCursor cursor(facts_, accesses);
+      for (const MemoryAccesses& memory : accesses.memories) {
+        if (memory.isPrivate) continue;
+        Footprint footprint{static_cast<int>(step)};
+        for (const Access& access : memory.accesses) {
+          cursor.moveTo(access.fact);
+          const bool comparable =
+              access.index && units_.try_emplace(memory.memory, access.unit).first->second == access.unit;
+          const Interval range = comparable ? facts_.bounds(access.index) : Interval{};
+          if (access.reads) footprint.read = footprint.read.value_or(range).unite(range);
+          if (access.writes) footprint.written = footprint.written.value_or(range).unite(range);
+        }
+        MemoryUse& use = useOf(memory.memory);
+        use.footprints.push_back(footprint);
+        if (use.isShared() && use.allocation && memory.written && !writesOnce(memory, accesses, *use.allocation)) {
+          use.stepsAreRaceFree = false;
+        }
+      }
+    }
+    return true;
+  }
+
+  /// Whether one store, run once for each element, is all that the step does to the memory. The cursor is there.
+  bool writesOnce(const MemoryAccesses& memory, const Accesses& accesses, const Allocate& allocation) {
+    const Access& access = memory.accesses.front();
+    if (memory.accesses.size() != 1 || access.reads || !access.index) return false;
+    if (hasFlag(allocation.annotations, kTileKey)) return true;
+    VarList rounds;
+    for (int i = access.fact; i >= 0; i = accesses.facts[i].parent) {
+      if (accesses.facts[i].loop) rounds.push_back(accesses.facts[i].var);
+    }
+    VarList over = accesses.defined;
+    over.append(request_.threads);
+    const Linear index = facts_.linear(access.index);
+    return rounds.empty() || (!index.readsMemory() && facts_.determines({&index, 1}, rounds, over));
+  }
+
+  bool countCopies(const Timetable& timetable) {
+    const Copies copies(build, wholeBody(timetable));
+    for (MemoryUse& use : uses_) {
+      if (const auto swap = timetable.findSwap(use.footprints)) {
+        return decline("step ", swap->second, " would run ahead of step ", swap->first, ", and both use ", use.name());
+      }
+      use.copies = timetable.copiesNeeded(use.footprints);
+      if (use.copies > 1 && !use.allocation) {
+        return decline(use.name(), " would need ", use.copies, " copies, but is not allocated in the loop");
+      }
+      if (!use.allocation) continue;
+      const bool canMultiply = copies.canMultiply(*use.allocation);
+      if (use.copies > 1 && !canMultiply) return decline(use.name(), " needs copies, but is viewed as several types");
+      const auto& doubled = request_.doubled;
+      if (canMultiply && std::find(doubled.begin(), doubled.end(), use.memory) != doubled.end()) {
+        use.copies = std::max(use.copies, 2);
+      }
+      result_.addedSharedBytes += (use.copies - 1) * sharedBytesOf(*use.allocation);
+    }
+    if (result_.addedSharedBytes <= std::max<int64_t>(request_.spareSharedBytes, 0)) return true;
+    return decline("its copies need ", result_.addedSharedBytes, " more bytes of shared memory, and the target has ",
+                   request_.spareSharedBytes, " to spare");
+  }
+
+  Body wholeBody(const Timetable& timetable) {
+    StmtList all = request_.definitions;
+    for (const Timetable::Step& step : timetable.steps) all.append(step.body);
+    return build.list(all);
+  }
+
+  void synchronize(Timetable& timetable) {
+    for (MemoryUse& use : uses_) {
+      use.isSynchronized = request_.maySynchronize && use.isShared() && use.allocation && use.stepsAreRaceFree;
+    }
+    const auto& async = request_.stages.async;
+    for (size_t i = 0; i < timetable.steps.size(); ++i) {
+      Timetable::Step& step = timetable.steps[i];
+      if (!request_.hasAsyncCopies || std::find(async.begin(), async.end(), step.stage) == async.end()) continue;
+      if (!mayLag(static_cast<int>(i))) continue;
+      if (const std::optional<Body> copies = makeAsynchronous(build, facts_, step.body)) {
+        step.body = *copies;
+        step.isAsync = true;
+      }
+    }
+    for (const MemoryUse& use : uses_) {
+      if (use.isSynchronized) timetable.order(use.footprints, use.copies);
+    }
+    timetable.synchronize();
+  }
+
+  /// Whether the step may finish late: nothing changes what it reads, and a later step waits for what it writes.
+  bool mayLag(int step) const {
+    return std::all_of(uses_.begin(), uses_.end(), [&](const MemoryUse& use) {
+      const auto own = std::find_if(use.footprints.begin(), use.footprints.end(),
+                                    [&](const Footprint& one) { return one.step == step; });
+      if (own == use.footprints.end()) return true;
+      if (!own->written) return !use.isWritten();
+      const auto waits = [&](const Footprint& later) { return own->conflictsWith(later); };
+      return use.isSynchronized && std::any_of(own + 1, use.footprints.end(), waits);
+    });
+  }
+
+  /// Sends each iteration to its copies. Gives the period with which it chooses those that are registers.
+  int multiply(Timetable& timetable) {
+    Copies copies(build, wholeBody(timetable));
+    const For& loop = request_.loop;
+    int period = 1;
+    for (const Stmt s : request_.definitions) {
+      const auto* allocate = s->as<Allocate>();
+      if (!allocate) {
+        copies.apply(s, result_.definitions);
+        continue;
+      }
+      const MemoryUse& use = useOf(allocate->buffer->data);
+      if (use.copies > 1) {
+        const Expr chosen = build.floorMod(build.sub(loop.var, loop.begin), use.copies);
+        allocate = copies.multiply(*allocate, build.index(use.copies), chosen, use.memory->scope);
+        if (!use.isShared() && use.memory->scope.kind != MemoryKind::Global) period = std::lcm(period, use.copies);
+      }
+      Allocate marked = *allocate;
+      marked.annotations = build.annotate(marked.annotations, kTileKey, nullptr);
+      if (use.isSynchronized) {
+        marked.annotations = build.annotate(marked.annotations, kSynchronized, build.datum(build.index(1)));
+      }
+      result_.definitions.push_back(build.stmt(marked));
+    }
+    for (Timetable::Step& step : timetable.steps) step.body = copies.apply(step.body);
+    return period <= kMaxStage ? period : 1;
+  }
+
+  void summarize(const Timetable& timetable) {
+    std::vector<std::string> parts;
+    for (const MemoryUse& use : uses_) {
+      if (use.copies > 1) parts.push_back(concat(use.copies, " copies of ", use.name()));
+    }
+    const auto async = std::count_if(timetable.steps.begin(), timetable.steps.end(), [](auto& s) { return s.isAsync; });
+    const auto barriers =
+        std::count_if(timetable.slots.begin(), timetable.slots.end(), [](auto& s) { return s.barrierFrom; });
+    if (async > 0) parts.push_back(concat("cp.async in ", async, async == 1 ? " step" : " steps"));
+    if (barriers > 0) parts.push_back(concat(barriers, barriers == 1 ? " barrier" : " barriers", " a round"));
+    result_.hasBarriers = barriers > 0;
+    result_.summary = listInProse(parts, "and");
+  }
+
+  Builder& build;
+  Analyzer& facts_;
+  const Memories& memories_;
+  const PipelineRequest& request_;
+  std::vector<MemoryUse> uses_;
+  std::unordered_map<const Var*, size_t> places_;
+  /// What the indices into each memory count.
+  std::unordered_map<const Var*, DType> units_;
+  Pipeline result_;
+};
+
+}  // namespace
+
+Pipeline pipelineLoop(Builder& build, Analyzer& facts, const Memories& memories, const PipelineRequest& request) {
+  return LoopPipeliner(build, facts, memories, request).run();
+}
+
+int64_t sharedBytesOf(const Allocate& allocation) {
+  const Buffer& buffer = *allocation.buffer;
+  if (buffer.scope().kind != MemoryKind::Shared || buffer.rank() != 1) return 0;
+  return std::clamp<int64_t>(literalValue(buffer.shape[0]).value_or(0), 0, INT32_MAX) * buffer.dtype.totalBits() / 8;
+}
+
+}  // namespace tirflat::schedule

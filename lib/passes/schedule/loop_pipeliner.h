@@ -1,0 +1,45 @@
+#pragma once
+
+// Pipelines one loop whose steps are known.
+
+#include "passes/schedule/accesses.h"
+#include "passes/schedule/rounds.h"
+#include "passes/schedule/stages.h"
+
+namespace tirflat::schedule {
+
+struct PipelineRequest {
+  /// Without the annotations. Its body does not count.
+  For loop;
+  Stages stages;
+  /// Only allocations and views.
+  StmtList definitions;
+  std::vector<Body> steps;
+  /// The memories that were asked to have two copies.
+  VarList doubled;
+  /// The whole block runs the loop together, so it may hold barriers.
+  bool maySynchronize = false;
+  bool hasAsyncCopies = false;
+  /// The variables that tell the threads of a block apart.
+  VarList threads;
+  /// Shared memory that further copies may take.
+  int64_t spareSharedBytes = 0;
+};
+
+struct Pipeline {
+  /// Why the loop cannot be pipelined. If this is empty, the rest is set.
+  std::string obstacle;
+  StmtList definitions;
+  Rounds rounds;
+  bool hasBarriers = false;
+  int64_t addedSharedBytes = 0;
+  /// "3 copies of A_tile, ..."
+  std::string summary;
+};
+
+Pipeline pipelineLoop(Builder& build, Analyzer& facts, const Memories& memories, const PipelineRequest& request);
+
+/// 0 for any other memory, or a symbolic size.
+int64_t sharedBytesOf(const Allocate& allocation);
+
+}  // namespace tirflat::schedule

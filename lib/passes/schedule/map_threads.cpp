@@ -1,0 +1,248 @@
+// Makes a kernel of each nest that has no threads: its independent loops go to threads, the one that moves the
+// stored address least varying fastest. What has no independent loop runs on one thread.
+//
+//   for i, j in T.grid(30, 20):            block = T.launch_thread("blockIdx.x", 3)
+//       Y[i * 20 + j] = X[j]        =>     thread = T.launch_thread("threadIdx.x", 256)
+//                                          if block * 256 + thread < 600:
+//                                              Y[block * 256 + thread] = X[(block * 256 + thread) % 20]
+
+#include <algorithm>
+
+#include "passes/schedule/copies.h"
+#include "passes/schedule/nest.h"
+#include "passes/schedule/passes.h"
+#include "passes/schedule/scalars.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat::schedule {
+namespace {
+
+constexpr int64_t kThreadsPerBlock = 256;
+/// A larger temporary goes to global memory, since CUDA reserves local memory for every thread that could be resident.
+constexpr int64_t kMaxLocalBytes = 4096;
+
+bool isPure(Stmt s) {
+  bool pure = true;
+  forEachExpr(s, [&](Expr e) { pure = pure && e->effect == Effect::Pure; });
+  return pure;
+}
+
+/// Gives allocations another scope.
+class Rescope final : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+  void move(const Allocate& allocation, std::string_view scope) {
+    const Var* data = allocation.buffer->data;
+    if (data->scope.name != scope) moved_[data] = build.pointer(data->name, data->pointee, Scope::named(scope));
+  }
+
+ private:
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    const auto* allocate = s->as<Allocate>();
+    const auto found = allocate ? moved_.find(allocate->buffer->data) : moved_.end();
+    if (found == moved_.end()) return out.push_back(descend(s));
+    Buffer buffer = *allocate->buffer;
+    buffer.data = found->second;
+    Allocate result = *allocate;
+    result.buffer = build.buffer(buffer);
+    replace(found->first, found->second);
+    replace(allocate->buffer, result.buffer);
+    out.push_back(build.stmt(result));
+  }
+
+  std::unordered_map<const Var*, const Var*> moved_;
+};
+
+class MapThreads final : public UnboundRewriter {
+ public:
+  explicit MapThreads(PassContext& context) : UnboundRewriter(context), rescope_(build) {
+    walkStmts(context.function.body, [&](Stmt s) {
+      if (!s->as<Allocate>() && !s->as<Declare>() && !(s->as<For>() && s->cast<For>().isThread())) return;
+      forEachExpr(s, [&](Expr size) {
+        walk(size, [&](Expr e) {
+          if (const auto* var = e->as<Var>()) isSize_[var] = true;
+        });
+      });
+    });
+  }
+
+  void map() {
+    run();
+    rescope_.run();
+  }
+
+ private:
+  /// Only host code gets here.
+  void rewriteBody(Body body, StmtList& out) override {
+    StmtList serial;
+    for (const Stmt original : forwardScalars(build, memories, body)) {
+      const Stmt s = withDeviceValues(original);
+      if (s->loc.known()) build.loc = s->loc;
+      if ((s->as<Allocate>() || s->as<Declare>() || s->as<Let>()) && isPure(s)) {
+        out.push_back(descend(s));  // may pass the serial statements that wait
+        continue;
+      }
+      if (const auto* let = s->as<Let>(); let && isDeviceValue(*let)) {
+        serial.push_back(keepOnDevice(*let, out));
+        continue;
+      }
+      StmtList mapped;
+      if (!mapStatement(s, mapped)) {
+        serial.push_back(s);
+        continue;
+      }
+      flush(serial, out);
+      out.append(mapped);
+    }
+    flush(serial, out);
+  }
+
+  /// False if `s` has to run on one thread.
+  bool mapStatement(Stmt s, StmtList& out) {
+    const auto* loop = s->as<For>();
+    if (loop && loop->isThread()) return out.push_back(s), true;
+    const bool steersKernels = isPure(s) && (s->as<If>() || s->as<Attr>());
+    if (steersKernels || hasThreads(only(s))) return out.push_back(descend(s)), true;
+
+    const Accesses accesses = collectAccesses(build, memories, only(s));
+    const bool isHostCall = accesses.unknownEffect && !findStmt(only(s), [](Stmt inner) { return inner->as<Store>(); });
+    if (accesses.memories.empty() || isHostCall || s->as<Let>() || s->as<Allocate>()) return out.push_back(s), true;
+    std::string obstacle = "it is no loop";
+    if (loop) {
+      const Independence independence = findIndependentLoops(build, facts, memories, *loop);
+      if (!independence.loops.empty()) return mapNest(*loop, independence.loops, accesses, out), true;
+      obstacle = independence.obstacle;
+      if (isPure(s) && (accesses.unknownEffect ? passesPointers(*loop) : holdsParallelWork(*loop))) {
+        context.diagnostics.remark(s->loc, "this loop runs serially, and launches kernels from the host: ", obstacle);
+        return out.push_back(descend(s)), true;
+      }
+    }
+    context.diagnostics.remark(s->loc, "this runs serially, on one thread: ", obstacle);
+    keepGlobal(accesses);
+    return false;
+  }
+
+  /// A call that is a statement of its own takes whole arrays, and belongs on the host.
+  static bool passesPointers(const For& loop) {
+    return std::any_of(loop.body.begin(), loop.body.end(), [](Stmt s) { return asCall(s); });
+  }
+
+  bool holdsParallelWork(const For& loop) {
+    if (findStmt(loop.body, [](Stmt s) { return s->as<Jump>() || s->as<While>(); })) return false;
+    const Analyzer::Scope scope(facts);
+    facts.bindLoop(loop);
+    return std::any_of(loop.body.begin(), loop.body.end(), [&](Stmt s) {
+      const auto* inner = s->as<For>();
+      if (!inner || !isPure(s)) return false;
+      const FusedLoops parallel{findIndependentLoops(build, facts, memories, *inner).loops};
+      if (parallel.loops.empty()) return holdsParallelWork(*inner);
+      return literalValue(parallel.extent(build, facts)).value_or(kWarpSize) >= kWarpSize;
+    });
+  }
+
+  void mapNest(const For& outermost, const LoopList& independent, const Accesses& accesses, StmtList& out) {
+    keepGlobal(accesses);
+    const FusedLoops fused{byFallingStride(independent, accesses)};
+    const Expr total = fused.extent(build, facts);
+    if (literalValue(total) == 0) return;
+    const int64_t threads = std::min(literalValue(total).value_or(kThreadsPerBlock), kThreadsPerBlock);
+    const DType type = total->type;
+    const Var* block = build.var("block", type);
+    const Var* thread = build.var("thread", type);
+    const Expr position = build.add(build.mul(block, threads), thread);
+
+    SmallVector<Replacement> values;
+    fused.unfuse(build, position, values);
+    Body body = placeTemporaries(Nest::of(outermost).without(build, independent), total, position, accesses, out);
+    body = instantiate(build, body, values);
+    if (literalValue(total).value_or(1) % threads != 0)
+      body = build.list<Stmt>({build.ifThen(build.less(position, total), body)});
+    const Stmt threadLoop = build.launch(ThreadAxis::thread(0), thread, build.constant(threads, type), body);
+    const Expr blocks = build.floorDiv(build.add(total, threads - 1), threads);
+    out.push_back(build.launch(ThreadAxis::block(0), block, blocks, {threadLoop}));
+  }
+
+  void flush(StmtList& serial, StmtList& out) {
+    if (serial.empty()) return;
+    const Expr one = build.index(1);
+    Body body = build.list(serial);
+    body = placeTemporaries(body, one, build.index(0), collectAccesses(build, memories, body), out);
+    const Stmt threadLoop = build.launch(ThreadAxis::thread(0), build.var("thread"), one, body);
+    out.push_back(build.launch(ThreadAxis::block(0), build.var("block"), one, {threadLoop}));
+    serial.clear();
+  }
+
+  LoopList byFallingStride(LoopList loops, const Accesses& accesses) {
+    Expr index = nullptr;
+    for (const MemoryAccesses& memory : accesses.memories) {
+      if (memory.written && !memory.isPrivate) index = memory.accesses.front().index;
+    }
+    if (!index) return loops;
+    const auto distance = [&](const For* loop) {
+      const std::optional<int64_t> stride = strideOf(facts, facts.linear(index), loop->var).value();
+      return stride && *stride != 0 ? std::abs(*stride) : INT64_MAX;
+    };
+    std::stable_sort(loops.begin(), loops.end(), [&](auto a, auto b) { return distance(a) > distance(b); });
+    return loops;
+  }
+
+  /// Makes each temporary of a kernel local if it is small, and else a slice of a global one for each thread.
+  Body placeTemporaries(Body body, Expr threads, Expr thread, const Accesses& accesses, StmtList& out) {
+    Copies slices(build, body);
+    Rescope local(build);
+    walkStmts(body, [&](Stmt s) {
+      const auto* allocate = s->as<Allocate>();
+      if (!allocate || !allocate->contents.empty() || allocate->buffer->rank() != 1) return;
+      const Expr size = allocate->buffer->shape[0];
+      const int64_t most = kMaxLocalBytes * 8 / allocate->buffer->dtype.totalBits();
+      const bool isLarge = literalValue(size).value_or(most + 1) > most;
+      if (isLarge && size->effect == Effect::Pure && !mentionsAny(size, accesses.defined) &&
+          slices.canMultiply(*allocate)) {
+        out.push_back(slices.multiply(*allocate, build.convert(threads, kInt64), build.convert(thread, kInt64), {}));
+      } else if (!allocate->buffer->scope().isTagged()) {
+        local.move(*allocate, "local");
+      }
+    });
+    return local.apply(slices.apply(body));
+  }
+
+  /// Memory that outlives a kernel can only be global.
+  void keepGlobal(const Accesses& accesses) {
+    for (const MemoryAccesses& memory : accesses.memories) {
+      const Allocate* allocation = memories.allocationOf(memory.memory);
+      if (allocation && !memory.isPrivate && !memory.memory->scope.isTagged()) rescope_.move(*allocation, "global");
+    }
+  }
+
+  // The host cannot read the device's memory, so a let that does becomes a buffer of one element.
+
+  bool isDeviceValue(const Let& let) const {
+    return let.value->effect == Effect::ReadsMemory && !let.var->type.isHandle() && !isSize_.get(let.var);
+  }
+
+  Stmt keepOnDevice(const Let& let, StmtList& out) {
+    const Buffer* cell = build.buffer(let.var->name, let.var->type, {build.index(1)});
+    out.push_back(build.allocate(cell));
+    const Stmt store = build.store(cell, {build.index(0)}, let.value);
+    keepGlobal(collectAccesses(build, memories, only(store)));
+    deviceValues_.replace(let.var, build.load(cell, {build.index(0)}));
+    hasDeviceValues_ = true;
+    return store;
+  }
+
+  Stmt withDeviceValues(Stmt s) { return hasDeviceValues_ ? deviceValues_.apply(only(s))[0] : s; }
+
+  /// The variables that the host needs, to size a launch or a buffer.
+  VarMap<bool> isSize_;
+  Rescope rescope_;
+  Rewriter deviceValues_{build};
+  bool hasDeviceValues_ = false;
+};
+
+}  // namespace
+
+void mapThreads(PassContext& context) {
+  if (flattenIfItNeedsThreads(context)) MapThreads(context).map();
+}
+
+}  // namespace tirflat::schedule

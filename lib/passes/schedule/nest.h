@@ -1,0 +1,74 @@
+#pragma once
+
+// Loop nests without threads, and which of their loops may run in any order.
+
+#include "passes/schedule/accesses.h"
+#include "tirflat/arith/scoped_rewriter.h"
+#include "tirflat/passes/pass.h"
+
+namespace tirflat::schedule {
+
+using LoopList = SmallVector<const For*>;
+
+/// Whether code outside every thread loop writes global memory, which on the way to CUDA is the device's.
+bool needsThreads(const Function& function);
+/// The same question. If the answer is yes, the function is flattened, so that the passes see one form.
+bool flattenIfItNeedsThreads(PassContext& context);
+void flattenIfNested(PassContext& context);
+
+bool hasThreads(Body body);
+
+/// The base of the passes that prepare code for threads. It leaves alone what already has them.
+class UnboundRewriter : public ScopedRewriter {
+ public:
+  explicit UnboundRewriter(PassContext& context)
+      : ScopedRewriter(context.build), context(context), memories(context.function) {}
+
+ protected:
+  /// Called for each loop that has no thread loop around it or within it.
+  virtual void rewriteNest(const For& loop, StmtList& out) { out.push_back(descend(&loop)); }
+  void rewriteStmt(Stmt s, StmtList& out) override;
+
+  PassContext& context;
+  const Memories memories;
+};
+
+/// Loops that hold nothing but each other, pure lets and pure guards.
+struct Nest {
+  /// Outermost first. Their own bodies do not count.
+  StmtList headers;
+  Body body;
+
+  static Nest of(const For& outermost);
+  LoopList loops() const;
+  /// The nest as statements, without these of its loops.
+  Body without(Builder& build, const LoopList& removed) const;
+};
+
+/// `body` inside `loops`, the first of them outermost.
+Body wrapInLoops(Builder& build, const LoopList& loops, Body body);
+
+struct Independence {
+  /// The loops of the nest that may be moved outermost, and whose iterations may then run in any order.
+  LoopList loops;
+  /// Why the first of the other loops is not among them.
+  std::string obstacle;
+};
+
+/// Parameters are taken not to overlap.
+Independence findIndependentLoops(Builder& build, Analyzer& facts, const Memories& memories, const For& outermost);
+
+/// Loops counted as one, the last varying fastest.
+struct FusedLoops {
+  LoopList loops;
+
+  /// The number of iterations: an int32 literal where that will do, else an int64.
+  Expr extent(Builder& build, Analyzer& facts) const;
+  /// Adds the value of each loop's variable in iteration number `position`.
+  void unfuse(Builder& build, Expr position, SmallVector<Replacement>& values) const;
+};
+
+/// How far `index` moves with one step of `var`. `index` must not be in scope of a guard that fixes `var`.
+Linear strideOf(Analyzer& facts, const Linear& index, const Var* var);
+
+}  // namespace tirflat::schedule

@@ -1,0 +1,196 @@
+// Runs the steps of an annotated loop on different iterations at once, so that later data is on its way meanwhile.
+//
+//   for k in T.serial(8, annotations=stages [0, 1]):       S = T.alloc_buffer((2 * 64,), scope="shared")
+//       S = T.alloc_buffer((64,), scope="shared")          S[t] = X[t]
+//       S[t] = X[k * 64 + t]                         =>    for k in range(7):
+//       use(S[63 - t])                                         T.tvm_storage_sync("shared")
+//                                                              S[(k + 1) % 2 * 64 + t] = X[(k + 1) * 64 + t]
+//                                                              use(S[k % 2 * 64 + 63 - t])
+//                                                          T.tvm_storage_sync("shared")
+//                                                          use(S[64 + 63 - t])
+//
+// Every two accesses that may conflict keep their order. A loop for which that cannot be proved stays as it is.
+
+#include <algorithm>
+
+#include "passes/gpu/dependence.h"
+#include "passes/gpu/let_inliner.h"
+#include "passes/schedule/async_copies.h"
+#include "passes/schedule/loop_pipeliner.h"
+#include "passes/schedule/passes.h"
+#include "tirflat/arith/scoped_rewriter.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat::schedule {
+namespace {
+
+class PipelineLoops final : public ScopedRewriter {
+ public:
+  explicit PipelineLoops(PassContext& context)
+      : ScopedRewriter(context.build), context_(context), memories_(context.function) {}
+
+ private:
+  /// What surrounds a statement.
+  struct Place {
+    bool inKernel = false;
+    /// In a loop that a kernel's threads run.
+    bool repeats = false;
+    /// Not every thread of the block may get here, or an enclosing pipeline will move it.
+    bool forbidsBarriers = false;
+  };
+
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    if (isHint(s)) return out.append(apply(s->cast<Attr>().body));
+    if (Stages::areOn(s)) return writeOut(pipeline(s->cast<For>()), out);
+
+    const Place outer = place_;
+    const size_t outerThreads = threads_.size();
+    const auto* loop = s->as<For>();
+    if (loop && loop->isThread()) {
+      if (!place_.inKernel) startKernel(s);
+      if (loop->thread.kind != ThreadKind::Block) threads_.push_back(loop->var);
+    } else if (place_.inKernel && (loop || s->as<If>() || s->as<While>())) {
+      place_.repeats = place_.repeats || !s->as<If>();
+      place_.forbidsBarriers = place_.forbidsBarriers || !isUniform(s);
+    }
+    out.push_back(descend(s));
+    place_ = outer;
+    threads_.truncate(outerThreads);
+  }
+
+  void startKernel(Stmt kernel) {
+    place_.inKernel = true;
+    kernel_ = kernel;
+    dependence_.reset();
+    place_.forbidsBarriers = findStmt(only(kernel), [](Stmt s) { return s->as<Jump>(); }) != nullptr;
+    spareSharedBytes_ = context_.arch.maxSharedBytes();
+    walkStmts(only(kernel), [&](Stmt s) {
+      if (const auto* allocate = s->as<Allocate>()) spareSharedBytes_ -= sharedBytesOf(*allocate);
+    });
+  }
+
+  bool isUniform(Stmt s) {
+    if (!dependence_) dependence_.emplace(only(kernel_), threadsOf(kernel_));
+    return !dependence_->diverges(s);
+  }
+
+  static VarList threadsOf(const Stmt& kernel) {
+    VarList threads;
+    walkStmts(only(kernel), [&](Stmt s) {
+      const auto* loop = s->as<For>();
+      if (loop && loop->isThread() && loop->thread.kind != ThreadKind::Block) threads.push_back(loop->var);
+    });
+    return threads;
+  }
+
+  void writeOut(const Pipeline& result, StmtList& out) {
+    out.append(result.definitions);
+    for (const Body part : {result.rounds.prologue, result.rounds.steady, result.rounds.epilogue}) out.append(part);
+    if (result.hasBarriers && place_.repeats) out.push_back(build.barrier());  // ahead of the next prologue
+  }
+
+  /// A loop that is declined becomes the steady state of a pipeline with no prologue or epilogue.
+  Pipeline pipeline(const For& loop) {
+    PipelineRequest request{.loop = Stages{}.annotate(build, loop),
+                            .maySynchronize = place_.inKernel && !place_.forbidsBarriers && isUniform(&loop),
+                            .hasAsyncCopies = context_.arch.number >= kFirstAsyncArch,
+                            .threads = threads_};
+    walkStmts(loop.body, [&](Stmt s) {
+      if (const Var* memory = doubleBuffered(s)) request.doubled.push_back(memory);
+    });
+    Pipeline result;
+    result.obstacle = takeSteps(loop, request);
+    request.spareSharedBytes = spareSharedBytes_;
+    if (result.obstacle.empty()) result = pipelineLoop(build, facts, memories_, request);
+
+    if (result.obstacle.empty()) {
+      spareSharedBytes_ -= result.addedSharedBytes;
+      context_.diagnostics.remark(loop.loc, "pipelined the loop over ", loop.var->name,
+                                  result.summary.empty() ? "" : ", with ", result.summary);
+      return result;
+    }
+    context_.diagnostics.remark(loop.loc, "the loop over ", loop.var->name, " is not pipelined: ", result.obstacle);
+    return {.rounds = {.steady = build.list<Stmt>({build.stmt(request.loop)})}};
+  }
+
+  /// Pipelines the loops within, and splits the body into definitions and steps. Says what is in the way, if anything.
+  std::string takeSteps(const For& loop, PipelineRequest& request) {
+    const Place outer = place_;
+    place_.repeats = place_.forbidsBarriers = true;
+    const Analyzer::Scope scope(facts);
+    facts.bindLoop(loop);
+    StmtList all;
+    StmtList definitions;
+    for (const Stmt s : loop.body) {
+      const size_t first = all.size();
+      if (isDefinition(s)) {
+        apply(s, all);
+        definitions.push_back(all.back());
+      } else if (const For* inner = pipelinedStep(s)) {
+        const Pipeline nested = pipeline(*inner);
+        definitions.append(nested.definitions);
+        all.append(nested.definitions);
+        for (const Body part : {nested.rounds.prologue, nested.rounds.steady, nested.rounds.epilogue}) {
+          request.steps.push_back(part);
+          all.append(part);
+        }
+      } else {
+        apply(s, all);
+        request.steps.push_back(build.arena().copy(Body(all).subspan(first)));
+      }
+    }
+    place_ = outer;
+    request.loop.body = build.list(all);
+
+    const std::optional<Stages> stages = Stages::of(loop);
+    if (!stages) return "its software_pipeline annotations are not lists of integers";
+    request.stages = *stages;
+    if (loop.isThread() || loop.step || loop.loopKind == LoopKind::Vectorized || loop.loopKind == LoopKind::Parallel) {
+      return "only a serial or unrolled loop that counts by ones can be";
+    }
+    if (loop.begin->effect != Effect::Pure || loop.end->effect != Effect::Pure) return "its bounds read memory";
+    return takeDefinitions(definitions, request);
+  }
+
+  static const For* pipelinedStep(Stmt s) {
+    while (isHint(s) && s->cast<Attr>().body.size() == 1) s = s->cast<Attr>().body[0];
+    return Stages::areOn(s) ? s->as<For>() : nullptr;
+  }
+
+  std::string takeDefinitions(Body definitions, PipelineRequest& request) {
+    Rewriter lets(build);
+    for (const Stmt s : definitions) {
+      if (const auto* let = s->as<Let>()) {
+        const Expr value = lets.apply(let->value);
+        if (!isCheapToCopy(value) || value->type.isHandle()) {
+          return concat("the value of ", let->var->name, " would have to pass from step to step; put it in a buffer");
+        }
+        lets.replace(let->var, value);
+        continue;
+      }
+      lets.apply(s, request.definitions);
+      bool fixed = true;
+      forEachExpr(request.definitions.back(),
+                  [&](Expr e) { fixed = fixed && e->effect == Effect::Pure && !mentions(e, request.loop.var); });
+      if (!fixed) return "the size of a buffer in it changes from one iteration to the next";
+    }
+    for (Body& step : request.steps) step = lets.apply(step);
+    return {};
+  }
+
+  PassContext& context_;
+  const Memories memories_;
+  Place place_;
+  VarList threads_;
+  Stmt kernel_ = nullptr;
+  std::optional<Dependence> dependence_;
+  int64_t spareSharedBytes_ = 0;
+};
+
+}  // namespace
+
+void pipelineLoops(PassContext& context) {
+  if (lowerIfItHas(context, [](Stmt s) { return Stages::areOn(s) || isHint(s); })) PipelineLoops(context).run();
+}
+
+}  // namespace tirflat::schedule

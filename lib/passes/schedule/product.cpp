@@ -1,0 +1,194 @@
+#include "passes/schedule/product.h"
+
+#include <algorithm>
+
+#include "passes/schedule/scalars.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat::schedule {
+namespace {
+
+/// Lets are written out in the factors, as long as they stay this small.
+constexpr int kMaxInlinedNodes = 200;
+
+bool isElement(Expr e, const Store& store) {
+  const auto* load = e->as<Load>();
+  return load && load->buffer == store.buffer && !load->predicate && equal(load->indices, store.indices);
+}
+
+Expr beforeWidening(Expr e) {
+  const auto* cast = e->as<Cast>();
+  const bool widens = cast && cast->operand->type.bits < e->type.bits && !cast->operand->type.isBool();
+  return widens ? cast->operand : e;
+}
+
+bool isLoop(Stmt s) { return s->as<For>() || s->as<While>(); }
+
+class Matcher {
+ public:
+  Matcher(Builder& build, Analyzer& facts, const Memories& memories)
+      : build_(build), facts_(facts), memories_(memories), lets_(build) {}
+
+  std::optional<Product> match(const For& outermost) {
+    const Nest nest = Nest::of(outermost);
+    const auto reduction = std::find_if(nest.body.begin(), nest.body.end(), isLoop);
+    if (reduction == nest.body.end() || !(*reduction)->as<For>() || !takeHeaders(nest, spatial_)) return std::nullopt;
+    const Body before(nest.body.begin(), reduction);
+    const Body after(reduction + 1, nest.body.end());
+    if (findStmt(after, &isLoop)) return std::nullopt;
+
+    const Nest inner = Nest::of((*reduction)->cast<For>());
+    const Store* store = inner.body.empty() ? nullptr : inner.body.back()->as<Store>();
+    if (!store || !isScalar(*store->buffer) || !takeStart(before, store->buffer, after)) return std::nullopt;
+    if (!takeHeaders(inner, product_.k.loops) || !takeUpdate(inner.body)) return std::nullopt;
+
+    const Stmt whole = &outermost;
+    const Accesses accesses = collectAccesses(build_, memories_, only(whole));
+    if (!readsOnlyInputs(product_.a, accesses) || !readsOnlyInputs(product_.b, accesses)) return std::nullopt;
+    for (const For* loop : product_.k.loops) {
+      if (loop->begin->effect != Effect::Pure || loop->end->effect != Effect::Pure || loop->step) return std::nullopt;
+      if (mentionsAny(loop->begin, accesses.defined) || mentionsAny(loop->end, accesses.defined)) return std::nullopt;
+    }
+    if (findIndependentLoops(build_, facts_, memories_, outermost).loops.size() < spatial_.size()) return std::nullopt;
+    classifyLoops();
+    return product_;
+  }
+
+ private:
+  bool inlineLet(Stmt s) {
+    const auto* let = s->as<Let>();
+    if (!let || let->value->effect == Effect::ChangesState || let->var->type.isHandle()) return false;
+    const Expr value = lets_.apply(let->value);
+    lets_.replace(let->var, value);
+    int nodes = 0;
+    return !findExpr(value, [&](Expr) { return ++nodes > kMaxInlinedNodes; });
+  }
+
+  bool takeHeaders(const Nest& nest, LoopList& loops) {
+    loops = nest.loops();
+    return std::all_of(nest.headers.begin(), nest.headers.end(), [&](Stmt s) { return s->as<For>() || inlineLet(s); });
+  }
+
+  /// Ahead of the sum's loops there may only be lets, allocations and one store that starts it.
+  bool takeStart(Body before, const Buffer* sum, Body after) {
+    StmtList prologue;
+    StmtList epilogue;
+    bool allocated = false;
+    for (const Stmt s : before) {
+      const auto* store = s->as<Store>();
+      if (store && store->buffer == sum && !store->predicate && !product_.start) {
+        product_.start = lets_.apply(store->value);
+      } else if (const auto* allocate = s->as<Allocate>()) {
+        allocate->buffer == sum ? void(allocated = true) : epilogue.push_back(s);
+      } else if (s->as<Let>() && s->cast<Let>().value->effect == Effect::Pure) {
+        if (!inlineLet(s)) return false;
+      } else if (s->as<Let>() && !product_.start && s->cast<Let>().value->effect == Effect::ReadsMemory) {
+        lets_.apply(s, prologue);
+        prologueVars_.push_back(s->cast<Let>().var);
+      } else {
+        return false;
+      }
+    }
+    epilogue.append(after);
+    product_.sum = sum;
+    product_.prologue = build_.list(prologue);
+    product_.epilogue = lets_.apply(build_.list(epilogue));
+    return allocated && product_.start && product_.start->effect != Effect::ChangesState;
+  }
+
+  bool takeUpdate(Body body) {
+    if (!std::all_of(body.begin(), body.end() - 1, [&](Stmt s) { return inlineLet(s); })) return false;
+    const std::optional<Update> update = matchUpdate(lets_.apply(body.last(1))[0]);
+    if (!update) return false;
+    product_.a = update->a;
+    product_.b = update->b;
+    product_.roundsProduct = update->roundsProduct;
+    product_.loc = update->store->loc;
+    return true;
+  }
+
+  bool readsOnlyInputs(Expr factor, const Accesses& accesses) const {
+    return factor->effect == Effect::ReadsMemory && !mentionsAny(factor, prologueVars_) &&
+           !findExpr(factor, [&](Expr e) {
+             const auto* load = e->as<Load>();
+             if (!load) return e->type.isHandle();
+             const MemoryAccesses* memory = accesses.find(memories_.behind(load->buffer->data));
+             return !memory || memory->written || memory->isPrivate;
+           });
+  }
+
+  void classifyLoops() {
+    for (const For* loop : spatial_) {
+      const bool inA = mentions(product_.a, loop->var);
+      const bool inB = mentions(product_.b, loop->var);
+      (inA == inB ? product_.batch : inA ? product_.m : product_.n).loops.push_back(loop);
+    }
+    const Stmt output = findStmt(product_.epilogue, [](Stmt s) {
+      return s->as<Store>() && !isScalar(*s->cast<Store>().buffer) && s->cast<Store>().buffer->isFlat();
+    });
+    if (!output || product_.m.loops.empty() || product_.n.loops.empty()) return;
+    const Expr index = output->cast<Store>().indices[0];
+    if (index->type.isScalar() && strideOf(facts_, facts_.linear(index), product_.m.loops.back()->var) == Linear(1)) {
+      std::swap(product_.m, product_.n);
+      std::swap(product_.a, product_.b);
+    }
+  }
+
+  Builder& build_;
+  Analyzer& facts_;
+  const Memories& memories_;
+  Rewriter lets_;
+  LoopList spatial_;
+  VarList prologueVars_;
+  Product product_{};
+};
+
+/// Whether each `width` neighbours along `loops` lie side by side, at a multiple of `width`.
+bool comesInRuns(Builder& build, Analyzer& facts, const Load& load, const FusedLoops& loops, int width) {
+  const Expr extent = loops.extent(build, facts);
+  if (facts.knownFactor(facts.linear(extent)) % width != 0) return false;
+  if (load.buffer->alignment % (width * bytesOf(load.type)) != 0) return false;
+  const Analyzer::Scope scope(facts);
+  const Var* run = build.var("run", extent->type);
+  const Var* lane = build.var("lane", extent->type);
+  facts.bindRange(run, build.constant(0, extent->type), build.floorDiv(extent, width));
+  facts.bindRange(lane, build.constant(0, extent->type), build.constant(width, extent->type));
+  SmallVector<Replacement> values;
+  loops.unfuse(build, build.add(build.mul(run, width), lane), values);
+  const Linear first = facts.linear(substitute(build, load.indices[0], values)) - facts.linear(lane);
+  return !facts.dependsOn(first, {&lane, 1}) && facts.knownFactor(first) % width == 0;
+}
+
+}  // namespace
+
+std::optional<Update> matchUpdate(Stmt s) {
+  const auto* store = s->as<Store>();
+  const Binary* sum = store && !store->predicate ? asBinary(store->value, BinaryOp::Add) : nullptr;
+  if (!sum || !sum->type.isScalar() || (!isElement(sum->left, *store) && !isElement(sum->right, *store))) {
+    return std::nullopt;
+  }
+  const Expr term = isElement(sum->left, *store) ? sum->right : sum->left;
+  const Binary* product = asBinary(term->type.isFloat() ? beforeWidening(term) : term, BinaryOp::Mul);
+  if (!product) return std::nullopt;
+  const Expr a = beforeWidening(product->left);
+  const Expr b = beforeWidening(product->right);
+  const bool alike = a->type.bits == b->type.bits && a->type.bits >= 8 && product == term;
+  return Update{store, alike ? a : product->left, alike ? b : product->right, product != term};
+}
+
+std::optional<Product> matchProduct(Builder& build, Analyzer& facts, const Memories& memories, const For& outermost) {
+  return Matcher(build, facts, memories).match(outermost);
+}
+
+OperandLayout layoutOf(Builder& build, Analyzer& facts, const Product& product, Expr factor, const FusedLoops& outer) {
+  const auto* load = factor->as<Load>();
+  if (!load || !load->buffer->isFlat() || load->predicate) return {true, 1};
+  for (int width = kCopyBytes / bytesOf(factor->type); width > 1; width /= 2) {
+    if (comesInRuns(build, facts, *load, product.k, width)) return {true, width};
+    if (comesInRuns(build, facts, *load, outer, width)) return {false, width};
+  }
+  const Linear index = facts.linear(load->indices[0]);
+  return {outer.loops.empty() || !(strideOf(facts, index, outer.loops.back()->var) == Linear(1)), 1};
+}
+
+}  // namespace tirflat::schedule

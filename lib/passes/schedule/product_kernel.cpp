@@ -1,0 +1,291 @@
+// A lane holds the sums that `mma.sync` would give it: of every 16x8 piece of its warp's tile, two neighbours in each
+// of the rows lane / 4 and lane / 4 + 8.
+
+#include "passes/schedule/product_kernel.h"
+
+#include <algorithm>
+
+#include "passes/schedule/async_copies.h"
+#include "passes/schedule/passes.h"
+#include "passes/schedule/scalars.h"
+#include "passes/schedule/stages.h"
+#include "tirflat/ir/walk.h"
+#include "tirflat/support/integer_math.h"
+
+namespace tirflat::schedule {
+namespace {
+
+/// Blocks go down this many rows of tiles before they move on, so that those that run together share their factors.
+constexpr int64_t kRowsPerGroup = 8;
+
+/// One of m, n and k.
+struct Side {
+  const FusedLoops& loops;
+  Expr size;
+  int tile;
+  /// Of the tile in the whole.
+  Expr origin = nullptr;
+};
+
+struct Operand {
+  Expr value;
+  Side& outer;
+  OperandLayout layout;
+  const Buffer* tile = nullptr;
+};
+
+class KernelBuilder {
+ public:
+  KernelBuilder(Builder& build, Analyzer& facts, const Memories& memories, const Product& product, const Tiling& tiling,
+                OperandLayout a, OperandLayout b)
+      : build(build),
+        facts_(facts),
+        memories_(memories),
+        product_(product),
+        tiling_(tiling),
+        m_{product.m, product.m.extent(build, facts), tiling.m},
+        n_{product.n, product.n.extent(build, facts), tiling.n},
+        k_{product.k, product.k.extent(build, facts), tiling.k},
+        a_{product.a, m_, a},
+        b_{product.b, n_, b} {}
+
+  Stmt kernel(Arch arch) {
+    const Expr rows = tilesAlong(m_);
+    const Expr columns = tilesAlong(n_);
+    const Expr groups = build.floorDiv(build.add(rows, kRowsPerGroup - 1), kRowsPerGroup);
+    const int64_t groupRows = literalValue(rows) ? ceilDiv(*literalValue(rows), *literalValue(groups)) : kRowsPerGroup;
+    const Expr perBatch = build.mul(build.mul(build.convert(groups, kInt64), groupRows), columns);
+    Expr blocks = facts_.simplify(build.mul(product_.batch.extent(build, facts_), perBatch));
+    if (literalValue(blocks)) blocks = build.index(*literalValue(blocks));
+
+    const Var* block = build.var("block", blocks->type);
+    const Analyzer::Scope scope(facts_);
+    facts_.bindRange(block, build.constant(0, block->type), blocks);
+    const Expr column = build.floorDiv(block, groupRows);
+    const Expr group = build.floorDiv(column, columns);
+    const Expr row = build.add(build.mul(build.floorMod(group, groups), groupRows), build.floorMod(block, groupRows));
+    StmtList body;
+    m_.origin = define("m0", build.mul(build.convert(row, m_.size->type), m_.tile), body);
+    n_.origin = define("n0", build.mul(build.convert(build.floorMod(column, columns), n_.size->type), n_.tile), body);
+    if (!product_.batch.loops.empty()) {
+      product_.batch.unfuse(build, define("batch", build.floorDiv(group, groups), body), batch_);
+    }
+
+    const Body work = blockWork(arch);
+    const bool hasSpareBlocks = literalValue(rows).value_or(1) % groupRows != 0;
+    hasSpareBlocks ? body.push_back(build.ifThen(build.less(m_.origin, m_.size), work)) : body.append(work);
+    const Stmt lanes = build.launch(ThreadAxis::thread(0), lane_, build.index(kWarpSize), body);
+    const Stmt warps = build.launch(ThreadAxis::thread(1), warp_, build.index(tiling_.warps()), {lanes});
+    return build.launch(ThreadAxis::block(0), block, blocks, {warps});
+  }
+
+ private:
+  /// One of a lane's sums.
+  struct Element {
+    const Var *i, *j, *half, *e;
+    /// Within the block's tile.
+    Expr row, column;
+    Expr index;
+  };
+
+  Expr tilesAlong(const Side& side) { return build.floorDiv(build.add(side.size, side.tile - 1), side.tile); }
+
+  Expr define(std::string_view name, Expr value, StmtList& out) {
+    value = facts_.simplify(value);
+    if (literalValue(value)) return value;
+    const Var* var = build.var(name, value->type);
+    out.push_back(build.let(var, value));
+    return var;
+  }
+
+  Stmt unrolled(const Var* var, int extent, ListArg<Stmt> body) {
+    return build.loop(var, build.index(extent), body, LoopKind::Unrolled);
+  }
+
+  Expr local(Expr high, int64_t scale, Expr low) { return build.add(build.mul(high, scale), low); }
+
+  bool divides(int64_t factor, const Side& side) { return facts_.knownFactor(facts_.linear(side.size)) % factor == 0; }
+
+  /// Null if the tiles end at the edge.
+  Expr inside(const Side& side, Expr offset) {
+    return divides(side.tile, side) ? nullptr : build.less(build.add(side.origin, offset), side.size);
+  }
+
+  Body blockWork(Arch arch) {
+    const int count = tiling_.warpM * tiling_.warpN / kWarpSize;
+    sums_ = build.buffer("sums", tiling_.accumulator, {build.index(count)}, Scope::named("local"));
+    StmtList work = {build.allocate(sums_)};
+    work.append(start());
+    Stmt loop = mainLoop(arch);
+    if (tiling_.multiplier == Multiplier::Wmma) {
+      loop = wrapInAttribute(build, "pragma_tensor_core", only(loop));
+    }
+    work.push_back(loop);
+    work.push_back(finish());
+    return build.list(work);
+  }
+
+  Element element() {
+    Element one{build.var("i"), build.var("j"), build.var("h"), build.var("e")};
+    const int warpsPerRow = tiling_.n / tiling_.warpN;
+    const Expr rowInWarp = local(one.i, 16, local(one.half, 8, build.floorDiv(lane_, 4)));
+    const Expr columnInWarp = local(one.j, 8, local(build.floorMod(lane_, 4), 2, one.e));
+    one.row = local(build.floorDiv(warp_, warpsPerRow), tiling_.warpM, rowInWarp);
+    one.column = local(build.floorMod(warp_, warpsPerRow), tiling_.warpN, columnInWarp);
+    one.index = local(local(local(one.i, tiling_.warpN / 8, one.j), 2, one.half), 2, one.e);
+    return one;
+  }
+
+  Stmt forEachPair(const Element& one, Stmt pair) {
+    return unrolled(one.i, tiling_.warpM / 16, {unrolled(one.j, tiling_.warpN / 8, {unrolled(one.half, 2, {pair})})});
+  }
+
+  /// Runs `body`, which is written for the product's own loops, on each element of the lane that exists.
+  Stmt forEachElement(const Element& one, Body body) {
+    SmallVector<Replacement> values = batch_;
+    m_.loops.unfuse(build, build.add(m_.origin, one.row), values);
+    n_.loops.unfuse(build, build.add(n_.origin, one.column), values);
+    body = instantiate(build, body, values);
+    const auto guarded = [&](Expr condition, Body inner) {
+      return condition ? build.list<Stmt>({build.ifThen(condition, inner)}) : build.arena().copy(inner);
+    };
+    const Expr exists = build.both(inside(m_, one.row), inside(n_, one.column));
+    if (!divides(2, n_)) return forEachPair(one, unrolled(one.e, 2, guarded(exists, body)));
+    const Stmt pair = build.loop(one.e, build.index(2), body, LoopKind::Vectorized);
+    return forEachPair(one,
+                       guarded(exists ? substitute(build, exists, {{one.e, build.index(0)}}) : nullptr, only(pair))[0]);
+  }
+
+  Body start() {
+    const Element one = element();
+    const bool isConstant = product_.start->as<IntImm>() || product_.start->as<FloatImm>();
+    const Expr value =
+        isConstant && product_.sum->dtype == sums_->dtype ? product_.start : build.constant(0, sums_->dtype);
+    const Stmt fill = forEachPair(one, unrolled(one.e, 2, {build.store(sums_, {one.index}, value)}));
+    if (value == product_.start || (isConstant && isZero(product_.start))) return build.list<Stmt>({fill});
+
+    const Element other = element();
+    StmtList body(product_.prologue);
+    body.push_back(build.store(sums_, {other.index}, widened(product_.start)));
+    return build.list<Stmt>({fill, forEachElement(other, body)});
+  }
+
+  static bool isZero(Expr e) { return isLiteral(e, 0) || (e->as<FloatImm>() && e->cast<FloatImm>().value == 0); }
+  Expr widened(Expr e) { return e->type == sums_->dtype ? e : build.cast(sums_->dtype, e); }
+
+  Stmt finish() {
+    const Element one = element();
+    StmtList body(product_.prologue);
+    body.push_back(build.allocate(product_.sum));
+    const Expr sum = build.convert(build.load(sums_, {one.index}), product_.sum->dtype);
+    body.push_back(build.store(product_.sum, {build.index(0)}, sum));
+    body.append(product_.epilogue);
+    return forEachElement(one, forwardScalars(build, memories_, build.list(body)));
+  }
+
+  Stmt mainLoop(Arch arch) {
+    const Var* tile = build.var("k_tile", k_.size->type);
+    k_.origin = build.mul(tile, k_.tile);
+    StmtList body = {allocateTile(a_), allocateTile(b_)};
+    const bool isAsync = arch.number >= kFirstAsyncArch;
+    for (const Operand* operand : {&a_, &b_}) {
+      const Stmt step = copy(*operand);
+      body.push_back(isAsync ? step : throughRegisters(*operand, step));
+    }
+    body.push_back(multiply());
+
+    // Without cp.async, the next tiles wait in registers while these are multiplied.
+    const int64_t last = tiling_.stages - 1;
+    const Stages stages = isAsync ? Stages{{0, 0, last}, {0, 1, 2}, {0}} : Stages{{0, 0, 0, 0, last}, {0, 3, 1, 4, 2}};
+    For loop = stages.annotate(build, build.loop(tile, tilesAlong(k_), body)->cast<For>());
+    if (tiling_.multiplier == Multiplier::MmaSync) loop.annotations = flagged(loop.annotations, kMmaKey);
+    return build.stmt(loop);
+  }
+
+  Stmt throughRegisters(const Operand& operand, Stmt copy) {
+    const Stmt staged = wrapInAttribute(build, kLocalStageAttribute, only(copy));
+    return build.attr(build.datum(operand.tile->data), kDoubleBufferAttribute, build.index(1), {staged});
+  }
+
+  Annotations flagged(Annotations annotations, std::string_view key) {
+    return build.annotate(annotations, key, build.datum(build.index(1)));
+  }
+
+  Stmt allocateTile(Operand& operand) {
+    const Expr source = findExpr(operand.value, [](Expr e) { return e->as<Load>(); });
+    const DType type = operand.value->type;
+    // WMMA cannot follow a swizzle, so its rows are padded instead.
+    const bool padded = tiling_.multiplier == Multiplier::Wmma;
+    const int rows = operand.layout.alongK ? operand.outer.tile : k_.tile;
+    const int columns =
+        (operand.layout.alongK ? k_.tile : operand.outer.tile) + (padded ? kCopyBytes / bytesOf(type) : 0);
+    operand.tile = build.buffer(build.text(source ? source->cast<Load>().buffer->name : "factor", "_tile"), type,
+                                {build.index(rows), build.index(columns)}, Scope::named("shared.dyn"));
+    Allocate allocate = build.allocate(operand.tile)->cast<Allocate>();
+    allocate.annotations = flagged(padded ? Annotations{} : flagged({}, kSwizzleKey), kTileKey);
+    return build.stmt(allocate);
+  }
+
+  /// Neighbouring threads copy neighbouring pieces of a row.
+  Stmt copy(const Operand& operand) {
+    const int width = operand.layout.width;
+    const Side& down = operand.layout.alongK ? operand.outer : k_;
+    const Side& across = operand.layout.alongK ? k_ : operand.outer;
+    const int pieces = down.tile * across.tile / width;
+    const Var* round = build.var("r");
+    const Var* v = build.var("v");
+    const Expr piece = local(round, tiling_.threads(), local(warp_, kWarpSize, lane_));
+    const Expr row = build.floorDiv(piece, across.tile / width);
+    const Expr first = build.mul(build.floorMod(piece, across.tile / width), width);
+    const Expr column = width > 1 ? build.add(first, v) : first;
+
+    SmallVector<Replacement> values = batch_;
+    down.loops.unfuse(build, build.add(down.origin, row), values);
+    across.loops.unfuse(build, build.add(across.origin, column), values);
+    Expr value = substitute(build, operand.value, values);
+    if (const Expr exists = build.both(inside(down, row), inside(across, first))) {
+      value = build.call(Intrinsic::IfThenElse, {exists, value, build.constant(0, value->type)});
+    }
+    Stmt step = build.store(operand.tile, {row, column}, value);
+    if (width > 1) step = build.loop(v, build.index(width), {step}, LoopKind::Vectorized);
+    if (pieces < tiling_.threads()) step = build.ifThen(build.less(piece, pieces), {step});
+    return unrolled(round, std::max(1, pieces / tiling_.threads()), {step});
+  }
+
+  Stmt multiply() {
+    const Element one = element();
+    const Var* step = build.var("k_step");
+    const Var* k = build.var("k");
+    const Expr depth = local(step, tiling_.step, k);
+    const auto factor = [&](const Operand& operand, Expr outer) {
+      return widened(operand.layout.alongK ? build.load(operand.tile, {outer, depth})
+                                           : build.load(operand.tile, {depth, outer}));
+    };
+    const Expr term = build.binary(BinaryOp::Mul, factor(a_, one.row), factor(b_, one.column));
+    const Expr sum = build.binary(BinaryOp::Add, build.load(sums_, {one.index}), term);
+    const Stmt update = forEachPair(one, unrolled(one.e, 2, {build.store(sums_, {one.index}, sum)}));
+    const LoopKind kind = tiling_.multiplier == Multiplier::Scalar ? LoopKind::Serial : LoopKind::Unrolled;
+    return build.loop(step, build.index(k_.tile / tiling_.step), {unrolled(k, tiling_.step, {update})}, kind);
+  }
+
+  Builder& build;
+  Analyzer& facts_;
+  const Memories& memories_;
+  const Product& product_;
+  const Tiling& tiling_;
+  Side m_, n_, k_;
+  Operand a_, b_;
+  const Var* warp_ = build.var("warp");
+  const Var* lane_ = build.var("lane");
+  SmallVector<Replacement> batch_;
+  const Buffer* sums_ = nullptr;
+};
+
+}  // namespace
+
+Stmt makeKernel(Builder& build, Analyzer& facts, const Memories& memories, const Product& product, const Tiling& tiling,
+                OperandLayout a, OperandLayout b, Arch arch) {
+  return KernelBuilder(build, facts, memories, product, tiling, a, b).kernel(arch);
+}
+
+}  // namespace tirflat::schedule

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "passes/schedule/product.h"
+#include "passes/schedule/tiling.h"
+
+namespace tirflat::schedule {
+
+/// The product's loops split as `tiling` says, with the factors staged in shared memory. It is all scalar code.
+Stmt makeKernel(Builder& build, Analyzer& facts, const Memories& memories, const Product& product, const Tiling& tiling,
+                OperandLayout a, OperandLayout b, Arch arch);
+
+}  // namespace tirflat::schedule

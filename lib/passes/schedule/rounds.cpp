@@ -1,0 +1,107 @@
+#include "passes/schedule/rounds.h"
+
+#include "tirflat/ir/rewriter.h"
+
+namespace tirflat::schedule {
+namespace {
+
+class RoundWriter {
+ public:
+  RoundWriter(Builder& build, Analyzer& facts, const For& loop, const Timetable& timetable)
+      : build(build),
+        facts_(facts),
+        loop_(loop),
+        timetable_(timetable),
+        last_(timetable.lastStage),
+        count_(facts.simplify(build.sub(loop.end, loop.begin))),
+        fullRounds_(facts.simplify(build.fold(BinaryOp::Max, build.sub(count_, last_), constant(0)))) {}
+
+  Body prologue() {
+    StmtList out;
+    for (int t = 0; t < last_; ++t) round(constant(t), t, 0, t, true, out);
+    return build.list(out);
+  }
+
+  Body steady(int period) {
+    if (isLiteral(fullRounds_, 0)) return {};
+    For loop = loop_;
+    loop.var = build.renew(loop_.var);
+    loop.begin = constant(0);
+    loop.end = fullRounds_;
+    StmtList body;
+    if (period == 1 || loop.loopKind == LoopKind::Unrolled) {
+      round(build.add(loop.var, last_), last_, 0, last_, false, body);
+    } else {
+      loop.end = facts_.simplify(build.floorDiv(build.add(fullRounds_, period - 1), period));
+      for (int i = 0; i < period; ++i) {
+        const Expr number = build.add(build.mul(loop.var, period), i);
+        StmtList one;
+        round(build.add(number, last_), last_, 0, last_, false, one);
+        const bool always = i == 0 || facts_.knownFactor(facts_.linear(fullRounds_)) % period == 0;
+        always ? body.append(one) : body.push_back(build.ifThen(build.less(number, fullRounds_), one));
+      }
+    }
+    loop.body = build.list(body);
+    return build.list<Stmt>({build.stmt(loop)});
+  }
+
+  /// A loop, which keeps the code small, unless there is just one round or its number has to be a constant.
+  Body epilogue(int period) {
+    if (last_ == 0) return {};
+    const Expr first = build.add(fullRounds_, last_);
+    const Expr rounds = facts_.simplify(build.fold(BinaryOp::Min, count_, last_));
+    StmtList out;
+    if (last_ == 1 || period > 1) {
+      for (int t = 0; t < literalValue(rounds).value_or(last_); ++t)
+        round(build.add(first, t), last_, 1, last_, true, out);
+      return build.list(out);
+    }
+    const Var* var = build.renew(loop_.var);
+    const Analyzer::Scope scope(facts_);
+    facts_.bindRange(var, constant(0), rounds);
+    round(build.add(first, var), last_, 1, last_, true, out);
+    return build.list<Stmt>({build.loop(var, rounds, out)});
+  }
+
+ private:
+  Expr constant(int64_t value) { return build.constant(value, loop_.var->type); }
+
+  /// Round `number`, which is at least `earliest`, with the stages from `lowest` to `highest`.
+  void round(Expr number, int earliest, int lowest, int highest, bool mayPassEnd, StmtList& out) {
+    for (const Timetable::Slot& slot : timetable_.slots) {
+      if (slot.barrierFrom && *slot.barrierFrom <= earliest) {
+        if (slot.waitFor)
+          out.push_back(build.evaluate(build.call(Intrinsic::PtxWaitGroup, {build.index(*slot.waitFor)})));
+        out.push_back(build.barrier());
+      }
+      const Timetable::Step& step = timetable_.steps[slot.step];
+      if (step.stage >= lowest && step.stage <= highest) write(step, build.sub(number, step.stage), mayPassEnd, out);
+      // An empty group counts too, so the waits are the same in every round.
+      if (slot.commits) out.push_back(build.evaluate(build.call(Intrinsic::PtxCommitGroup, {})));
+    }
+  }
+
+  void write(const Timetable::Step& step, Expr iteration, bool mayPassEnd, StmtList& out) {
+    const Expr exists = mayPassEnd ? facts_.simplify(build.less(iteration, count_)) : build.boolean(true);
+    if (step.body.empty() || isLiteral(exists, 0)) return;
+    const Body body = instantiate(build, step.body, {{loop_.var, facts_.simplify(build.add(loop_.begin, iteration))}});
+    isLiteral(exists, 1) ? out.append(body) : out.push_back(build.ifThen(exists, body));
+  }
+
+  Builder& build;
+  Analyzer& facts_;
+  const For& loop_;
+  const Timetable& timetable_;
+  const int last_;
+  const Expr count_;
+  const Expr fullRounds_;
+};
+
+}  // namespace
+
+Rounds writeRounds(Builder& build, Analyzer& facts, const For& loop, const Timetable& timetable, int period) {
+  RoundWriter writer(build, facts, loop, timetable);
+  return {writer.prologue(), writer.steady(period), writer.epilogue(period)};
+}
+
+}  // namespace tirflat::schedule

@@ -1,0 +1,72 @@
+#include "passes/schedule/scalars.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "tirflat/ir/rewriter.h"
+
+namespace tirflat::schedule {
+namespace {
+
+class Forwarder final : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+  void add(const Var* memory) { values_[memory] = nullptr; }
+  bool idle() const { return values_.empty(); }
+
+ private:
+  Expr rewriteExpr(Expr e) override {
+    const auto* load = e->as<Load>();
+    const auto found = load ? values_.find(load->buffer->data) : values_.end();
+    return found == values_.end() ? descend(e) : found->second;
+  }
+
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    const Buffer* buffer = nullptr;
+    if (const auto* allocate = s->as<Allocate>()) buffer = allocate->buffer;
+    if (const auto* declare = s->as<Declare>()) buffer = declare->buffer;
+    if (const auto* store = s->as<Store>()) buffer = store->buffer;
+    if (!buffer || !values_.contains(buffer->data)) return out.push_back(descend(s));
+    if (const auto* store = s->as<Store>()) {
+      const Var* value = build.var(buffer->name, buffer->dtype);
+      out.push_back(build.let(value, apply(store->value)));
+      values_[buffer->data] = value;
+    }
+  }
+
+  std::unordered_map<const Var*, Expr> values_;
+};
+
+bool isForwardable(const MemoryAccesses& memory, Body body) {
+  const auto isPlain = [&](const Access& access) {
+    const auto* store = body[access.statement]->as<Store>();
+    if (!access.buffer || !access.index || !isLiteral(access.index, 0)) return false;
+    return !access.writes || (store && store->buffer == access.buffer && !store->predicate && !access.reads);
+  };
+  return !memory.accesses.empty() && memory.accesses.front().writes &&
+         std::all_of(memory.accesses.begin(), memory.accesses.end(), isPlain);
+}
+
+}  // namespace
+
+bool isScalar(const Buffer& buffer) { return buffer.isFlat() && isLiteral(buffer.shape[0], 1); }
+
+Body forwardScalars(Builder& build, const Memories& memories, Body body) {
+  std::unordered_map<const Var*, bool> candidates;
+  for (const Stmt s : body) {
+    const auto* allocate = s->as<Allocate>();
+    if (!allocate || !isScalar(*allocate->buffer) || !allocate->contents.empty()) continue;
+    if (allocate->buffer->scope().kind != MemoryKind::Shared) candidates[allocate->buffer->data] = true;
+  }
+  if (candidates.empty()) return body;
+  const Accesses accesses = collectAccesses(build, memories, body);
+  if (accesses.unknownEffect) return body;
+  Forwarder forwarder(build);
+  for (const MemoryAccesses& memory : accesses.memories) {
+    if (candidates.contains(memory.memory) && isForwardable(memory, body)) forwarder.add(memory.memory);
+  }
+  return forwarder.idle() ? body : forwarder.apply(body);
+}
+
+}  // namespace tirflat::schedule

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "passes/schedule/accesses.h"
+
+namespace tirflat::schedule {
+
+/// Whether the buffer holds one value.
+bool isScalar(const Buffer& buffer);
+
+/// Turns each scalar that `body` allocates, and stores to only in its own statements, into a let for each store.
+Body forwardScalars(Builder& build, const Memories& memories, Body body);
+
+}  // namespace tirflat::schedule

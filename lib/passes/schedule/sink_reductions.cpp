@@ -1,0 +1,123 @@
+// Moves the independent loops of each nest outermost, and the start of a reduction ahead of its loops.
+//
+//   for k, i in T.grid(8, 64):            for i in range(64):
+//       if k == 0:                 =>         S[i] = 0
+//           S[i] = 0                          for k in range(8):
+//       S[i] += X[k * 64 + i]                     S[i] += X[k * 64 + i]
+
+#include <algorithm>
+
+#include "passes/schedule/nest.h"
+#include "passes/schedule/passes.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat::schedule {
+namespace {
+
+class SinkReductions final : public UnboundRewriter {
+ public:
+  explicit SinkReductions(PassContext& context) : UnboundRewriter(context) {
+    walkStmts(context.function.body, [&](Stmt s) {
+      if (const auto* store = s->as<Store>()) ++storeCounts_[store->buffer->data];
+    });
+  }
+
+ private:
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    if (const auto* allocate = s->as<Allocate>()) allocatedAt_[allocate->buffer->data] = loopDepth_;
+    const int isLoop = s->as<For>() || s->as<While>() ? 1 : 0;
+    loopDepth_ += isLoop;
+    UnboundRewriter::rewriteStmt(s, out);
+    loopDepth_ -= isLoop;
+  }
+
+  void rewriteNest(const For& outermost, StmtList& out) override {
+    Nest nest = Nest::of(outermost);
+    const LoopList independent = findIndependentLoops(build, facts, memories, outermost).loops;
+    const Analyzer::Scope scope(facts);
+    for (const For* loop : nest.loops()) facts.bindLoop(*loop);
+    nest.body = apply(nest.body);
+
+    LoopList serial;
+    for (const For* loop : nest.loops()) {
+      if (std::find(independent.begin(), independent.end(), loop) == independent.end()) serial.push_back(loop);
+    }
+    const If* start = nest.headers.size() == nest.loops().size() ? findStart(serial, nest.body) : nullptr;
+    if (!start) return out.append(wrapInLoops(build, independent, nest.without(build, independent)));
+
+    const Expr runs = mayStartInVain(*start, nest.body) ? nullptr : whenNotEmpty(serial);
+    StmtList inner(start->thenBody);
+    inner.append(wrapInLoops(build, serial, nest.body.subspan(1)));
+    const Body result = wrapInLoops(build, independent, inner);
+    runs ? out.push_back(build.ifThen(runs, result)) : out.append(result);
+  }
+
+  /// The first statement, if it is a guard that holds just in the first iteration of `serial`.
+  const If* findStart(const LoopList& serial, Body body) {
+    const If* guard = serial.empty() || body.size() < 2 ? nullptr : body[0]->as<If>();
+    if (!guard || !guard->elseBody.empty() || guard->condition->effect != Effect::Pure) return nullptr;
+    if (!std::all_of(guard->thenBody.begin(), guard->thenBody.end(), [](Stmt s) { return s->as<Store>(); })) {
+      return nullptr;
+    }
+    VarList vars;
+    SmallVector<Replacement> atStart;
+    for (const For* loop : serial) {
+      if (!isFixed(loop->begin) || !isFixed(loop->end)) return nullptr;
+      vars.push_back(loop->var);
+      atStart.push_back({loop->var, loop->begin});
+      const Analyzer::Scope scope(facts);
+      facts.assume(build.less(loop->begin, loop->var));
+      if (facts.decide(guard->condition) != false) return nullptr;
+    }
+    if (findExpr(guard->thenBody, [&](Expr e) { return e->as<Var>() && mentionsAny(e, vars); })) return nullptr;
+    return facts.proves(substitute(build, guard->condition, atStart)) ? guard : nullptr;
+  }
+
+  /// A bound that the whole function knows.
+  bool isFixed(Expr bound) const {
+    const Function& function = context.function;
+    return bound->effect == Effect::Pure && !findExpr(bound, [&](Expr e) {
+             const auto isIt = [&](const Param& param) { return param.var == e; };
+             return e->as<Var>() && !mentionsAny(e, function.symbols) &&
+                    std::none_of(function.params.begin(), function.params.end(), isIt);
+           });
+  }
+
+  /// Null for always.
+  Expr whenNotEmpty(const LoopList& loops) {
+    Expr condition = nullptr;
+    for (const For* loop : loops) {
+      if (!literalValue(loop->begin) || literalValue(loop->end) <= literalValue(loop->begin)) {
+        condition = build.both(condition, build.less(loop->begin, loop->end));
+      }
+    }
+    return condition;
+  }
+
+  /// Whether the start may run although the loops are empty: it gives constants to memory that would stay unset.
+  bool mayStartInVain(const If& start, Body body) {
+    return std::all_of(start.thenBody.begin(), start.thenBody.end(), [&](Stmt s) {
+      const Store& store = s->cast<Store>();
+      const Var* memory = store.buffer->data;
+      int64_t storesHere = 0;
+      walkStmts(body,
+                [&](Stmt other) { storesHere += other->as<Store>() && other->cast<Store>().buffer->data == memory; });
+      return store.value->effect == Effect::Pure && allocatedAt_.get(memory) == loopDepth_ - 1 &&
+             memories.allocationOf(memory)->contents.empty() && storesHere == storeCounts_.get(memory);
+    });
+  }
+
+  VarMap<int64_t> storeCounts_;
+  VarMap<std::optional<int>> allocatedAt_;
+  int loopDepth_ = 0;
+};
+
+}  // namespace
+
+void sinkReductions(PassContext& context) {
+  if (!flattenIfItNeedsThreads(context)) return;
+  runNested(*findPass("simplify"), context.function, context.diagnostics, context);
+  SinkReductions(context).run();
+}
+
+}  // namespace tirflat::schedule

@@ -1,0 +1,93 @@
+#include "passes/schedule/stages.h"
+
+#include "passes/schedule/nest.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat::schedule {
+namespace {
+
+constexpr std::string_view kStageKey = "software_pipeline_stage";
+constexpr std::string_view kOrderKey = "software_pipeline_order";
+constexpr std::string_view kAsyncKey = "software_pipeline_async_stages";
+
+bool readList(const For& loop, std::string_view key, std::vector<int64_t>& values) {
+  const Datum* list = findAnnotation(loop.annotations, key);
+  if (!list) return true;
+  for (const Datum* item : list->items) {
+    if (!item->integer()) return false;
+    values.push_back(*item->integer());
+  }
+  return list->kind == DatumKind::List;
+}
+
+const Datum* makeList(Builder& build, const std::vector<int64_t>& values) {
+  if (values.empty()) return nullptr;
+  SmallVector<const Datum*> items;
+  for (const int64_t value : values) items.push_back(build.datum(build.index(value)));
+  return build.datum(Datum{.kind = DatumKind::List, .items = build.list(items)});
+}
+
+class DropHints final : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    isHint(s) ? out.append(apply(s->cast<Attr>().body)) : out.push_back(descend(s));
+  }
+};
+
+}  // namespace
+
+bool Stages::areOn(Stmt s) { return s->as<For>() && findAnnotation(s->cast<For>().annotations, kStageKey); }
+
+std::optional<Stages> Stages::of(const For& loop) {
+  Stages result;
+  if (!readList(loop, kStageKey, result.stage) || !readList(loop, kOrderKey, result.order) ||
+      !readList(loop, kAsyncKey, result.async)) {
+    return std::nullopt;
+  }
+  if (result.order.empty()) {
+    for (size_t i = 0; i < result.stage.size(); ++i) result.order.push_back(static_cast<int64_t>(i));
+  }
+  return result;
+}
+
+For Stages::annotate(Builder& build, For loop) const {
+  loop.annotations = build.annotate(loop.annotations, kAsyncKey, makeList(build, async));
+  loop.annotations = build.annotate(loop.annotations, kOrderKey, makeList(build, order));
+  loop.annotations = build.annotate(loop.annotations, kStageKey, makeList(build, stage));
+  return loop;
+}
+
+bool isDefinition(Stmt s) { return s->as<Let>() || s->as<Allocate>() || s->as<Declare>(); }
+
+Stmt wrapInAttribute(Builder& build, std::string_view key, Body body) {
+  return build.attr(build.datum(build.index(0)), key, build.index(1), body);
+}
+
+const Var* doubleBuffered(Stmt s) {
+  const auto* attr = s->as<Attr>();
+  if (!attr || attr->key != kDoubleBufferAttribute || !attr->node) return nullptr;
+  if (attr->node->buffer) return attr->node->buffer->data;
+  return attr->node->expr ? attr->node->expr->as<Var>() : nullptr;
+}
+
+bool isHint(Stmt s) {
+  const auto* attr = s->as<Attr>();
+  return attr &&
+         (attr->key == kStepAttribute || attr->key == kLocalStageAttribute || attr->key == kDoubleBufferAttribute);
+}
+
+Body withoutHints(Builder& build, Body body) { return DropHints(build).apply(body); }
+
+bool lowerIfItHas(PassContext& context, FunctionRef<bool(Stmt)> test) {
+  if (!findStmt(context.function.body, test)) return false;
+  flattenIfNested(context);
+  for (const std::string_view pass : {"lower", "lower-threads"}) {
+    runNested(*findPass(pass), context.function, context.diagnostics, context);
+  }
+  return true;
+}
+
+}  // namespace tirflat::schedule

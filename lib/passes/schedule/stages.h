@@ -1,0 +1,47 @@
+#pragma once
+
+// The annotations that ask for a software pipeline, as TVM spells them.
+
+#include <vector>
+
+#include "tirflat/passes/pass.h"
+#include "tirflat/support/function_ref.h"
+
+namespace tirflat::schedule {
+
+/// Keeps the statements of one step together.
+inline constexpr std::string_view kStepAttribute = "software_pipeline_step";
+/// Asks that a copy to shared memory be two steps: into registers, and out of them.
+inline constexpr std::string_view kLocalStageAttribute = "manifest_shared_memory_local_stage";
+/// Around the statements that fill a buffer, asks for two copies of it.
+inline constexpr std::string_view kDoubleBufferAttribute = "double_buffer_scope";
+
+/// Each statement of a loop that is no definition is a step. A loop that is pipelined itself is three: its prologue,
+/// steady state and epilogue. In round t of the pipeline, a step works on iteration t - stage.
+struct Stages {
+  std::vector<int64_t> stage;
+  /// The place of each step within a round.
+  std::vector<int64_t> order;
+  /// The stages whose copies may be asynchronous.
+  std::vector<int64_t> async;
+
+  static bool areOn(Stmt s);
+  /// Nothing if one of the annotations is no list of integers.
+  static std::optional<Stages> of(const For& loop);
+  /// `loop` with these annotations in the place of its own. An empty list leaves none.
+  For annotate(Builder& build, For loop) const;
+};
+
+bool isDefinition(Stmt s);
+/// `body` as one statement, in an attribute that is attached to nothing.
+Stmt wrapInAttribute(Builder& build, std::string_view key, Body body);
+/// The memory that a `kDoubleBufferAttribute` names. Null for any other statement.
+const Var* doubleBuffered(Stmt s);
+/// One of the three attributes above.
+bool isHint(Stmt s);
+Body withoutHints(Builder& build, Body body);
+
+/// Whether a statement passes `test`. If one does, the function is lowered to flat kernels, where it is not yet.
+bool lowerIfItHas(PassContext& context, FunctionRef<bool(Stmt)> test);
+
+}  // namespace tirflat::schedule

@@ -1,0 +1,128 @@
+#include "passes/schedule/tiling.h"
+
+#include <algorithm>
+
+#include "passes/schedule/async_copies.h"
+#include "passes/schedule/product.h"
+#include "passes/wmma/tiles.h"
+#include "tirflat/support/integer_math.h"
+
+namespace tirflat::schedule {
+namespace {
+
+/// What a symbolic size is taken to be.
+constexpr int64_t kAssumedSize = 1024;
+constexpr int kSmallestSide = 16;
+
+DType accumulatorFor(const Problem& problem) { return problem.sum.isFloat() ? kFloat32 : kInt32; }
+
+Multiplier chooseMultiplier(const Problem& problem, const PassContext& context) {
+  const std::string_view wanted = context.choice("mma");
+  const DType accumulator = accumulatorFor(problem);
+  const auto supports = [&](DType operand) {
+    const TensorCoreType* type = findTensorCoreType(operand, accumulator);
+    return type && type->leastArch <= context.arch.number && operand.bits >= 8;
+  };
+  // Sums of 16-bit floats are kept in float32 all the same, which only loses less.
+  const bool sumFits = problem.sum == accumulator || (problem.sum.isFloat() && problem.sum == problem.a);
+  if (wanted == "none" || !sumFits || !supports(problem.a) || !supports(problem.b)) return Multiplier::Scalar;
+  const bool hasMmaSync = context.arch.number >= kFirstAsyncArch;
+  if (wanted == "sync" && !hasMmaSync) {
+    fail(problem.loc, "mma=sync needs sm_80 or later, and the target is sm_", context.arch.number,
+         "; raise --arch or use mma=wmma");
+  }
+  if (hasMmaSync && wanted != "wmma" && (problem.a == problem.b || problem.a.isInteger())) return Multiplier::MmaSync;
+  return problem.a == problem.b ? Multiplier::Wmma : Multiplier::Scalar;
+}
+
+int64_t blocksOf(const Problem& problem, int m, int n) {
+  const auto bounded = [](int64_t count) { return std::min(count, kAssumedSize); };
+  return bounded(problem.batch.value_or(1)) * bounded(ceilDiv(problem.m.value_or(kAssumedSize), m)) *
+         bounded(ceilDiv(problem.n.value_or(kAssumedSize), n));
+}
+
+/// Halves `side` for as long as half of it covers `size`.
+int fitted(int side, std::optional<int64_t> size, int least) {
+  while (size && side > least && side / 2 >= *size) side /= 2;
+  return side;
+}
+
+/// Larger tiles read memory less often, but leave fewer blocks to spread over the multiprocessors.
+void chooseBlockTile(const Problem& problem, Tiling& tiling) {
+  const bool mayBeLarge = tiling.multiplier != Multiplier::Wmma && problem.accessBytes >= 8 && problem.sum.bits <= 32;
+  tiling.m = tiling.n = mayBeLarge && blocksOf(problem, 128, 128) >= 64 ? 128 : 64;
+  const bool mayBeWide = tiling.multiplier == Multiplier::MmaSync && problem.accessBytes == kCopyBytes;
+  if (mayBeWide && blocksOf(problem, 128, 256) >= 128) tiling.n = 256;
+  tiling.m = fitted(tiling.m, problem.m, kSmallestSide);
+  tiling.n = fitted(tiling.n, problem.n, kSmallestSide);
+}
+
+int64_t sharedBytes(const Problem& problem, const Tiling& tiling) {
+  return int64_t{tiling.m + tiling.n} * tiling.k * bytesOf(problem.a) * tiling.stages;
+}
+
+void override(int& value, std::string_view option, const Problem& problem, const PassContext& context) {
+  const int64_t given = context.integer(option);
+  if (given == 0) return;
+  if (option != "stages" && !isPowerOfTwo(given)) fail(problem.loc, option, " is ", given, "; use a power of two");
+  value = static_cast<int>(given);
+}
+
+void check(const Problem& problem, const Tiling& tiling, Arch arch) {
+  if (std::min(tiling.warpM, tiling.warpN) < kSmallestSide || tiling.warpM > tiling.m || tiling.warpN > tiling.n) {
+    fail(problem.loc, "a warp's tile is ", tiling.warpM, "x", tiling.warpN, " and the block's ", tiling.m, "x",
+         tiling.n, "; each side of a warp's must be from 16 up to the block's");
+  }
+  if (tiling.k < 2 * tiling.step) {
+    fail(problem.loc, "tile-k is ", tiling.k, "; for ", problem.a, " use at least ", 2 * tiling.step);
+  }
+  if (tiling.threads() > Arch::kMaxThreadsPerBlock) {
+    fail(problem.loc, "these tiles need ", tiling.threads(), " threads in a block, and the most is ",
+         Arch::kMaxThreadsPerBlock, "; raise warp-m or warp-n");
+  }
+  if (sharedBytes(problem, tiling) > arch.maxSharedBytes()) {
+    fail(problem.loc, "these tiles need ", sharedBytes(problem, tiling), " bytes of shared memory, and sm_",
+         arch.number, " has ", arch.maxSharedBytes(), "; lower stages or tile-k");
+  }
+}
+
+}  // namespace
+
+Tiling chooseTiling(const Problem& problem, const PassContext& context) {
+  Tiling tiling{.multiplier = chooseMultiplier(problem, context)};
+  const bool scalar = tiling.multiplier == Multiplier::Scalar;
+  const int bytes = bytesOf(problem.a);
+  tiling.accumulator = scalar ? problem.sum : accumulatorFor(problem);
+  tiling.step = tiling.multiplier == Multiplier::Wmma ? 16 : scalar ? std::min(16 / bytes, 4) : 32 / bytes;
+
+  chooseBlockTile(problem, tiling);
+  override(tiling.m, "tile-m", problem, context);
+  override(tiling.n, "tile-n", problem, context);
+  tiling.warpM = std::clamp(tiling.m / 2, kSmallestSide, 64);
+  tiling.warpN = std::clamp(tiling.n / 2, kSmallestSide, scalar || problem.accessBytes < kCopyBytes ? 32 : 64);
+  override(tiling.warpM, "warp-m", problem, context);
+  override(tiling.warpN, "warp-n", problem, context);
+
+  // Rows of 128 bytes in three stages where that fits and k is long enough, else of 64 bytes in four.
+  const bool isAsync = context.arch.number >= kFirstAsyncArch;
+  tiling.k = fitted(128 / bytes, problem.k, 64 / bytes);
+  tiling.stages = 3;
+  if (scalar || !isAsync || problem.accessBytes < kCopyBytes ||
+      sharedBytes(problem, tiling) > context.arch.maxSharedBytes()) {
+    tiling.k = 64 / bytes;
+  }
+  override(tiling.k, "tile-k", problem, context);
+  tiling.stages = !isAsync ? 2 : tiling.k * bytes <= 64 ? 4 : 3;
+  override(tiling.stages, "stages", problem, context);
+  check(problem, tiling, context.arch);
+  return tiling;
+}
+
+void appendTo(std::string& out, const Tiling& tiling) {
+  constexpr std::string_view kNames[] = {"scalar arithmetic", "WMMA", "mma.sync"};
+  append(out, tiling.m, "x", tiling.n, "x", tiling.k, " tiles, ", tiling.warps(),
+         tiling.warps() == 1 ? " warp" : " warps", " of ", tiling.warpM, "x", tiling.warpN, ", ", tiling.stages,
+         " stages, ", kNames[static_cast<size_t>(tiling.multiplier)]);
+}
+
+}  // namespace tirflat::schedule

@@ -1,0 +1,43 @@
+#pragma once
+
+// The rule that chooses a product's tiles.
+
+#include "tirflat/passes/pass.h"
+
+namespace tirflat::schedule {
+
+/// What multiplies the tiles.
+enum class Multiplier : uint8_t { Scalar, Wmma, MmaSync };
+
+struct Problem {
+  /// Nothing for a symbolic size.
+  std::optional<int64_t> batch, m, n, k;
+  DType a, b, sum;
+  /// The narrower of the two factors' accesses to global memory.
+  int accessBytes;
+  SourceLoc loc;
+};
+
+/// All sizes are powers of two, and count elements.
+struct Tiling {
+  Multiplier multiplier;
+  /// What the sums are kept in.
+  DType accumulator;
+  int m, n, k;
+  int warpM, warpN;
+  /// How much of k one round of a warp's inner loop takes.
+  int step;
+  /// How many tiles of each factor shared memory holds.
+  int stages;
+
+  int warps() const { return m / warpM * (n / warpN); }
+  int threads() const { return warps() * kWarpSize; }
+};
+
+/// Takes the options of `tile-products` where they are given, and refuses those that cannot work.
+Tiling chooseTiling(const Problem& problem, const PassContext& context);
+
+/// "128x256x64 tiles, 8 warps of 64x64, 3 stages, mma.sync"
+void appendTo(std::string& out, const Tiling& tiling);
+
+}  // namespace tirflat::schedule

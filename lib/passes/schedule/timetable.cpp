@@ -1,0 +1,93 @@
+#include "passes/schedule/timetable.h"
+
+#include <algorithm>
+
+namespace tirflat::schedule {
+namespace {
+
+bool overlap(const std::optional<Interval>& a, const std::optional<Interval>& b) {
+  return a && b && a->lo <= b->hi && b->lo <= a->hi;
+}
+
+void lower(std::optional<int>& least, int value) { least = std::min(least.value_or(value), value); }
+
+}  // namespace
+
+bool Footprint::conflictsWith(const Footprint& other) const {
+  return overlap(written, other.written) || overlap(written, other.read) || overlap(read, other.written);
+}
+
+Timetable::Timetable(std::vector<Step> all) : steps(std::move(all)), slots(steps.size()) {
+  for (size_t i = 0; i < steps.size(); ++i) {
+    slots[steps[i].slot].step = static_cast<int>(i);
+    lastStage = std::max(lastStage, steps[i].stage);
+  }
+}
+
+int Timetable::timeOf(int step, int iteration) const {
+  return (iteration + steps[step].stage) * static_cast<int>(steps.size()) + steps[step].slot;
+}
+
+std::optional<std::pair<int, int>> Timetable::findSwap(std::span<const Footprint> footprints) const {
+  for (const Footprint& a : footprints) {
+    for (const Footprint& b : footprints) {
+      if (a.step < b.step && a.conflictsWith(b) && timeOf(a.step, 0) > timeOf(b.step, 0)) return {{a.step, b.step}};
+    }
+  }
+  return std::nullopt;
+}
+
+int Timetable::copiesNeeded(std::span<const Footprint> footprints) const {
+  int copies = 1;
+  for (const Footprint& a : footprints) {
+    for (const Footprint& b : footprints) {
+      while (a.conflictsWith(b) && timeOf(b.step, copies) < timeOf(a.step, 0)) ++copies;
+    }
+  }
+  return copies;
+}
+
+void Timetable::order(std::span<const Footprint> footprints, int copies) {
+  for (const Footprint& a : footprints) {
+    for (const Footprint& b : footprints) {
+      if (!a.conflictsWith(b)) continue;
+      const bool isAsync = steps[a.step].isAsync && a.written;
+      hazards_.push_back({timeOf(a.step, 0), timeOf(b.step, a.step < b.step ? 0 : copies), isAsync});
+    }
+  }
+}
+
+std::optional<int> Timetable::lastBarrierIn(const Hazard& hazard) {
+  for (int time = hazard.to; time > hazard.from; --time) {
+    if (slotAt(time).barrierFrom) return time;
+  }
+  return std::nullopt;
+}
+
+void Timetable::synchronize() {
+  // The shortest spans leave the least choice. Each barrier comes as late as it may, so that copies have most time.
+  std::stable_sort(hazards_.begin(), hazards_.end(),
+                   [](const Hazard& a, const Hazard& b) { return a.to - a.from < b.to - b.from; });
+  for (const Hazard& hazard : hazards_) {
+    if (!lastBarrierIn(hazard)) slotAt(hazard.to).barrierFrom = lastStage;
+  }
+
+  for (size_t i = 0; i < slots.size(); ++i) {
+    const Step& step = steps[slots[i].step];
+    const Slot* next = i + 1 < slots.size() ? &slots[i + 1] : nullptr;
+    const bool groupGoesOn =
+        next && !next->barrierFrom && steps[next->step].isAsync && steps[next->step].stage == step.stage;
+    slots[i].commits = step.isAsync && !groupGoesOn;
+  }
+
+  for (const Hazard& hazard : hazards_) {
+    const int barrier = *lastBarrierIn(hazard);
+    lower(slotAt(barrier).barrierFrom, barrier / static_cast<int>(slots.size()));
+    if (!hazard.isAsync) continue;
+    int groups = 0;
+    for (int time = hazard.from; time < barrier; ++time) groups += slotAt(time).commits ? 1 : 0;
+    lower(slotAt(barrier).waitFor, groups - 1);  // all but the copy's own
+  }
+}
+
+}  // namespace tirflat::schedule

@@ -1,0 +1,74 @@
+#pragma once
+
+// When the steps of a pipeline run, and the copies, barriers and waits that this needs.
+
+#include <optional>
+#include <vector>
+
+#include "tirflat/arith/interval.h"
+#include "tirflat/ir/stmt.h"
+
+namespace tirflat::schedule {
+
+/// What one step touches of one memory, over all iterations.
+struct Footprint {
+  int step;
+  std::optional<Interval> read, written;
+
+  bool conflictsWith(const Footprint& other) const;
+};
+
+/// Round t runs the steps in the order of their slots, each on iteration t - stage.
+class Timetable {
+ public:
+  struct Step {
+    Body body;
+    int stage = 0;
+    int slot = 0;
+    bool isAsync = false;
+  };
+
+  /// What happens around the step in a slot, in every round.
+  struct Slot {
+    int step = 0;
+    /// A barrier comes before it, from this round on.
+    std::optional<int> barrierFrom;
+    /// Before that barrier, wait until no more than this many groups of copies are under way.
+    std::optional<int> waitFor;
+    /// After it, the copies that were started form a group.
+    bool commits = false;
+  };
+
+  /// The steps are in the order of the source.
+  explicit Timetable(std::vector<Step> steps);
+
+  std::vector<Step> steps;
+  std::vector<Slot> slots;
+  int lastStage = 0;
+
+  /// Two steps that conflict within one iteration, and would change places. The first is the earlier in the source.
+  std::optional<std::pair<int, int>> findSwap(std::span<const Footprint> footprints) const;
+  /// How many iterations apart two may be and share the memory: the fewest copies of it that will do.
+  int copiesNeeded(std::span<const Footprint> footprints) const;
+
+  /// Asks that the accesses to a shared memory with this many copies be kept in order by barriers.
+  void order(std::span<const Footprint> footprints, int copies);
+  /// Fills in the slots, with as few barriers as it finds.
+  void synchronize();
+
+ private:
+  /// A barrier is needed after the time `from`, and not after `to`.
+  struct Hazard {
+    int from, to;
+    bool isAsync;
+  };
+
+  /// Counts slots from the start of the pipeline.
+  int timeOf(int step, int iteration) const;
+  Slot& slotAt(int time) { return slots[static_cast<size_t>(time) % slots.size()]; }
+  std::optional<int> lastBarrierIn(const Hazard& hazard);
+
+  std::vector<Hazard> hazards_;
+};
+
+}  // namespace tirflat::schedule
