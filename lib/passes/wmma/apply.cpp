@@ -96,7 +96,7 @@ class Emitter {
   const Buffer* newFragments(const Buffer& source, std::string_view scopeName, int64_t count) {
     const Scope scope = Scope::named(scopeName);
     const Expr size = build_.integer(count * shape_.rows(scope.kind) * shape_.columns(scope.kind));
-    return build_.buffer(build_.text(source.name, "_frag"), source.dtype, {size}, scope);
+    return build_.buffer(build_.text(nameOf(source), "_frag"), source.dtype, {size}, scope);
   }
 
   Stmts calls(const Step& step) {

@@ -1,6 +1,7 @@
 #include "passes/wmma/kernel_view.h"
 
 #include "passes/gpu/kernel.h"
+#include "tirflat/ir/intrinsic_calls.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/script/script.h"
@@ -8,18 +9,6 @@
 
 namespace tirflat::wmma {
 namespace {
-
-bool isSharedByThreads(const Var* data) {
-  return data->scope.kind == MemoryKind::Global || data->scope.kind == MemoryKind::Shared;
-}
-
-/// Whether two threads may get different values from the same variables.
-bool isPrivateToThread(Expr e) {
-  return e->effect == Effect::ChangesState || (e->effect != Effect::Pure && findExpr(e, [](Expr inner) {
-                                                 const auto* load = inner->as<Load>();
-                                                 return load && !isSharedByThreads(load->buffer->data);
-                                               }));
-}
 
 /// `sum < 0` in the same form, without the `varying` variables.
 std::optional<Linear> uniformNegative(Analyzer& facts, const Linear& sum, Vars varying) {
@@ -69,13 +58,19 @@ Pointers::Pointers(const Function& function) : parametersMayOverlap_(!hasFlag(fu
   }
   for (const Var* symbol : function.symbols) origins_[symbol] = {Source::Caller};
   walkStmts(function.body, [&](Stmt s) {
-    if (const auto* let = s->as<Let>()) origins_[let->var] = {Source::Computed};
+    if (const auto* let = s->as<Let>(); let && let->var->type.isHandle()) {
+      const Var* base = baseOf(let->value);
+      if (base && origins_.get(base).base) base = origins_.get(base).base;
+      origins_[let->var] = {Source::Computed, 0, base};
+    }
     if (const auto* allocate = s->as<Allocate>())
       origins_[allocate->buffer->data].alignment = allocate->buffer->alignment;
   });
 }
 
 bool Pointers::mayOverlap(const Var* a, const Var* b) const {
+  if (const Var* base = origins_.get(a).base) a = base;
+  if (const Var* base = origins_.get(b).base) b = base;
   const Source first = origins_.get(a).source;
   const Source second = origins_.get(b).source;
   if (a == b || first == Source::Computed || second == Source::Computed) return true;
@@ -91,7 +86,7 @@ int Pointers::alignmentOf(const Buffer& buffer) const {
 Warps::Warps(Builder& build, const Outline& outline) : build_(build) {
   for (NodeId id = 0; id < outline.size(); ++id) {
     const Stmt s = outline[id].stmt;
-    if (const auto* let = s->as<Let>(); let && isPrivateToThread(let->value)) varying_.push_back(let->var);
+
     if (s->as<Jump>()) fail(s->loc, "a thread may leave its warp here; use a guard around the statements instead");
   }
 
@@ -181,15 +176,9 @@ Position::Position(const KernelView& kernel, const Nest& nest) : Position(kernel
   kernel.build.loc = kernel.outline.loc(nest.store);
 }
 
-bool isUniform(const KernelView& kernel, Expr e, Vars varying) {
-  if (isPrivateToThread(e)) return false;
-  if (!e->type.isIndex()) return !kernel.facts.dependsOn(e, varying);
-  return !kernel.facts.dependsOn(kernel.warps.split(kernel.facts, kernel.facts.linear(e)), varying);
-}
-
 Expr uniformCondition(const KernelView& kernel, Expr condition, Vars varying, FunctionRef<Linear(Linear)> change) {
   const auto uniform = [&](Expr part) { return uniformCondition(kernel, part, varying, change); };
-  if (isPrivateToThread(condition)) return nullptr;
+
   if (const Call* hint = asCall(condition, Intrinsic::Likely)) return uniform(hint->args[0]);
   if (const auto* unary = condition->as<Unary>(); unary && unary->op == UnaryOp::Not) {
     const Expr operand = uniform(unary->operand);
@@ -216,7 +205,9 @@ void requireWholeWarps(const KernelView& kernel, NodeId id) {
     if (s->as<Attr>() || (loop && (loop->isThread() || loop->literalExtent()))) continue;
     const Position position(kernel, id);
     forEachExpr(s, [&](Expr e) {
-      if (loop ? isUniform(kernel, e, varying) : uniformCondition(kernel, e, varying, split) != nullptr) return;
+      if (loop ? !kernel.facts.dependsOn(split(kernel.facts.linear(e)), varying)
+               : uniformCondition(kernel, e, varying, split) != nullptr)
+        return;
       fail(s->loc, "`", describe(e), "` may differ between the threads of a warp, which must all make a tensor-core ",
            "call together; let it depend on whole warps only");
     });

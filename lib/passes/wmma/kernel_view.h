@@ -6,6 +6,9 @@
 
 namespace tirflat::wmma {
 
+/// For a message: a parameter's flat view has a name that the text never gave, but its pointer has not.
+inline std::string_view nameOf(const Buffer& buffer) { return buffer.data->name; }
+
 /// Where each pointer of a function comes from.
 class Pointers {
  public:
@@ -21,6 +24,8 @@ class Pointers {
     Source source = Source::Allocation;
     /// 0 if only the buffers over the pointer state one.
     int alignment = 0;
+    /// For a computed pointer: the one that it offsets, if that is known.
+    const Var* base = nullptr;
   };
 
   VarMap<Origin> origins_;
@@ -36,7 +41,7 @@ class Warps {
   /// As loops, which together have 32 iterations.
   const NestLoops& lanes() const { return lanes_; }
   int64_t count() const { return count_; }
-  /// Everything that may differ between the threads of a warp.
+  /// The thread and lane variables that differ within a warp.
   Vars varying() const { return varying_; }
 
   void bind(Analyzer& facts) const;
@@ -85,9 +90,6 @@ class Position {
  private:
   Analyzer::Scope scope_;
 };
-
-/// Whether `e` has one value for all values of the `varying` variables, in every thread of a warp.
-bool isUniform(const KernelView& kernel, Expr e, Vars varying);
 
 /// The same condition without the `varying` variables, if it provably does not depend on them: `i * 16 + j < 48`
 /// becomes `i * 16 < 48`. Otherwise null. `change` first takes each of its sums to other variables.

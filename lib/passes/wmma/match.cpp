@@ -91,7 +91,7 @@ class Planner {
     const Load& load = product.factor(side);
     const Tile tile = tiling.tile(*load.buffer, load.indices[0], kind);
     if (product.type->needsContiguousK() && tile.columnMajor != (kind == MemoryKind::MatrixB)) {
-      fail(outline_.loc(product.nest.store), load.buffer->name, " is not contiguous along the sum, as ", load.type,
+      fail(outline_.loc(product.nest.store), nameOf(*load.buffer), " is not contiguous along the sum, as ", load.type,
            " operands must be; transpose it");
     }
     return tile;
@@ -142,7 +142,7 @@ class Planner {
     const Buffer& memory = intoAccumulator ? *load->buffer : *nest.buffer;
     step.memory = tiling.tile(memory, intoAccumulator ? load->indices[0] : nest.index, MemoryKind::Accumulator);
     if (!intoAccumulator && !tiling.isOneToOne(nest.index))
-      fail(loc, "two elements may go to one place in ", memory.name);
+      fail(loc, "two elements may go to one place in ", nameOf(memory));
     step.fenced = intoAccumulator ? kernel_.findWriter(load, 0, outline_.size()) != kNoNode
                                   : kernel_.findUser(memory.data, 0, outline_.size(), nest.store) != kNoNode;
     return step;

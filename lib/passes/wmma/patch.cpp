@@ -93,7 +93,7 @@ class Proposer {
     for (const int side : {0, 1}) {
       if (covered(side) == total(side)) continue;
       refusal.note(loc, "it reads ", total(side), side == 0 ? " rows of " : " columns of ",
-                   product_.factor(side).buffer->name, ", but only ", covered(side), " are evenly spaced");
+                   nameOf(*product_.factor(side).buffer), ", but only ", covered(side), " are evenly spaced");
     }
     for (const Axis& axis : axes_) {
       if (!axis.even) refusal.note(loc, "the addresses do not move by even steps with ", axis.var->name);

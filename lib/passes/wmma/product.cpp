@@ -88,7 +88,7 @@ class FactorReader {
   const Load& unconverted(const Load& load, std::span<const DType> conversions) const {
     for (const DType type : conversions) {
       if (holdsEvery(type, load.type)) continue;
-      fail(loc_, load.buffer->name, " is narrowed from ", load.type, " to ", type,
+      fail(loc_, nameOf(*load.buffer), " is narrowed from ", load.type, " to ", type,
            " on its way to the multiply; store the narrow values in shared memory first");
     }
     return load;
@@ -220,16 +220,17 @@ Accumulator readAccumulator(const KernelView& kernel, std::vector<NodeId> multip
     accumulator.allocation = id;
   }
   if (view.scope().name != "local" || !accumulator.buffer) {
-    fail(multiply.loc, "the sum is kept in ", view.name, ", in ", view.scope().name,
+    fail(multiply.loc, "the sum is kept in ", nameOf(view), ", in ", view.scope().name,
          " memory; keep it in a local buffer of the kernel and copy that out, as cache_write does");
   }
   if (!accumulator.buffer->isFlat() || accumulator.buffer->dtype != view.dtype || !view.dtype.isScalar()) {
-    fail(multiply.loc, view.name, " is not allocated as a flat array of ", view.dtype.element(), "; give it its own");
+    fail(multiply.loc, nameOf(view), " is not allocated as a flat array of ", view.dtype.element(),
+         "; give it its own");
   }
   for (const Outline::Access& access : outline.accesses()) {
     if (access.data != view.data) continue;
     if (access.escapes && outline[access.node].stmt->as<Let>()) {
-      fail(outline.loc(access.node), "a pointer to ", view.name,
+      fail(outline.loc(access.node), "a pointer to ", nameOf(view),
            " is kept, but a fragment has no address; use the buffer itself");
     }
     if (accumulator.uses.empty() || accumulator.uses.back() != access.node) accumulator.uses.push_back(access.node);

@@ -29,7 +29,7 @@ Tiling::Tiling(const KernelView& kernel, const Patch& patch, const Nest& nest, E
       patch_(patch),
       nest_(nest),
       loc_(kernel.outline.loc(nest.store)),
-      slot_(facts_.linear(slot) - patch.origin),
+      start_(facts_.linear(slot) - patch.origin),
       axes_(std::move(axes)) {
   for (const NestLoop& lane : kernel.warps.lanes()) values_.push_back({lane.var, 0});
   for (const NestLoop& loop : nest.loops) values_.push_back({loop.var, 0});
@@ -69,7 +69,6 @@ void Tiling::assign(const Places& places, const Linear& number) {
 
 /// This nest may have split or fused the slot otherwise than the one that the patch came from.
 void Tiling::assignSlot(const Place& place, const Linear& digit) {
-  placed_.add(digit, place.step);
   for (int64_t covered = 1; covered < place.extent;) {
     const int64_t step = place.step * covered;
     auto axis = std::find_if(axes_.begin(), axes_.end(), [&](const Axis& a) {
@@ -110,6 +109,8 @@ void Tiling::dropRepeats() {
 }
 
 void Tiling::finish() {
+  // The axes that have been taken move the slot only within a patch, so its start is where they are all 0.
+  const std::vector<Value> taken = values_;
   for (const Axis& axis : axes_) {
     const auto loop =
         std::find_if(nest_.loops.begin(), nest_.loops.end(), [&](const NestLoop& l) { return l.var == axis.var; });
@@ -117,6 +118,10 @@ void Tiling::finish() {
     const LoopKind kind = axis.strides[0] != 0 ? LoopKind::Unrolled : loop->kind;
     assign(axis.var, axis.divisor, newVar(axis.var->name, axis.extent, loops_, kind));
   }
+  for (size_t i = kernel_.warps.lanes().size(); i < values_.size(); ++i) {
+    start_ = facts_.refine(start_, values_[i].var, values_[i].sum - taken[i].sum);
+  }
+  start_ = kernel_.warps.split(facts_, start_);
   loops_.insert(loops_.end(), depthLoops_.begin(), depthLoops_.end());
   loops_.insert(loops_.end(), patchLoops_.begin(), patchLoops_.end());
   varying_.append(kernel_.warps.varying());
@@ -142,9 +147,8 @@ InputError Tiling::layoutRefusal() const {
 }
 
 Linear Tiling::fragment() const {
-  const Linear start = change(slot_) - placed_;
-  if (start.overflowed || facts_.dependsOn(start, varying_)) throw layoutRefusal();
-  if (const auto number = patch_.numberAt(facts_, start); number && facts_.bounds(*number).within(0, INT32_MAX)) {
+  if (facts_.dependsOn(start_, varying_)) throw layoutRefusal();
+  if (const auto number = patch_.numberAt(facts_, start_); number && facts_.bounds(*number).within(0, INT32_MAX)) {
     return *number * patch_.fragments() + inPatch_;
   }
   // A thread that owns every other column has rows of 15 slots for its 8 elements, where digits need 16.
@@ -153,7 +157,7 @@ Linear Tiling::fragment() const {
   for (const Place& place : places) steps.push_back(place.step);
   for (const Place& place : places) {
     const int64_t period = place.step * place.extent;
-    if (const auto pitch = oddPitch(steps, start, period - place.step + 1, period)) {
+    if (const auto pitch = oddPitch(steps, start_, period - place.step + 1, period)) {
       throw NeedsPadding(layoutRefusal(), {nest_.buffer, *pitch, roundUp(*pitch, period)});
     }
   }
@@ -184,7 +188,7 @@ bool Tiling::isOneToOne(Expr index) const {
 Tile Tiling::tile(const Buffer& buffer, Expr index, MemoryKind kind) const {
   const MemoryKind memory = buffer.scope().kind;
   if ((memory != MemoryKind::Global && memory != MemoryKind::Shared) || buffer.scope().isTagged()) {
-    fail(loc_, buffer.name, " is in ", buffer.scope().name, " memory; a tile must be in shared or global memory");
+    fail(loc_, nameOf(buffer), " is in ", buffer.scope().name, " memory; a tile must be in shared or global memory");
   }
   const NestLoop& down = within_[kind == MemoryKind::MatrixB ? kDepth : kRow];
   const NestLoop& across = within_[kind == MemoryKind::MatrixA ? kDepth : kColumn];
@@ -199,7 +203,7 @@ Tile Tiling::tile(const Buffer& buffer, Expr index, MemoryKind kind) const {
                       facts_.multiply(columnStride, facts_.linear(across.var));
   if (address.overflowed || address != even || facts_.dependsOn(offset, varying_) ||
       facts_.dependsOn(rowStride, varying_) || facts_.dependsOn(columnStride, varying_)) {
-    fail(loc_, "the elements of ", buffer.name, " at `", describe(index), "` do not form a ", down.extent, "x",
+    fail(loc_, "the elements of ", nameOf(buffer), " at `", describe(index), "` do not form a ", down.extent, "x",
          across.extent, " tile with evenly spaced rows and columns; use a layout without a swizzle or a skew");
   }
 
@@ -208,7 +212,7 @@ Tile Tiling::tile(const Buffer& buffer, Expr index, MemoryKind kind) const {
   const int64_t contiguous = columnMajor ? down.extent : across.extent;
   if ((columnMajor && rowStride != 1) || !facts_.provesLessEqual(contiguous, stride) ||
       stride.value().value_or(0) > INT32_MAX) {
-    fail(loc_, "the rows of a ", down.extent, "x", across.extent, " tile of ", buffer.name, " are ",
+    fail(loc_, "the rows of a ", down.extent, "x", across.extent, " tile of ", nameOf(buffer), " are ",
          describe(expr(rowStride, index->type)), " elements apart and its columns ",
          describe(expr(columnStride, index->type)),
          "; one of the two must be 1, and the other at least the tile's side");
@@ -223,16 +227,16 @@ void Tiling::requireAligned(const Buffer& buffer, const Linear& offset, const Li
   const int alignment = tileAlignment(buffer.dtype, contiguous);
   const int bytes = alignment * buffer.dtype.bits / 8;
   if (const int found = kernel_.pointers.alignmentOf(buffer); found == 0) {
-    fail(loc_, buffer.name, " lies over a computed pointer, which may not be aligned to ", bytes,
+    fail(loc_, nameOf(buffer), " lies over a computed pointer, which may not be aligned to ", bytes,
          " bytes; index the buffer that it points into");
   } else if (found % bytes != 0) {
-    fail(loc_, buffer.name, " is aligned to ", found, " bytes; a tile needs align=", bytes, " or more");
+    fail(loc_, nameOf(buffer), " is aligned to ", found, " bytes; a tile needs align=", bytes, " or more");
   }
   const bool badStride = facts_.knownFactor(stride) % alignment != 0;
   if (!badStride && facts_.knownFactor(offset) % alignment == 0) return;
   const std::string found =
-      badStride ? concat("the rows of ", buffer.name, " are ", describe(expr(stride, type)), " elements apart")
-                : concat("a tile of ", buffer.name, " starts at element ", describe(expr(offset, type)));
+      badStride ? concat("the rows of ", nameOf(buffer), " are ", describe(expr(stride, type)), " elements apart")
+                : concat("a tile of ", nameOf(buffer), " starts at element ", describe(expr(offset, type)));
   const InputError refusal({Severity::Error,
                             loc_,
                             concat(found, "; ", buffer.dtype, " needs a multiple of ", alignment, " (", bytes,

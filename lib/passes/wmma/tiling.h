@@ -78,15 +78,16 @@ class Tiling {
   const Patch& patch_;
   const Nest& nest_;
   SourceLoc loc_;
-  Linear slot_;
+  /// The slot, and after `finish` that of the patch's first element.
+  Linear start_;
   std::vector<Axis> axes_;
 
   std::vector<Value> values_;
   /// The row, the column and, for a product, the depth.
   NestLoops within_;
   NestLoops loops_, patchLoops_, depthLoops_;
-  /// What the slot's places add to it, and the fragment's number within its patch.
-  Linear placed_, inPatch_;
+  /// The fragment's number within its patch.
+  Linear inPatch_;
   /// Everything that a value must not depend on to be the same for a whole tile.
   VarList varying_;
 };

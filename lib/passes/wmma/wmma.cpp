@@ -66,7 +66,7 @@ int64_t sharedBytes(Stmt kernel) {
 }
 
 std::string describeTile(const Tile& tile) {
-  return concat(tile.buffer->name, tile.columnMajor ? " by columns" : " by rows");
+  return concat(nameOf(*tile.buffer), tile.columnMajor ? " by columns" : " by rows");
 }
 
 void remarkOn(const Outline& outline, const Plan& plan, Diagnostics& remarks) {
@@ -202,8 +202,8 @@ class FunctionRewriter {
         const Stmt padded = paddings < kMaxPaddings ? pad(kernel, padding) : nullptr;
         if (!padded) throw;
         if (padding.buffer->scope().kind == MemoryKind::Shared) {
-          remarks.remark(refusal.diagnostic.loc, "padded the rows of ", padding.buffer->name, " from ", padding.pitch,
-                         " to ", padding.paddedPitch, " elements, to align them for tensor cores");
+          remarks.remark(refusal.diagnostic.loc, "padded the rows of ", nameOf(*padding.buffer), " from ",
+                         padding.pitch, " to ", padding.paddedPitch, " elements, to align them for tensor cores");
         }
         launch = padded;
       }
