@@ -77,31 +77,32 @@ std::optional<Linear> exactQuotient(Algebra& algebra, const Linear& sum, const L
   return split.rest == 0 ? std::optional(split.quotient) : std::nullopt;
 }
 
-/// The atom of `x`, if `x` is a constant plus one division or remainder by something positive.
-const Atom* soleOperation(Algebra& algebra, const Linear& x, AtomKind kind) {
-  if (x.terms.size() != 1 || x.terms[0].coefficient != 1) return nullptr;
-  const Atom* atom = x.terms[0].atom;
-  return atom->kind == kind && algebra.bounds(atom->right).lo >= 0 ? atom : nullptr;
+/// Whether the term is one division, or one remainder, by something positive.
+bool isPlain(Algebra& algebra, Term term, AtomKind kind) {
+  return term.coefficient == 1 && term.atom->kind == kind && algebra.bounds(term.atom->right).lo >= 0;
 }
 
-/// (y // a + k) // d  =>  (y + k * a) // (a * d)
+/// (y // a + z) // d  =>  (y + z * a) // (a * d)
 std::optional<Linear> mergeNestedDiv(Algebra& algebra, const Linear& x, const Linear& d) {
-  const Atom* inner = soleOperation(algebra, x, AtomKind::FloorDiv);
-  if (!inner) return std::nullopt;
-  algebra.fired(Rule::NestedDiv);
-  return algebra.floorDiv(inner->left + inner->right * x.constant, algebra.multiply(inner->right, d));
+  for (const Term& term : x.terms) {
+    if (!isPlain(algebra, term, AtomKind::FloorDiv)) continue;
+    const Linear& a = term.atom->right;
+    algebra.fired(Rule::NestedDiv);
+    return algebra.floorDiv(term.atom->left + algebra.multiply(x - Linear(term.atom), a), algebra.multiply(a, d));
+  }
+  return std::nullopt;
 }
 
 /// y % (d * m) // d  =>  y // d % m, so that a digit has one spelling.
 std::optional<Linear> swapDivOfMod(Algebra& algebra, const Linear& x, const Linear& d) {
-  const Atom* inner = x.constant == 0 ? soleOperation(algebra, x, AtomKind::FloorMod) : nullptr;
-  const auto period = inner ? exactQuotient(algebra, inner->right, d) : std::nullopt;
+  if (!x.single() || !isPlain(algebra, x.terms[0], AtomKind::FloorMod)) return std::nullopt;
+  const auto period = exactQuotient(algebra, x.single()->right, d);
   if (!period) return std::nullopt;
   algebra.fired(Rule::DivOfMod);
-  return algebra.floorMod(algebra.floorDiv(inner->left, d), *period);
+  return algebra.floorMod(algebra.floorDiv(x.single()->left, d), *period);
 }
 
-/// (k * (y % m) + z) % d  =>  (k * y + z) % d, where d divides k * m. A term that d divides goes altogether.
+/// (y % m + z) % d  =>  (y + z) % d, where d divides m. A term that d divides goes altogether.
 std::optional<Linear> dropNestedMod(Algebra& algebra, const Linear& x, const Linear& d) {
   const int64_t c = d.value().value_or(0);
   for (const Term& term : x.terms) {
