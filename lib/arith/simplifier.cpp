@@ -74,7 +74,8 @@ Expr Simplifier::accumulateAtom(Expr simplified, int64_t scale, Linear& sum) {
     return simplified;
   }
   const Atom* atom = algebra_.atoms.opaque(simplified);
-  if (const Interval range = algebra_.bounds(atom); range.isPoint() && canDrop(simplified)) {
+  if (const Interval range = algebra_.bounds(atom);
+      range.isPoint() && range.fits(simplified->type) && canDrop(simplified)) {
     return accumulateAtom(build.integer(range.lo, simplified->type), scale, sum);
   }
   if (const Linear* value = algebra_.facts.of(atom).value) {
