@@ -14,13 +14,17 @@ bool isVast(const Linear& size) {
 }
 
 /// Proves that every address fits in int32, or asserts it if that is allowed.
-bool fitInt32(Site& site, const Layout& layout, std::string_view name, bool mayAssert) {
+bool fitInt32(Site& site, const Layout& layout, const StorageRequest& request, bool mayAssert) {
   for (size_t group = 0; group < layout.groupCount(); ++group) {
     const Linear magnitude = layout.magnitude(group);
+    if (magnitude.single() && site.facts.computableIn(magnitude, kInt32)) continue;
     if (site.facts.provesLessEqual(magnitude, INT32_MAX)) continue;
-    if (!mayAssert || isVast(magnitude) || site.facts.provesLess(INT32_MAX, magnitude)) return false;
+    if (isVast(magnitude) || site.facts.provesLess(INT32_MAX, magnitude)) return false;
+    if (request.withinInt32) continue;
+    if (!mayAssert) return false;
     const auto claim = [&] {
-      return concat("'", name, "' is too large for int32 indices; compile with flatten{symbolic-index=int64}");
+      return concat("'", request.buffer.name,
+                    "' is too large for int32 indices; compile with flatten{symbolic-index=int64}");
     };
     site.requireLessEqual(magnitude, INT32_MAX, claim);
   }
@@ -50,7 +54,7 @@ View makeStorage(Site& site, const StorageRequest& request, SymbolicIndex policy
   View view{nullptr, Layout(site.facts, build, buffer, evaluate, region, request.alignments), false};
 
   const bool narrow = policy == SymbolicIndex::Int32 || (policy == SymbolicIndex::Declared && !declaredWide);
-  view.fitsInt32 = fitInt32(site, view.layout, buffer.name, narrow);
+  view.fitsInt32 = fitInt32(site, view.layout, request, narrow);
 
   ExprList shape;
   SmallVector<int> separators;

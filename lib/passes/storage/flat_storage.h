@@ -16,6 +16,8 @@ struct StorageRequest {
   DType dtype;
   /// The memory is made here, so it includes the last row's padding.
   bool allocates = false;
+  /// It lies within other storage, all of whose addresses fit in int32.
+  bool withinInt32 = false;
   /// For a realized buffer.
   std::span<const Range> region = {};
   std::span<const DimAlign> alignments = {};

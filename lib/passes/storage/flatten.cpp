@@ -33,7 +33,9 @@ class Flatten final : public ScopedRewriter {
     Function& function = build.function();
     StmtList body;
     for (const Param& param : function.params) {
-      if (param.buffer) entries_[param.buffer].isPendingParam = entries_[param.buffer].isLive = true;
+      if (!param.buffer) continue;
+      entries_[param.buffer].isPendingParam = entries_[param.buffer].isLive = true;
+      owners_[param.buffer->data] = param.buffer;
     }
     for (const Param& param : function.params) {
       if (param.buffer && survey_.used.get(param.buffer)) aliasParam(*param.buffer, body);
@@ -77,12 +79,12 @@ class Flatten final : public ScopedRewriter {
     live_.push_back(&buffer);
   }
 
-  const Buffer* store(const StorageRequest& request, StmtList* out) {
+  const Buffer* store(const Buffer& original, const StorageRequest& request, StmtList* out) {
     Site site = siteAt(out);
     // Threads cannot return an error, so they get wide indices and no assert.
     const SymbolicIndex policy = around_.concurrent || !out ? SymbolicIndex::Int64 : policy_;
-    record(request.buffer, makeStorage(site, request, policy));
-    return viewOf(&request.buffer)->flat;
+    record(original, makeStorage(site, request, policy));
+    return viewOf(&original)->flat;
   }
 
   /// A parameter keeps its shape, and the body uses a flat alias of it.
@@ -95,8 +97,8 @@ class Flatten final : public ScopedRewriter {
       });
     });
     build.loc = buffer.loc;
-    out.push_back(
-        build.declare(store({buffer, buffer.data, build.text(buffer.name, "_flat"), storedType(buffer)}, &out)));
+    out.push_back(build.declare(
+        store(buffer, {buffer, buffer.data, build.text(buffer.name, "_flat"), storedType(buffer)}, &out)));
     // An annotation that names the parameter can go on doing so.
     replace(&buffer, &buffer);
   }
@@ -113,6 +115,7 @@ class Flatten final : public ScopedRewriter {
 
   void rewriteAllocate(const Allocate& original, StmtList& out) {
     const Buffer& buffer = *original.buffer;
+    owners_[buffer.data] = &buffer;
     Allocate allocate = original;
     // Its padding is in the strides already.
     if (findAnnotation(allocate.annotations, kDimAlign))
@@ -121,7 +124,11 @@ class Flatten final : public ScopedRewriter {
       record(buffer);
       return out.push_back(descend(build.stmt(allocate)));
     }
-    allocate.buffer = store(allocationOf(buffer, buffer.scope()), &out);
+    // `T.allocate` cannot say how its axes are grouped, so it follows the buffer that is declared over it.
+    Buffer grouped = buffer;
+    const Buffer* declared = allocate.asPointer ? survey_.declaredOver.get(buffer.data) : nullptr;
+    if (declared && equal(declared->shape, buffer.shape)) grouped.axisSeparators = declared->axisSeparators;
+    allocate.buffer = store(buffer, allocationOf(grouped, buffer.scope()), &out);
     allocate.condition = apply(allocate.condition);
     allocate.annotations = apply(allocate.annotations);
     if (buffer.dtype.isBool()) {
@@ -139,7 +146,10 @@ class Flatten final : public ScopedRewriter {
       return out.push_back(descend(&original));
     }
     Declare declare = original;
-    declare.buffer = store({buffer, &apply(buffer.data)->cast<Var>(), buffer.name, storedType(buffer)}, &out);
+    StorageRequest request{buffer, &apply(buffer.data)->cast<Var>(), buffer.name, storedType(buffer)};
+    const Buffer* owner = owners_.get(buffer.data);
+    request.withinInt32 = owner && owner->dtype.totalBits() <= buffer.dtype.totalBits() && fitsInt32(owner);
+    declare.buffer = store(buffer, request, &out);
     out.push_back(build.stmt(declare));
   }
 
@@ -164,16 +174,21 @@ class Flatten final : public ScopedRewriter {
     request.alignments = realize.alignments;
     Allocate allocate;
     allocate.condition = apply(realize.condition);
-    allocate.buffer = store(request, &out);
+    allocate.buffer = store(buffer, request, &out);
     out.push_back(build.stmt(allocate));
+  }
+
+  bool fitsInt32(const Buffer* buffer) {
+    if (const View* view = viewOf(buffer)) return view->fitsInt32;
+    const Expr extent = hasFlatGeometry(*buffer) ? use(buffer)->shape.back() : nullptr;
+    return extent && (extent->type.bits <= 32 || facts.bounds(extent).fits(kInt32));
   }
 
   /// Also for a buffer that is flat already, which then borrows `scratch`.
   const View& anyViewOf(const Buffer* buffer, std::optional<View>& scratch) {
     if (const View* view = viewOf(buffer)) return *view;
     const Buffer* flat = use(buffer);
-    return scratch.emplace(View{flat, Layout(facts, build, *flat),
-                                flat->shape.back()->type.bits <= 32 || facts.bounds(flat->shape.back()).fits(kInt32)});
+    return scratch.emplace(View{flat, Layout(facts, build, *flat), fitsInt32(buffer)});
   }
 
   void rewriteBind(const Bind& bind, StmtList& out) {
@@ -319,7 +334,7 @@ class Flatten final : public ScopedRewriter {
     block.axes = build.list(axes);
     SmallVector<const Buffer*> buffers;
     for (const Buffer* buffer : original.buffers)
-      buffers.push_back(store(allocationOf(*buffer, buffer->scope()), nullptr));
+      buffers.push_back(store(*buffer, allocationOf(*buffer, buffer->scope()), nullptr));
     block.buffers = build.list(buffers);
 
     StmtList body;
@@ -369,6 +384,8 @@ class Flatten final : public ScopedRewriter {
   const SymbolicIndex policy_;
   const int64_t lineBytes_;
   BufferMap<Entry> entries_;
+  /// The parameter or allocation that each pointer is the `data` of.
+  VarMap<const Buffer*> owners_;
   /// The buffers in scope, in the order of their definitions.
   std::vector<const Buffer*> live_;
   Surroundings around_;

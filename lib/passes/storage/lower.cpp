@@ -221,7 +221,13 @@ class Lower final : public ScopedRewriter {
     if (const auto* var = e->as<Var>()) refuseRemoved(var);
     if (const auto* load = e->as<Load>()) refuseRemoved(load->buffer->data);
     const Call* call = asCall(e, Intrinsic::AccessPointer);
-    if (!call) return descend(e);
+    if (!call) {
+      const int guards = e->kind == ExprKind::LetIn || asBinary(e, BinaryOp::And) || asBinary(e, BinaryOp::Or) ? 1 : 0;
+      scopes_ += guards;
+      const Expr result = descend(e);
+      scopes_ -= guards;
+      return result;
+    }
     const AccessPointer pointer = AccessPointer::of(*call);
     return call->type.isInteger() ? lowerToUnits(pointer, call->type) : lowerToAddress(pointer);
   }

@@ -23,7 +23,7 @@ bool onlyBorrows(Intrinsic op) {
 /// Sets `first` and `last` of each tenant.
 class Lifetimes {
  public:
-  Lifetimes(Body body, std::span<Tenant> tenants) : states_(tenants.size()) {
+  Lifetimes(Body body, std::span<Tenant> tenants, Escaped escaped) : escaped_(escaped), states_(tenants.size()) {
     for (size_t i = 0; i < tenants.size(); ++i) {
       tenants[i].first = tenants[i].last = 0;
       states_[i].tenant = &tenants[i];
@@ -31,7 +31,7 @@ class Lifetimes {
     }
     visit(body);
     for (State& state : states_) {
-      if (!state.defined) leaveScope(state);
+      if (state.defined == 0) leaveScope(state);
     }
     for (State* state : inFlight_) state->tenant->last = now_;
   }
@@ -40,7 +40,8 @@ class Lifetimes {
   enum class Use : uint8_t { Passing, Asynchronous, Escaping };
   struct State {
     Tenant* tenant = nullptr;
-    bool defined = false;
+    /// The number of its `Allocate`, or 0 if that is outside the body.
+    size_t defined = 0;
     bool escaped = false;
     /// The number of loops around its definition.
     size_t depth = 0;
@@ -72,7 +73,12 @@ class Lifetimes {
   }
 
   void leaveScope(State& state) const {
-    if (state.escaped) state.tenant->last = now_;
+    if (!state.escaped) return;
+    if (escaped_ == Escaped::UntilScopeEnds) {
+      state.tenant->last = now_;
+    } else {
+      state.tenant->first = state.defined;
+    }
   }
 
   /// `use` says what becomes of the value, should it be an address.
@@ -111,7 +117,7 @@ class Lifetimes {
       ++now_;
       if (const auto* allocate = s->as<Allocate>()) {
         if (State* state = find(allocate->buffer->data)) {
-          state->defined = true;
+          state->defined = now_;
           state->depth = loops_.size();
           defined.push_back(state);
           if (!allocate->contents.empty()) touch(state, Use::Passing);
@@ -140,6 +146,7 @@ class Lifetimes {
     loops_.pop_back();
   }
 
+  const Escaped escaped_;
   std::vector<State> states_;
   /// Not an `IdMap`: one function may have many kernels to pack.
   std::unordered_map<const Var*, State*> stateOf_;
@@ -202,8 +209,8 @@ class Heap {
 
 }  // namespace
 
-int64_t pack(Body body, std::span<Tenant> tenants) {
-  const Lifetimes lifetimes(body, tenants);
+int64_t pack(Body body, std::span<Tenant> tenants, Escaped escaped) {
+  const Lifetimes lifetimes(body, tenants, escaped);
   std::multimap<size_t, Tenant*> arrivals;
   for (Tenant& tenant : tenants) {
     tenant.place = 0;

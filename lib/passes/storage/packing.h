@@ -19,12 +19,19 @@ struct Tenant {
   size_t last = 0;
 };
 
+/// When an allocation is in use, if its address leaves our sight, as it does in an external call.
+enum class Escaped : uint8_t {
+  /// From its first use to the end of its scope, since the callee may keep the address.
+  UntilScopeEnds,
+  /// From its definition to its last use.
+  UntilLastUse,
+};
+
 /// Gives each tenant an aligned place, and returns the room that they take in all. The sizes must have a sum that fits.
 ///
 /// A tenant is in use from its first use in `body` to its last, through any view or pointer. A use inside a loop counts
 /// for the whole loop, unless that loop holds the `Allocate` too. Threads run in lockstep, so a launch is no loop, and
-/// barriers must be placed afterwards. An asynchronous copy lasts until `T.ptx_wait_group(0)`. An address that leaves
-/// our sight, as in an external call, is in use to the end of the allocation's scope.
-int64_t pack(Body body, std::span<Tenant> tenants);
+/// barriers must be placed afterwards. An asynchronous copy lasts until `T.ptx_wait_group(0)`.
+int64_t pack(Body body, std::span<Tenant> tenants, Escaped escaped = Escaped::UntilScopeEnds);
 
 }  // namespace tirflat

@@ -1,5 +1,7 @@
 #include "passes/storage/site.h"
 
+#include <algorithm>
+
 #include "tirflat/script/script.h"
 
 namespace tirflat {
@@ -54,7 +56,10 @@ Expr Site::narrowest(const Linear& sum) {
 }
 
 std::string Site::describe(const Linear& sum) {
-  return sum.isConstant() ? concat(sum.constant) : tirflat::describe(narrowest(sum));
+  if (sum.isConstant()) return concat(sum.constant);
+  // The shorter one has no casts that the source lacks.
+  return std::min(tirflat::describe(facts.expr(sum, kInt32)), tirflat::describe(facts.expr(sum, kInt64)),
+                  [](const std::string& a, const std::string& b) { return a.size() < b.size(); });
 }
 
 void Site::require(BinaryOp op, const Linear& a, const Linear& b, Claim claim) {

@@ -68,7 +68,8 @@ void Survey::visit(Stmt s) {
     case StmtKind::Declare: {
       const Buffer* buffer = s->cast<Declare>().buffer;
       define(buffer);
-      mentioned[buffer->data] = declaredOver[buffer->data] = true;
+      mentioned[buffer->data] = true;
+      if (!declaredOver.get(buffer->data)) declaredOver[buffer->data] = buffer;
       break;
     }
     case StmtKind::Attr: {

@@ -17,7 +17,8 @@ struct Survey {
   BufferMap<bool> used;
   /// Named in an expression, or as the `data` of a declared buffer.
   VarMap<bool> mentioned;
-  VarMap<bool> declaredOver;
+  /// The first buffer that is declared over a pointer.
+  VarMap<const Buffer*> declaredOver;
   /// Written by an all-reduce, which needs the type of its values.
   BufferMap<bool> holdsReduction;
 

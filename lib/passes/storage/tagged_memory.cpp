@@ -84,7 +84,15 @@ class Measure final : public ScopedRewriter {
 
   void place(const Memory& memory, Demand& demand) {
     if (demand.tenants.empty()) return;
-    const int64_t total = demand.reserved + pack(context_.function.body, demand.tenants);
+    int64_t total = demand.reserved + pack(context_.function.body, demand.tenants);
+    if (total > memory.capacityBits) {
+      total = demand.reserved + pack(context_.function.body, demand.tenants, Escaped::UntilLastUse);
+      if (total <= memory.capacityBits) {
+        context_.diagnostics.warning(demand.allocations[0]->loc, "the buffers in '", memory.scope,
+                                     "' fit only by taking each other's room; an external function must be done with "
+                                     "one by the last call that names it");
+      }
+    }
     for (size_t i = 0; i < demand.tenants.size(); ++i) {
       const Tenant& tenant = demand.tenants[i];
       if (demand.reserved + tenant.place + tenant.size > memory.capacityBits) refuse(memory, demand, i, total);
