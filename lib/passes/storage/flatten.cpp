@@ -162,13 +162,7 @@ class Flatten final : public ScopedRewriter {
 
   void rewriteRealize(const Realize& realize, StmtList& out) {
     const Buffer& buffer = *realize.region.buffer;
-    if (!realize.allocates) {
-      for (const DimAlign& align : realize.alignments) {
-        diagnostics_.warning(align.loc, "buffer_dim_align is ignored: '", buffer.name,
-                             "' is not allocated here, and keeps its strides");
-      }
-      return;
-    }
+    if (!realize.allocates) return;
     StorageRequest request = allocationOf(buffer, scopeOf(realize));
     request.region = realize.region.ranges;
     request.alignments = realize.alignments;
@@ -280,12 +274,7 @@ class Flatten final : public ScopedRewriter {
   // Statements with bodies.
 
   void rewriteAttr(const Attr& original, StmtList& out) {
-    if (original.key == kDimAlign) {
-      diagnostics_.warning(original.loc,
-                           "buffer_dim_align is ignored: it must come before the T.realize of its buffer");
-    }
-    if (original.key == kDimAlign || original.key == kRealizeScope) return rewriteBody(original.body, out);
-    const Buffer* buffer = original.node ? original.node->buffer : nullptr;
+    const Buffer* buffer = original.node->buffer;
     if (!buffer) return out.push_back(descend(&original));
     const bool isLive = entries_.get(buffer).isLive;
     Attr attr = original;

@@ -115,7 +115,7 @@ class Narrow final : public ScopedRewriter {
     return descend(build.stmt(loop));
   }
 
-  /// A pragma names the loop under it, and must go on naming it.
+  /// An attribute that names a variable, alone or in a `T.iter_var`, must not come to name a cast.
   const Datum* renamed(const Datum* node) {
     if (const Var* var = node->expr ? node->expr->as<Var>() : nullptr) {
       return narrower_.get(var) ? build.datum(narrower_.get(var)) : node;
@@ -142,7 +142,7 @@ class Narrow final : public ScopedRewriter {
       const Exprs indices = narrowedIndices(*store->buffer, store->indices);
       if (indices.data() != store->indices.data())
         s = build.store(store->buffer, indices, store->value, store->predicate);
-    } else if (const auto* attr = original->as<Attr>(); attr && attr->node) {
+    } else if (const auto* attr = original->as<Attr>(); attr) {
       Attr copy = s->cast<Attr>();
       copy.node = renamed(attr->node);
       if (copy.node != attr->node) s = build.stmt(copy);

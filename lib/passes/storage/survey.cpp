@@ -72,11 +72,7 @@ void Survey::visit(Stmt s) {
       if (!declaredOver.get(buffer->data)) declaredOver[buffer->data] = buffer;
       break;
     }
-    case StmtKind::Attr: {
-      const auto& attr = s->cast<Attr>();
-      hasWork = hasWork || attr.key == kDimAlign || attr.key == kRealizeScope || (attr.node && attr.node->buffer);
-      break;
-    }
+    case StmtKind::Attr: hasWork = hasWork || s->cast<Attr>().node->buffer; break;
     case StmtKind::Block: {
       const auto& block = s->cast<Block>();
       hasWork = hasBlocks = true;

@@ -34,7 +34,6 @@ struct Survey {
 bool hasFlatGeometry(const Buffer& buffer);
 
 inline constexpr std::string_view kDimAlign = "buffer_dim_align";
-inline constexpr std::string_view kRealizeScope = "realize_scope";
 inline constexpr std::string_view kDoubleBufferScope = "double_buffer_scope";
 
 }  // namespace tirflat

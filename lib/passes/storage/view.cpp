@@ -12,14 +12,22 @@ constexpr size_t kCommonRank = 6;
 
 /// The sum as it is defined, with no product multiplied out: each index lies within its axis, so nothing overflows.
 Expr axisByAxis(Site& site, const Layout& layout, std::span<const Linear> indices, size_t group) {
-  Expr sum = site.build.integer(0);
+  Builder& build = site.build;
+  Expr sum = build.integer(0);
+  Linear growing;
+  const auto add = [&](const Linear& count, const Linear& stride) {
+    if (const Linear term = site.facts.multiply(count, stride); onlyGrows(site.facts, term) && !term.single()) {
+      growing.add(term);
+    } else {
+      sum = build.add(sum, build.mul(site.facts.expr(count, kInt32), site.facts.expr(stride, kInt32)));
+    }
+  };
   for (size_t d = 0; d < indices.size(); ++d) {
     const Layout::Axis& axis = layout.axes()[d];
-    if (axis.group != group) continue;
-    const Expr step = site.facts.expr(indices[d] - axis.origin, kInt32);
-    sum = site.build.add(sum, site.build.mul(step, site.facts.expr(axis.stride, kInt32)));
+    if (axis.group == group) add(indices[d] - axis.origin, axis.stride);
   }
-  return site.build.add(sum, site.facts.expr(layout.offset(group), kInt32));
+  add(layout.offset(group), 1);
+  return build.add(sum, site.facts.expr(growing, kInt32));
 }
 
 Expr scalarIndex(Site& site, const View& view, Exprs indices, size_t group) {
