@@ -53,6 +53,11 @@ void unite(Analyzer& facts, std::optional<IndexRange>& range, const std::optiona
            extent < Interval::kInfinity ? std::optional(extent) : std::nullopt};
 }
 
+bool isInequality(Expr condition) {
+  const auto* comparison = condition->as<Binary>();
+  return comparison && comparison->op >= BinaryOp::Less && comparison->op <= BinaryOp::GreaterEqual;
+}
+
 bool isGuardedBy(const ControlSite* site, Expr conjunct) {
   bool found = false;
   for (; site && !found; site = site->parent) {
@@ -217,20 +222,13 @@ bool BufferFootprint::writesWhatItReads(Vars crossed) {
 
 bool BufferFootprint::covers(const BufferAccess& write, const BufferAccess& read, Vars crossed) {
   const ControlSite* common = commonSite(write.site, read.site);
-  // A guard may leave out the same elements in every run, but must not let one run write for another.
   bool writesAlike = true;
   for (const ControlSite* site = write.site; site != common; site = site->parent) {
     if (site->loop) continue;
-    if (!site->condition) return false;
+    if (!site->condition || site->condition->effect != Effect::Pure) return false;
     forEachConjunct(site->condition, [&](Expr conjunct) {
-      const bool isSteady =
-          conjunct->effect == Effect::Pure && !mentionsAny(conjunct, crossed) && !findExpr(conjunct, [&](Expr e) {
-            const auto* var = e->as<Var>();
-            return var && function_.vars.get(var).isLet && function_.vars.get(var).time > uses_.time;
-          });
-      writesAlike =
-          writesAlike && (isSteady || (conjunct->effect == Effect::Pure && isGuardedBy(read.site, conjunct)) ||
-                          boundsAnIndex(conjunct, write));
+      writesAlike = writesAlike && (isGuardedBy(read.site, conjunct) || boundsAnIndex(conjunct, write) ||
+                                    skipsAlike(conjunct, write, common, crossed));
     });
   }
   if (!writesAlike || !leavesNoHoles(write, common)) return false;
@@ -251,11 +249,39 @@ bool BufferFootprint::covers(const BufferAccess& write, const BufferAccess& read
   return true;
 }
 
+/// Whether a guard that is the same in every iteration cannot make one of them leave an element to another.
+bool BufferFootprint::skipsAlike(Expr condition, const BufferAccess& write, const ControlSite* common, Vars crossed) {
+  const auto changes = [&](Expr e) {
+    const auto* var = e->as<Var>();
+    return var &&
+           (contains(crossed, var) || (function_.vars.get(var).isLet && function_.vars.get(var).time > uses_.time));
+  };
+  if (findExpr(condition, changes)) return false;
+  const auto indexes = [&](const Var* var) {
+    return std::any_of(write.box.begin(), write.box.end(), [&](Range r) { return !r.begin || mentions(r.begin, var); });
+  };
+  const bool moves = std::any_of(crossed.begin(), crossed.end(), indexes);
+  SmallVector<Replacement> starts;
+  bool isAroundRead = false;
+  for (const ControlSite* site = write.site; site != uses_.site; site = site->parent) {
+    isAroundRead |= site == common;
+    if (!site->loop || !mentions(condition, site->loop->var)) continue;
+    const bool takesTurns = isAroundRead && (owner_ == Owner::Thread || !isPerThread(*site->loop));
+    if (!indexes(site->loop->var)) {
+      if (takesTurns) starts.push_back({site->loop->var, site->values.begin});
+    } else if (moves && (takesTurns || !isInequality(condition))) {
+      // The box of the write shows only a limit on the loops that it ranges over.
+      return false;
+    }
+  }
+  // As with an init, the write has to come in the first turn of a loop that it shares with the read.
+  return starts.empty() || facts_.at(common).decide(substitute(build_, condition, starts)) != false;
+}
+
 /// Whether `condition` compares one of the indices with something that no loop changes.
 bool BufferFootprint::boundsAnIndex(Expr condition, const BufferAccess& write) {
   const auto* comparison = condition->as<Binary>();
   if (!comparison || !isComparison(comparison->op) || !comparison->left->type.isIndex()) return false;
-  if (condition->effect != Effect::Pure) return false;
   Analyzer& facts = facts_.at(write.site);
   const Linear compared = facts.linear(comparison->left) - facts.linear(comparison->right);
   const auto moves = [&](const Linear& sum) {

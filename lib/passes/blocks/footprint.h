@@ -32,6 +32,7 @@ class BufferFootprint {
   bool covers(const BufferAccess& write, const BufferAccess& read, Vars crossed);
   bool takesAllItsValues(Analyzer& facts, const Atom& atom, Vars over) const;
   bool leavesNoHoles(const BufferAccess& write, const ControlSite* site);
+  bool skipsAlike(Expr condition, const BufferAccess& write, const ControlSite* common, Vars crossed);
   bool boundsAnIndex(Expr condition, const BufferAccess& write);
 
   Builder& build_;

@@ -52,15 +52,15 @@ class ReductionLowering final : public Rewriter {
 
   void rewriteStmt(Stmt s, StmtList& out) override {
     frames_.push_back({s, {}, {}});
-    const Stmt rewritten = s->as<Block>() ? lower(s->cast<Block>()) : descend(s);
+    const StmtList rewritten = s->as<Block>() ? lower(s->cast<Block>()) : StmtList{descend(s)};
     out.append(frames_.back().before);
-    out.push_back(rewritten);
+    out.append(rewritten);
     out.append(frames_.back().after);
     frames_.pop_back();
   }
 
-  /// Gives the statement that adds to the thread's own sum.
-  Stmt lower(const Block& block) {
+  /// Gives the statements that add to the thread's own sum.
+  StmtList lower(const Block& block) {
     const Combiner combiner = matchCombiner(build, block);
     Span span = threadsOf(block, combiner);
     widenOverLoops(block, combiner, span);
@@ -79,8 +79,7 @@ class ReductionLowering final : public Rewriter {
 
     StmtList update;
     storeAll(build, partial, applyReducer(build, combiner.reducer, valuesOf(partial), combiner.operands), update);
-    if (!block.predicate && update.size() == 1) return update[0];
-    return build.ifThen(block.predicate ? block.predicate : build.boolean(true), update);
+    return block.predicate ? StmtList{build.ifThen(block.predicate, update)} : update;
   }
 
   static bool reducesOver(const Block& block, const Var* var) {

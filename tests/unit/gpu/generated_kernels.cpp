@@ -98,14 +98,29 @@ class KernelWriter : public Writer {
 
   void loop(int depth) {
     const std::string var = concat("k", names_++);
-    const bool mayDiverge = virtuals_ == 1 && below(3) == 0;
-    line(depth, "for ", var, " in range(", mayDiverge ? pick({"t % 3", "tx % 2, 3"}) : pick({"2", "3", "4"}), "):");
-    loops_.push_back(var);
+    const bool diverges = virtuals_ == 1 && below(3) == 0;
+    const bool startsUnevenly = diverges && below(2) == 0;
+    line(depth, "for ", var, " in range(",
+         startsUnevenly ? "tx % 2, 3"
+         : diverges     ? "t % 3"
+                        : pick({"2", "3", "4"}),
+         "):");
+    loops_.push_back(startsUnevenly ? concat('(', var, " - tx % 2)") : var);
     body(depth + 1, 1 + below(3));
+    if (depth == 1 && !diverges && below(3) == 0) {
+      line(depth + 1, "if ", var, " == 1:");
+      line(depth + 2, pick({"break", "continue"}));
+      body(depth + 1, 1 + below(2));
+    }
     loops_.pop_back();
   }
 
   void statement(int depth) {
+    if (virtuals_ == 1 && below(20) == 0) {
+      line(depth, "with T.attr(T.comm_reducer(lambda a, b: a + b, [0]), \"reduce_scope\", 0):");
+      return line(depth + 1, "T.tvm_thread_allreduce(T.uint32(1), ", element(false), " % 9, True, acc[0], ",
+                  pick({"tx", "ty", "tx, ty"}), ')');
+    }
     switch (below(depth < 4 ? 10 : 6)) {
       case 0:
       case 1: return line(depth, element(true), " = acc[0] + ", ++names_);
@@ -203,7 +218,8 @@ std::string reduction(int x, int y, int z, std::string_view reduced, bool isArgm
 }
 
 /// Gives the lowered text, or nothing if the program cannot be run as it is.
-std::optional<std::string> checkLowering(const std::string& program, const std::string& pipeline) {
+std::optional<std::string> checkLowering(const std::string& program, const std::string& pipeline,
+                                         bool mayTrap = false) {
   INFO(program);
   const ToolResult lowered = runTool({"-p", pipeline, "--verify-each"}, program);
   INFO(lowered.out << lowered.err);
@@ -213,7 +229,7 @@ std::optional<std::string> checkLowering(const std::string& program, const std::
   options.trials = 1;
   const Comparison comparison = compareTexts(program, lowered.out, options);
   INFO(comparison.explain());
-  REQUIRE(comparison.verdict != Verdict::Different);
+  REQUIRE((comparison.verdict == Verdict::Same || (mayTrap && comparison.verdict == Verdict::Undecided)));
   return comparison.verdict == Verdict::Same ? std::optional(lowered.out) : std::nullopt;
 }
 
@@ -222,9 +238,8 @@ const char* const kToGpu = "flatten,lower-threads,lower-gpu";
 TEST_CASE("generated kernels have no race once their barriers are placed", "[gpu]") {
   for (int seed = 0; seed < scaled(60); ++seed) {
     INFO("seed " << seed);
-    const KernelWriter kernel(seed);
-    INFO(kernel.text);
-    REQUIRE(checkLowering(kernel.text, seed % 2 ? kToGpu : "flatten,lower-threads,simplify,lower-gpu"));
+    const char* pipeline = seed % 2 != 0 ? kToGpu : "flatten,lower-threads,simplify,lower-gpu";
+    checkLowering(KernelWriter(seed).text, pipeline);
   }
 }
 
@@ -233,7 +248,7 @@ TEST_CASE("a buffer enters a loop only if the loop carries none of its values", 
   int kept = 0;
   for (int seed = 0; seed < scaled(400); ++seed) {
     INFO("seed " << seed);
-    const auto lowered = checkLowering(producerAndConsumer(seed), "lower-blocks");
+    const auto lowered = checkLowering(producerAndConsumer(seed), "lower-blocks", /*mayTrap=*/true);
     if (lowered) ++(lowered->find("T.realize") > lowered->find("for i") ? moved : kept);
   }
   CHECK(moved > 0);
@@ -251,8 +266,7 @@ TEST_CASE("all-reduces are right for every shape of group", "[gpu]") {
   for (const auto& [x, y, z, reduced] : shapes) {
     for (const bool isArgmax : {false, true}) {
       const auto lowered = checkLowering(reduction(x, y, z, reduced, isArgmax), kToGpu);
-      REQUIRE(lowered);
-      CHECK(!contains(*lowered, "allreduce"));
+      CHECK(!contains(lowered.value_or(""), "allreduce"));
     }
   }
 }
