@@ -1,6 +1,8 @@
 // Where memory comes from: registers and shared memory in a kernel, the stream's pool in a launcher, and the stack or
 // the heap in C.
 
+#include <numeric>
+
 #include "codegen/stmt_printer.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/support/integer_math.h"
@@ -12,7 +14,7 @@ constexpr int64_t kLargestStackArray = 4 << 10;
 /// Small enough for the threads of any C library.
 constexpr int64_t kStackBudget = 32 << 10;
 constexpr int64_t kMaxLocalBytes = 512 << 10;
-/// Lets the compiler merge neighbouring accesses.
+/// Lets the compiler merge neighbouring accesses. It may then read a whole unit, so the size must be a multiple.
 constexpr int kSharedAlignment = 16;
 constexpr int kDynamicSharedAlignment = 128;
 
@@ -118,11 +120,11 @@ const Var* StmtPrinter::printSharedArray(const Buffer& buffer) {
          "' in as a parameter");
   const std::string_view type = frame_.type(storageOf(buffer.dtype), buffer.loc);
   if (!buffer.scope().isDynamicShared()) {
-    const int64_t length = fixedLengthOf(buffer);
-    const int alignment = std::max(frame_.pointers.alignmentOf(buffer.data), kSharedAlignment);
-    kernel_->staticSharedBytes += roundUp(length * elementBytes(buffer), alignment);
+    const int64_t bytes = fixedLengthOf(buffer) * elementBytes(buffer);
+    const int alignment = std::max<int>(frame_.pointers.alignmentOf(buffer.data), std::gcd(bytes, kSharedAlignment));
+    kernel_->staticSharedBytes += roundUp(bytes, alignment);
     out().line("__shared__ __align__(", alignment, ") ", type, ' ', frame_.define(buffer.data, buffer.name), '[',
-               length, "];");
+               bytes / elementBytes(buffer), "];");
     return buffer.data;
   }
   if (kernel_->dynamicSharedBytes) internalError("a kernel has two dynamic shared allocations");

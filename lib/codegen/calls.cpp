@@ -70,10 +70,13 @@ Code ExprPrinter::math(const Call& call) {
     arguments.push_back((isExponent ? convert(argument, kInt32) : widened(argument)).text);
   }
   const auto library = [&](std::string_view name) { return callTo(concat(name, f), joined(arguments)); };
+  // One multiplication and the hardware's exp2, which is what TVM's kernels have been validated with.
+  const std::string_view exp = frame_.onDevice && !inDouble ? "__exp" : "exp";
   switch (call.op) {
+    case Intrinsic::Exp: return rounded(library(exp), type);
     case Intrinsic::Sigmoid:
       arguments[0] = concat("-(", arguments[0], ')');
-      return rounded(infix(one, "/", infix(one, "+", library("exp"))), type);
+      return rounded(infix(one, "/", infix(one, "+", library(exp))), type);
     case Intrinsic::Rsqrt: return rounded(frame_.onDevice ? library("rsqrt") : infix(one, "/", library("sqrt")), type);
     case Intrinsic::Exp10:
       if (!frame_.onDevice) arguments.insert(arguments.begin(), concat("10.0", f));

@@ -165,13 +165,14 @@ void StmtPrinter::checkCalls() {
 }
 
 void StmtPrinter::checkStatus(const Code& call) {
-  const std::string status = frame_.unit.names.local("error");
   if (frame_.unit.isCuda()) {
-    failIf(concat("const int ", status, " = ", call), status);
-  } else {
-    out().line("const int ", status, " = ", call, ';');
-    failIf(status, status);
+    const Frame::Scope scope(frame_);
+    const std::string status = frame_.unit.names.local("error");
+    return failIf(concat("const int ", status, " = ", call), status);
   }
+  const std::string status = frame_.unit.names.local("error");
+  out().line("const int ", status, " = ", call, ';');
+  failIf(status, status);
 }
 
 void StmtPrinter::failIf(std::string_view condition, std::string_view status, std::string_view comment) {

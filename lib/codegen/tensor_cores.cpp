@@ -151,8 +151,9 @@ Code ExprPrinter::wmma(const Call& call) {
   if (call.op == Intrinsic::FillFragment) {
     const FillFragment fill = FillFragment::of(call);
     const Code target = fragment(fill.fragment);
-    return callTo("wmma::fill_fragment", target,
-                  print(frame_.build.convert(fill.value, frame_.pointers.elementOf(fill.fragment.data))));
+    return callTo(
+        "wmma::fill_fragment", target,
+        print(frame_.facts.simplify(frame_.build.convert(fill.value, frame_.pointers.elementOf(fill.fragment.data)))));
   }
   if (call.op == Intrinsic::LoadMatrixSync || call.op == Intrinsic::StoreMatrixSync) {
     const MatrixTransfer transfer = MatrixTransfer::of(call);

@@ -5,7 +5,8 @@
 //           B[i * 4 + v] = A[i * 4 + v] * s
 //
 // A condition must be the same in all lanes, and no lane may touch what another stores. Failing that, narrower vectors
-// are tried, and last the loop stays scalar. Alignment is the business of `split-vectors`.
+// are tried, then vectors where all lanes pass their guards beside a scalar loop for the edge, and last the loop stays
+// scalar. Alignment is the business of `split-vectors`.
 
 #include <unordered_set>
 
@@ -29,8 +30,8 @@ bool isLanewise(Intrinsic op) {
 /// One attempt to run a body for `lanes` values of `var` at once, from `first` on.
 class Widener {
  public:
-  Widener(Builder& build, Analyzer& facts, const Var* var, Expr first, int lanes)
-      : build_(build), facts_(facts), var_(var), first_(first), lanes_(lanes) {}
+  Widener(Builder& build, Analyzer& facts, const Var* var, Expr first, int lanes, bool mayAssume)
+      : build_(build), facts_(facts), var_(var), first_(first), lanes_(lanes), mayAssume_(mayAssume) {}
 
   /// The result means nothing if there is an `obstacle` afterwards.
   Body widen(Body body) {
@@ -43,6 +44,8 @@ class Widener {
   }
 
   std::string obstacle;
+  /// What must hold for the result to be right. Null unless `mayAssume` was given.
+  Expr assumption = nullptr;
 
  private:
   struct Accesses {
@@ -94,12 +97,19 @@ class Widener {
         loop.body = widen(loop.body);
         return build_.stmt(loop);
       }
+      case StmtKind::Attr: {
+        Attr attr = s->cast<Attr>();
+        if (varies(attr.value)) return decline(s, "the attribute '", attr.key, "' depends on it");
+        attr.body = widen(attr.body);
+        return build_.stmt(attr);
+      }
       default: return decline(s, "it holds more than stores, lets, branches and loops");
     }
   }
 
   Stmt widenLet(const Let& let) {
     if (let.var->type.isHandle()) return decline(&let, "it defines the pointer '", let.var->name, "'");
+    lets_.insert(let.var);
     if (moves(let.value)) moving_.insert(let.var);
     const Expr value = widen(let.value);
     if (value->type == let.var->type) return build_.let(let.var, value);
@@ -145,41 +155,62 @@ class Widener {
 
   /// A scalar that the condition equals in every lane.
   Expr uniform(Expr condition) {
-    widen(condition, /*isGuard=*/true);
-    if (!varies(condition)) return condition;
-    if (!mentionsVectorLet(condition) && isUniform(condition)) return inLane(condition, 0);
+    if (!varies(condition)) return widen(condition);
+    if (const Call* likely = asCall(condition, Intrinsic::Likely)) return uniform(likely->args[0]);
+    if (const auto* negation = condition->as<Unary>()) return build_.negation(uniform(negation->operand));
+    const auto* binary = condition->as<Binary>();
+    if (binary && (binary->op == BinaryOp::And || binary->op == BinaryOp::Or)) {
+      const Expr left = uniform(binary->left);
+      return build_.fold(binary->op, left, uniform(binary->right));
+    }
+    if (binary && isComparison(binary->op) && binary->left->type.isIndex() && !mentionsVectorLet(binary)) {
+      widen(binary->left);
+      widen(binary->right);
+      const Trend trend = trendOf(*binary);
+      if (trend == Trend::Constant) return inLane(condition, 0);
+      if (trend == Trend::Monotonic && mayAssume_ && isKnownBeforehand(condition)) {
+        assumption = build_.both(assumption, build_.both(inLane(condition, 0), inLane(condition, lanes_ - 1)));
+        return build_.boolean(true);
+      }
+    }
     return decline(condition, "`", describe(condition), "` may differ between lanes");
   }
 
-  bool isUniform(Expr condition) {
-    if (!mentions(condition, var_)) return true;
-    if (const auto* negation = condition->as<Unary>()) return isUniform(negation->operand);
-    if (const Call* likely = asCall(condition, Intrinsic::Likely)) return isUniform(likely->args[0]);
-    const auto* binary = condition->as<Binary>();
-    if (!binary) return false;
-    if (binary->op == BinaryOp::And || binary->op == BinaryOp::Or)
-      return isUniform(binary->left) && isUniform(binary->right);
-    if (!isComparison(binary->op) || !binary->left->type.isIndex()) return false;
+  /// How a comparison changes from lane to lane.
+  enum class Trend : uint8_t { Constant, Monotonic, Unknown };
 
-    // An ordering tests the sign of `gap`. That is the sign of its quotient by any factor of its variable part.
-    const bool leftLarger = binary->op == BinaryOp::Greater || binary->op == BinaryOp::LessEqual;
+  /// An ordering tests the sign of a gap, which is the sign of its quotient by any factor of its variable part.
+  Trend trendOf(const Binary& comparison) {
+    const int sign = comparison.op == BinaryOp::Greater || comparison.op == BinaryOp::LessEqual ? -1 : 1;
     const auto gapIn = [&](int lane) {
-      return (facts_.linear(inLane(binary->left, lane)) - facts_.linear(inLane(binary->right, lane))) *
-             (leftLarger ? -1 : 1);
+      return (facts_.linear(inLane(comparison.left, lane)) - facts_.linear(inLane(comparison.right, lane))) * sign;
     };
     const Linear gap = gapIn(0);
-    const bool isOrdering = binary->op != BinaryOp::Equal && binary->op != BinaryOp::NotEqual;
+    const Linear step = gapIn(1) - gap;
+    const bool isOrdering = comparison.op != BinaryOp::Equal && comparison.op != BinaryOp::NotEqual;
     const int64_t factor = isOrdering ? std::max<int64_t>(facts_.knownFactor(gap - gap.constant), 1) : 1;
+    bool constant = true;
+    bool monotonic = isOrdering;
     for (int lane = 1; lane < lanes_; ++lane) {
       const Linear other = gapIn(lane);
-      if (!(other - gap).isConstant() || floorDiv(other.constant, factor) != floorDiv(gap.constant, factor))
-        return false;
+      if (!(other - gap).isConstant()) return Trend::Unknown;
+      constant &= floorDiv(other.constant, factor) == floorDiv(gap.constant, factor);
+      monotonic &= other - gap == step * lane;
     }
-    return true;
+    return constant ? Trend::Constant : monotonic ? Trend::Monotonic : Trend::Unknown;
   }
 
-  /// Gives a scalar if the value is the same in all lanes. The result for a guard is not used, only its accesses.
-  Expr widen(Expr e, bool isGuard = false) {
+  /// Whether it can be evaluated before the body, outside any guard.
+  bool isKnownBeforehand(Expr e) const {
+    return !moves(e) && !findExpr(e, [&](Expr part) {
+      const auto* binary = part->as<Binary>();
+      const bool divides = binary && binary->op >= BinaryOp::Div && binary->op <= BinaryOp::FloorMod;
+      return lets_.contains(part) || (divides && !literalValue(binary->right));
+    });
+  }
+
+  /// Gives a scalar if the value is the same in all lanes.
+  Expr widen(Expr e) {
     if (!obstacle.empty()) return e;
     if (!e->type.isScalar()) return decline(e, "it holds vectors already");
     if (e->effect == Effect::ChangesState || e->type.isHandle())
@@ -193,11 +224,11 @@ class Widener {
     bool anyVector = false;
     bool changed = false;
     forEachOperand(e, [&](Expr operand) {
-      operands.push_back(widen(operand, isGuard));
+      operands.push_back(widen(operand));
       changed |= operands.back() != operand;
       anyVector |= !operands.back()->type.isScalar();
     });
-    if (isGuard || !obstacle.empty()) return e;
+    if (!obstacle.empty()) return e;
     if (!anyVector) return changed ? inLane(e, 0) : e;
     for (Expr& operand : operands) operand = asVector(operand);
     return rebuild(e, operands);
@@ -243,9 +274,11 @@ class Widener {
   const Var* var_;
   Expr first_;
   int lanes_;
+  bool mayAssume_;
   std::unordered_map<Expr, const Var*> vectorLets_;
   /// Inner loops' variables, and the lets that follow them or read memory.
   std::unordered_set<Expr> moving_;
+  std::unordered_set<Expr> lets_;
   std::unordered_map<const Var*, Accesses> accesses_;
 };
 
@@ -264,10 +297,12 @@ class Vectorizer final : public ScopedRewriter {
     const bool isPlain = !loop->step && loop->begin->effect == Effect::Pure;
     const int64_t extent = isPlain ? facts.constantValue(build.sub(loop->end, loop->begin)).value_or(0) : 0;
     std::string obstacle = extent > 1 ? "its extent is odd" : "its extent is not a constant above 1";
-    for (int lanes = kMostLanes; lanes > 1 && extent > 1; lanes /= 2) {
-      if (extent % lanes != 0) continue;
-      obstacle = tryLanes(*loop, extent / lanes, lanes, out);
-      if (obstacle.empty()) return;
+    for (const bool mayAssume : {false, true}) {
+      for (int lanes = kMostLanes; lanes > 1 && extent > 1; lanes /= 2) {
+        if (extent % lanes != 0) continue;
+        obstacle = tryLanes(*loop, extent / lanes, lanes, mayAssume, out);
+        if (obstacle.empty()) return;
+      }
     }
     diagnostics_.remark(loop->loc, "the loop over '", loop->var->name, "' stays scalar: ", obstacle);
     For scalar = *loop;
@@ -276,17 +311,23 @@ class Vectorizer final : public ScopedRewriter {
   }
 
   /// Gives what stands in the way, if anything does.
-  std::string tryLanes(const For& loop, int64_t groups, int lanes, StmtList& out) {
+  std::string tryLanes(const For& loop, int64_t groups, int lanes, bool mayAssume, StmtList& out) {
     const Analyzer::Scope scope(facts);
     const DType type = loop.var->type;
     const Var* group = build.renew(loop.var);
     const Expr count = build.constant(groups, type);
     facts.bindRange(group, build.constant(0, type), count);
     const Expr first = groups == 1 ? loop.begin : build.add(build.mul(group, int64_t{lanes}), loop.begin);
-    Widener widener(build, facts, loop.var, first, lanes);
-    const Body body = widener.widen(loop.body);
+    Widener widener(build, facts, loop.var, first, lanes, mayAssume);
+    Body body = widener.widen(loop.body);
     build.loc = loop.loc;
     if (!widener.obstacle.empty()) return widener.obstacle;
+    if (widener.assumption) {
+      const Var* lane = build.renew(loop.var);
+      const Body scalar = instantiate(build, loop.body, {{loop.var, build.add(first, lane)}});
+      const Stmt edge = build.loop(lane, build.constant(lanes, type), scalar);
+      body = build.list({build.ifThen(facts.simplify(widener.assumption), body, {edge})});
+    }
     if (groups == 1) {
       out.append(body);
     } else {
