@@ -5,6 +5,16 @@
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::loops {
+namespace {
+
+/// Whether one lane of the result may come from another lane, or from memory that the node does not name.
+bool mixesLanes(Expr e) {
+  const auto* call = e->as<Call>();
+  if (!call) return e->kind == ExprKind::Shuffle;
+  return call->op != Intrinsic::IfThenElse && (call->op < Intrinsic::Abs || call->op > Intrinsic::QMultiplyShift);
+}
+
+}  // namespace
 
 Origins::Origins(const Function& function, Analyzer& facts)
     : facts_(facts), parametersMayOverlap_(!hasFlag(function.attributes, "tir.noalias")) {
@@ -47,8 +57,7 @@ bool Origins::readsAnotherLane(const Store& store) const {
   const auto* ramp = store.indices[0]->as<Ramp>();
   const bool lanesAreApart = store.indices[0]->type.isScalar() || (ramp && literalValue(ramp->stride).value_or(0) != 0);
   const auto conflicts = [&](Expr e) {
-    if (e->kind == ExprKind::Call)
-      return e->cast<Call>().op <= Intrinsic::CallExtern || e->cast<Call>().op == Intrinsic::AtomicAdd;
+    if (e->effect != Effect::Pure && mixesLanes(e)) return true;
     const auto* load = e->as<Load>();
     if (!load) return false;
     const Origin source = origins_.get(load->buffer->data);

@@ -106,9 +106,13 @@ VectorSplitter::Pieces VectorSplitter::splitShuffle(const Shuffle& shuffle) {
     indices[i] = build.integer(lane);
   }
   if (isJoin) return all;
-  // A lane may end up anywhere, so it is read now.
-  for (Expr& piece : all.values) piece = piece->effect == Effect::Pure ? piece : bind(piece);
   Pieces result;
+  std::vector<bool> seen(all.values.size());
+  for (const Expr index : indices) {
+    const size_t piece = all.pieceAt(static_cast<int>(*literalValue(index)));
+    if (seen[piece]) all.values[piece] = bind(all.values[piece]);
+    seen[piece] = true;
+  }
   for (const Expr index : indices) result.add(take(all, static_cast<int>(*literalValue(index)), 1));
   return result;
 }

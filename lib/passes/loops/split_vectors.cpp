@@ -26,7 +26,8 @@ bool needsSplitting(Expr e) {
 }  // namespace
 
 void VectorSplitter::rewriteStmt(Stmt s, StmtList& out) {
-  StmtList* const outer = std::exchange(declarations_, &out);
+  Statement statement{out, {}};
+  Statement* const outer = std::exchange(statement_, &statement);
   bindings_ = &out;
   origins_.note(s);
   const auto* store = s->as<Store>();
@@ -44,7 +45,7 @@ void VectorSplitter::rewriteStmt(Stmt s, StmtList& out) {
     out.push_back(descend(s));
     inKernel_ = wasInKernel;
   }
-  declarations_ = outer;
+  statement_ = outer;
 }
 
 /// A scalar that holds vectors binds what it needs with `LetIn`, so that all is evaluated where it stood.
@@ -124,16 +125,22 @@ VectorSplitter::Pieces VectorSplitter::splitLoad(const Load& load) {
   return result;
 }
 
+const Buffer* VectorSplitter::scalarViewOf(const Buffer* buffer) {
+  for (const auto& [vectors, scalars] : statement_->views) {
+    if (vectors == buffer) return scalars;
+  }
+  Buffer view = *buffer;
+  view.dtype = buffer->dtype.element();
+  view.shape = build.list({build.mul(buffer->shape[0], int64_t{buffer->dtype.lanes})});
+  const Buffer* scalars = statement_->views.emplace_back(buffer, build.buffer(view)).second;
+  statement_->out.push_back(build.declare(scalars));
+  return scalars;
+}
+
 VectorSplitter::Access VectorSplitter::accessOf(const Buffer* buffer, Expr index) {
   Access access{buffer, {}, {}};
   const int perElement = buffer->dtype.lanes;
-  if (perElement > 1) {
-    Buffer view = *buffer;
-    view.dtype = buffer->dtype.element();
-    view.shape = build.list({build.mul(buffer->shape[0], int64_t{perElement})});
-    access.buffer = build.buffer(view);
-    declarations_->push_back(build.declare(access.buffer));
-  }
+  if (perElement > 1) access.buffer = scalarViewOf(buffer);
   Pieces elements = split(index);
   for (int i = 0; i < elements.lanes; ++i) {
     const Expr element = take(elements, i, 1);

@@ -36,6 +36,12 @@ class VectorSplitter final : public ScopedRewriter {
     std::vector<Linear> sums;
   };
 
+  /// The statement at hand: the list that it goes to, and the views of vector buffers that are declared for it there.
+  struct Statement {
+    StmtList& out;
+    std::vector<std::pair<const Buffer*, const Buffer*>> views;
+  };
+
   bool isWide() const { return inKernel_ && !lanesAreLazy_; }
 
   // split_vectors.cpp: statements, memory and pieces.
@@ -43,6 +49,7 @@ class VectorSplitter final : public ScopedRewriter {
   Expr rewriteExpr(Expr e) override;
   void splitStore(const Store& store, StmtList& out);
   Pieces splitLoad(const Load& load);
+  const Buffer* scalarViewOf(const Buffer* buffer);
   Access accessOf(const Buffer* buffer, Expr index);
   /// How many lanes from `first` on one instruction can reach: they are adjacent, and aligned to their joint size.
   int runAt(const Access& access, int first, int most);
@@ -72,8 +79,8 @@ class VectorSplitter final : public ScopedRewriter {
 
   Origins origins_;
   std::unordered_map<const Var*, Pieces> vectorLets_;
-  /// Where new views and new lets go.
-  StmtList* declarations_ = nullptr;
+  Statement* statement_ = nullptr;
+  /// Where new lets go.
   StmtList* bindings_ = nullptr;
   /// What must hold for the expression at hand to be evaluated. Null for nothing.
   Expr guard_ = nullptr;

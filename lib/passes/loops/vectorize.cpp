@@ -38,7 +38,10 @@ class Widener {
     StmtList out;
     for (const Stmt s : body) {
       build_.loc = s->loc;
-      if (obstacle.empty()) out.push_back(widen(s));
+      if (!obstacle.empty()) break;
+      const Stmt wide = widen(s);
+      const auto* branch = wide->as<If>();
+      out.append(branch && isLiteral(branch->condition, 1) ? branch->thenBody : only(wide));
     }
     return build_.list(out);
   }
@@ -143,7 +146,7 @@ class Widener {
     const Expr general = widen(index);
     if (!obstacle.empty() || general->type.isScalar() || mentionsVectorLet(index) || !index->type.isIndex())
       return general;
-    const Expr base = inLane(index, 0);
+    const Expr base = facts_.simplify(inLane(index, 0));
     const Linear start = facts_.linear(base);
     const Linear stride = facts_.linear(inLane(index, 1)) - start;
     if (!stride.isConstant()) return general;
@@ -167,7 +170,7 @@ class Widener {
       widen(binary->left);
       widen(binary->right);
       const Trend trend = trendOf(*binary);
-      if (trend == Trend::Constant) return inLane(condition, 0);
+      if (trend == Trend::Constant) return facts_.simplify(inLane(condition, 0));
       if (trend == Trend::Monotonic && mayAssume_ && isKnownBeforehand(condition)) {
         assumption = build_.both(assumption, build_.both(inLane(condition, 0), inLane(condition, lanes_ - 1)));
         return build_.boolean(true);
