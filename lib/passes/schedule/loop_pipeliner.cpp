@@ -8,12 +8,14 @@
 #include "passes/schedule/copies.h"
 #include "passes/schedule/passes.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/support/integer_math.h"
 
 namespace tirflat::schedule {
 namespace {
 
 constexpr size_t kMaxSteps = 64;
 constexpr int64_t kMaxStage = 16;
+constexpr int kMaxPeriod = 6;
 
 struct MemoryUse {
   const Var* memory = nullptr;
@@ -41,15 +43,15 @@ class LoopPipeliner {
     std::vector<Timetable::Step> steps;
     if (!readStages(steps)) return result_;
     Timetable timetable(std::move(steps));
-    int period = 1;
+    Periods periods;
     {
       const Analyzer::Scope scope(facts_);
       facts_.bindLoop(request_.loop);
       if (!findUses(timetable) || !countCopies(timetable)) return result_;
       synchronize(timetable);
-      period = multiply(timetable);
+      periods = multiply(timetable);
     }
-    result_.rounds = writeRounds(build, facts_, request_.loop, timetable, period);
+    result_.rounds = writeRounds(build, facts_, request_.loop, timetable, periods);
     summarize(timetable);
     return result_;
   }
@@ -191,11 +193,11 @@ class LoopPipeliner {
     });
   }
 
-  /// Sends each iteration to its copies. Gives the period with which it chooses those that are registers.
-  int multiply(Timetable& timetable) {
+  /// Sends each iteration to its copies.
+  Periods multiply(Timetable& timetable) {
     Copies copies(build, wholeBody(timetable));
     const For& loop = request_.loop;
-    int period = 1;
+    Periods periods;
     for (const Stmt s : request_.definitions) {
       const auto* allocate = s->as<Allocate>();
       if (!allocate) {
@@ -206,7 +208,9 @@ class LoopPipeliner {
       if (use.copies > 1) {
         const Expr chosen = build.floorMod(build.sub(loop.var, loop.begin), use.copies);
         allocate = copies.multiply(*allocate, build.index(use.copies), chosen, use.memory->scope);
-        if (!use.isShared() && use.memory->scope.kind != MemoryKind::Global) period = std::lcm(period, use.copies);
+        const bool inRegisters = !use.isShared() && use.memory->scope.kind != MemoryKind::Global;
+        if (inRegisters) include(periods.required, use.copies);
+        if (inRegisters || !isPowerOfTwo(use.copies)) include(periods.preferred, use.copies);
       }
       Allocate marked = *allocate;
       marked.annotations = build.annotate(marked.annotations, kTileKey, nullptr);
@@ -216,7 +220,12 @@ class LoopPipeliner {
       result_.definitions.push_back(build.stmt(marked));
     }
     for (Timetable::Step& step : timetable.steps) step.body = copies.apply(step.body);
-    return period <= kMaxStage ? period : 1;
+    if (periods.preferred % periods.required != 0) periods.preferred = periods.required;
+    return periods;
+  }
+
+  static void include(int& period, int copies) {
+    if (std::lcm(period, copies) <= kMaxPeriod) period = std::lcm(period, copies);
   }
 
   void summarize(const Timetable& timetable) {

@@ -108,8 +108,8 @@ class Matcher {
   }
 
   bool readsOnlyInputs(Expr factor, const Accesses& accesses) const {
-    return factor->effect == Effect::ReadsMemory && !mentionsAny(factor, prologueVars_) &&
-           !findExpr(factor, [&](Expr e) {
+    return factor->effect == Effect::ReadsMemory && findExpr(factor, [](Expr e) { return e->as<Load>(); }) &&
+           !mentionsAny(factor, prologueVars_) && !findExpr(factor, [&](Expr e) {
              const auto* load = e->as<Load>();
              if (!load) return e->type.isHandle();
              const MemoryAccesses* memory = accesses.find(memories_.behind(load->buffer->data));

@@ -18,6 +18,36 @@ namespace {
 /// Blocks go down this many rows of tiles before they move on, so that those that run together share their factors.
 constexpr int64_t kRowsPerGroup = 8;
 
+/// Writes each index as one sum. Its parts then differ between unrolled rounds only by a constant, which costs neither
+/// an instruction nor a register.
+class SumIndices final : public ScopedRewriter {
+ public:
+  using ScopedRewriter::ScopedRewriter;
+
+ private:
+  Expr rewriteExpr(Expr e) override {
+    e = descend(e);
+    const auto* load = e->as<Load>();
+    return load ? build.load(load->buffer, asSums(load->indices), load->predicate) : e;
+  }
+
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    s = descend(s);
+    const auto* store = s->as<Store>();
+    out.push_back(store ? build.store(store->buffer, asSums(store->indices), store->value, store->predicate) : s);
+  }
+
+  ExprList asSums(Exprs indices) {
+    ExprList result(indices);
+    for (Expr& index : result) {
+      if (!index->type.isIndex() || index->effect != Effect::Pure) continue;
+      const Linear sum = facts.linear(index);
+      if (!sum.overflowed) index = facts.expr(sum, facts.computableIn(sum, kInt32) ? kInt32 : kInt64);
+    }
+    return result;
+  }
+};
+
 /// One of m, n and k.
 struct Side {
   const FusedLoops& loops;
@@ -211,15 +241,22 @@ class KernelBuilder {
     return build.annotate(annotations, key, build.datum(build.index(1)));
   }
 
+  std::string_view nameOf(Expr factor) const {
+    const Buffer* source = findExpr(factor, [](Expr e) { return e->as<Load>(); })->cast<Load>().buffer;
+    for (const Param& param : build.function().params) {
+      if (param.buffer && param.buffer->data == source->data) return param.buffer->name;
+    }
+    return source->name;
+  }
+
   Stmt allocateTile(Operand& operand) {
-    const Expr source = findExpr(operand.value, [](Expr e) { return e->as<Load>(); });
     const DType type = operand.value->type;
     // WMMA cannot follow a swizzle, so its rows are padded instead.
     const bool padded = tiling_.multiplier == Multiplier::Wmma;
     const int rows = operand.layout.alongK ? operand.outer.tile : k_.tile;
     const int columns =
         (operand.layout.alongK ? k_.tile : operand.outer.tile) + (padded ? kCopyBytes / bytesOf(type) : 0);
-    operand.tile = build.buffer(build.text(source ? source->cast<Load>().buffer->name : "factor", "_tile"), type,
+    operand.tile = build.buffer(build.text(nameOf(operand.value), "_tile"), type,
                                 {build.index(rows), build.index(columns)}, Scope::named("shared.dyn"));
     Allocate allocate = build.allocate(operand.tile)->cast<Allocate>();
     allocate.annotations = flagged(padded ? Annotations{} : flagged({}, kSwizzleKey), kTileKey);
@@ -285,7 +322,8 @@ class KernelBuilder {
 
 Stmt makeKernel(Builder& build, Analyzer& facts, const Memories& memories, const Product& product, const Tiling& tiling,
                 OperandLayout a, OperandLayout b, Arch arch) {
-  return KernelBuilder(build, facts, memories, product, tiling, a, b).kernel(arch);
+  const Stmt kernel = KernelBuilder(build, facts, memories, product, tiling, a, b).kernel(arch);
+  return SumIndices(build).apply(only(kernel))[0];
 }
 
 }  // namespace tirflat::schedule

@@ -22,8 +22,10 @@ class RoundWriter {
     return build.list(out);
   }
 
-  Body steady(int period) {
+  Body steady(Periods periods) {
     if (isLiteral(fullRounds_, 0)) return {};
+    const bool isLong = literalValue(fullRounds_).value_or(INT32_MAX) >= 2 * periods.preferred;
+    const int period = isLong ? periods.preferred : periods.required;
     For loop = loop_;
     loop.var = build.renew(loop_.var);
     loop.begin = constant(0);
@@ -37,7 +39,7 @@ class RoundWriter {
         const Expr number = build.add(build.mul(loop.var, period), i);
         StmtList one;
         round(build.add(number, last_), last_, 0, last_, false, one);
-        const bool always = i == 0 || facts_.knownFactor(facts_.linear(fullRounds_)) % period == 0;
+        const bool always = i == 0 || literalValue(fullRounds_).value_or(1) % period == 0;
         always ? body.append(one) : body.push_back(build.ifThen(build.less(number, fullRounds_), one));
       }
     }
@@ -99,9 +101,9 @@ class RoundWriter {
 
 }  // namespace
 
-Rounds writeRounds(Builder& build, Analyzer& facts, const For& loop, const Timetable& timetable, int period) {
+Rounds writeRounds(Builder& build, Analyzer& facts, const For& loop, const Timetable& timetable, Periods periods) {
   RoundWriter writer(build, facts, loop, timetable);
-  return {writer.prologue(), writer.steady(period), writer.epilogue(period)};
+  return {writer.prologue(), writer.steady(periods), writer.epilogue(periods.required)};
 }
 
 }  // namespace tirflat::schedule

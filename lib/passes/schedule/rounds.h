@@ -14,8 +14,15 @@ struct Rounds {
   Body epilogue;
 };
 
-/// The steps are written for the variable of `loop`, which has no step. Rounds are unrolled `period` at a time, so that
-/// copies of registers are chosen by constants.
-Rounds writeRounds(Builder& build, Analyzer& facts, const For& loop, const Timetable& timetable, int period);
+/// After how many iterations the choice of copies repeats. That many rounds are written out, so that it is a constant.
+struct Periods {
+  /// Registers cannot be chosen in any other way.
+  int required = 1;
+  /// A multiple of that, which also saves the divisions that choose memory. Only a long steady state is worth it.
+  int preferred = 1;
+};
+
+/// The steps are written for the variable of `loop`, which has no step.
+Rounds writeRounds(Builder& build, Analyzer& facts, const For& loop, const Timetable& timetable, Periods periods);
 
 }  // namespace tirflat::schedule

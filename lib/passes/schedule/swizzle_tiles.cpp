@@ -26,7 +26,7 @@ class SwizzleTiles final : public ScopedRewriter {
   Expr rewriteExpr(Expr e) override {
     e = descend(e);
     const auto* load = e->as<Load>();
-    if (!load || !piecesPerRow_.get(load->buffer)) return e;
+    if (!load || !isSwizzled_.get(load->buffer->data)) return e;
     return build.load(load->buffer, swizzled(*load->buffer, load->indices), load->predicate);
   }
 
@@ -34,26 +34,25 @@ class SwizzleTiles final : public ScopedRewriter {
     if (isMarked(s)) return out.push_back(adopt(s->cast<Allocate>()));
     s = descend(s);
     const auto* store = s->as<Store>();
-    if (!store || !piecesPerRow_.get(store->buffer)) return out.push_back(s);
+    if (!store || !isSwizzled_.get(store->buffer->data)) return out.push_back(s);
     out.push_back(build.store(store->buffer, swizzled(*store->buffer, store->indices), store->value, store->predicate));
   }
 
   Stmt adopt(Allocate allocate) {
-    const Buffer* tile = allocate.buffer;
-    const int64_t columns = tile->rank() == 2 ? literalValue(tile->shape[1]).value_or(0) : 0;
-    const int bytes = bytesOf(tile->dtype);
-    if (!isPowerOfTwo(columns) || !isPowerOfTwo(bytes) || bytes > kCopyBytes || columns > INT32_MAX) {
-      fail(allocate.loc, "a buffer marked ", kSwizzleKey, " needs two dimensions, and rows of a power of two bytes");
-    }
-    const int64_t pieces = columns * bytes / kCopyBytes;
-    piecesPerRow_[tile] = pieces > 1 ? pieces : 0;
+    isSwizzled_[allocate.buffer->data] = true;
     allocate.annotations = build.annotate(allocate.annotations, kSwizzleKey, nullptr);
     return build.stmt(allocate);
   }
 
   ExprList swizzled(const Buffer& tile, Exprs indices) {
-    const int64_t run = kCopyBytes / bytesOf(tile.dtype);
-    const int64_t period = std::min(piecesPerRow_.get(&tile), kPiecesPerLine);
+    const int64_t columns = tile.rank() == 2 ? literalValue(tile.shape[1]).value_or(0) : 0;
+    const int bytes = bytesOf(tile.dtype);
+    if (!isPowerOfTwo(columns) || !isPowerOfTwo(bytes) || bytes > kCopyBytes || !indices[1]->type.isScalar()) {
+      fail(tile.loc, "a buffer marked ", kSwizzleKey, " needs two dimensions, and rows of a power of two bytes");
+    }
+    const int64_t run = kCopyBytes / bytes;
+    const int64_t period = std::min(columns / run, kPiecesPerLine);
+    if (period < 2) return ExprList(indices);
     const Expr row = indices[0];
     const Expr column = indices[1];
     // Simplified apart, so that whatever is a multiple of the period stays a plain offset outside the XOR.
@@ -64,7 +63,7 @@ class SwizzleTiles final : public ScopedRewriter {
     return {row, build.add(build.mul(build.fold(BinaryOp::BitXor, piece, line), run), rest)};
   }
 
-  BufferMap<int64_t> piecesPerRow_;
+  VarMap<bool> isSwizzled_;
 };
 
 }  // namespace

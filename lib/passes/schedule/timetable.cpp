@@ -64,13 +64,35 @@ std::optional<int> Timetable::lastBarrierIn(const Hazard& hazard) {
   return std::nullopt;
 }
 
+Timetable::Cost Timetable::placeBarriers(std::optional<size_t> first) {
+  for (Slot& slot : slots) slot.barrierFrom.reset();
+  if (first) slots[*first].barrierFrom = lastStage;
+  Cost cost{first ? 1 : 0, 0};
+  for (const Hazard& hazard : hazards_) {
+    if (lastBarrierIn(hazard)) continue;
+    slotAt(hazard.to).barrierFrom = lastStage;
+    ++cost.first;
+  }
+  for (const Hazard& hazard : hazards_) {
+    if (hazard.isAsync) cost.second -= *lastBarrierIn(hazard) - hazard.from;
+  }
+  return cost;
+}
+
 void Timetable::synchronize() {
-  // The shortest spans leave the least choice. Each barrier comes as late as it may, so that copies have most time.
+  // The shortest spans leave the least choice. Rounds repeat, so any slot may be the one to start from.
   std::stable_sort(hazards_.begin(), hazards_.end(),
                    [](const Hazard& a, const Hazard& b) { return a.to - a.from < b.to - b.from; });
-  for (const Hazard& hazard : hazards_) {
-    if (!lastBarrierIn(hazard)) slotAt(hazard.to).barrierFrom = lastStage;
+  std::optional<size_t> best;
+  Cost least = placeBarriers(std::nullopt);
+  for (size_t first = 0; first < slots.size(); ++first) {
+    const Cost cost = placeBarriers(first);
+    if (cost < least) {
+      least = cost;
+      best = first;
+    }
   }
+  placeBarriers(best);
 
   for (size_t i = 0; i < slots.size(); ++i) {
     const Step& step = steps[slots[i].step];

@@ -67,6 +67,10 @@ class Timetable {
   int timeOf(int step, int iteration) const;
   Slot& slotAt(int time) { return slots[static_cast<size_t>(time) % slots.size()]; }
   std::optional<int> lastBarrierIn(const Hazard& hazard);
+  /// The number of barriers, then the negated time that they leave the asynchronous copies.
+  using Cost = std::pair<int, int>;
+  /// Puts a barrier at `first`, and then one at the end of each hazard that has none.
+  Cost placeBarriers(std::optional<size_t> first);
 
   std::vector<Hazard> hazards_;
 };
