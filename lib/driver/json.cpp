@@ -1,5 +1,6 @@
 #include "driver/json.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -48,7 +49,11 @@ class TreeBuilder {
   bool number_unsigned(uint64_t value) {
     return add(value <= INT64_MAX ? Json::number(static_cast<int64_t>(value)) : Json{Json::Kind::Real, concat(value)});
   }
-  bool number_float(double, const std::string& text) { return add({Json::Kind::Real, text}); }
+  /// JSON has one kind of number, so 128.0 and 1e6 are integers too.
+  bool number_float(double value, const std::string& text) {
+    const bool whole = std::abs(value) < 0x1p53 && value == std::trunc(value);
+    return add(whole ? Json::number(static_cast<int64_t>(value)) : Json{Json::Kind::Real, text});
+  }
   bool string(const std::string& value) { return add(Json::string(value)); }
   static bool binary(const Library::binary_t&) { return false; }
   bool start_object(size_t) { return open(Json::object()); }
@@ -64,8 +69,12 @@ class TreeBuilder {
     std::string_view reason = error.what();
     if (const size_t dash = reason.find(" - "); dash != std::string_view::npos) reason.remove_prefix(dash + 3);
     if (reason.starts_with("[json")) reason.remove_prefix(reason.find(']') + 2);
-    fail({static_cast<uint32_t>(std::min(position - 1, text_.size()))},
-         "this is not JSON: ", reason.substr(0, reason.find("; last read")));
+    const size_t at = std::min(position - 1, text_.size());
+    const size_t previous = text_.substr(0, at).find_last_not_of(" \t\r\n");
+    if (previous < at && text_[previous] == ',' && text_.find_first_of("]}", at) == at) {
+      fail({static_cast<uint32_t>(previous)}, "JSON allows no comma after the last item");
+    }
+    fail({static_cast<uint32_t>(at)}, "this is not JSON: ", reason.substr(0, reason.find("; last read")));
   }
 
  private:

@@ -113,7 +113,7 @@ TEST_CASE("a configuration may have a byte-order mark and comments", "[driver]")
   const Configuration configuration = parseConfiguration({"",
                                                           "\xEF\xBB\xBF// Ours.\r\n"
                                                           R"({
-    "memories": {"local.spad": {"unit_bits": 128, "max_num_bits": 8192, /* two units */ "max_simd_bits": 256},
+    "memories": {"local.spad": {"unit_bits": 128, "max_num_bits": 8192.0, /* two units */ "max_simd_bits": 256},
                  "local.acc": {"unit_bits": 8, "max_num_bits": 64, "max_simd_bits": 8, "head_address": 4096}},
     "pipeline": "flatten,lower", "options": {"wmma": {"required": true}}})"});
   REQUIRE(configuration.memories.size() == 2);
@@ -142,7 +142,7 @@ TEST_CASE("a wrong configuration is refused at the mistake", "[driver]") {
   CHECK(configurationRefusal(R"({"options": {"wmma": {"required": 1}}})") ==
         "1:35: 'required' takes true or false, not '1'");
   CHECK(configurationRefusal("[]") == "1:1: the configuration must be an object, not a list");
-  CHECK(configurationRefusal("{\"pipeline\": \"\",\n}").starts_with("2:1: this is not JSON: unexpected '}'"));
+  CHECK(configurationRefusal("{\"pipeline\": \"\",\n}") == "1:16: JSON allows no comma after the last item");
   CHECK(configurationRefusal("").starts_with("1:1: this is not JSON"));
   CHECK(configurationRefusal(std::string(100'000, '[')) == "1:101: JSON may be nested at most 100 deep");
 }
