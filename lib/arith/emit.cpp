@@ -98,11 +98,14 @@ class Emitter {
   DType type_;
 };
 
-/// Covers every partial product of a term, also where one factor is 0.
+/// Covers every partial product of a term, also where one factor is 0. A bound that a size leaves open counts as 1.
 Interval stepBounds(Algebra& algebra, Term term) {
-  if (term.atom->kind != AtomKind::Product) return algebra.bounds(term.atom) * Interval::point(term.coefficient);
   Interval product = Interval::point(term.coefficient);
-  for (const Atom* factor : factorsOf(term.atom)) product = product * algebra.bounds(factor).unite(Interval::point(1));
+  for (const Atom* factor : factorsOf(term.atom)) {
+    const Interval range = algebra.bounds(factor);
+    const Interval closed{range.hasLower() ? range.lo : -1, range.hasUpper() ? range.hi : 1};
+    product = product * (factor == term.atom && range.finite() ? range : closed.unite({1, 1}));
+  }
   return product;
 }
 
@@ -115,27 +118,23 @@ Expr Algebra::emit(const Linear& sum, DType type) {
 
 Algebra::Fit Algebra::fit(const Linear& sum, DType type) {
   if (sum.overflowed) return Fit::Unproved;
-  const Interval limit{-type.maxValue(), type.maxValue()};
-  const auto exceeds = [&](Interval range) {
-    return (range.hasLower() && range.lo < limit.lo) || (range.hasUpper() && range.hi > limit.hi);
-  };
+  const int64_t limit = type.maxValue();
   Fit result = Fit::Proved;
-  // Holds every partial sum, whatever the order of the terms. Bounds that sizes leave open are counted as 0.
-  Interval partial = Interval::point(sum.constant).unite(Interval::point(0));
+  // Holds every partial sum, whatever the order of the terms.
+  Interval partial = Interval::point(sum.constant).unite({0, 0});
   for (const Term& term : sum.terms) {
     const Atom* atom = term.atom;
     if (!atom->expr) {
       result = std::max({result, fit(atom->left, type), fit(atom->right, type)});
-    } else if (atom->expr->type.maxValue() > limit.hi && !bounds(atom).fits(type)) {
+    } else if (atom->expr->type.maxValue() > limit && !bounds(atom).fits(type)) {
       return Fit::Unproved;
     }
     if (sum.single() && atom->kind != AtomKind::Product) return result;
-    const Interval step = stepBounds(*this, term);
-    if (std::abs(term.coefficient) > limit.hi || (!step.finite() && bounds(atom).finite())) return Fit::Unproved;
-    if (!step.finite()) result = std::max(result, Fit::IfSizesDo);
-    partial = partial + Interval{step.hasLower() ? step.lo : 0, step.hasUpper() ? step.hi : 0}.unite({0, 0});
+    if (std::abs(term.coefficient) > limit) return Fit::Unproved;
+    if (!bounds(atom).finite()) result = std::max(result, Fit::IfSizesDo);
+    partial = partial + stepBounds(*this, term).unite({0, 0});
   }
-  return exceeds(partial) || !partial.finite() ? Fit::Unproved : result;
+  return partial.finite() && partial.within(-limit, limit) ? result : Fit::Unproved;
 }
 
 }  // namespace tirflat
