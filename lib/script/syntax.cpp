@@ -7,7 +7,8 @@
 namespace tirflat::script {
 
 bool needsRootBlock(Body body) {
-  if (const Block* block = body.size() == 1 ? body[0]->as<Block>() : nullptr) return !block->axes.empty();
+  const Block* last = body.empty() ? nullptr : body.back()->as<Block>();
+  if (last && (body.size() == 1 || last->name == kRootBlock)) return !last->axes.empty();
   return findStmt(body, [](Stmt s) { return s->kind == StmtKind::Block; }) != nullptr;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "script/print/printer.h"
+#include "tirflat/ir/walk.h"
 
 namespace tirflat::script {
 namespace {
@@ -53,6 +54,19 @@ void printLayout(Printer& p, const TileLayout& layout) {
     printTile(p, layout);
   }
   swizzle.inner ? p.out(')') : p.out(", swizzle_inner=False)");
+}
+
+void printSizes(Printer& p, Exprs sizes, bool quotes) {
+  if (!quotes) return printTuple(p, sizes);
+  const auto isLocal = [&](Expr e) { return e->as<Var>() && !p.isTypeVariable.get(e->as<Var>()); };
+  p.out('(');
+  p.commaSeparated(sizes, [&](Expr size) {
+    const std::string_view quote = size->kind != ExprKind::IntImm && findExpr(size, isLocal) ? "\"" : "";
+    p.out(quote);
+    print(p, size);
+    p.out(quote);
+  });
+  sizes.size() == 1 ? p.out(",)") : p.out(')');
 }
 
 /// Whether the shape, the type and the scope say all that there is to say.
@@ -151,7 +165,7 @@ void refuseConversion(const Printer& p, bool meaningless, SourceLoc loc, std::st
 }
 
 void printBufferArguments(Printer& p, const Buffer& buffer, BufferStyle style) {
-  printTuple(p, buffer.shape);
+  printSizes(p, buffer.shape, style.quotesSizes);
   if (style.alwaysDType || buffer.dtype != kFloat32) {
     p.out(", ");
     printQuoted(p, buffer.dtype);
@@ -162,7 +176,7 @@ void printBufferArguments(Printer& p, const Buffer& buffer, BufferStyle style) {
   }
   if (!buffer.strides.empty()) {
     p.out(", strides=");
-    printTuple(p, buffer.strides);
+    printSizes(p, buffer.strides, style.quotesSizes);
   }
   if (buffer.elemOffset && !isLiteral(buffer.elemOffset, 0)) {
     p.out(", elem_offset=");

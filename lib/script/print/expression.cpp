@@ -123,7 +123,8 @@ void printIndex(Printer& p, Expr index) {
 }
 
 void printLoad(Printer& p, const Load& load) {
-  if (!load.predicate) return printElement(p, load.buffer, load.indices);
+  // As a value, a slice is a region to the newest TVM.
+  if (!load.predicate) return printElement(p, load.buffer, load.indices, p.dialect != Dialect::Tirx);
   p.out(nameOf(p, load.buffer), ".vload([");
   print(p, load.indices);
   p.out("], predicate=");
@@ -158,6 +159,14 @@ Place placeOfType(const Call& call) {
   return isStated && call.type != defaultResultType(call.op) ? Place::Keyword : Place::Fixed;
 }
 
+std::string_view nameOf(const Printer& p, const Call& call) {
+  if (call.op == Intrinsic::Opaque) return call.name;
+  if (p.dialect != Dialect::Tirx || call.op <= Intrinsic::CallPureExtern) return infoOf(call.op).name;
+  // The newer copy takes no predicate.
+  const bool hasNewerName = call.op != Intrinsic::PtxCpAsync || call.args.size() == infoOf(call.op).minArguments;
+  return !p.wasReadAs(Dialect::Tirx) && hasNewerName ? tirxSpelling(call.op) : call.name;
+}
+
 void printCall(Printer& p, const Call& call) {
   const Place place = placeOfType(call);
   const bool isExtern = call.op == Intrinsic::CallExtern || call.op == Intrinsic::CallPureExtern;
@@ -172,7 +181,7 @@ void printCall(Printer& p, const Call& call) {
     // The operator is still there, but its name after `T.` is not.
     p.out("T.call_intrin(\"int32\", \"tirx.prefetch\", ");
   } else {
-    p.out("T.", isExtern ? infoOf(call.op).name : call.name, '(');
+    p.out("T.", nameOf(p, call), '(');
   }
   if (place == Place::First) separate(), printQuoted(p, call.type);
   if (isExtern) separate(), printQuoted(p, call.name);
@@ -275,10 +284,11 @@ void printTuple(Printer& p, Exprs list) {
   list.size() == 1 ? p.out(",)") : p.out(')');
 }
 
-void printElement(Printer& p, const Buffer* buffer, Exprs indices) {
+void printElement(Printer& p, const Buffer* buffer, Exprs indices, bool slices) {
   p.out(nameOf(p, buffer), '[');
   if (indices.empty()) p.out("()");
-  p.commaSeparated(indices, [&](Expr index) { printIndex(p, index); });
+  p.commaSeparated(indices,
+                   [&](Expr index) { slices && !index->type.isScalar() ? printIndex(p, index) : print(p, index); });
   p.out(']');
 }
 
@@ -325,7 +335,7 @@ void printQuoted(Printer& p, std::string_view text) {
 void printType(Printer& p, const Var* var) {
   p.out("T.");
   printDType(p, var->type);
-  if (!var->type.isHandle() || (var->pointee.isVoid() && var->scope == Scope{})) return;
+  if (!var->type.isHandle() || isPlainHandle(var)) return;
   p.out('(');
   printQuoted(p, var->pointee);
   p.out(", ");
@@ -336,7 +346,7 @@ void printType(Printer& p, const Var* var) {
 void printFreeVariable(Printer& p, const Var* var, std::string_view name) {
   p.out(name, " = ");
   printType(p, var);
-  if (var->type.isHandle() && !(var->pointee.isVoid() && var->scope == Scope{})) return;
+  if (var->type.isHandle() && !isPlainHandle(var)) return;
   // TVM 0.26 dropped size variables.
   const bool isSize = var->isSize && (p.dialect != Dialect::Tirx || p.wasReadAs(Dialect::Tirx));
   isSize ? p.out("(is_size_var=True)") : p.out("()");

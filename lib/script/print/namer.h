@@ -36,9 +36,6 @@ class Namer {
   std::string_view announce(const Buffer* buffer);
   /// Whether `buffer` was announced, and its name still means it.
   bool isAnnounced(const Buffer* buffer);
-  /// Gives a parameter's handle the name of its buffer, which hides it.
-  void alias(const Var* var, std::string_view name) { vars_[var] = {name}; }
-
   size_t openScope() const { return definitions_.size(); }
   void closeScope(size_t mark);
 

@@ -34,6 +34,8 @@ class Printer {
   Namer names;
   /// The loop that each variable counts.
   VarMap<const For*> loops;
+  /// The symbols that the module declares.
+  VarMap<bool> isTypeVariable;
   /// Variables and buffers go by their own names, as in a message.
   bool usesOwnNames = false;
   bool hasBlocks = false;
@@ -91,12 +93,13 @@ void print(Printer& p, Exprs list);
 void printBareLiteral(Printer& p, Expr literal);
 /// `(a, b)` or `(a,)`
 void printTuple(Printer& p, Exprs list);
-/// `A[i, j]`
-void printElement(Printer& p, const Buffer* buffer, Exprs indices);
+/// `A[i, j]`. With `slices`, a contiguous ramp is `A[i:i + 4]`.
+void printElement(Printer& p, const Buffer* buffer, Exprs indices, bool slices = true);
 void print(Printer& p, const Region& region);
 /// `"float32"`
 void printQuoted(Printer& p, DType type);
 void printQuoted(Printer& p, std::string_view text);
+inline bool isPlainHandle(const Var* var) { return var->pointee.isVoid() && var->scope == Scope{}; }
 /// `T.int32` or `T.handle("float32", "global")`
 void printType(Printer& p, const Var* var);
 /// `n = T.int32()`
@@ -125,6 +128,8 @@ struct BufferStyle {
   bool isStorage = false;
   bool withScope = true;
   bool alwaysDType = false;
+  /// In a signature, where a size that names a variable of the function is a string.
+  bool quotesSizes = false;
 };
 /// The shape and all that follows it in the call that makes `buffer`.
 void printBufferArguments(Printer& p, const Buffer& buffer, BufferStyle style);

@@ -11,12 +11,39 @@ void finishScoped(Printer& p, Body body, bool isLast) {
   printStatements(p, body);
 }
 
+/// Whether TVM gives `value` the very pointer type of `var`.
+bool hasPointerType(Expr value, const Var* var) {
+  DType pointee;
+  Scope scope;
+  if (const auto* other = value->as<Var>()) {
+    pointee = other->pointee;
+    scope = other->scope;
+  } else if (const Call* address = asCall(value, Intrinsic::AddressOf); address && address->args[0]->as<Load>()) {
+    pointee = address->args[0]->cast<Load>().buffer->dtype;
+    scope = address->args[0]->cast<Load>().buffer->scope();
+  } else if (asCall(value, Intrinsic::AccessPointer) || asCall(value, Intrinsic::AddByteOffset)) {
+    return false;
+  }
+  return pointee == var->pointee && scope == var->scope;
+}
+
+void printPointerAs(Printer& p, Expr value, const Var* var) {
+  const Call* cast = asCall(value, Intrinsic::Reinterpret);
+  if (cast && cast->args[0]->type.isHandle()) return printPointerAs(p, cast->args[0], var);
+  if (p.dialect != Dialect::Tirx || hasPointerType(value, var)) return print(p, value);
+  p.out("T.reinterpret(");
+  printType(p, var);
+  isPlainHandle(var) ? p.out("().ty, ") : p.out(".ty, ");
+  print(p, cast ? cast->args[0] : value);
+  p.out(')');
+}
+
 void printLet(Printer& p, const Let& let) {
   p.out(p.names.define(let.var), ": ");
   if (p.dialect == Dialect::Tirx) p.out("T.let[");
   printType(p, let.var);
   p.dialect == Dialect::Tirx ? p.out("] = ") : p.out(" = ");
-  print(p, let.value);
+  let.var->type.isHandle() ? printPointerAs(p, let.value, let.var) : print(p, let.value);
 }
 
 void printStore(Printer& p, const Store& store) {

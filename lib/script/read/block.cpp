@@ -1,5 +1,6 @@
 // Blocks: `with T.block(...)`, and the statements that fill in its head.
 
+#include <algorithm>
 #include <utility>
 
 #include "script/read/reader.h"
@@ -68,16 +69,53 @@ void remapAxes(Reader& r, const Form& form, Targets targets) {
   }
 }
 
+bool isDefinedAtHead(const Reader& r, const Buffer* buffer) {
+  const OpenBlock& block = r.blocks.back();
+  return buffer->id < block.firstBuffer ||
+         std::find(block.buffers.begin(), block.buffers.end(), buffer) != block.buffers.end() ||
+         std::any_of(block.matches.begin(), block.matches.end(),
+                     [&](Stmt s) { return s->cast<Bind>().view == buffer; });
+}
+
+/// People write `T.reads` below the lets that it uses. A range that needs one becomes the whole dimension.
+Region widenedToHead(Reader& r, Region region) {
+  if (r.atBlockHead()) return region;
+  SmallVector<Range> ranges(region.ranges);
+  for (size_t d = 0; d < ranges.size(); ++d) {
+    if (precedesBody(r, ranges[d].begin) && (!ranges[d].end || precedesBody(r, ranges[d].end))) continue;
+    const Expr size = region.buffer->shape[d];
+    ranges[d] = {r.build.constant(0, size->type), size};
+  }
+  return {region.buffer, r.build.list(ranges)};
+}
+
 std::span<const Region> toRegions(Reader& r, const Arguments& arguments, bool& given) {
   if (std::exchange(given, true)) fail(arguments.loc, "the block has a T.", arguments.callee, " already");
   SmallVector<Region> regions;
   for (const Value& argument : arguments.positional) {
-    for (const Value& item : itemsOf(argument)) regions.push_back(toRegion(r, item));
+    for (const Value& item : itemsOf(argument)) {
+      const Region region = toRegion(r, item);
+      if (r.atBlockHead() || isDefinedAtHead(r, region.buffer)) regions.push_back(widenedToHead(r, region));
+    }
   }
   return r.build.list(regions);
 }
 
 }  // namespace
+
+bool precedesBody(Reader& r, Expr e) {
+  const OpenBlock& block = r.blocks.back();
+  if (r.atBlockHead()) return true;
+  return !findExpr(e, [&](Expr part) {
+    if (part->kind == ExprKind::Load) return true;
+    const Var* var = part->as<Var>();
+    if (!var || var->id < block.firstVar || r.vars.get(var).state != VarInfo::State::Defined) return false;
+    for (const BlockAxis& axis : block.axes) {
+      if (axis.var == var) return false;
+    }
+    return true;
+  });
+}
 
 void executeInBlock(Reader& r, const Form& form, Targets targets) {
   const Arguments& arguments = form.arguments;

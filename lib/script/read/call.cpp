@@ -74,7 +74,7 @@ Expr ceilDiv(Reader& r, const Arguments& arguments) {
   checkShareable(right);
   const auto [a, b] = promoted(r, left, right);
   Builder& build = r.at(arguments.loc);
-  return build.floorDiv(build.add(a, build.sub(b, 1)), b);
+  return build.floorDiv(literalValue(b) ? build.add(a, build.sub(b, 1)) : build.sub(build.add(a, b), 1), b);
 }
 
 Expr cast(Reader& r, Value dtype, Value value, SourceLoc loc) {

@@ -31,6 +31,14 @@ const Datum* verbatimLambda(Reader& r, Value lambda) {
   return r.build.datum(Datum{.kind = DatumKind::Verbatim, .name = lex.textFrom(lambda.loc)});
 }
 
+/// Two dictionaries merge.
+const Datum* overridden(Reader& r, const Datum* old, const Datum* value) {
+  if (old->kind != DatumKind::Dict || value->kind != DatumKind::Dict) return value;
+  SmallVector<Annotation> entries(old->entries);
+  entries.append(value->entries);
+  return r.build.datum(Datum{.kind = DatumKind::Dict, .entries = withoutRepeats(r, entries)});
+}
+
 /// Takes the size of `value` from `budget`, stopping once that is spent.
 void spend(Value value, int64_t& budget) {
   const auto spendOn = [&](Expr e) { findExpr(e, [&](Expr) { return --budget < 0; }); };
@@ -85,7 +93,12 @@ Expr convertToExpr(Reader& r, Value value) {
 Expr toExpr(Reader& r, Value value, DType type) {
   Expr e = value.isNumber() ? literalOf(r.at(value.loc), value, type.element()) : nullptr;
   if (!e) e = toExpr(r, value);
-  return e->type == type ? e : r.at(value.loc).convert(assumeType(r, e, type), type);
+  if (e->type == type) return e;
+  Builder& build = r.at(value.loc);
+  // As in TVM, a float literal keeps its digits and changes only its type.
+  if (const auto* literal = e->as<FloatImm>(); literal && type.isFloat())
+    e = build.real(literal->value, type.element());
+  return build.convert(assumeType(r, e, type), type);
 }
 
 Expr toCondition(Reader& r, Value value) {
@@ -239,7 +252,11 @@ Annotations withoutRepeats(Reader& r, Annotations annotations) {
     } else {
       while (place < kept.size() && kept[place].key != entry.key) ++place;
     }
-    place == kept.size() ? kept.push_back(entry) : void(kept[place] = entry);
+    if (place == kept.size()) {
+      kept.push_back(entry);
+    } else {
+      kept[place].value = overridden(r, kept[place].value, entry.value);
+    }
   }
   return r.build.list(kept);
 }

@@ -8,7 +8,10 @@ namespace tirflat::script {
 namespace {
 
 void emitLet(Reader& r, const Var* var, Value value, SourceLoc loc) {
-  const Expr e = toExpr(r, value, var->type);
+  Expr e = toExpr(r, value, var->type);
+  // TVM needs a pointer cast to the variable's type. Here the variable says that by itself.
+  const Call* cast = asCall(e, Intrinsic::Reinterpret);
+  if (cast && cast->type.isHandle() && cast->args[0]->type.isHandle()) e = cast->args[0];
   r.emit(r.at(loc).let(var, e));
 }
 
@@ -30,6 +33,10 @@ void defineLet(Reader& r, Target target, const TypeSpec* type, Value value) {
 }
 
 void defineScalar(Reader& r, Target target, DType type, Value value) {
+  if (value && isNeverReassigned(r, target)) {
+    const TypeSpec spec{type};
+    return defineLet(r, target, &spec, value);
+  }
   // The value comes first, since it may use what the name meant before.
   if (value) value = Value::of(toExpr(r, value, type), value.loc);
   const Buffer* buffer = defineLocal(r, target, type);
@@ -88,7 +95,9 @@ void defineDeclared(Reader& r, Value declared, Value value, SourceLoc loc) {
     fail(declared.loc, "'", var->name, "' is part of a buffer that is defined before this gives it a value");
   }
   value = Value::of(toExpr(r, value, var->type), value.loc);
-  emitLet(r, r.defineCopy(var, var->type), value, loc);
+  const Var* copy = r.defineCopy(var, var->type);
+  emitLet(r, copy, value, loc);
+  if (r.vars.get(var).state == VarInfo::State::Sketched) placeSketch(r, var, copy, loc);
 }
 
 void executeLet(Reader& r, const Form& form, Targets targets) {
@@ -98,9 +107,10 @@ void executeLet(Reader& r, const Form& form, Targets targets) {
     return defineDeclared(r, var, value, loc);
   }
   const auto [value, annotation, var] = form.arguments.match({"value", "type_annotation", "var"}, 1);
-  if (var) return defineDeclared(r, var, value, loc);
-  const TypeSpec type = annotation ? toType(annotation) : TypeSpec{};
-  defineLet(r, targets.empty() ? Target{r.symbols.intern("v"), loc} : targets[0], annotation ? &type : nullptr, value);
+  if (var && !var.is(Kind::Type)) return defineDeclared(r, var, value, loc);
+  const TypeSpec type = var || annotation ? toType(var ? var : annotation) : TypeSpec{};
+  defineLet(r, targets.empty() ? Target{r.symbols.intern("v"), loc} : targets[0], var || annotation ? &type : nullptr,
+            value);
 }
 
 void openAttr(Reader& r, const Datum* node, std::string_view key, Expr value, SourceLoc loc) {

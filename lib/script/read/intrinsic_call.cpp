@@ -44,7 +44,9 @@ class CallReader {
     adaptOperands();
     ExprList operands;
     for (const Value& value : values_) operands.push_back(toExpr(r_, value));
-    return r_.at(loc_).call(op_, operands, resultType(rule));
+    // A dotted name is kept, since the TVM that wrote it knows no other.
+    const std::string_view name = name_.find('.') == name_.npos ? infoOf(op_).name : name_;
+    return r_.at(loc_).namedCall(op_, name, operands, resultType(rule));
   }
 
  private:
@@ -103,8 +105,9 @@ class CallReader {
         // From TVM 0.25 the arguments of a grid barrier are filled in for every scope.
         if (first.is(Kind::String) && toString(first) != "global") values_.truncate(1);
         break;
+      case Intrinsic::Ldexp: break;
       default:
-        if (isMath(op_) && op_ != Intrinsic::Ldexp) promote(0);
+        if (isMath(op_)) promote(0);
     }
   }
 

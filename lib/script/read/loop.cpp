@@ -27,15 +27,27 @@ void openGrid(Reader& r, const Form& form, Targets targets, SourceLoc loc) {
   const Values given = form.arguments.positional;
   const Values extents = given.size() == 1 ? itemsOf(given[0]) : given;
   const Value dtype = Arguments{"grid", form.arguments.loc, {}, form.arguments.keywords}.match({"dtype"}, 0)[0];
-  expectTargets(form, targets, extents.size());
+  const bool isPacked = targets.size() == 1 && extents.size() != 1;
+  if (!isPacked) expectTargets(form, targets, extents.size());
   SmallVector<Range> domains;
   for (const Value& extent : extents) {
     domains.push_back(
         toDomain(r, dtype && extent.isNumber() ? Value::of(toExpr(r, extent, toDType(dtype)), loc) : extent));
   }
-  for (size_t i = 0; i < targets.size(); ++i) {
-    openLoop(r, targets[i], domains[i].begin, domains[i].end, i == 0 ? loc : targets[i].loc);
+  // One name for several loops stands for the list of their variables.
+  ValueList packed;
+  for (size_t i = 0; i < domains.size(); ++i) {
+    const Target target = targets[isPacked ? 0 : i];
+    const Range domain = domains[i];
+    const SourceLoc place = i == 0 ? loc : target.loc;
+    if (isPacked) {
+      const Var* var = r.at(target.loc).var(r.build.text(target.symbol->text, '_', i), domain.end->type);
+      packed.push_back(Value::of(openLoop(r, var, domain.begin, domain.end, place)->var, target.loc));
+    } else {
+      openLoop(r, target, domain.begin, domain.end, place);
+    }
   }
+  if (isPacked) r.bind(targets[0].symbol, r.list(packed, targets[0].loc));
 }
 
 LoopKind loopKindOf(Word word) {

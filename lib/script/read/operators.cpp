@@ -164,12 +164,12 @@ std::array<Expr, 2> promoted(Reader& r, Value left, Value right) {
   Expr a = toExpr(r, left);
   Expr b = toExpr(r, right);
   if (a->type != b->type) {
-    // A bare float keeps all its digits beside a float64.
-    if (left.is(Kind::Float) && b->type.element() == kFloat64) a = toExpr(r, left, kFloat64);
-    if (right.is(Kind::Float) && a->type.element() == kFloat64) b = toExpr(r, right, kFloat64);
     a = assumeType(r, a, b->type);
     b = assumeType(r, b, a->type);
+    const Expr given[] = {a, b};
     r.at(left.loc).promote(a, b);
+    if (given[0]->as<FloatImm>()) a = toExpr(r, Value::of(given[0], left.loc), a->type);
+    if (given[1]->as<FloatImm>()) b = toExpr(r, Value::of(given[1], right.loc), b->type);
   }
   return {a, b};
 }

@@ -5,6 +5,7 @@
 // There is no syntax tree. An expression is evaluated to a `Value` as it is parsed, and a statement is appended to the
 // innermost open body. `with F() as x:` is `x = F()` in a scope of its own, so both spellings share one mechanism.
 
+#include <unordered_set>
 #include <vector>
 
 #include "script/read/lexer.h"
@@ -113,6 +114,8 @@ class Reader {
   std::optional<Lexer> signature;
   /// The types that the function declares for names, gathered only if the signature uses one early.
   std::optional<std::unordered_map<const Symbol*, DType>> declaredTypes;
+  /// The places of the scalars that are never assigned again, gathered only if there is a scalar.
+  std::optional<std::unordered_set<uint32_t>> constantScalars;
 
   bool hasMutableScalars() const { return module.dialect == Dialect::Tirx; }
   /// The builder, making nodes at `loc`.
@@ -304,8 +307,14 @@ void defineParameterBuffer(Reader& r, const Form& form, Target target, Param& pa
 const Buffer* defineLocal(Reader& r, Target target, DType dtype, Exprs shape = {});
 void realizeBuffer(Reader& r, const Arguments& arguments);
 void bindBuffer(Reader& r, Value buffers, Value bounds, SourceLoc loc);
+/// Declares the sketch whose `data` is `sketched` over the pointer `data`.
+void placeSketch(Reader& r, const Var* sketched, const Var* data, SourceLoc loc);
 /// The buffer that a use of `sketch` means here. Refuses one with no storage.
 const Buffer* useSketch(Reader& r, const Buffer* sketch, SourceLoc loc);
+
+// view.cpp
+
+Buffer describeView(Reader& r, const Form& form, Target target);
 
 // statement.cpp: the grammar of statements.
 
@@ -327,6 +336,11 @@ void emitAssert(Reader& r, Value condition, Value message, SourceLoc loc);
 void emitJump(Reader& r, JumpKind kind, Value value, SourceLoc loc);
 void expectTargets(const Form& form, Targets targets, size_t count);
 
+// constant_scalars.cpp
+
+/// Whether the scalar that `target` defines is only ever read.
+bool isNeverReassigned(Reader& r, Target target);
+
 // loop.cpp
 
 void openLoops(Reader& r, Value range, Targets targets, SourceLoc loc);
@@ -336,6 +350,8 @@ void defineScopeIds(Reader& r, const Form& form, Targets targets);
 // block.cpp
 
 void executeInBlock(Reader& r, const Form& form, Targets targets);
+/// Whether `e` can be evaluated at the head of the innermost block.
+bool precedesBody(Reader& r, Expr e);
 /// Fills in the lists of the innermost block, whose body has ended.
 void closeBlock(Reader& r);
 

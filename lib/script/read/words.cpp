@@ -78,6 +78,15 @@ constexpr Row<Intrinsic> kOtherSpellings[] = {
     {"abs", Intrinsic::Abs}, {"fabs", Intrinsic::Abs}, {"power", Intrinsic::Pow},
 };
 
+constexpr Row<Intrinsic> kTirxSpellings[] = {
+    {"s_tir.cp_async_raw", Intrinsic::PtxCpAsync}, {"s_tir.cp_async_raw.legacy", Intrinsic::PtxCpAsync},
+    {"ptx.cp.async_.commit_group", Intrinsic::PtxCommitGroup}, {"ptx.cp.async_.wait_group", Intrinsic::PtxWaitGroup},
+    {"ptx_legacy.ldmatrix", Intrinsic::PtxLdmatrix}, {"ptx_legacy.mma", Intrinsic::PtxMma},
+    {"cuda.mma_fill", Intrinsic::MmaFill}, {"cuda.mma_fill_legacy", Intrinsic::MmaFill},
+    {"cuda.mma_store", Intrinsic::MmaStore}, {"cuda.mma_store_legacy", Intrinsic::MmaStore},
+    {"cuda.atomic_add", Intrinsic::AtomicAdd},
+};
+
 using Place = OpaqueResult::Place;
 constexpr OpaqueResult kInteger{Place::Fixed, kInt32};
 constexpr OpaqueResult kPointer{Place::Fixed, kHandle};
@@ -104,7 +113,7 @@ Builtin builtinNamed(std::string_view name) {
   if (const Word* word = find(kWords, name)) return {*word};
   if (const BinaryOp* op = find(kOperators, name)) return {.word = Word::Operator, .op = *op};
   if (const auto type = parseDType(name == "boolean" ? "bool" : name)) return {.word = Word::Type, .type = *type};
-  const Intrinsic* intrinsic = find(kOtherSpellings, name);
+  const Intrinsic* intrinsic = name.find('.') == name.npos ? find(kOtherSpellings, name) : find(kTirxSpellings, name);
   return {Word::Call, intrinsic ? *intrinsic : intrinsicNamed(name)};
 }
 
@@ -114,6 +123,13 @@ std::vector<std::string_view> statementWords() {
     if (row.meaning >= Word::FirstForm) names.push_back(row.name);
   }
   return names;
+}
+
+std::string_view tirxSpelling(Intrinsic op) {
+  for (const Row<Intrinsic>& row : kTirxSpellings) {
+    if (row.meaning == op) return row.name;
+  }
+  return infoOf(op).name;
 }
 
 OpaqueResult opaqueResult(std::string_view name) {

@@ -43,6 +43,8 @@ struct Builtin {
 
 /// Any name that is not known is an opaque call.
 Builtin builtinNamed(std::string_view name);
+/// From TVM 0.25 some intrinsics have dotted names.
+std::string_view tirxSpelling(Intrinsic op);
 /// For a suggestion.
 std::vector<std::string_view> statementWords();
 
