@@ -32,6 +32,7 @@ class AddBounds final : public Rewriter {
 
   void addToFunction() {
     Function& function = build.function();
+    for (const Param& param : function.params) countLevel(param.buffer);
     StmtList body(apply(function.body));
     for (size_t i = function.params.size(); i-- > 0;) bound(function.params[i].buffer, body, 0);
     function.body = build.list(body);
@@ -43,6 +44,12 @@ class AddBounds final : public Rewriter {
   static const Buffer* definedBy(Stmt s) {
     if (const auto* allocate = s->as<Allocate>()) return allocate->buffer;
     return s->kind == StmtKind::Declare ? s->cast<Declare>().buffer : nullptr;
+  }
+
+  void countLevel(const Buffer* buffer) {
+    if (!needsBound(buffer) || ++depth_ <= kMaxStatementDepth / 2) return;
+    fail(buffer->loc, "bound-attributes nests one level for each buffer, and more than ", kMaxStatementDepth / 2,
+         " are in scope here");
   }
 
   /// Wraps the statements from `first` on.
@@ -60,10 +67,7 @@ class AddBounds final : public Rewriter {
   void rewriteBody(Body body, StmtList& out) override {
     const int outer = depth_++;
     for (const Stmt s : body) {
-      if (needsBound(definedBy(s)) && ++depth_ > kMaxStatementDepth / 2) {
-        fail(s->loc, "bound-attributes nests one level for each buffer, and more than ", kMaxStatementDepth / 2,
-             " are in scope here");
-      }
+      countLevel(definedBy(s));
       apply(s, out);
     }
     depth_ = outer;

@@ -17,6 +17,7 @@ bool isVast(const Linear& size) {
 bool fitInt32(Site& site, const Layout& layout, const StorageRequest& request, bool mayAssert) {
   for (size_t group = 0; group < layout.groupCount(); ++group) {
     const Linear magnitude = layout.magnitude(group);
+    if (magnitude.isConstant() && !isVast(magnitude)) continue;
     if (magnitude.single() && site.facts.computableIn(magnitude, kInt32)) continue;
     if (site.facts.provesLessEqual(magnitude, INT32_MAX)) continue;
     if (isVast(magnitude) || site.facts.provesLess(INT32_MAX, magnitude)) return false;

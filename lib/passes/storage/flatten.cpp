@@ -194,7 +194,8 @@ class Flatten final : public ScopedRewriter {
   // Uses.
 
   /// Whether the int32 indices of a buffer that is flat already may be too narrow for it.
-  bool mayOutgrowInt32(const Buffer& flat) {
+  bool mayOutgrowInt32(const Buffer& flat, Exprs indices) {
+    if (!flat.isFlat() || indices[0]->type.bits > 32) return false;
     const Expr extent = flat.shape.back();
     return extent->type.bits > 32 && (extent->as<IntImm>() || policy_ == SymbolicIndex::Int64) &&
            !facts.bounds(extent).fits(kInt32);
@@ -207,7 +208,7 @@ class Flatten final : public ScopedRewriter {
 
   /// Nothing if the access needs no change of its own.
   std::optional<Place> placeOf(const Buffer* buffer, Exprs indices) {
-    if (!viewOf(buffer) && (indices.back()->type.bits > 32 || !mayOutgrowInt32(*use(buffer)))) return std::nullopt;
+    if (!viewOf(buffer) && !mayOutgrowInt32(*use(buffer), indices)) return std::nullopt;
     std::optional<View> scratch;
     const View& view = anyViewOf(buffer, scratch);
     ExprList rewritten;
@@ -218,6 +219,9 @@ class Flatten final : public ScopedRewriter {
 
   /// In the type that is stored.
   Expr rewriteLoad(const Load& load) {
+    if (load.buffer == updated_.buffer && equal(load.indices, updated_.indices)) {
+      return build.load(updated_.place->buffer, updated_.place->indices, apply(load.predicate));
+    }
     const std::optional<Place> place = placeOf(load.buffer, load.indices);
     return place ? build.load(place->buffer, place->indices, apply(load.predicate)) : descend(&load);
   }
@@ -225,7 +229,9 @@ class Flatten final : public ScopedRewriter {
   Stmt rewriteStore(const Store& store) {
     const std::optional<Place> place = placeOf(store.buffer, store.indices);
     if (!place) return descend(&store);
+    updated_ = {store.buffer, store.indices, &*place};
     const Expr value = apply(store.value);
+    updated_ = {};
     const DType stored = place->buffer->dtype.withLanes(value->type.lanes);
     return build.store(place->buffer, place->indices, build.convert(value, stored), apply(store.predicate));
   }
@@ -378,6 +384,12 @@ class Flatten final : public ScopedRewriter {
   /// The buffers in scope, in the order of their definitions.
   std::vector<const Buffer*> live_;
   Surroundings around_;
+  /// The element that the current statement stores to. A reduction reads it too, and need not work it out again.
+  struct {
+    const Buffer* buffer = nullptr;
+    Exprs indices;
+    const Place* place = nullptr;
+  } updated_;
 };
 
 }  // namespace

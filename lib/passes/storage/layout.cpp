@@ -9,6 +9,10 @@ constexpr std::string_view kMemoryAxis = "m";
 
 bool isEmpty(const Linear& extent) { return extent.isConstant() && extent.constant <= 0; }
 
+bool hasCompoundTerm(const Linear& sum) {
+  return std::any_of(sum.terms.begin(), sum.terms.end(), [](const Term& term) { return !term.atom->expr; });
+}
+
 }  // namespace
 
 struct Layout::Tiles {
@@ -147,18 +151,20 @@ void Layout::applyTiles(const Buffer& buffer, Evaluate evaluate, const Linear& e
 
 Linear Layout::address(std::span<const Linear> indices, size_t group) const {
   Linear position = groups_[group].offset;
+  bool stale = hasCompoundTerm(position);
   for (size_t d = 0; d < axes_.size(); ++d) {
     const Axis& axis = axes_[d];
     if (axis.group != group) continue;
+    stale = stale || hasCompoundTerm(axis.origin);
     if (axis.stride.isConstant()) {
       position.add(indices[d], axis.stride.constant).add(axis.origin, -axis.stride.constant);
     } else {
       position.add(facts_->multiply(indices[d] - axis.origin, axis.stride));
     }
   }
-  if (tiles_) position = tiledAddress(facts_->refine(position));
-  const auto isCompound = [](const Term& term) { return term.atom->kind != AtomKind::Var; };
-  return std::any_of(position.terms.begin(), position.terms.end(), isCompound) ? facts_->refine(position) : position;
+  if (tiles_) return tiledAddress(facts_->refine(position));
+  // More is known here than at the definition, so the same quotient may have two forms, which must cancel.
+  return stale ? facts_->refine(position) : position;
 }
 
 Linear Layout::tiledAddress(Linear position) const {

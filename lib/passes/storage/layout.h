@@ -50,7 +50,7 @@ class Layout {
   /// The position of the first element.
   const Linear& offset(size_t group = 0) const { return groups_[group].offset; }
 
-  /// Of the element at `indices`, simplified with what is known here.
+  /// Of the element at `indices`.
   Linear address(std::span<const Linear> indices, size_t group = 0) const;
   /// A range that holds every element of `region`: the least one, unless the layout is tiled.
   AddressRange cover(std::span<const Window> region, size_t group = 0) const;

@@ -70,7 +70,7 @@ class Prefetcher {
   std::optional<Run> takeRun() {
     if (view_.layout.isTiled()) return std::nullopt;
     const auto axes = view_.layout.axes();
-    const int64_t elementBits = view_.flat->dtype.totalBits();
+    const int64_t elementBits = std::max(view_.flat->dtype.totalBits(), 1);
     std::optional<Run> run;
     for (size_t d = 0; d < axes.size(); ++d) {
       const std::optional<int64_t> stride = axes[d].stride.value();

@@ -134,6 +134,7 @@ Region View::flatRegion(Site& site, std::span<const Range> ranges) const {
 }
 
 Expr View::indexFor(Site& site, const Linear& sum) const {
+  if (sum.isConstant()) return site.build.index(sum.constant);
   return fitsInt32 && addsUpInInt32(site.facts, sum) ? site.facts.expr(sum, kInt32) : site.narrowest(sum);
 }
 
