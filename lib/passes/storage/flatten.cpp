@@ -87,6 +87,16 @@ class Flatten final : public ScopedRewriter {
     return viewOf(&original)->flat;
   }
 
+  /// The alias has no offset_factor, so an assert carries it to the passes that prove alignment.
+  void assertOffsetFactor(const Buffer& buffer, StmtList& out) {
+    const Var* offset = buffer.elemOffset ? buffer.elemOffset->as<Var>() : nullptr;
+    if (!offset || !offset->isSize) return;
+    siteAt(&out).requireMultiple(facts.linear(offset), buffer.offsetFactor, [&] {
+      return concat("the elem_offset of '", buffer.name, "' must be a multiple of its offset_factor, ",
+                    buffer.offsetFactor);
+    });
+  }
+
   /// A parameter keeps its shape, and the body uses a flat alias of it.
   void aliasParam(const Buffer& buffer, StmtList& out) {
     if (!std::exchange(entries_[&buffer].isPendingParam, false) || staysAsItIs(buffer)) return;
@@ -97,6 +107,7 @@ class Flatten final : public ScopedRewriter {
       });
     });
     build.loc = buffer.loc;
+    assertOffsetFactor(buffer, out);
     out.push_back(build.declare(
         store(buffer, {buffer, buffer.data, build.text(buffer.name, "_flat"), storedType(buffer)}, &out)));
     // An annotation that names the parameter can go on doing so.
