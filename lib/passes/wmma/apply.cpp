@@ -44,6 +44,7 @@ class Emitter {
   Stmt run() {
     std::vector<Edit> edits(kernel_.outline.size());
     edits[plan_.allocation].after = allocations();
+    if (!plan_.spans.empty() && !isLiteral(local_->shape[0], plan_.localSize)) enlarge(edits[plan_.allocation]);
     for (const Step& step : plan_.steps) {
       build_.loc = kernel_.outline.loc(step.store);
       edits[step.store].removed = true;
@@ -64,10 +65,19 @@ class Emitter {
   }
 
  private:
+  /// The scalar statements keep their buffer, as a view of the larger one.
+  void enlarge(Edit& allocation) {
+    Buffer larger = *local_;
+    larger.shape = build_.list({build_.index(plan_.localSize)});
+    local_ = build_.buffer(larger);
+    allocation.before = {build_.allocate(local_), build_.declare(plan_.accumulator)};
+    allocation.removed = true;
+  }
+
   Stmts allocations() {
     const Buffer& local = *plan_.accumulator;
     build_.loc = kernel_.outline.loc(plan_.allocation);
-    fragments_ = newFragments(local, "wmma.accumulator", plan_.fragments());
+    fragments_ = newFragments(local, "wmma.accumulator", plan_.patch.fragments());
     Stmts out = {build_.allocate(fragments_)};
     if (plan_.spans.empty()) return out;
 
@@ -77,7 +87,7 @@ class Emitter {
     if (!startsFilled()) {
       const Var* index = build_.var("fragment");
       const Expr fill = FillFragment{{fragments_->data, index}, shape_, build_.constant(0, local.dtype)}.make(build_);
-      append(out, inLoops({{index, plan_.fragments()}}, {build_.evaluate(fill)}));
+      append(out, inLoops({{index, plan_.patch.fragments()}}, {build_.evaluate(fill)}));
     }
     return out;
   }
@@ -89,7 +99,7 @@ class Emitter {
     const auto picksFragment = [&](const NestLoop& loop) { return mentions(first.fragment, loop.var); };
     return (first.kind == StepKind::Fill || first.kind == StepKind::Load) && !first.guard &&
            kernel_.outline.areSiblings(first.root, plan_.allocation) &&
-           iterationsOf(first.loops) == plan_.fragments() &&
+           extentOf(first.loops) == plan_.patch.fragments() &&
            std::all_of(first.loops.begin(), first.loops.end(), picksFragment);
   }
 
@@ -116,7 +126,7 @@ class Emitter {
   }
 
   FragmentRef loadOperand(const Step::Operand& operand, std::string_view scope, Stmts& out) {
-    const Buffer* fragments = newFragments(*operand.tile.buffer, scope, iterationsOf(operand.loops));
+    const Buffer* fragments = newFragments(*operand.tile.buffer, scope, extentOf(operand.loops));
     Expr index = build_.integer(0);
     for (const NestLoop& loop : operand.loops) index = build_.add(build_.mul(index, loop.extent), Expr{loop.var});
     out.push_back(build_.allocate(fragments));
@@ -156,9 +166,13 @@ class Emitter {
     return number;
   }
 
-  Elements elementsOf(const Linear& patchNumber) {
+  Elements elementsOf(Linear patchNumber) {
     Elements elements;
-    elements.slot = plan_.patch.origin + plan_.patch.firstSlot(facts_, patchNumber);
+    elements.slot = plan_.patch.origin;
+    for (const Place& place : plan_.patch.outer) {
+      elements.slot.add(facts_.floorMod(patchNumber, place.extent), place.step);
+      patchNumber = facts_.floorDiv(patchNumber, place.extent);
+    }
     elements.part = numberOf(plan_.patch.spare, "part", elements);
     elements.row = numberOf(plan_.patch.rows, "row", elements);
     elements.column = numberOf(plan_.patch.columns, "column", elements);
@@ -167,9 +181,8 @@ class Emitter {
 
   Stmts clearLocal() {
     NestLoops loops;
-    const Elements elements = elementsOf(newLoop("patch", plan_.patches, loops));
-    const Stmt clear =
-        build_.store(plan_.accumulator, {index(elements.slot)}, build_.constant(0, plan_.accumulator->dtype));
+    const Elements elements = elementsOf(newLoop("patch", extentOf(plan_.patch.outer), loops));
+    const Stmt clear = build_.store(local_, {index(elements.slot)}, build_.constant(0, plan_.accumulator->dtype));
     return inLoops(loops, inLoops(elements.loops, {clear}));
   }
 
@@ -177,24 +190,24 @@ class Emitter {
   Stmts exchange(bool toFragments) {
     const Patch& patch = plan_.patch;
     NestLoops loops;
-    const Linear number = newLoop("patch", plan_.patches, loops);
-    const Linear tile = newLoop("tile", patch.fragments(), loops);
+    const Linear number = newLoop("patch", extentOf(plan_.patch.outer), loops);
+    const Linear tile = newLoop("tile", patch.tiles(), loops);
     const Elements elements = elementsOf(number);
     const Linear owner =
         (elements.part * patch.rowTiles() + facts_.floorDiv(elements.row, shape_.m)) * patch.columnTiles() +
         facts_.floorDiv(elements.column, shape_.n);
-    const Expr inTile = patch.fragments() == 1 ? nullptr : build_.equals(index(owner), index(tile));
+    const Expr inTile = patch.tiles() == 1 ? nullptr : build_.equals(index(owner), index(tile));
 
     const Expr size = build_.integer(int64_t{shape_.m} * shape_.n);
     const Expr start = build_.mul(kernel_.warps.number(), size);
     const Expr place = build_.add(
         start, index(facts_.floorMod(elements.row, shape_.m) * shape_.n + facts_.floorMod(elements.column, shape_.n)));
     const Expr slot = index(elements.slot);
-    const Stmt copy = toFragments ? build_.store(stage_, {place}, build_.load(plan_.accumulator, {slot}))
-                                  : build_.store(plan_.accumulator, {slot}, build_.load(stage_, {place}));
+    const Stmt copy = toFragments ? build_.store(stage_, {place}, build_.load(local_, {slot}))
+                                  : build_.store(local_, {slot}, build_.load(stage_, {place}));
     const Stmts scalar = inLoops(elements.loops, guarded(inTile, {copy}));
     const Stmts whole = {transfer(toFragments ? Intrinsic::LoadMatrixSync : Intrinsic::StoreMatrixSync,
-                                  {fragments_->data, index(number * patch.fragments() + tile)},
+                                  {fragments_->data, index(number * patch.tiles() + tile)},
                                   {stage_, start, build_.integer(shape_.n), size, false})};
     Stmts body = toFragments ? scalar : whole;
     body.push_back(warpBarrier());
@@ -227,6 +240,7 @@ class Emitter {
   MmaShape shape_;
   const Buffer* fragments_ = nullptr;
   const Buffer* stage_ = nullptr;
+  const Buffer* local_ = plan_.accumulator;
 };
 
 }  // namespace

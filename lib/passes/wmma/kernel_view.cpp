@@ -176,6 +176,14 @@ Position::Position(const KernelView& kernel, const Nest& nest) : Position(kernel
   kernel.build.loc = kernel.outline.loc(nest.store);
 }
 
+void trimToGuard(const KernelView& kernel, Nest& nest) {
+  if (!nest.guard) return;
+  const Position position(kernel, nest);
+  kernel.facts.assume(nest.guard);
+  for (NestLoop& loop : nest.loops)
+    loop.extent = std::clamp<int64_t>(kernel.facts.bounds(loop.var).hi, 0, loop.extent - 1) + 1;
+}
+
 Expr uniformCondition(const KernelView& kernel, Expr condition, Vars varying, FunctionRef<Linear(Linear)> change) {
   const auto uniform = [&](Expr part) { return uniformCondition(kernel, part, varying, change); };
 

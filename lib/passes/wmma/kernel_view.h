@@ -91,6 +91,9 @@ class Position {
   Analyzer::Scope scope_;
 };
 
+/// Ends each loop of the nest where its guard does. A buffer that was shrunk to fit has no room for the rest.
+void trimToGuard(const KernelView& kernel, Nest& nest);
+
 /// The same condition without the `varying` variables, if it provably does not depend on them: `i * 16 + j < 48`
 /// becomes `i * 16 < 48`. Otherwise null. `change` first takes each of its sums to other variables.
 Expr uniformCondition(const KernelView& kernel, Expr condition, Vars varying, FunctionRef<Linear(Linear)> change);

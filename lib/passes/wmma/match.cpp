@@ -22,6 +22,10 @@ class Planner {
         plan_{accumulator.buffer, accumulator.allocation, patch, 0, {}, {}, {}} {}
 
   Plan run() {
+    if (const int64_t count = plan_.patch.fragments(); count > kMaxFragments) {
+      fail(outline_.loc(products_[0].nest.store), "a warp would hold ", count, " fragments of ",
+           plan_.accumulator->name, "; give it a smaller tile, of at most ", kMaxFragments);
+    }
     for (const Product& product : products_) {
       plan_.steps.push_back(multiply(product));
       plan_.relays.insert(plan_.relays.end(), product.relays.begin(), product.relays.end());
@@ -30,7 +34,7 @@ class Planner {
       if (product.init) plan_.steps.push_back(transfer(*product.init, true));
     }
     planOtherUses();
-    if (!plan_.spans.empty()) requireRoomInLocal();
+    if (!plan_.spans.empty()) plan_.localSize = localSize();
     std::sort(plan_.steps.begin(), plan_.steps.end(), [](const Step& a, const Step& b) { return a.store < b.store; });
     return std::move(plan_);
   }
@@ -43,15 +47,7 @@ class Planner {
     step.root = nest.root;
     step.loops = tiling.loops();
     step.guard = tiling.guard();
-    const Linear fragment = tiling.fragment();
-    const int64_t patches = facts_.bounds(fragment).hi / plan_.patch.fragments() + 1;
-    if (kind == StepKind::Multiply) plan_.patches = std::max(plan_.patches, patches);
-    if (patches > plan_.patches) fail(outline_.loc(nest.store), "it reaches elements that no multiply does");
-    if (plan_.fragments() > kMaxFragments) {
-      fail(outline_.loc(nest.store), "a warp would hold ", plan_.fragments(), " fragments of ", nest.buffer->name,
-           "; give it a smaller tile, of at most ", kMaxFragments);
-    }
-    step.fragment = kernel_.warps.join(facts_.expr(fragment, kInt32));
+    step.fragment = kernel_.warps.join(facts_.expr(tiling.fragment(), kInt32));
     return step;
   }
 
@@ -221,16 +217,17 @@ class Planner {
   }
 
   /// Whole fragments are copied to the local buffer, also those that a guard keeps the multiply from.
-  void requireRoomInLocal() const {
+  int64_t localSize() const {
     const Position position(kernel_, accumulator_.allocation);
-    Linear last = plan_.patch.origin + plan_.patch.firstSlot(facts_, plan_.patches - 1);
-    for (const Place& place : plan_.patch.slotPlaces()) last = last + place.step * (place.extent - 1);
-    if (facts_.provesNonNegative(plan_.patch.origin) &&
-        facts_.provesLess(last, facts_.linear(accumulator_.buffer->shape[0]))) {
-      return;
+    const Interval origin = facts_.bounds(plan_.patch.origin);
+    const auto size = facts_.constantValue(accumulator_.buffer->shape[0]);
+    if (!size || !origin.within(0, INT32_MAX)) {
+      fail(outline_.loc(accumulator_.allocation), "the size of ", accumulator_.buffer->name,
+           ", or the place of a thread's part in it, is not known; give it the constant shape of that part");
     }
-    fail(outline_.loc(accumulator_.allocation), accumulator_.buffer->name,
-         " may be too small for the whole tiles of each warp; give it the shape of one thread's part");
+    int64_t last = origin.hi;
+    for (const Place& place : plan_.patch.slotPlaces()) last += place.step * (place.extent - 1);
+    return std::max(*size, last + 1);
   }
 
   const KernelView& kernel_;
@@ -259,7 +256,7 @@ Plan match(const KernelView& kernel, std::vector<NodeId> multiplies) {
   std::vector<Patch> patches;
   {
     const Position position(kernel, products[0].nest);
-    patches = proposePatches(kernel, accumulator, products[0]);
+    patches = proposePatches(kernel, accumulator, products);
   }
 
   std::optional<Plan> best;

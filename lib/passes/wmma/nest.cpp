@@ -144,12 +144,6 @@ VarList varsOf(const NestLoops& loops) {
   return vars;
 }
 
-int64_t iterationsOf(const NestLoops& loops) {
-  int64_t count = 1;
-  for (const NestLoop& loop : loops) count = std::min<int64_t>(count * loop.extent, INT32_MAX);
-  return count;
-}
-
 std::optional<Nest> Nest::of(Builder& build, const Outline& outline, NodeId store) {
   const auto* s = outline[store].stmt->as<Store>();
   if (!s || s->predicate || !s->buffer->isFlat() || !s->buffer->dtype.isScalar() || s->value->type.isScalable()) {

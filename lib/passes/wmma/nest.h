@@ -16,7 +16,14 @@ using NestLoops = std::vector<NestLoop>;
 
 void bindLoops(Analyzer& facts, Builder& build, const NestLoops& loops);
 VarList varsOf(const NestLoops& loops);
-int64_t iterationsOf(const NestLoops& loops);
+/// The number of values that some loops or digits take together, up to a limit that keeps products of it from
+/// overflowing.
+template <class Digits>
+int64_t extentOf(const Digits& digits) {
+  int64_t count = 1;
+  for (const auto& digit : digits) count = std::min<int64_t>(count * digit.extent, INT32_MAX - 1);
+  return count;
+}
 
 /// One store and the loops and guards around it, seen as a perfect nest of scalar code: `buffer[index] = value`.
 /// Whatever else those loops hold is left out, and so is the question whether it may be.

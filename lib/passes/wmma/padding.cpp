@@ -1,4 +1,4 @@
-// Pads the rows of a flat buffer, for example so that WMMA can load them:
+// Pads the rows of a flat shared buffer, so that WMMA can load them:
 //
 //   S = T.alloc_buffer((1152,), "float16", scope="shared")     S = T.alloc_buffer((1280,), ...)
 //   S[i * 36 + k] = ...                                        S[i * 40 + k] = ...

@@ -47,6 +47,35 @@ Linear originOf(const KernelView& kernel, const Accumulator& accumulator, const 
   return origin;
 }
 
+void sortBySteps(Places& places) {
+  std::stable_sort(places.begin(), places.end(), [](const Place& a, const Place& b) { return a.step < b.step; });
+}
+
+/// Sorts the digits, and makes one of those that adjoin or overlap.
+Places joined(Places places) {
+  sortBySteps(places);
+  Places result;
+  for (const Place& place : places) {
+    Place* last = result.empty() ? nullptr : &result.back();
+    if (last && place.step % last->step == 0 && place.step <= last->step * last->extent) {
+      last->extent += place.step / last->step * (place.extent - 1);
+    } else {
+      result.push_back(place);
+    }
+  }
+  return result;
+}
+
+/// Widens the digits so that they can add up to `offset`.
+void admit(Places& places, int64_t offset) {
+  for (auto place = places.rbegin(); place != places.rend(); ++place) {
+    offset -= std::min(offset / place->step, place->extent - 1) * place->step;
+  }
+  if (offset == 0) return;
+  places.push_back({nullptr, offset, 2});
+  places = joined(std::move(places));
+}
+
 Run growRun(std::vector<Axis>& pool, size_t first, int64_t tile, FunctionRef<bool(const Axis&)> belongs) {
   Run run;
   for (auto next = pool.begin() + static_cast<ptrdiff_t>(first); next != pool.end();) {
@@ -64,17 +93,25 @@ Run growRun(std::vector<Axis>& pool, size_t first, int64_t tile, FunctionRef<boo
 
 class Proposer {
  public:
-  Proposer(const KernelView& kernel, const Accumulator& accumulator, const Product& product)
+  Proposer(const KernelView& kernel, const Accumulator& accumulator, std::span<const Product> products)
       : kernel_(kernel),
-        product_(product),
-        origin_(originOf(kernel, accumulator, product.nest)),
-        axes_(productAxes(kernel, product, origin_, kernel.warps.lanes())) {}
+        product_(products[0]),
+        origin_(originOf(kernel, accumulator, product_.nest)),
+        axes_(productAxes(kernel, product_, origin_, kernel.warps.lanes())) {
+    for (const Product& product : products) {
+      offsets_.push_back(std::clamp<int64_t>(kernel.facts.linear(product.nest.index).constant, 0, INT32_MAX));
+    }
+    std::sort(offsets_.begin(), offsets_.end());
+    origin_ = origin_ + offsets_[0];
+  }
 
   /// `rowSide` is the operand that has the accumulator's rows.
   std::optional<Patch> propose(MmaShape shape, int rowSide) const {
     std::vector<Axis> pool = axes_;
-    Patch patch{shape, placesOf(take(pool, shape.m, rowSide)), placesOf(take(pool, shape.n, 1 - rowSide)), {}, origin_};
+    Patch patch{shape,  placesOf(take(pool, shape.m, rowSide)), placesOf(take(pool, shape.n, 1 - rowSide)), {}, {},
+                origin_};
     if (extentOf(patch.rows) % shape.m != 0 || extentOf(patch.columns) % shape.n != 0) return std::nullopt;
+    patch.outer = outerPlaces(pool);
     std::erase_if(pool, [&](const Axis& axis) { return !isLane(axis); });
     patch.spare = placesOf(pool);
     return patch;
@@ -128,6 +165,29 @@ class Proposer {
     return extentOf(all);
   }
 
+  /// The slot moves with the axes that a patch leaves over, with loops outside the nest, and from one multiply to the
+  /// next.
+  Places outerPlaces(const std::vector<Axis>& left) const {
+    Analyzer& facts = kernel_.facts;
+    Places places;
+    NestLoops even;
+    for (const Axis& axis : axes_) {
+      if (axis.even) even.push_back({axis.var, axis.extent});
+    }
+    for (const Axis& axis : left) {
+      if (!isLane(axis) && axis.strides[0] > 0) places.push_back({nullptr, axis.strides[0], axis.extent});
+    }
+    for (const Term& term : atStart(facts, facts.linear(product_.nest.index) - origin_, even).terms) {
+      const Interval values = facts.bounds(Linear(term.atom));
+      if (term.coefficient > 0 && term.coefficient <= INT32_MAX && values.within(0, INT32_MAX)) {
+        places.push_back({nullptr, term.coefficient, values.hi + 1});
+      }
+    }
+    places = joined(std::move(places));
+    for (const int64_t offset : offsets_) admit(places, offset - offsets_[0]);
+    return places;
+  }
+
   Places placesOf(const Run& run) const {
     Places places;
     for (const Axis& axis : run) {
@@ -141,46 +201,35 @@ class Proposer {
   const Product& product_;
   Linear origin_;
   std::vector<Axis> axes_;
+  /// The constant in the slot of each multiply, in order.
+  std::vector<int64_t> offsets_;
 };
 
 }  // namespace
 
-int64_t extentOf(const Places& places) {
-  return std::accumulate(places.begin(), places.end(), int64_t{1},
-                         [](int64_t n, const Place& p) { return n * p.extent; });
-}
-
-int64_t extentOf(const Run& run) {
-  return std::accumulate(run.begin(), run.end(), int64_t{1},
-                         [](int64_t n, const Axis& axis) { return std::min<int64_t>(n * axis.extent, UINT32_MAX); });
-}
-
 Places Patch::slotPlaces() const {
   Places places = rows;
   places.insert(places.end(), columns.begin(), columns.end());
+  places.insert(places.end(), outer.begin(), outer.end());
   std::erase_if(places, [](const Place& place) { return place.lane != nullptr; });
-  std::stable_sort(places.begin(), places.end(), [](const Place& a, const Place& b) { return a.step < b.step; });
+  sortBySteps(places);
   return places;
 }
 
 std::optional<Linear> Patch::numberAt(Analyzer& facts, Linear slot) const {
-  const Places places = slotPlaces();
-  int64_t above = 0;
-  for (auto place = places.rbegin(); place != places.rend(); ++place) {
-    const int64_t period = place->step * place->extent;
-    const Linear below = facts.floorMod(slot, period);
-    if (above % period != 0 || !facts.provesLess(below, place->step)) return std::nullopt;
-    slot = facts.floorDiv(slot, period) * place->step + below;
-    above = place->step;
-  }
-  return slot;
-}
-
-Linear Patch::firstSlot(Analyzer& facts, Linear number) const {
+  int64_t reach = 0;
   for (const Place& place : slotPlaces()) {
-    number = facts.floorDiv(number, place.step) * (place.step * place.extent) + facts.floorMod(number, place.step);
+    if (place.step <= reach) return std::nullopt;
+    reach += place.step * (place.extent - 1);
   }
-  return number;
+  Linear number;
+  for (auto place = outer.rbegin(); place != outer.rend(); ++place) {
+    const Linear digit = facts.floorDiv(slot, place->step);
+    if (!facts.provesNonNegative(digit) || !facts.provesLess(digit, place->extent)) return std::nullopt;
+    number = number * place->extent + digit;
+    slot = facts.floorMod(slot, place->step);
+  }
+  return slot == 0 ? std::optional(number) : std::nullopt;
 }
 
 Run takeRun(std::vector<Axis>& pool, int64_t tile, FunctionRef<bool(const Axis&)> belongs) {
@@ -220,10 +269,11 @@ std::vector<Axis> productAxes(const KernelView& kernel, const Product& product, 
   return splitIntoAxes(facts, loops, {facts.linear(product.nest.index) - origin, address(0), address(1)});
 }
 
-std::vector<Patch> proposePatches(const KernelView& kernel, const Accumulator& accumulator, const Product& product) {
-  const Proposer proposer(kernel, accumulator, product);
+std::vector<Patch> proposePatches(const KernelView& kernel, const Accumulator& accumulator,
+                                  std::span<const Product> products) {
+  const Proposer proposer(kernel, accumulator, products);
   std::vector<Patch> patches;
-  for (const MmaShape shape : product.type->shapes) {
+  for (const MmaShape shape : products[0].type->shapes) {
     for (const int rowSide : {0, 1}) {
       if (auto patch = proposer.propose(shape, rowSide)) patches.push_back(std::move(*patch));
     }

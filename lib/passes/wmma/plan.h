@@ -49,14 +49,13 @@ struct Plan {
   const Buffer* accumulator;
   NodeId allocation;
   Patch patch;
-  int64_t patches = 0;
+  /// The elements that the local buffer needs, to hold whole fragments for the spans.
+  int64_t localSize = 0;
   /// In program order.
   std::vector<Step> steps;
   std::vector<ScalarSpan> spans;
   /// Local buffers that may have no reader left.
   std::vector<const Var*> relays;
-
-  int64_t fragments() const { return patches * patch.fragments(); }
 };
 
 /// The plan for the multiply-adds that share one accumulator. A refusal is an `InputError`.

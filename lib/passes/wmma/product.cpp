@@ -41,7 +41,7 @@ std::optional<Accumulation> asAccumulation(const Buffer& accumulator, Expr value
 }
 
 bool holdsEvery(DType wide, DType narrow) {
-  if (wide.isFloat()) return wide == narrow || (wide.bits >= 32 && wide.bits > narrow.bits);
+  if (wide.isFloat()) return wide == narrow || wide.bits > narrow.bits;
   return !narrow.isFloat() && wide.minValue() <= narrow.minValue() && wide.maxValue() >= narrow.maxValue();
 }
 
@@ -163,9 +163,15 @@ std::optional<Nest> readInit(const KernelView& kernel, const Accumulator& accumu
                              NodeId parent) {
   const Outline& outline = kernel.outline;
   std::optional<Nest> init = Nest::of(kernel.build, outline, first);
-  if (!init || init->buffer->data != accumulator.buffer->data ||
-      !equal(outline[first].stmt->cast<Store>().indices, outline[multiply].stmt->cast<Store>().indices)) {
-    return std::nullopt;
+  if (!init || init->buffer->data != accumulator.buffer->data) return std::nullopt;
+  const Expr index = outline[multiply].stmt->cast<Store>().indices[0];
+  if (!equal(outline[first].stmt->cast<Store>().indices[0], index)) {
+    // Its guard may have been used to simplify its index.
+    const Position position(kernel, first);
+    if (!init->loops.empty() || !index->type.isIndex() || !kernel.facts.provesEqual(init->index, index)) {
+      return std::nullopt;
+    }
+    init->index = index;
   }
   while (init->root != parent) {
     if (!init->widen(kernel.build, outline).empty()) return std::nullopt;
@@ -262,6 +268,8 @@ Product readProduct(const KernelView& kernel, const Accumulator& accumulator, No
   }
   std::string obstacle;
   while (obstacle.empty()) obstacle = widen(kernel, accumulator, product);
+  trimToGuard(kernel, product.nest);
+  if (product.init) trimToGuard(kernel, *product.init);
   const NodeId parent = kernel.outline[product.nest.root].parent;
   if (parent > accumulator.allocation) {
     product.limit = {Severity::Note,
@@ -279,6 +287,7 @@ std::optional<Nest> readUse(const KernelView& kernel, const Accumulator& accumul
     if (within(accumulator.uses, kernel.outline, parent).size() > 1 ||
         !memoryObstacle(kernel, accumulator, *nest, parent).empty() ||
         !nest->widen(kernel.build, kernel.outline).empty()) {
+      trimToGuard(kernel, *nest);
       break;
     }
   }

@@ -11,14 +11,12 @@ namespace {
 
 enum Coordinate : uint8_t { kRow, kColumn, kDepth };
 
-/// The least of `strides` and of those in `offset` that is `least` or more, and is no multiple of `factor`.
-std::optional<int64_t> oddPitch(SmallVector<int64_t> strides, const Linear& offset, int64_t least, int64_t factor) {
-  strides.push_back(offset.constant);
+/// The least stride in an address that breaks the alignment, and is long enough to be that of a row.
+std::optional<int64_t> misalignedPitch(const Linear& offset, const Linear& stride, int contiguous, int alignment) {
+  std::vector<int64_t> strides = {stride.value().value_or(0), offset.constant};
   for (const Term& term : offset.terms) strides.push_back(std::abs(term.coefficient));
-  std::sort(strides.begin(), strides.end());
-  const auto found =
-      std::find_if(strides.begin(), strides.end(), [&](int64_t s) { return s >= least && s % factor != 0; });
-  return found == strides.end() || *found > INT32_MAX ? std::nullopt : std::optional(*found);
+  std::erase_if(strides, [&](int64_t s) { return s < contiguous || s > INT32_MAX || s % alignment == 0; });
+  return strides.empty() ? std::nullopt : std::optional(*std::min_element(strides.begin(), strides.end()));
 }
 
 }  // namespace
@@ -39,8 +37,8 @@ Tiling::Tiling(const KernelView& kernel, const Patch& patch, const Nest& nest, E
   const Linear columnTile = newVar("tile_column", patch.columnTiles(), patchLoops_);
   inPatch_ = (part * patch.rowTiles() + rowTile) * patch.columnTiles() + columnTile;
   assign(patch.spare, part);
-  assign(patch.rows, rowTile * patch.shape.m + newVar("row", patch.shape.m, within_));
-  assign(patch.columns, columnTile * patch.shape.n + newVar("column", patch.shape.n, within_));
+  assign(patch.rows, alongRun(rowTile, "row", patch.shape.m));
+  assign(patch.columns, alongRun(columnTile, "column", patch.shape.n));
 }
 
 Linear Tiling::newVar(std::string_view name, int64_t extent, NestLoops& list, LoopKind kind) {
@@ -48,6 +46,15 @@ Linear Tiling::newVar(std::string_view name, int64_t extent, NestLoops& list, Lo
   list.push_back({kernel_.build.var(name), extent, kind});
   bindLoops(facts_, kernel_.build, {list.back()});
   return facts_.linear(list.back().var);
+}
+
+/// `tile * side` plus a new coordinate. It is one variable until `change` has let its digits join again.
+Linear Tiling::alongRun(const Linear& tile, std::string_view name, int side) {
+  const Linear position = tile * side + newVar(name, side, within_);
+  NestLoops whole;
+  Linear var = newVar(name, facts_.bounds(position).hi + 1, whole);
+  values_.push_back({whole[0].var, position});
+  return var;
 }
 
 void Tiling::assign(const Var* var, int64_t divisor, const Linear& digit) {
@@ -75,13 +82,13 @@ void Tiling::assignSlot(const Place& place, const Linear& digit) {
       return a.strides[0] > 0 && step % a.strides[0] == 0 && step < a.strides[0] * a.extent &&
              a.extent % (step / a.strides[0]) == 0;
     });
-    if (axis == axes_.end()) throw layoutRefusal();
+    if (axis == axes_.end()) refuseLayout();
     if (axis->strides[0] < step) {
       const Axis low = axis->takeLow(step / axis->strides[0]);
       axis = axes_.insert(axis + 1, low) - 1;
     }
     const int64_t count = std::min(axis->extent, place.extent / covered);
-    if (axis->extent % count != 0 || place.extent / covered % count != 0) throw layoutRefusal();
+    if (axis->extent % count != 0 || place.extent / covered % count != 0) refuseLayout();
     const Axis taken = axis->takeLow(count);
     assign(taken.var, taken.divisor, facts_.floorMod(facts_.floorDiv(digit, covered), count));
     covered *= count;
@@ -95,7 +102,7 @@ int64_t Tiling::takeDepth() {
   });
   if (extentOf(run) % depth != 0) return extentOf(run);
   const Linear tile = newVar(run.back().var->name, extentOf(run) / depth, depthLoops_, LoopKind::Serial);
-  const Linear number = tile * depth + newVar("depth", depth, within_);
+  const Linear number = alongRun(tile, "depth", depth);
   int64_t weight = 1;
   for (const Axis& axis : run) {
     assign(axis.var, axis.divisor, facts_.floorMod(facts_.floorDiv(number, weight), axis.extent));
@@ -137,31 +144,15 @@ Linear Tiling::change(Linear sum) const {
 
 Expr Tiling::expr(const Linear& sum, DType type) const { return kernel_.warps.join(facts_.expr(sum, type)); }
 
-InputError Tiling::layoutRefusal() const {
-  return InputError(
-      {Severity::Error,
-       loc_,
-       concat("these loops do not cover whole ", patch_.shape.m, "x", patch_.shape.n,
-              " tiles of the accumulator in the order of its first multiply; give each use the same loops and index"),
-       {}});
+void Tiling::refuseLayout() const {
+  fail(loc_, "these loops do not cover whole ", patch_.shape.m, "x", patch_.shape.n,
+       " tiles of the accumulator in the order of its first multiply; give each use the same loops and index");
 }
 
 Linear Tiling::fragment() const {
-  if (facts_.dependsOn(start_, varying_)) throw layoutRefusal();
-  if (const auto number = patch_.numberAt(facts_, start_); number && facts_.bounds(*number).within(0, INT32_MAX)) {
-    return *number * patch_.fragments() + inPatch_;
-  }
-  // A thread that owns every other column has rows of 15 slots for its 8 elements, where digits need 16.
-  const Places places = patch_.slotPlaces();
-  SmallVector<int64_t> steps;
-  for (const Place& place : places) steps.push_back(place.step);
-  for (const Place& place : places) {
-    const int64_t period = place.step * place.extent;
-    if (const auto pitch = oddPitch(steps, start_, period - place.step + 1, period)) {
-      throw NeedsPadding(layoutRefusal(), {nest_.buffer, *pitch, roundUp(*pitch, period)});
-    }
-  }
-  throw layoutRefusal();
+  const auto number = facts_.dependsOn(start_, varying_) ? std::nullopt : patch_.numberAt(facts_, start_);
+  if (!number) refuseLayout();
+  return *number * patch_.tiles() + inPatch_;
 }
 
 Expr Tiling::guard() const {
@@ -242,7 +233,7 @@ void Tiling::requireAligned(const Buffer& buffer, const Linear& offset, const Li
                             concat(found, "; ", buffer.dtype, " needs a multiple of ", alignment, " (", bytes,
                                    " bytes), so pad the rows or copy the tile to shared memory first"),
                             {}});
-  const auto pitch = oddPitch({stride.value().value_or(0)}, offset, contiguous, alignment);
+  const auto pitch = misalignedPitch(offset, stride, contiguous, alignment);
   if (!pitch || buffer.scope().kind != MemoryKind::Shared) throw InputError(refusal);
   // An odd number of 16-byte units puts eight rows on different banks.
   const int64_t unit = tileAlignment(buffer.dtype, INT32_MAX);

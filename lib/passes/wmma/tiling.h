@@ -64,6 +64,7 @@ class Tiling {
   };
 
   Linear newVar(std::string_view name, int64_t extent, NestLoops& list, LoopKind kind = LoopKind::Unrolled);
+  Linear alongRun(const Linear& tile, std::string_view name, int side);
   void assign(const Var* var, int64_t divisor, const Linear& digit);
   void assign(const Places& places, const Linear& number);
   void assignSlot(const Place& place, const Linear& digit);
@@ -71,7 +72,7 @@ class Tiling {
   Expr expr(const Linear& sum, DType type) const;
   void requireAligned(const Buffer& buffer, const Linear& offset, const Linear& stride, int contiguous,
                       DType type) const;
-  InputError layoutRefusal() const;
+  [[noreturn]] void refuseLayout() const;
 
   const KernelView& kernel_;
   Analyzer& facts_;

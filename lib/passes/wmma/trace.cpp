@@ -74,6 +74,7 @@ Nest findCopy(const KernelView& kernel, const Load& load, NodeId user) {
     refuse(outline.loc(writer), concat(name, " is filled in more than one place; use one copy for each multiply"),
            outline.loc(access.node), "it is also written here");
   }
+  trimToGuard(kernel, *copy);
   return *copy;
 }
 

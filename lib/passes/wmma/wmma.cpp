@@ -31,8 +31,8 @@ namespace tirflat::wmma {
 namespace {
 
 constexpr std::string_view kPragma = "pragma_tensor_core";
-/// The accumulator and each operand may need padding between its rows and between its matrices.
-constexpr int kMaxPaddings = 12;
+/// Each operand may need padding between its rows and between its matrices.
+constexpr int kMaxPaddings = 8;
 
 /// Whether the statement turns tensor cores on or off for its body.
 std::optional<bool> pragmaOf(Stmt s) {
@@ -73,8 +73,8 @@ void remarkOn(const Outline& outline, const Plan& plan, Diagnostics& remarks) {
   for (const Step& step : plan.steps) {
     if (step.kind != StepKind::Multiply) continue;
     remarks.remark(outline.loc(step.store), "tensor cores: ", plan.patch.shape, " tiles of ", step.type->operand,
-                   " into ", step.type->accumulator, ", ", plan.fragments(), " to a warp; ", describeTile(step.a.tile),
-                   " times ", describeTile(step.b.tile));
+                   " into ", step.type->accumulator, ", ", plan.patch.fragments(), " to a warp; ",
+                   describeTile(step.a.tile), " times ", describeTile(step.b.tile));
   }
   for (const ScalarSpan& span : plan.spans) {
     remarks.remark(outline.loc(span.first), plan.accumulator->name,
@@ -201,10 +201,8 @@ class FunctionRewriter {
         const Padding& padding = refusal.padding;
         const Stmt padded = paddings < kMaxPaddings ? pad(kernel, padding) : nullptr;
         if (!padded) throw;
-        if (padding.buffer->scope().kind == MemoryKind::Shared) {
-          remarks.remark(refusal.diagnostic.loc, "padded the rows of ", nameOf(*padding.buffer), " from ",
-                         padding.pitch, " to ", padding.paddedPitch, " elements, to align them for tensor cores");
-        }
+        remarks.remark(refusal.diagnostic.loc, "padded the rows of ", nameOf(*padding.buffer), " from ", padding.pitch,
+                       " to ", padding.paddedPitch, " elements, to align them for tensor cores");
         launch = padded;
       }
     }

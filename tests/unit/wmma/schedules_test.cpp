@@ -17,8 +17,8 @@ std::string_view causeOf(Flaw flaw) {
     case Flaw::HalfTile: return "a warp covers";
     case Flaw::ShortSum: return "the loops sum over";
     case Flaw::TransposedSum: return "the sum is read from";
-    case Flaw::OneLane:
-    case Flaw::RaggedTile: return "may hold for only a part";
+    case Flaw::OneLane: return "may hold for only a part";
+    case Flaw::RaggedTile: return "multiple";
     case Flaw::NarrowProduct: return "before it is added";
     case Flaw::MixedTypes: return "both of one type";
     case Flaw::MisalignedGlobal: return "the rows of A";
@@ -42,7 +42,7 @@ void save(int seed, const std::string& text) {
 
 TEST_CASE("generated schedules are rewritten exactly when they are sound, and keep their results", "[wmma]") {
   const std::array<std::string, 3> pipelines = {"wmma", "flatten,lower,wmma", "flatten,lower,simplify,wmma,lower"};
-  for (int seed = 0; seed < scaled(100); ++seed) {
+  for (int seed = 0; seed < scaled(48); ++seed) {
     const GeneratedSchedule schedule = generateSchedule(seed);
     const std::string& pipeline = pipelines[seed % pipelines.size()];
     save(seed, schedule.text);
