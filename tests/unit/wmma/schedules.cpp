@@ -93,6 +93,7 @@ class Writer {
     wide_ = random_.oneIn(5);
     transposedResult_ = random_.oneIn(3);
     batches_ = random_.pick({1, 1, 2});
+    barriers_ = seed / std::size(kTensorCoreTypes) % 2 == 1;
     chooseTiles();
     chooseOperands();
   }
@@ -103,7 +104,7 @@ class Writer {
     accumulator();
     sum();
     epilogue();
-    return {text_, flaw_, concat(type_.operand, " into ", type_.accumulator)};
+    return {text_, flaw_, barriers_, concat(type_.operand, " into ", type_.accumulator)};
   }
 
  private:
@@ -322,11 +323,19 @@ class Writer {
       loop({"ko", outerSteps_});
     }
     for (const Side* side : {&rows_, &columns_}) copyToShared(*side);
+    barrier();
+    const int outer = indent_;
     loop({"ki", innerSteps_});
     for (const Side* side : {&rows_, &columns_}) copyToLocal(*side);
     if (flaw_ == Flaw::OverwrittenSource) finish(indent_, concat("A_shared[0, 0] = T.Cast(\"", rows_.type, "\", 1)"));
     multiply();
+    indent_ = outer;
+    barrier();
     indent_ = indent;
+  }
+
+  void barrier() {
+    if (barriers_) line("T.tvm_storage_sync(\"shared\")");
   }
 
   std::string firstStep() const { return concat("ko * ", depth_ * innerSteps_, " + ki * ", depth_); }
@@ -450,7 +459,7 @@ class Writer {
   Start start_;
   Epilogue epilogue_;
   Threads threads_;
-  bool wide_, transposedResult_;
+  bool wide_, transposedResult_, barriers_;
   Side rows_ = side("A", "i", "by");
   Side columns_ = side("B", "j", "bx");
   int batches_, depth_ = 0, innerSteps_ = 0, outerSteps_ = 0;

@@ -25,6 +25,8 @@ inline constexpr int kFlawCount = 10;
 struct GeneratedSchedule {
   std::string text;
   Flaw flaw;
+  /// It is free of races as it stands.
+  bool hasBarriers;
   /// "float16 into float32"
   std::string types;
 };

@@ -60,8 +60,11 @@ TEST_CASE("generated schedules are rewritten exactly when they are sound, and ke
     }
     if (!rewritten) continue;
 
-    const Comparison comparison =
-        compareTexts(schedule.text, result.out, {.run = {}, .seed = static_cast<uint64_t>(seed), .trials = 1});
+    CompareOptions options;
+    options.run.checkRaces = schedule.hasBarriers;
+    options.seed = seed;
+    options.trials = 1;
+    const Comparison comparison = compareTexts(schedule.text, result.out, options);
     INFO(comparison.explain());
     CHECK(comparison.verdict == Verdict::Same);
     const ToolResult again = runTool({"-p", "wmma{required=true}"}, result.out);
