@@ -118,6 +118,7 @@ void Machine::unset(Word pointer, int bits, const Access& access, Lane lane) {
 
 void Machine::share(Word pointer, int bits, uint64_t value, Axes axes, const Access& access, Lane lane) {
   if (memoryAt(pointer, access, lane).storage.ownerShift != 0) return;
+  countSteps(width_, access.where);
   const Lane group = withoutAxes(lane, axes);
   for (Lane other = group; other < width_; ++other) {
     if (other % paddedThreads_ < threads_ && withoutAxes(other, axes) == group)
@@ -204,6 +205,7 @@ void Machine::watchWrite(const Memory& memory, int64_t bit, int bits, uint64_t v
     if (!options.checkRaces) continue;
     if (auto earlier = races.write(memory, byte, now, differs)) faultRace(memory, byte, *earlier, now, access, lane);
   }
+  charge(races.takeGrowth(), access.where);
 }
 
 // The data is written at once, and every use of it traps until the wait: no program can tell that from landing late.

@@ -1,5 +1,7 @@
 #include "interp/races.h"
 
+#include <utility>
+
 namespace tirflat::interp {
 
 void RaceDetector::synchronizeBlock() {
@@ -37,6 +39,13 @@ void RaceDetector::land(const Memory& memory, int64_t byte, Touch touch) {
   touch.time = ++clock_;
   history.change = touch;
   record(history.writes, touch);
+}
+
+int64_t RaceDetector::takeGrowth() {
+  constexpr size_t kBytesOfRepeat = 32;
+  const size_t bytes = chunks_.size() * kChunkBytes * sizeof(History) + repeats_.size() * kBytesOfRepeat;
+  const size_t before = std::exchange(mostBytes_, std::max(mostBytes_, bytes));
+  return static_cast<int64_t>(mostBytes_ - before);
 }
 
 RaceDetector::History& RaceDetector::historyOf(const Memory& memory, int64_t byte) {

@@ -38,6 +38,9 @@ class RaceDetector {
   /// An asynchronous copy lands: its byte changes now, whenever the copy was started.
   void land(const Memory& memory, int64_t byte, Touch touch);
 
+  /// The bytes by which the records have grown since the last call.
+  int64_t takeGrowth();
+
  private:
   /// The latest access, and the latest by another thread, of another warp if there is one.
   using Witnesses = std::array<Touch, 2>;
@@ -54,6 +57,7 @@ class RaceDetector {
   void record(Witnesses& witnesses, const Touch& touch) const;
   static uint64_t repeatKey(const Touch& change, const Touch& touch);
 
+  size_t mostBytes_ = 0;
   uint64_t clock_ = 0;
   uint64_t blockBarrier_ = 0;
   std::unordered_map<int, uint64_t> warpBarriers_;
