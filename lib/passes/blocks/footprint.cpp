@@ -53,6 +53,25 @@ void unite(Analyzer& facts, std::optional<IndexRange>& range, const std::optiona
            extent < Interval::kInfinity ? std::optional(extent) : std::nullopt};
 }
 
+/// Tiles that do not line up with a divisor need each value of their loop to be tried.
+bool isNeverNegative(Analyzer& facts, const Linear& sum, int64_t mostCases = 256) {
+  if (facts.provesNonNegative(sum)) return true;
+  const Var* fewest = nullptr;
+  Interval values{0, mostCases};
+  anyVar(sum, [&](const Var* var) {
+    const Interval own = facts.bounds(var);
+    if (!own.fits(kInt32) || own.isPoint() || own.hi - own.lo >= values.hi - values.lo) return false;
+    fewest = var;
+    values = own;
+    return false;
+  });
+  for (int64_t value = values.lo; fewest && value <= values.hi; ++value) {
+    if (!isNeverNegative(facts, facts.refine(sum, fewest, value), mostCases / (values.hi - values.lo + 1)))
+      return false;
+  }
+  return fewest != nullptr;
+}
+
 bool isInequality(Expr condition) {
   const auto* comparison = condition->as<Binary>();
   return comparison && comparison->op >= BinaryOp::Less && comparison->op <= BinaryOp::GreaterEqual;
@@ -239,7 +258,7 @@ bool BufferFootprint::covers(const BufferAccess& write, const BufferAccess& read
   for (size_t d = 0; d < written.size(); ++d) {
     if (!written[d]) return false;
     const IndexRange& has = *written[d];
-    const auto reaches = [&](const Linear& a, const Linear& b) { return a == b || facts.provesLessEqual(a, b); };
+    const auto reaches = [&](const Linear& a, const Linear& b) { return a == b || isNeverNegative(facts, b - a); };
     if (!(wanted[d] && reaches(has.lowest, wanted[d]->lowest)) && !reaches(has.lowest, 0)) return false;
     if (!(wanted[d] && reaches(wanted[d]->highest, has.highest)) &&
         !reaches(facts.linear(uses_.buffer->shape[d]) - 1, has.highest)) {

@@ -30,6 +30,6 @@ OpenedBlocks openBlocks(Builder& build);
 void lowerThreadReductions(Builder& build);
 
 /// Moves each block buffer into the innermost loop that carries none of its values, and shrinks it to what is used.
-void placeBuffers(Builder& build, const OpenedBlocks& blocks);
+void placeBuffers(Builder& build, const OpenedBlocks& blocks, Diagnostics& diagnostics);
 
 }  // namespace tirflat

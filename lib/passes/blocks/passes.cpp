@@ -30,7 +30,7 @@ void lowerBlocks(PassContext& context) {
   const OpenedBlocks blocks = hasBlocks ? openBlocks(context.build) : OpenedBlocks();
   if (hasBindings || (hasBlocks && hasThreads)) gatherAllLaunches(context.build);
   if (blocks.hasThreadReductions) lowerThreadReductions(context.build);
-  if (blocks.hasBuffers) placeBuffers(context.build, blocks);
+  if (blocks.hasBuffers) placeBuffers(context.build, blocks, context.diagnostics);
 }
 
 constexpr Pass kPasses[] = {

@@ -32,13 +32,22 @@ class Placer {
     std::reverse(loops_.begin(), loops_.end());
   }
 
-  /// Gives the new definition, and sets `loop` to the variable of the loop that it opens, or to null if it stays.
-  Stmt place(std::span<const DimAlign> alignments, const Var*& loop) {
+  struct Placement {
+    Stmt definition;
+    /// The loop whose body it opens. Null if it stays where it was.
+    const For* within;
+    /// The next loop around all its accesses, which it could not enter. Null if there is none.
+    const For* outside;
+  };
+
+  Placement place(std::span<const DimAlign> alignments) {
     const auto* realize = uses_.definition->as<Realize>();
     Scope scope = realize && !realize->scope.empty() ? Scope::named(realize->scope) : uses_.buffer->scope();
-    size_t depth = scope == Scope{} ? placeGlobal(scope) : deepest(ownerOf(scope), /*trustsThreads=*/true);
-    loop = depth > 0 ? loops_[depth - 1]->loop->var : nullptr;
-    if (!realize) return uses_.definition;
+
+    const size_t depth = scope == Scope{} ? placeGlobal(scope) : deepest(ownerOf(scope), /*trustsThreads=*/true);
+    Placement placement{uses_.definition, depth > 0 ? loops_[depth - 1]->loop : nullptr,
+                        depth < loops_.size() ? loops_[depth]->loop : nullptr};
+    if (!realize) return placement;
 
     Realize placed = *realize;
     placed.scope = scope.name;
@@ -46,7 +55,8 @@ class Placer {
       placed.region.ranges = footprint(ownerOf(scope)).region(siteAt(depth));
       placed.alignments = build_.list(alignments);
     }
-    return build_.stmt(placed);
+    placement.definition = build_.stmt(placed);
+    return placement;
   }
 
  private:
@@ -163,7 +173,7 @@ class Mover final : public Rewriter {
 
 }  // namespace
 
-void placeBuffers(Builder& build, const OpenedBlocks& blocks) {
+void placeBuffers(Builder& build, const OpenedBlocks& blocks, Diagnostics& diagnostics) {
   const FunctionUses function = findBufferUses(build, blocks);
   SiteFacts facts(build);
   Mover mover(build);
@@ -172,10 +182,14 @@ void placeBuffers(Builder& build, const OpenedBlocks& blocks) {
     mover.inPlace[data] = nullptr;
     if (uses.accesses.empty()) continue;
     build.loc = uses.definition->loc;
-    const Var* loop = nullptr;
-    const Stmt definition = Placer(build, facts, function, uses).place(blocks.buffers.get(data).alignments, loop);
-    if (loop) {
-      mover.inLoop[loop].push_back(definition);
+    const auto [definition, within, outside] =
+        Placer(build, facts, function, uses).place(blocks.buffers.get(data).alignments);
+    if (outside) {
+      diagnostics.remark(outside->loc, "'", uses.buffer->name, "' stays outside the loop over '", outside->var->name,
+                         "', since one iteration may read what another wrote");
+    }
+    if (within) {
+      mover.inLoop[within->var].push_back(definition);
     } else {
       mover.inPlace[data] = definition;
     }
