@@ -166,7 +166,7 @@ CommandLine parseCompile(std::span<const std::string> args) {
   parser.text("INPUT", "", command.input, "TVMScript. Default: standard input");
   parser.flag("--version", version, "Show the version");
   parser.flag("--list-passes", listPasses, "Show the passes and their options");
-  parser.text("-p,--pipeline", "PASSES", command.pipeline, "name,name{key=value key=value},...");
+  parser.text("-p,--pipeline", "PASSES", command.pipeline, "name,name{key=value key=value},...")->join(',');
   addInputOptions(parser, common, "Keep only this function, and those that it calls");
   parser.number("-j,--jobs", 1, 1024, command.jobs, "Threads over a module's functions. Default: one a core");
   addOutputOptions(parser, command);

@@ -98,9 +98,10 @@ void PassRunner::check(const Step& step, const Function& before) {
   checking_ = false;
 }
 
+/// In the dialect that was read: the one that is asked for may have no words for a stage on the way.
 std::string PassRunner::print() const {
   std::string text;
-  printFunction(text, function_, around_.module, around_.plan.dialectFor(around_.module));
+  printFunction(text, function_, around_.module, around_.module.dialect);
   return text;
 }
 
