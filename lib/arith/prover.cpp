@@ -55,7 +55,8 @@ class Prover {
   bool cancel(const Linear& goal, Term term, const Linear& known, int depth) {
     const int64_t theirs = known.coefficientOf(term.atom);
     if (theirs == 0 || (theirs < 0) != (term.coefficient < 0)) return false;
-    return prove((goal * std::abs(theirs)).add(known, -std::abs(term.coefficient)), depth);
+    const int64_t scale = std::abs(theirs);  // an integer is not negative as soon as it is above -1
+    return prove((goal * scale + (scale - 1)).add(known, -std::abs(term.coefficient)), depth);
   }
 
   bool eliminate(const Linear& goal, Term term, int depth) {
