@@ -1,6 +1,7 @@
 #include "arith/simplifier.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace tirflat {
 namespace {
@@ -41,6 +42,17 @@ std::optional<bool> decideComparison(BinaryOp op, bool less, bool same, bool gre
 }
 
 bool canDrop(Expr e) { return e->effect != Effect::ChangesState; }
+
+/// Values with no bound at all are data and not sizes, so they may be near the ends of their type: a - b + c may fit
+/// where a + c - b does not, and x * 0 * 8 where x * 8 * 0 does not. One that is scaled counts twice.
+int countData(Algebra& algebra, const Linear& sum) {
+  int count = 0;
+  for (const auto& [atom, coefficient] : sum.terms) {
+    if (algebra.bounds(atom) == Interval()) count += coefficient == 1 && atom->kind != AtomKind::Product ? 1 : 2;
+    if (!atom->expr && (countData(algebra, atom->left) > 1 || countData(algebra, atom->right) > 1)) count += 2;
+  }
+  return count;
+}
 
 struct Lanes {
   Expr base;
@@ -105,7 +117,8 @@ Expr Simplifier::accumulateBinary(const Binary& node, int64_t scale, Linear& sum
     if (!value.overflowed) {
       if (truncates) algebra_.fired(Rule::TruncationToFloor);
       sum.add(value, scale);
-      return rebuild(node, left.plain, right.plain);
+      const Expr plain = rebuild(node, left.plain, right.plain);
+      return simplifying_ && node.op != BinaryOp::Mul ? shortest({value, plain}) : plain;
     }
   }
   const Expr first = shortest(left);
@@ -155,9 +168,7 @@ Simplifier::Reading Simplifier::read(Expr e) {
 bool Simplifier::isSafe(const Linear& sum, DType type) {
   const Algebra::Fit fit = algebra_.fit(sum, type);
   if (fit != Algebra::Fit::IfSizesDo) return fit == Algebra::Fit::Proved;
-  // Values of unknown sign are data, not sizes: a - b + c may fit where a + c - b does not.
-  const auto isData = [&](Term term) { return algebra_.bounds(term.atom) == Interval(); };
-  return std::count_if(sum.terms.begin(), sum.terms.end(), isData) <= 1;
+  return countData(algebra_, sum) <= 1;
 }
 
 Expr Simplifier::shortest(const Reading& reading) {
@@ -295,7 +306,12 @@ Expr Simplifier::simplifyOther(Expr e) {
 
 Expr Simplifier::rewriteExpr(Expr e) {
   if (e->kind == ExprKind::IntImm || e->kind == ExprKind::FloatImm) return e;
-  if (e->type.isIndex() && canDrop(e)) return shortest(read(e));
+  if (e->type.isIndex() && canDrop(e)) {
+    const bool before = std::exchange(simplifying_, true);
+    e = shortest(read(e));
+    simplifying_ = before;
+    return e;
+  }
   e = simplifyOther(e);
   const auto known = e->type == kBool ? algebra_.facts.recall(e) : std::nullopt;
   return known ? build.boolean(*known) : e;

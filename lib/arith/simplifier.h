@@ -47,6 +47,8 @@ class Simplifier final : public Rewriter {
   void assumeComparison(const Binary& comparison, bool holds);
 
   Algebra& algebra_;
+  /// The plain form may become the result, so each division in it is worth shortening. A question needs only the sum.
+  bool simplifying_ = false;
 };
 
 /// The sum that is negative exactly when `a op b` holds, for the four orderings, given `a - b`.

@@ -42,6 +42,18 @@ class Simplify final : public ScopedRewriter {
 
  private:
   Expr rewriteExpr(Expr e) override {
+    if (inExpression_) return descend(e);
+    inExpression_ = true;
+    e = descend(e);  // loads follow a buffer whose geometry was simplified
+    inExpression_ = false;
+    return simplifyExpr(e);
+  }
+
+  void noteCondition(Expr condition, bool holds) override {
+    if (!inExpression_) facts.assume(condition, holds);
+  }
+
+  Expr simplifyExpr(Expr e) {
     // The thread variables of an all-reduce name axes: knowing their values here does not change which ones.
     const auto* reduce = asCall(e, Intrinsic::ThreadAllReduce);
     if (!reduce) return e->type.isHandle() && e->depth == 1 ? e : facts.simplify(e);
@@ -86,6 +98,8 @@ class Simplify final : public ScopedRewriter {
     const auto& loop = descend(&original)->cast<For>();
     if (!loop.body.empty() || !removable) out.push_back(&loop);
   }
+
+  bool inExpression_ = false;
 };
 
 /// Removes the lets that nothing uses, last first, so that a whole dead chain goes in one sweep.
