@@ -40,13 +40,13 @@ class Planner {
   }
 
  private:
-  Step begin(StepKind kind, const Nest& nest, const Tiling& tiling) {
+  Step begin(StepKind kind, const Nest& nest, Tiling& tiling) {
     Step step{};
     step.kind = kind;
     step.store = nest.store;
     step.root = nest.root;
     step.loops = tiling.loops();
-    step.guard = tiling.guard();
+    step.guard = tiling.assumeGuard();
     step.fragment = kernel_.warps.join(facts_.expr(tiling.fragment(), kInt32));
     return step;
   }

@@ -170,14 +170,20 @@ NodeId Outline::findBarrier(NodeId begin, NodeId end) const {
 void Outline::learn(Analyzer& facts, NodeId id) const {
   std::vector<NodeId> chain;
   for (; nodes_[id].context != kNoNode; id = nodes_[id].context) chain.push_back(id);
+  std::vector<std::pair<Expr, bool>> guards;
   for (size_t i = chain.size(); i-- > 0;) {
     const Node& node = nodes_[chain[i]];
     const Stmt s = nodes_[node.context].stmt;
     if (const auto* loop = s->as<For>()) facts.bindLoop(*loop);
-    if (const auto* branch = s->as<If>()) facts.assume(branch->condition, !node.inElse);
+    if (const auto* branch = s->as<If>()) {
+      guards.emplace_back(branch->condition, !node.inElse);
+      facts.assume(branch->condition, !node.inElse);
+    }
     if (const auto* let = s->as<Let>()) facts.bindValue(let->var, let->value);
     if (const auto* check = s->as<Assert>()) facts.assume(check->condition);
   }
+  // A guard's own sum may read differently now that all the ranges are narrower, and will be asked about in that form.
+  for (const auto& [condition, holds] : guards) facts.assume(condition, holds);
 }
 
 Body Outline::edited(Builder& build, std::span<const Edit> edits) const {

@@ -130,9 +130,14 @@ Linear zeroSum(Analyzer& facts, Expr condition, Vars loops) {
 
 /// Whether the nest stores to an element only in the first of the iterations that name that element.
 bool storesOnlyAtFirst(const KernelView& kernel, const Nest& init) {
+  Nest trimmed = init;
+  trimToGuard(kernel, trimmed);
   const Position position(kernel, init);
   Analyzer& facts = kernel.facts;
-  const Linear zero = zeroSum(facts, init.guard, varsOf(init.loops));
+  Linear zero = zeroSum(facts, init.guard, varsOf(init.loops));
+  for (const NestLoop& loop : trimmed.loops) {
+    if (loop.extent == 1) zero.add(facts.linear(loop.var));
+  }
   const std::vector<Axis> axes = splitIntoAxes(facts, init.loops, {facts.linear(init.index), zero});
   const auto isPinned = [](const Axis& axis) {
     return axis.strides[1] > 0 || (axis.strides[1] == 0 && axis.strides[0] != 0);

@@ -155,13 +155,15 @@ Linear Tiling::fragment() const {
   return *number * patch_.tiles() + inPatch_;
 }
 
-Expr Tiling::guard() const {
+Expr Tiling::assumeGuard() {
   if (!nest_.guard) return nullptr;
   const Expr guard = uniformCondition(kernel_, nest_.guard, varying_, [&](const Linear& sum) { return change(sum); });
   if (!guard) {
     fail(loc_, "the guard `", describe(nest_.guard), "` may hold for only a part of a ", patch_.shape,
          " tile; make the sizes multiples of the tile, or pad the operands with zeros and guard only the final store");
   }
+  facts_.assume(guard);
+  start_ = facts_.refine(start_);
   return isLiteral(guard, 1) ? nullptr : kernel_.warps.join(guard);
 }
 

@@ -46,10 +46,10 @@ class Tiling {
 
   /// Outermost first.
   const NestLoops& loops() const { return loops_; }
+  /// The nest's guard for a whole tile, or null for always. The answers below then hold only under it.
+  Expr assumeGuard();
   /// An index into the accumulator's fragments.
   Linear fragment() const;
-  /// The nest's guard for a whole tile. Null for always.
-  Expr guard() const;
   /// Whether the address changes from one column of the accumulator to the next.
   bool followsColumns(Expr index) const;
   /// Whether no two elements have the same address.
