@@ -87,8 +87,11 @@ std::optional<Linear> mergeNestedDiv(Algebra& algebra, const Linear& x, const Li
   for (const Term& term : x.terms) {
     if (!isPlain(algebra, term, AtomKind::FloorDiv)) continue;
     const Linear& a = term.atom->right;
+    const Linear z = x - Linear(term.atom);
+    const Linear scaled = algebra.multiply(z, a);
+    if (!z.isConstant() && !algebra.bounds(scaled).finite()) continue;  // nothing says that it would fit
     algebra.fired(Rule::NestedDiv);
-    return algebra.floorDiv(term.atom->left + algebra.multiply(x - Linear(term.atom), a), algebra.multiply(a, d));
+    return algebra.floorDiv(term.atom->left + scaled, algebra.multiply(a, d));
   }
   return std::nullopt;
 }
