@@ -1,5 +1,7 @@
 #include "passes/blocks/buffer_uses.h"
 
+#include <algorithm>
+
 #include "passes/gpu/kernel.h"
 #include "passes/gpu/let_inliner.h"
 #include "passes/gpu/pointer_use.h"
@@ -211,7 +213,13 @@ class UseFinder {
   }
 
   void record(const Window& window, std::span<const Range> box, bool reads, bool writes) {
-    found.buffers[window.owner - 1].accesses.push_back({site_, box, reads, writes});
+    std::vector<BufferAccess>& accesses = found.buffers[window.owner - 1].accesses;
+    // An update in place touches nothing that its read has not.
+    const auto same = [](const Range& a, const Range& b) { return equal(a.begin, b.begin) && equal(a.end, b.end); };
+    const BufferAccess* last = accesses.empty() ? nullptr : &accesses.back();
+    if (last && last->reads && last->site == site_ && std::equal(box.begin(), box.end(), last->box.begin(), same))
+      return;
+    accesses.push_back({site_, box, reads, writes});
   }
 
   Builder& build_;

@@ -38,9 +38,18 @@ std::optional<IndexRange> constantRange(Interval values) {
   return IndexRange{values.lo, values.hi, values.hi - values.lo + 1};
 }
 
+bool isSame(const std::optional<IndexRange>& a, const std::optional<IndexRange>& b) {
+  return a && b && a->lowest == b->lowest && a->highest == b->highest && a->maxExtent == b->maxExtent;
+}
+
+bool isSmall(const Linear& bound) {
+  constexpr uint32_t kMostAtoms = 64;
+  return std::all_of(bound.terms.begin(), bound.terms.end(), [](Term term) { return term.atom->size <= kMostAtoms; });
+}
+
 void unite(Analyzer& facts, std::optional<IndexRange>& range, const std::optional<IndexRange>& other) {
   if (!range || !other) return range.reset();
-  if (range->lowest == other->lowest && range->highest == other->highest) return;
+
   // The width of two ranges together is the largest distance from either start to either end.
   const auto width = [&](const IndexRange& from, const IndexRange& to) {
     const int64_t direct = facts.bounds(to.highest - from.lowest + 1).hi;
@@ -121,7 +130,13 @@ Linear BufferFootprint::byLane(Analyzer& facts, Linear index, const ControlSite*
   return index;
 }
 
-Box BufferFootprint::boxOf(const BufferAccess& access, const ControlSite* site) {
+const Box& BufferFootprint::boxOf(const BufferAccess& access, const ControlSite* site) {
+  auto& [knownFor, box] = boxes_[&access - uses_.accesses.data()];
+  if (knownFor == site) return box;
+  knownFor = site;
+  box.clear();
+  box.reserve(access.box.size());
+
   VarList over = loopsBetween(access.site, site);
   for (const ControlSite* outer = site; outer && owner_ == Owner::Block; outer = outer->parent) {
     if (outer->loop && isPerThread(*outer->loop)) over.push_back(outer->loop->var);
@@ -129,12 +144,12 @@ Box BufferFootprint::boxOf(const BufferAccess& access, const ControlSite* site) 
   Analyzer& facts = facts_.at(access.site);
   const Analyzer::Scope lanes(facts);
   const auto rangeOf = [&](Linear index) {
-    if (owner_ == Owner::Warp) index = byLane(facts, index, access.site, over);
+    if (owner_ == Owner::Warp && !index.isConstant()) index = byLane(facts, index, access.site, over);
+    if (index.isConstant()) return constantRange(Interval::point(index.constant));
     std::optional<IndexRange> range = facts.range(index, over);
     return range ? range : constantRange(facts.bounds(index));
   };
 
-  Box box;
   for (const Range& indices : access.box) {
     std::optional<IndexRange>& range = box.emplace_back();
     if (!indices.begin) continue;
@@ -153,33 +168,21 @@ Box BufferFootprint::boxOf(const BufferAccess& access, const ControlSite* site) 
 }
 
 Box BufferFootprint::hull(const ControlSite* site) {
-  std::vector<Box> boxes;
-  const BufferAccess* previous = nullptr;
+  Box whole;
   for (const BufferAccess& access : uses_.accesses) {
-    const auto same = [](const Range& a, const Range& b) { return equal(a.begin, b.begin) && equal(a.end, b.end); };
-    if (previous && previous->site == access.site &&
-        std::equal(access.box.begin(), access.box.end(), previous->box.begin(), same)) {
-      continue;
-    }
-    previous = &access;
-    Box box = boxOf(access, site);
-    for (std::optional<IndexRange>& range : box) {
-      if (!range || (isKnownAt(range->lowest, site) && isKnownAt(range->highest, site))) continue;
-      Analyzer& facts = facts_.at(access.site);
-      range = constantRange({facts.bounds(range->lowest).lo, facts.bounds(range->highest).hi});
-    }
-    boxes.push_back(std::move(box));
-  }
-  Analyzer& facts = facts_.at(site);
-  Box whole = boxes[0];
-  for (size_t i = 1; i < boxes.size(); ++i) {
-    for (size_t d = 0; d < whole.size(); ++d) {
-      unite(facts, whole[d], boxes[i][d]);
+    const bool isFirst = &access == uses_.accesses.data();
+    const Box& box = boxOf(access, site);
+    whole.resize(box.size());
+    for (size_t d = 0; d < box.size(); ++d) {
+      if (!isFirst && (!whole[d] || isSame(whole[d], box[d]))) continue;
+      std::optional<IndexRange> range = box[d];
+      if (range && !(isKnownAt(range->lowest, site) && isKnownAt(range->highest, site))) {
+        Analyzer& facts = facts_.at(access.site);
+        range = constantRange({facts.bounds(range->lowest).lo, facts.bounds(range->highest).hi});
+      }
+      if (!isFirst) unite(facts_.at(site), range, whole[d]);
       // Accesses that have nothing in common would otherwise pile up minima.
-      constexpr uint32_t kLargestBound = 64;
-      const Atom* least = whole[d] ? whole[d]->lowest.single() : nullptr;
-      const Atom* most = whole[d] ? whole[d]->highest.single() : nullptr;
-      if ((least && least->size > kLargestBound) || (most && most->size > kLargestBound)) whole[d].reset();
+      whole[d] = range && isSmall(range->lowest) && isSmall(range->highest) ? range : std::nullopt;
     }
   }
   return whole;
@@ -252,16 +255,17 @@ bool BufferFootprint::covers(const BufferAccess& write, const BufferAccess& read
   }
   if (!writesAlike || !leavesNoHoles(write, common)) return false;
 
-  const Box written = boxOf(write, common);
-  const Box wanted = boxOf(read, common);
-  Analyzer& facts = facts_.at(read.site);
+  const Box& written = boxOf(write, common);
+  const Box& wanted = boxOf(read, common);
   for (size_t d = 0; d < written.size(); ++d) {
     if (!written[d]) return false;
     const IndexRange& has = *written[d];
-    const auto reaches = [&](const Linear& a, const Linear& b) { return a == b || isNeverNegative(facts, b - a); };
+    const auto reaches = [&](const Linear& a, const Linear& b) {
+      return a == b || isNeverNegative(facts_.at(read.site), b - a);
+    };
     if (!(wanted[d] && reaches(has.lowest, wanted[d]->lowest)) && !reaches(has.lowest, 0)) return false;
     if (!(wanted[d] && reaches(wanted[d]->highest, has.highest)) &&
-        !reaches(facts.linear(uses_.buffer->shape[d]) - 1, has.highest)) {
+        !reaches(facts_.at(read.site).linear(uses_.buffer->shape[d]) - 1, has.highest)) {
       return false;
     }
   }
@@ -339,20 +343,25 @@ bool BufferFootprint::leavesNoHoles(const BufferAccess& write, const ControlSite
   VarList seen;
   for (const Range& indices : write.box) {
     if (!indices.begin || indices.begin->effect != Effect::Pure) return false;
+    if (indices.begin->as<IntImm>()) continue;
     const Linear first = facts.linear(indices.begin);
-    std::vector<std::pair<int64_t, Interval>> steps;
+    struct Step {
+      int64_t stride;
+      Interval values;
+    };
+    SmallVector<Step> steps;
     for (const Term& term : first.terms) {
       const Linear digit(term.atom);
-      if (!facts.dependsOn(digit, over)) continue;
+      if (!anyVar(digit, [&](const Var* var) { return contains(over, var); })) continue;
       if (const Var* var = term.atom->var()) {
         if (contains(seen, var)) return false;
         seen.push_back(var);
       } else if (!takesAllItsValues(facts, *term.atom, over)) {
         return false;
       }
-      steps.emplace_back(std::abs(term.coefficient), facts.bounds(digit));
+      steps.push_back({std::abs(term.coefficient), facts.bounds(digit)});
     }
-    std::sort(steps.begin(), steps.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+    std::sort(steps.begin(), steps.end(), [](const Step& a, const Step& b) { return a.stride < b.stride; });
     Interval filled = indices.end ? facts.bounds(facts.linear(indices.end) - first) : Interval::point(1);
     for (const auto& [stride, values] : steps) {
       if (stride > filled.hi) return false;

@@ -14,7 +14,9 @@ using Box = std::vector<std::optional<IndexRange>>;
 class BufferFootprint {
  public:
   BufferFootprint(Builder& build, SiteFacts& facts, const FunctionUses& function, const BufferUses& uses, Owner owner)
-      : build_(build), facts_(facts), function_(function), uses_(uses), owner_(owner) {}
+      : build_(build), facts_(facts), function_(function), uses_(uses), owner_(owner), boxes_(uses.accesses.size()) {}
+
+  Owner owner() const { return owner_; }
 
   /// A region around all accesses, in variables that are known at the start of the site's body.
   std::span<const Range> region(const ControlSite* site);
@@ -25,7 +27,7 @@ class BufferFootprint {
   bool iterationsAreDisjoint(const ControlSite* site);
 
  private:
-  Box boxOf(const BufferAccess& access, const ControlSite* site);
+  const Box& boxOf(const BufferAccess& access, const ControlSite* site);
   Box hull(const ControlSite* site);
   Linear byLane(Analyzer& facts, Linear index, const ControlSite* site, VarList& over);
   bool isKnownAt(const Linear& sum, const ControlSite* site) const;
@@ -40,6 +42,8 @@ class BufferFootprint {
   const FunctionUses& function_;
   const BufferUses& uses_;
   Owner owner_;
+  /// The last answer for each access, and the site that it was for.
+  std::vector<std::pair<std::optional<const ControlSite*>, Box>> boxes_;
   const Var* lanes_[3] = {};
 };
 

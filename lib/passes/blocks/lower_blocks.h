@@ -26,6 +26,9 @@ struct OpenedBlocks {
 /// A reduction across threads stays a block, with its axes substituted, until the threads have been gathered.
 OpenedBlocks openBlocks(Builder& build);
 
+/// The shared buffers, by pointer, that only hand the result of a reduction to threads that have it already.
+VarMap<bool> findPrivateResults(const Function& function);
+
 /// Turns the remaining blocks into all-reduces.
 void lowerThreadReductions(Builder& build);
 

@@ -65,7 +65,10 @@ class Placer {
     return scope.kind == MemoryKind::Warp || scope.isFragment() ? Owner::Warp : Owner::Thread;
   }
 
-  BufferFootprint footprint(Owner owner) { return {build_, facts_, function_, uses_, owner}; }
+  BufferFootprint& footprint(Owner owner) {
+    if (!footprint_ || footprint_->owner() != owner) footprint_.emplace(build_, facts_, function_, uses_, owner);
+    return *footprint_;
+  }
   const ControlSite* siteAt(size_t depth) const { return depth > 0 ? loops_[depth - 1] : uses_.site; }
 
   /// How many loops the buffer may enter. Its scope may already say that threads or blocks have copies of their own:
@@ -81,7 +84,7 @@ class Placer {
                                      !function_.vars.get(loops_[limit]->loop->var).varies)) {
       ++limit;
     }
-    BufferFootprint touched = footprint(owner);
+    BufferFootprint& touched = footprint(owner);
     size_t depth = limit;
     for (; depth > 0; --depth) {
       if (passesNoValues(*loops_[depth - 1]->loop)) continue;
@@ -137,7 +140,9 @@ class Placer {
   SiteFacts& facts_;
   const FunctionUses& function_;
   const BufferUses& uses_;
-  std::vector<const ControlSite*> loops_;
+  /// The loops that the buffer could enter, outermost first.
+  SmallVector<const ControlSite*, 16> loops_;
+  std::optional<BufferFootprint> footprint_;
 };
 
 class Mover final : public Rewriter {

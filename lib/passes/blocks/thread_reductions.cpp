@@ -25,7 +25,8 @@ ExprList valuesOf(std::span<const Load* const> places) {
 
 class ReductionLowering final : public Rewriter {
  public:
-  using Rewriter::Rewriter;
+  ReductionLowering(Builder& build, VarMap<bool> privateResults)
+      : Rewriter(build), isPrivate_(std::move(privateResults)) {}
 
  private:
   /// A statement that is being rewritten, and what a reduction within it needs around it.
@@ -51,12 +52,21 @@ class ReductionLowering final : public Rewriter {
   Expr rewriteExpr(Expr e) override { return e; }
 
   void rewriteStmt(Stmt s, StmtList& out) override {
+    if (const auto* realize = s->as<Realize>();
+        realize && realize->allocates && isPrivate_.get(realize->region.buffer->data)) {
+      return out.push_back(madeLocal(*realize));
+    }
     frames_.push_back({s, {}, {}});
     const StmtList rewritten = s->as<Block>() ? lower(s->cast<Block>()) : StmtList{descend(s)};
     out.append(frames_.back().before);
     out.append(rewritten);
     out.append(frames_.back().after);
     frames_.pop_back();
+  }
+
+  Stmt madeLocal(Realize realize) {
+    realize.scope = "local";
+    return build.stmt(realize);
   }
 
   /// Gives the statements that add to the thread's own sum.
@@ -193,7 +203,9 @@ class ReductionLowering final : public Rewriter {
   Expr writerCondition(const Block& block, const Combiner& combiner, const Span& span) {
     Expr condition = nullptr;
     bool isLocal = true;
-    for (const Load* target : combiner.targets) isLocal &= target->buffer->scope().kind == MemoryKind::Local;
+    for (const Load* target : combiner.targets) {
+      isLocal &= target->buffer->scope().kind == MemoryKind::Local || isPrivate_.get(target->buffer->data);
+    }
     for (size_t i = 0; i < span.threads.size() && !isLocal; ++i) {
       condition = build.both(condition, build.equals(span.starts[i].var, span.starts[i].value));
     }
@@ -204,12 +216,13 @@ class ReductionLowering final : public Rewriter {
     return condition;
   }
 
+  const VarMap<bool> isPrivate_;
   std::vector<Frame> frames_;
   Analyzer facts_{build};
 };
 
 }  // namespace
 
-void lowerThreadReductions(Builder& build) { ReductionLowering(build).run(); }
+void lowerThreadReductions(Builder& build) { ReductionLowering(build, findPrivateResults(build.function())).run(); }
 
 }  // namespace tirflat

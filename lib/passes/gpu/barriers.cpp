@@ -10,64 +10,14 @@
 // goes between two statements whose accesses conflict, so it lands in the outermost body that can hold it.
 
 #include <algorithm>
-#include <map>
 
+#include "passes/gpu/access_set.h"
 #include "passes/gpu/dependence.h"
 #include "passes/gpu/hazard.h"
 #include "passes/gpu/lower_gpu.h"
 
 namespace tirflat {
 namespace {
-
-/// Accesses by the memory that they touch.
-class AccessSet {
- public:
-  struct Entry {
-    const MemoryAccess* access;
-    /// A warp barrier, but none for the block, has come between.
-    bool warpsWaited = false;
-  };
-
-  void add(Builder& build, Entry entry) {
-    std::vector<Entry>& list = byMemory_[entry.access->object->memory];
-    list.push_back(entry);
-    // Long lists would make the pass quadratic, so they lose their indices.
-    constexpr size_t kMostEntries = 128;
-    if (list.size() % kMostEntries == 0) summarize(build, list);
-  }
-  void add(Builder& build, const AccessSet& other, bool warpsWaited = false) {
-    other.forEach([&](Entry entry) { add(build, {entry.access, entry.warpsWaited || warpsWaited}); });
-  }
-
-  void noteWarpBarrier() {
-    for (auto& [memory, list] : byMemory_) {
-      for (Entry& entry : list) entry.warpsWaited = true;
-    }
-  }
-
-  void forEach(FunctionRef<void(Entry)> visit) const {
-    for (const auto& [memory, list] : byMemory_) std::for_each(list.begin(), list.end(), visit);
-  }
-  std::span<const Entry> near(const MemoryAccess& access) const {
-    const auto list = byMemory_.find(access.object->memory);
-    return list == byMemory_.end() ? std::span<const Entry>() : list->second;
-  }
-
- private:
-  static void summarize(Builder& build, std::vector<Entry>& list) {
-    std::map<std::pair<uint32_t, AccessKind>, MemoryAccess> kinds;
-    for (const Entry& entry : list) {
-      const MemoryAccess& access = *entry.access;
-      const auto [kind, isNew] = kinds.try_emplace({access.object->data->id, access.kind}, access);
-      kind->second.bit = nullptr;
-      kind->second.site = commonSite(kind->second.site, access.site);
-    }
-    list.clear();
-    for (const auto& [key, access] : kinds) list.push_back({build.arena().make(access)});
-  }
-
-  std::map<uint32_t, std::vector<Entry>> byMemory_;
-};
 
 struct Summary {
   /// What may come before the first barrier, and after the last.
@@ -140,7 +90,7 @@ class BarrierPlacer {
 
   Summary summaryOf(const AccessList& accesses) {
     Summary summary;
-    for (const MemoryAccess* access : accesses) summary.entry.add(build_, {access});
+    for (const MemoryAccess* access : accesses) summary.entry.add(hazards_, {access});
     summary.exit = summary.entry;
     return summary;
   }
@@ -154,18 +104,18 @@ class BarrierPlacer {
     }
     if (all.passes != Wait::Block) {
       AccessSet entry;
-      entry.add(build_, next.entry, all.passes == Wait::Warp);
-      all.entry.add(build_, entry);
+      entry.add(hazards_, next.entry, all.passes == Wait::Warp);
+      all.entry.add(hazards_, entry);
       sequence.openings.emplace_back(sequence.body.size(), std::move(entry));
     }
     if (next.escapes) {
-      all.escaping.add(build_, all.exit);
-      all.escaping.add(build_, next.escaping);
+      all.escaping.add(hazards_, all.exit);
+      all.escaping.add(hazards_, next.escaping);
       all.escapes = true;
     }
     if (next.passes == Wait::Block) all.exit = {};
     if (next.passes == Wait::Warp) all.exit.noteWarpBarrier();
-    all.exit.add(build_, next.exit);
+    all.exit.add(hazards_, next.exit);
     all.passes = std::max(all.passes, next.passes);
   }
 
@@ -200,7 +150,7 @@ class BarrierPlacer {
     const Summary target = summaryOf(accesses_.targetOf(store, sequence.site));
     if (conflict(operands.exit, target.entry, {sequence.site}) == Wait::None) {
       Summary both = operands;
-      both.entry.add(build_, target.entry);
+      both.entry.add(hazards_, target.entry);
       both.exit = both.entry;
       follow(sequence, both);
       return sequence.body.push_back(&store);
@@ -244,15 +194,15 @@ class BarrierPlacer {
       sequence.openings[i].second.noteWarpBarrier();
     }
     sequence.summary.entry = {};
-    for (const auto& [start, entry] : sequence.openings) sequence.summary.entry.add(build_, entry);
+    for (const auto& [start, entry] : sequence.openings) sequence.summary.entry.add(hazards_, entry);
     sequence.summary.passes = std::max(sequence.summary.passes, wait);
   }
 
   /// Adds to `summary` a body that comes after what it holds.
   void include(Summary& summary, const Summary& inner) {
-    summary.entry.add(build_, inner.entry);
-    summary.exit.add(build_, inner.exit);
-    summary.escaping.add(build_, inner.escaping);
+    summary.entry.add(hazards_, inner.entry);
+    summary.exit.add(hazards_, inner.exit);
+    summary.escaping.add(hazards_, inner.escaping);
     summary.escapes |= inner.escapes;
   }
 
@@ -271,7 +221,7 @@ class BarrierPlacer {
     const Sequence first = placeIn(original.thenBody, guardSite(build_, site, condition), site, summary);
     // Where the threads part, some are in one branch while others are in the other.
     Summary head = summary;
-    if (diverges) head.exit.add(build_, first.summary.exit);
+    if (diverges) head.exit.add(hazards_, first.summary.exit);
     const ControlSite* otherwise = guardSite(build_, site, condition ? build_.negation(condition) : nullptr);
     const Sequence second = placeIn(original.elseBody, otherwise, site, head);
     divergence_ -= diverges ? 1 : 0;
@@ -304,7 +254,7 @@ class BarrierPlacer {
   /// Orders each iteration after those before it.
   void placeAcrossIterations(Sequence& inner) {
     Summary& summary = inner.summary;
-    summary.exit.add(build_, summary.escaping);
+    summary.exit.add(hazards_, summary.escaping);
     const bool isFenced = summary.passes == Wait::Block && !summary.escapes;
     const Succession when{inner.site, isFenced ? Succession::NextIteration : Succession::AnyLaterIteration};
     for (size_t i = 0; i < inner.openings.size(); ++i) {
@@ -322,8 +272,8 @@ class BarrierPlacer {
     divergence_ -= diverges ? 1 : 0;
 
     if (trips > 0 && !inner.summary.escapes) summary.passes = inner.summary.passes;
-    summary.entry.add(build_, inner.summary.entry);
-    summary.exit.add(build_, inner.summary.exit);
+    summary.entry.add(hazards_, inner.summary.entry);
+    summary.exit.add(hazards_, inner.summary.exit);
     For loop = original;
     loop.body = build_.list(inner.body);
     if (loop.loopKind == LoopKind::Vectorized && inner.summary.passes != Wait::None) loop.loopKind = LoopKind::Unrolled;
@@ -344,8 +294,8 @@ class BarrierPlacer {
     placeAcrossIterations(inner);
     divergence_ -= diverges ? 1 : 0;
 
-    summary.entry.add(build_, inner.summary.entry);
-    summary.exit.add(build_, inner.summary.exit);
+    summary.entry.add(hazards_, inner.summary.entry);
+    summary.exit.add(hazards_, inner.summary.exit);
     While loop = original;
     loop.body = build_.list(inner.body);
     return build_.stmt(loop);

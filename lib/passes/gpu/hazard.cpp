@@ -247,13 +247,24 @@ Wait Hazards::byEqualPlaces(const MemoryAccess& earlier, const MemoryAccess& lat
 }
 
 /// Global memory is rarely a channel between threads, and its indices often have symbolic strides. So a thread is
-/// taken to have its elements to itself if both indices depend on every thread variable, and in the same way.
+/// taken to have its elements to itself if both indices depend on every thread variable in the same way, and differ
+/// only by inner loops and by less than the step from one thread to the next.
 bool Hazards::looksOwned(const Shape& earlier, const Shape& later) {
-  if (earlier.over.empty() || later.over.empty() || earlier.bit.constant != later.bit.constant) return false;
+  if (earlier.over.empty() || later.over.empty()) return false;
   Analyzer& facts = facts_.at(nullptr);
+  const VarList threads = kernel_.threadVars();
+  const Linear difference = earlier.bit - later.bit;
+  if (difference.overflowed || facts.dependsOn(difference, threads)) return false;
+  for (const Term& term : difference.terms) {
+    const Linear part(term.atom);
+    if (!facts.dependsOn(part, earlier.over) && !facts.dependsOn(part, later.over)) return false;
+  }
+  for (const Term& term : earlier.bit.terms) {
+    const bool isStep = term.atom->kind != AtomKind::Product && facts.dependsOn(Linear(term.atom), threads);
+    if (isStep && std::abs(difference.constant) >= std::abs(term.coefficient)) return false;
+  }
   const auto isUsed = [&](const Var* var) { return facts.dependsOn(earlier.bit, Vars(&var, 1)) ? 1 : 0; };
-  return !facts.dependsOn(earlier.bit - later.bit, kernel_.threadVars()) &&
-         waitFor(earlier, later, isUsed) == Wait::None;
+  return waitFor(earlier, later, isUsed) == Wait::None;
 }
 
 }  // namespace tirflat

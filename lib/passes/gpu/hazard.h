@@ -20,6 +20,7 @@ class Hazards {
   Hazards(Builder& build, const Kernel& kernel) : build_(build), kernel_(kernel), facts_(build) {}
 
   Wait between(const MemoryAccess& earlier, const MemoryAccess& later, Succession when);
+  Builder& builder() { return build_; }
   Analyzer& factsAt(const ControlSite* site) { return facts_.at(site); }
 
  private:

@@ -56,9 +56,11 @@ class SizeFinder final : public ScopedRewriter {
   }
 
   Expr bytesOf(const Buffer& buffer) {
-    Expr bits = build.integer(buffer.dtype.totalBits(), kInt64);
-    for (const Expr extent : buffer.shape) bits = build.mul(lets_(extent), bits);
-    const Expr bytes = facts.simplify(build.floorDiv(build.add(bits, 7), 8));
+    Expr count = build.integer(1, kInt64);
+    for (const Expr extent : buffer.shape) count = build.mul(lets_(extent), count);
+    const int bits = buffer.dtype.totalBits();
+    const Expr bytes = facts.simplify(bits % 8 == 0 ? build.mul(count, bits / 8)
+                                                    : build.floorDiv(build.add(build.mul(count, bits), 7), 8));
     const int64_t most = facts.bounds(bytes).hi;
     if (!bytes->as<IntImm>() && bytes->effect == Effect::Pure && !mentionsAny(bytes, inner_)) return bytes;
     if (most > kLargestSize) {
