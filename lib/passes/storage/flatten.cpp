@@ -90,7 +90,7 @@ class Flatten final : public ScopedRewriter {
   /// The alias has no offset_factor, so an assert carries it to the passes that prove alignment.
   void assertOffsetFactor(const Buffer& buffer, StmtList& out) {
     const Var* offset = buffer.elemOffset ? buffer.elemOffset->as<Var>() : nullptr;
-    if (!offset || !offset->isSize) return;
+    if (!offset || buffer.offsetFactor == 1) return;
     siteAt(&out).requireMultiple(facts.linear(offset), buffer.offsetFactor, [&] {
       return concat("the elem_offset of '", buffer.name, "' must be a multiple of its offset_factor, ",
                     buffer.offsetFactor);

@@ -9,8 +9,8 @@ constexpr std::string_view kMemoryAxis = "m";
 
 bool isEmpty(const Linear& extent) { return extent.isConstant() && extent.constant <= 0; }
 
-bool hasCompoundTerm(const Linear& sum) {
-  return std::any_of(sum.terms.begin(), sum.terms.end(), [](const Term& term) { return !term.atom->expr; });
+bool sharesTerm(const Linear& a, const Linear& b) {
+  return std::any_of(a.terms.begin(), a.terms.end(), [&](const Term& term) { return b.coefficientOf(term.atom) != 0; });
 }
 
 }  // namespace
@@ -151,20 +151,20 @@ void Layout::applyTiles(const Buffer& buffer, Evaluate evaluate, const Linear& e
 
 Linear Layout::address(std::span<const Linear> indices, size_t group) const {
   Linear position = groups_[group].offset;
-  bool stale = hasCompoundTerm(position);
   for (size_t d = 0; d < axes_.size(); ++d) {
     const Axis& axis = axes_[d];
     if (axis.group != group) continue;
-    stale = stale || hasCompoundTerm(axis.origin);
+    Linear steps = indices[d];
+    steps.add(axis.origin, -1);
+    // More is known here than at the definition, so the origin may have a simpler form by now, which does cancel.
+    if (sharesTerm(axis.origin, steps)) steps = facts_->refine(steps);
     if (axis.stride.isConstant()) {
-      position.add(indices[d], axis.stride.constant).add(axis.origin, -axis.stride.constant);
+      position.add(steps, axis.stride.constant);
     } else {
-      position.add(facts_->multiply(indices[d] - axis.origin, axis.stride));
+      position.add(facts_->multiply(steps, axis.stride));
     }
   }
-  if (tiles_) return tiledAddress(facts_->refine(position));
-  // More is known here than at the definition, so the same quotient may have two forms, which must cancel.
-  return stale ? facts_->refine(position) : position;
+  return tiles_ ? tiledAddress(facts_->refine(position)) : position;
 }
 
 Linear Layout::tiledAddress(Linear position) const {
