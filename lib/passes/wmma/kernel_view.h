@@ -6,6 +6,12 @@
 
 namespace tirflat::wmma {
 
+/// What `fail` would throw. Inside this pass an `InputError` is a refusal, which becomes a warning.
+template <class... Parts>
+Diagnostic refusalAt(SourceLoc loc, const Parts&... parts) {
+  return {Severity::Error, loc, concat(parts...), {}};
+}
+
 /// For a message: a parameter's flat view has a name that the text never gave, but its pointer has not.
 inline std::string_view nameOf(const Buffer& buffer) { return buffer.data->name; }
 

@@ -22,9 +22,9 @@ class Planner {
         plan_{accumulator.buffer, accumulator.allocation, patch, 0, {}, {}, {}} {}
 
   Plan run() {
-    if (const int64_t count = plan_.patch.fragments(); count > kMaxFragments) {
-      fail(outline_.loc(products_[0].nest.store), "a warp would hold ", count, " fragments of ",
-           plan_.accumulator->name, "; give it a smaller tile, of at most ", kMaxFragments);
+    if (plan_.patch.fragments() > kMaxFragments) {
+      fail(outline_.loc(products_[0].nest.store), "a warp would hold more than ", kMaxFragments, " tiles of ",
+           plan_.accumulator->name, "; give each thread fewer elements");
     }
     for (const Product& product : products_) {
       plan_.steps.push_back(multiply(product));
@@ -62,11 +62,9 @@ class Planner {
     const Position position(kernel_, nest);
     Tiling tiling(kernel_, plan_.patch, nest, nest.index, productAxes(kernel_, product, plan_.patch.origin, {}));
     if (const int64_t depth = tiling.takeDepth(); depth != shape.k) {
-      Diagnostic refusal{Severity::Error,
-                         loc,
-                         concat("the loops sum over ", depth, depth == 1 ? " element" : " evenly spaced elements",
-                                " at a time; ", product.type->operand, " needs a multiple of ", shape.k),
-                         {}};
+      Diagnostic refusal =
+          refusalAt(loc, "the loops sum over ", depth, depth == 1 ? " element" : " evenly spaced elements",
+                    " at a time; ", product.type->operand, " needs a multiple of ", shape.k);
       if (product.limit.loc.known()) refusal.notes.push_back(product.limit);
       throw InputError(std::move(refusal));
     }

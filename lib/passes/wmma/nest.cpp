@@ -1,6 +1,7 @@
 #include "passes/wmma/nest.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
@@ -10,6 +11,8 @@ namespace {
 
 /// Lets that name each other twice would double a nest's size with each one that is put in.
 constexpr int kMaxInlinedNodes = 4096;
+/// An axis moves an index by no more than this, so that sums of strides cannot overflow.
+constexpr int64_t kMaxReach = int64_t{1} << 48;
 
 /// Lane `lane` of a vector, or null if that is more than loads, casts and arithmetic.
 Expr laneOf(Builder& build, Expr e, const Var* lane) {
@@ -108,6 +111,7 @@ std::optional<std::vector<Axis>> splitLoop(Analyzer& facts, const NestLoop& loop
     auto found = facts.digits(index, {&loop.var, 1});
     if (!found) return std::nullopt;
     for (const Digit& digit : found->digits) {
+      if (std::abs(digit.stride) > kMaxReach / digit.extent) return std::nullopt;
       cuts.insert(cuts.end(), {digit.divisor, std::min(digit.divisor * digit.extent, loop.extent)});
     }
     digits.push_back(std::move(found->digits));

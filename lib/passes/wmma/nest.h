@@ -20,8 +20,9 @@ VarList varsOf(const NestLoops& loops);
 /// overflowing.
 template <class Digits>
 int64_t extentOf(const Digits& digits) {
+  constexpr int64_t kLimit = (1 << 20) + 1;  // odd, so that it is no multiple of a tile
   int64_t count = 1;
-  for (const auto& digit : digits) count = std::min<int64_t>(count * digit.extent, INT32_MAX - 1);
+  for (const auto& digit : digits) count = std::min(count * std::min(digit.extent, kLimit), kLimit);
   return count;
 }
 

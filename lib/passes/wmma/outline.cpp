@@ -10,12 +10,6 @@ namespace {
 
 bool isDefinition(Stmt s) { return s->as<Let>() || s->as<Allocate>() || s->as<Declare>(); }
 
-/// A pipelined loop's annotations have one entry for each statement of its body, so that number must not change.
-bool countsItsStatements(Stmt s) {
-  const auto* loop = s->as<For>();
-  return loop && findAnnotation(loop->annotations, "software_pipeline_stage");
-}
-
 class Editor {
  public:
   Editor(Builder& build, const Outline& outline, std::span<const Edit> edits)
@@ -102,6 +96,11 @@ class Editor {
 };
 
 }  // namespace
+
+bool countsItsStatements(Stmt s) {
+  const auto* loop = s->as<For>();
+  return loop && findAnnotation(loop->annotations, "software_pipeline_stage");
+}
 
 Outline::Outline(Body body) : body_(body) { add(body, kNoNode, false); }
 

@@ -10,6 +10,9 @@ namespace tirflat::wmma {
 using NodeId = int;
 inline constexpr NodeId kNoNode = -1;
 
+/// A pipelined loop's annotations have one entry for each statement of its body, so that number must not change.
+bool countsItsStatements(Stmt s);
+
 /// What becomes of one statement.
 struct Edit {
   std::vector<Stmt> before, after;

@@ -11,6 +11,8 @@ namespace {
 
 /// Stands in for a symbolic leading dimension: any size will do that no tile's own extent is mistaken for.
 constexpr int64_t kAnySize = 1 << 14;
+/// No thread has a local buffer this long.
+constexpr int64_t kMaxSlot = 1 << 24;
 
 void collectSizes(const Atom& atom, Vars loops, VarList& sizes) {
   if (atom.kind == AtomKind::Product) {
@@ -99,7 +101,7 @@ class Proposer {
         origin_(originOf(kernel, accumulator, product_.nest)),
         axes_(productAxes(kernel, product_, origin_, kernel.warps.lanes())) {
     for (const Product& product : products) {
-      offsets_.push_back(std::clamp<int64_t>(kernel.facts.linear(product.nest.index).constant, 0, INT32_MAX));
+      offsets_.push_back(std::clamp<int64_t>(kernel.facts.linear(product.nest.index).constant, 0, kMaxSlot));
     }
     std::sort(offsets_.begin(), offsets_.end());
     origin_ = origin_ + offsets_[0];
@@ -122,11 +124,8 @@ class Proposer {
     std::vector<std::string> shapes;
     for (const MmaShape shape : product_.type->shapes) shapes.push_back(concat(shape.m, "x", shape.n));
     const SourceLoc loc = kernel_.outline.loc(product_.nest.store);
-    Diagnostic refusal{Severity::Error,
-                       loc,
-                       concat("a warp covers ", covered(0), "x", covered(1), " of ", name, "; ", product_.type->operand,
-                              " needs ", listInProse(shapes, "or"), ", or a multiple"),
-                       {}};
+    Diagnostic refusal = refusalAt(loc, "a warp covers ", covered(0), "x", covered(1), " of ", name, "; ",
+                                   product_.type->operand, " needs ", listInProse(shapes, "or"), ", or a multiple");
     for (const int side : {0, 1}) {
       if (covered(side) == total(side)) continue;
       refusal.note(loc, "it reads ", total(side), side == 0 ? " rows of " : " columns of ",
@@ -179,7 +178,7 @@ class Proposer {
     }
     for (const Term& term : atStart(facts, facts.linear(product_.nest.index) - origin_, even).terms) {
       const Interval values = facts.bounds(Linear(term.atom));
-      if (term.coefficient > 0 && term.coefficient <= INT32_MAX && values.within(0, INT32_MAX)) {
+      if (term.coefficient > 0 && term.coefficient <= kMaxSlot && values.within(0, kMaxSlot)) {
         places.push_back({nullptr, term.coefficient, values.hi + 1});
       }
     }

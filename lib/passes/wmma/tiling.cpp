@@ -230,11 +230,8 @@ void Tiling::requireAligned(const Buffer& buffer, const Linear& offset, const Li
   const std::string found =
       badStride ? concat("the rows of ", nameOf(buffer), " are ", describe(expr(stride, type)), " elements apart")
                 : concat("a tile of ", nameOf(buffer), " starts at element ", describe(expr(offset, type)));
-  const InputError refusal({Severity::Error,
-                            loc_,
-                            concat(found, "; ", buffer.dtype, " needs a multiple of ", alignment, " (", bytes,
-                                   " bytes), so pad the rows or copy the tile to shared memory first"),
-                            {}});
+  const InputError refusal(refusalAt(loc_, found, "; ", buffer.dtype, " needs a multiple of ", alignment, " (", bytes,
+                                     " bytes), so pad the rows or copy the tile to shared memory first"));
   const auto pitch = misalignedPitch(offset, stride, contiguous, alignment);
   if (!pitch || buffer.scope().kind != MemoryKind::Shared) throw InputError(refusal);
   // An odd number of 16-byte units puts eight rows on different banks.

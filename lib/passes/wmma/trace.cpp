@@ -12,9 +12,8 @@
 namespace tirflat::wmma {
 namespace {
 
-[[noreturn]] void refuse(SourceLoc loc, std::string message, SourceLoc where, std::string_view note) {
-  Diagnostic diagnostic{Severity::Error, loc, std::move(message), {}};
-  throw InputError(diagnostic.note(where, note));
+[[noreturn]] void refuse(SourceLoc loc, std::string_view message, SourceLoc where, std::string_view note) {
+  throw InputError(refusalAt(loc, message).note(where, note));
 }
 
 /// The first statement that can run after `id` has: the start of its outermost loop.

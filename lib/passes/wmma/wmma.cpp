@@ -21,6 +21,8 @@
 #include "passes/wmma/wmma.h"
 
 #include <algorithm>
+#include <utility>
+
 #include "passes/gpu/kernel.h"
 #include "passes/wmma/plan.h"
 #include "tirflat/ir/rewriter.h"
@@ -53,6 +55,13 @@ bool isAsked(const Outline& outline, NodeId id, bool outside) {
 }
 
 const Buffer& targetOf(const Outline& outline, NodeId store) { return *outline[store].stmt->cast<Store>().buffer; }
+
+void decline(PassContext& context, Diagnostic refusal) {
+  refusal.message = concat("no tensor cores: ", refusal.message);
+  if (context.flag("required")) throw InputError(std::move(refusal));
+  refusal.severity = Severity::Warning;
+  context.diagnostics.add(std::move(refusal));
+}
 
 int64_t sharedBytes(Stmt kernel) {
   int64_t bytes = 0;
@@ -94,8 +103,10 @@ class PragmaRemover final : public Rewriter {
     const auto isDeclined = [&](Stmt inner) {
       return inner->as<Store>() && declined_.get(inner->cast<Store>().buffer->data);
     };
+    const bool isCounted = std::exchange(inCountedBody_, countsItsStatements(s));
     s = descend(s);
-    if (!asksForTensorCores(s) || findStmt(only(s), isDeclined)) {
+    inCountedBody_ = isCounted;
+    if (isCounted || !asksForTensorCores(s) || findStmt(only(s), isDeclined)) {
       out.push_back(s);
     } else if (const auto* attr = s->as<Attr>()) {
       out.append(attr->body);
@@ -107,6 +118,7 @@ class PragmaRemover final : public Rewriter {
   }
 
   const VarMap<bool>& declined_;
+  bool inCountedBody_ = false;
 };
 
 /// Rewrites the products of a function that is flat, and whose kernels are each one nest of launches.
@@ -129,9 +141,7 @@ class FunctionRewriter {
         changed |= edits[id].removed;
       } else if (isMultiplyAdd(host_, id) && isAsked(host_, id, false)) {
         declined_[targetOf(host_, id).data] = true;
-        decline(
-            context_,
-            {Severity::Error, host_.loc(id), "this product runs outside any kernel; bind its loops to threads", {}});
+        decline(context_, refusalAt(host_.loc(id), "this product runs outside any kernel; bind its loops to threads"));
       }
     }
     if (!changed) return false;
@@ -140,23 +150,15 @@ class FunctionRewriter {
     return true;
   }
 
-  static void decline(PassContext& context, Diagnostic refusal) {
-    refusal.message = concat("no tensor cores: ", refusal.message);
-    if (context.flag("required")) throw InputError(std::move(refusal));
-    refusal.severity = Severity::Warning;
-    context.diagnostics.add(std::move(refusal));
-  }
-
  private:
   void requireProduct(NodeId pragma) {
     for (NodeId id = pragma; id < host_[pragma].end; ++id) {
       const Call* call = asCall(host_[id].stmt);
       if (isMultiplyAdd(host_, id) || (call && (isWmma(call->op) || call->op == Intrinsic::PtxMma))) return;
     }
-    decline(context_, {Severity::Error,
-                       host_.loc(pragma),
-                       "nothing under this pragma has the form `C[i] = C[i] + A[j] * B[k]`, with or without casts",
-                       {}});
+    decline(context_,
+            refusalAt(host_.loc(pragma),
+                      "nothing under this pragma has the form `C[i] = C[i] + A[j] * B[k]`, with or without casts"));
   }
 
   Stmt rewriteKernel(NodeId launch) {
@@ -184,14 +186,15 @@ class FunctionRewriter {
   /// All or nothing: padding and remarks count only if the rewrite follows.
   Stmt rewriteProduct(Stmt original, const Var* accumulator, bool askedOutside) {
     Diagnostics remarks;
-
     Stmt launch = original;
     for (int paddings = 0;; ++paddings) {
       const Outline outline(only(launch));
+      const std::vector<NodeId> multiplies = multipliesInto(outline, accumulator, askedOutside);
+      if (multiplies.empty()) return original;  // nothing read their sum, so they went with an earlier rewrite
       const Warps warps(build_, outline);
       const KernelView kernel{build_, facts_, pointers_, outline, warps, context_.arch};
       try {
-        const Plan plan = match(kernel, multipliesInto(outline, accumulator, askedOutside));
+        const Plan plan = match(kernel, multiplies);
         const Stmt rewritten = apply(kernel, plan);
         requireSharedMemory(original, rewritten, outline.loc(plan.allocation));
         remarkOn(outline, plan, remarks);
@@ -256,10 +259,11 @@ void rewriteForTensorCores(PassContext& context) {
     if (const std::string_view kind = targetOf(flat).kind; !kind.empty() && kind != "cuda") {
       fail(pragma->loc, "the function's target is ", kind, "; it must be cuda");
     }
-    for (const std::string_view name : {"flatten", "lower-threads"})
+    for (const std::string_view name : {"flatten", "lower-threads"}) {
       runNested(*findPass(name), flat, lowering, context);
+    }
   } catch (InputError& refusal) {
-    wmma::FunctionRewriter::decline(context, std::move(refusal.diagnostic));
+    wmma::decline(context, std::move(refusal.diagnostic));
     return;
   }
   if (!wmma::FunctionRewriter(flat, context).run()) return;
