@@ -80,12 +80,19 @@ class Comparer {
         outcome.rounding = std::max(outcome.rounding, result.rounding);
         result = std::move(outcome);
       }
-      if (result.verdict == Verdict::Undecided || !seededAnything_) break;
+      if (result.verdict == Verdict::Undecided || !worthAnotherTrial()) break;
     }
     return result;
   }
 
  private:
+  bool seededAnything() const { return seededScalars_ || seededElements_ > 0; }
+  /// Other values for thousands of elements would show little that these have not.
+  bool worthAnotherTrial() const {
+    constexpr size_t kPlentyOfElements = 10'000;
+    return seededScalars_ || (seededElements_ > 0 && seededElements_ < kPlentyOfElements);
+  }
+
   /// Tries ever tamer inputs until the first program takes some and gives numbers.
   Comparison runTrial(int trial) {
     std::optional<Comparison> fallback;
@@ -96,11 +103,11 @@ class Comparer {
       } catch (const InputError& error) {
         if (!fallback) fallback = stopped(error, false, reference.bindings);
         const auto* trap = dynamic_cast<const Trap*>(&error);
-        if (trap && trap->cause == Trap::Cause::Fault && seededAnything_) continue;
+        if (trap && trap->cause == Trap::Cause::Fault && seededAnything()) continue;
         break;
       }
       Comparison outcome = runSecond(reference);
-      const bool mayAvoidNan = attempt < Seeder::kFirstPositiveAttempt && seededAnything_;
+      const bool mayAvoidNan = attempt < Seeder::kFirstPositiveAttempt && seededAnything();
       if (outcome.verdict != Verdict::Same || !mayAvoidNan || !hasNan(reference.outputs)) return outcome;
       fallback = std::move(outcome);
       attempt = Seeder::kFirstPositiveAttempt - 1;
@@ -111,10 +118,11 @@ class Comparer {
   void runFirst(Seeder seeder, Reference& reference) {
     const Function& function = first_.function;
     Bindings& bindings = reference.bindings = bindArguments(function, options_.arguments);
-    for (const Var* var : scalarsOf(function)) seededAnything_ |= bindings.unbound(var) != nullptr;
+    for (const Var* var : scalarsOf(function)) seededScalars_ |= bindings.unbound(var) != nullptr;
     seeder.chooseScalars(function, bindings);
     RunOptions options = options_.run;
     options.checkRaces = false;
+    seededElements_ = 0;
     Run run(first_, bindings, options);
     for (size_t i = 0; i < function.params.size(); ++i) {
       if (bindings.arrays[i] || run.typeOf(i).isVoid()) continue;
@@ -122,7 +130,7 @@ class Comparer {
       seeder.fill(array, run.typeOf(i));
       run.give(i, array);
       bindings.arrays[i] = &array;
-      seededAnything_ = true;
+      seededElements_ += array.size();
     }
     reference.outputs = run.finish();
     reference.rounding = run.coarsestRounding();
@@ -242,8 +250,9 @@ class Comparer {
   const Program& first_;
   const Program& second_;
   const CompareOptions& options_;
-  /// False while the arguments have fixed every input, so that another try would only repeat the last.
-  bool seededAnything_ = false;
+  /// What the arguments left open.
+  bool seededScalars_ = false;
+  size_t seededElements_ = 0;
 };
 
 }  // namespace

@@ -46,6 +46,7 @@ class WarpCall {
       fault("uses '", memory.name, "' at ", shape, ", but its fragments are ", memory.shape);
     }
     Tile tile(memory.shape.rows(memory.kind), memory.shape.columns(memory.kind), memory.dtype.element());
+    m_.countSteps(static_cast<int64_t>(tile.words.size()) / 4, access_.where);
     const int bits = static_cast<int>(tile.words.size()) * tile.type.bits;
     return {m_.advance(data, operand(regs.index, "fragment index"), bits, access_.where, first_), &memory,
             std::move(tile)};
@@ -122,25 +123,16 @@ void Compiler::wmma(const Call& node) {
     if (const Memory* memory = frame_->origins.get(fragment.data)) requireArithmetic(memory->dtype, node.loc);
     return FragmentRegs{scalar(fragment.data), index(fragment.index)};
   };
-  const auto checked = [&](MmaShape shape) {
-    const auto [least, most] = std::minmax({shape.m, shape.n, shape.k});
-    if (least < 1 || most > 256) refuse(node.loc, "no tensor core has the shape ", shape);
-    return shape;
-  };
   const auto emitForWarps = [&](auto act) {
     emit([act, access = accessBy(node, true)](Machine& m) {
-      constexpr int64_t kStepsOfCall = 256;
-      forEachWarp(m, *access, [&](Lane first) {
-        m.countSteps(kStepsOfCall, access->where);
-        act(m, WarpCall(m, *access, first));
-      });
+      forEachWarp(m, *access, [&](Lane first) { act(m, WarpCall(m, *access, first)); });
     });
   };
 
   if (node.op == Intrinsic::FillFragment) {
     const auto fill = FillFragment::of(node);
     requireArithmetic(fill.value->type, node.loc);
-    emitForWarps([regs = regsOf(fill.fragment), shape = checked(fill.shape), filler = scalar(fill.value),
+    emitForWarps([regs = regsOf(fill.fragment), shape = fill.shape, filler = scalar(fill.value),
                   type = fill.value->type](Machine&, const WarpCall& warp) {
       WarpCall::Fragment fragment = warp.fragment(regs, shape);
       fragment.tile.words.assign(fragment.tile.words.size(),
@@ -149,7 +141,7 @@ void Compiler::wmma(const Call& node) {
     });
   } else if (node.op == Intrinsic::LoadMatrixSync || node.op == Intrinsic::StoreMatrixSync) {
     const auto transfer = MatrixTransfer::of(node);
-    emitForWarps([regs = regsOf(transfer.fragment), shape = checked(transfer.shape), start = scalar(transfer.pointer),
+    emitForWarps([regs = regsOf(transfer.fragment), shape = transfer.shape, start = scalar(transfer.pointer),
                   step = index(transfer.stride), columnMajor = transfer.columnMajor,
                   loads = node.op == Intrinsic::LoadMatrixSync](Machine&, const WarpCall& warp) {
       WarpCall::Fragment fragment = warp.fragment(regs, shape);

@@ -17,7 +17,7 @@ constexpr uint64_t lowBits(int count) { return count >= 64 ? ~uint64_t{0} : (uin
 
 /// The value of `type` that has the low bits of `bits`.
 inline Word wrap(uint64_t bits, DType type) {
-  const int spare = 64 - type.bits;
+  const int spare = (64 - type.bits) & 63;
   if (type.isSigned()) return static_cast<Word>(bits << spare) >> spare;
   bits = bits << spare >> spare;
   return static_cast<Word>(type.isBool() && bits != 0 ? 1 : bits);

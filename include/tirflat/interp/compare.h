@@ -10,7 +10,7 @@ struct CompareOptions {
   /// Used as they are. Every other buffer and scalar gets seeded values.
   std::span<const Argument> arguments = {};
   uint64_t seed = 0;
-  /// How many sets of inputs to try.
+  /// The most sets of inputs to try.
   int trials = 2;
 };
 
