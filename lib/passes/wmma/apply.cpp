@@ -39,29 +39,30 @@ Stmt withoutUnread(Builder& build, Stmt kernel, Vars buffers) {
 class Emitter {
  public:
   Emitter(const KernelView& kernel, const Plan& plan)
-      : kernel_(kernel), build_(kernel.build), facts_(kernel.facts), plan_(plan), shape_(plan.patch.shape) {}
+      : kernel_(kernel),
+        build_(kernel.build),
+        facts_(kernel.facts),
+        plan_(plan),
+        shape_(plan.patch.shape),
+        edits_(kernel.outline.size()) {}
 
   Stmt run() {
-    std::vector<Edit> edits(kernel_.outline.size());
-    edits[plan_.allocation].after = allocations();
-    if (!plan_.spans.empty() && !isLiteral(local_->shape[0], plan_.localSize)) enlarge(edits[plan_.allocation]);
+    edits_[plan_.allocation].after = allocations();
+    if (!plan_.spans.empty() && !isLiteral(local_->shape[0], plan_.localSize)) enlarge(edits_[plan_.allocation]);
     for (const Step& step : plan_.steps) {
       build_.loc = kernel_.outline.loc(step.store);
-      edits[step.store].removed = true;
-      Stmts& out = edits[step.root].after;
-      if (step.fenced) out.push_back(warpBarrier());
-      append(out, inLoops(step.loops, guarded(step.guard, calls(step))));
-      if (step.fenced) out.push_back(warpBarrier());
+      edits_[step.store].removed = true;
+      addAfter(step.root, inLoops(step.loops, guarded(step.guard, calls(step))), step.fenced);
     }
     for (const ScalarSpan& span : plan_.spans) {
       const Position position(kernel_, span.first);
       // A span that writes only some elements must not send unset ones back to the fragments.
-      append(edits[span.first].before, span.isFirstUse ? clearLocal() : exchange(false));
-      if (span.writes && !span.isLastUse) append(edits[span.last].after, exchange(true));
+      append(edits_[span.first].before, span.isFirstUse ? clearLocal() : exchange(false));
+      if (span.writes && !span.isLastUse) append(edits_[span.last].after, exchange(true));
     }
     std::vector<const Var*> unread = plan_.relays;
     if (plan_.spans.empty()) unread.push_back(plan_.accumulator->data);
-    return withoutUnread(build_, kernel_.outline.edited(build_, edits)[0], unread);
+    return withoutUnread(build_, kernel_.outline.edited(build_, edits_)[0], unread);
   }
 
  private:
@@ -118,20 +119,37 @@ class Emitter {
       case StepKind::Multiply: break;
     }
     Stmts out;
-    const FragmentRef a = loadOperand(step.a, "wmma.matrix_a", out);
-    const FragmentRef b = loadOperand(step.b, "wmma.matrix_b", out);
+    const FragmentRef a = loadOperand(step, step.a, "wmma.matrix_a", out);
+    const FragmentRef b = loadOperand(step, step.b, "wmma.matrix_b", out);
     const Stmt multiply = build_.evaluate(MmaSync{sum, a, b, sum}.make(build_, step.type->multiply));
     append(out, inLoops(step.a.loops, inLoops(step.b.loops, {multiply})));
     return out;
   }
 
-  FragmentRef loadOperand(const Step::Operand& operand, std::string_view scope, Stmts& out) {
-    const Buffer* fragments = newFragments(*operand.tile.buffer, scope, extentOf(operand.loops));
+  FragmentRef loadOperand(const Step& step, const Step::Operand& operand, std::string_view scope, Stmts& out) {
+    NestLoops loops = operand.earlyLoops;
+    loops.insert(loops.end(), operand.loops.begin(), operand.loops.end());
+    const Buffer* fragments = newFragments(*operand.tile.buffer, scope, extentOf(loops));
     Expr index = build_.integer(0);
-    for (const NestLoop& loop : operand.loops) index = build_.add(build_.mul(index, loop.extent), Expr{loop.var});
-    out.push_back(build_.allocate(fragments));
-    append(out, inLoops(operand.loops, {transfer(Intrinsic::LoadMatrixSync, {fragments->data, index}, operand.tile)}));
-    return {fragments->data, index};
+    for (const NestLoop& loop : loops) index = build_.add(build_.mul(index, loop.extent), Expr{loop.var});
+    const FragmentRef fragment{fragments->data, index};
+    Stmts loads = inLoops(operand.loops, {transfer(Intrinsic::LoadMatrixSync, fragment, operand.tile)});
+    if (operand.earlyAt == kNoNode) {
+      out.push_back(build_.allocate(fragments));
+      append(out, loads);
+    } else {
+      // Beside the accumulator's, the allocation cannot end up inside a stage of a pipelined loop.
+      edits_[std::min(plan_.allocation, operand.earlyAt)].after.push_back(build_.allocate(fragments));
+      addAfter(operand.earlyAt, inLoops(operand.earlyLoops, guarded(step.guard, loads)), step.fenced);
+    }
+    return fragment;
+  }
+
+  void addAfter(NodeId id, Body statements, bool fenced) {
+    Stmts& out = edits_[id].after;
+    if (fenced) out.push_back(warpBarrier());
+    append(out, statements);
+    if (fenced) out.push_back(warpBarrier());
   }
 
   Stmt transfer(Intrinsic op, FragmentRef fragment, const Tile& tile) {
@@ -238,6 +256,7 @@ class Emitter {
   Analyzer& facts_;
   const Plan& plan_;
   MmaShape shape_;
+  std::vector<Edit> edits_;
   const Buffer* fragments_ = nullptr;
   const Buffer* stage_ = nullptr;
   const Buffer* local_ = plan_.accumulator;

@@ -9,6 +9,8 @@ namespace {
 /// More than fit in a warp's registers many times over. It bounds what unrolling has to produce.
 constexpr int64_t kMaxFragments = 1024;
 
+bool follows(const Tile& tile, const Var* var) { return mentions(tile.offset, var) || mentions(tile.stride, var); }
+
 /// Plans every use of one accumulator for one patch.
 class Planner {
  public:
@@ -78,6 +80,8 @@ class Planner {
     step.fenced = mayBePrivate(product.factor(rowSide), plan_.patch.columns) ||
                   mayBePrivate(product.factor(1 - rowSide), plan_.patch.rows);
     shareOperands(step);
+    loadEarly(product.early[rowSide], step, step.a);
+    loadEarly(product.early[1 - rowSide], step, step.b);
     return step;
   }
 
@@ -99,9 +103,6 @@ class Planner {
 
   /// Moves inwards the loops that only one operand follows, so that each tile is loaded once for all its products.
   static void shareOperands(Step& step) {
-    const auto follows = [](const Tile& tile, const Var* var) {
-      return mentions(tile.offset, var) || mentions(tile.stride, var);
-    };
     NestLoops outer;
     for (const NestLoop& loop : step.loops) {
       const bool inA = follows(step.a.tile, loop.var);
@@ -111,6 +112,17 @@ class Planner {
       (!isInner ? outer : inA ? step.a.loops : step.b.loops).push_back(loop);
     }
     step.loops = std::move(outer);
+  }
+
+  static void loadEarly(const std::optional<EarlyLoad>& early, Step& step, Step::Operand& operand) {
+    if (!early) return;
+    operand.earlyAt = early->copy;
+    for (NestLoop& loop : step.loops) {
+      if (!follows(operand.tile, loop.var) && !(step.guard && mentions(step.guard, loop.var))) continue;
+      loop.kind = LoopKind::Unrolled;
+      operand.earlyLoops.push_back(loop);
+    }
+    if (extentOf(operand.earlyLoops) * extentOf(operand.loops) > kMaxFragments) throw InputError(early->refusal);
   }
 
   /// A nest that fills the accumulator, loads it or stores it. Refuses any other.

@@ -27,6 +27,10 @@ struct Step {
   struct Operand {
     Tile tile;
     NestLoops loops;
+    /// If set, its tiles for the whole step are loaded after this statement.
+    NodeId earlyAt = kNoNode;
+    /// The loops of the step that then choose among them.
+    NestLoops earlyLoops;
   };
   Operand a, b;
   const TensorCoreType* type = nullptr;

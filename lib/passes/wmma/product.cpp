@@ -54,7 +54,7 @@ class FactorReader {
   const Binary& multiplication(Expr term) {
     const DType sumType = term->type;
     while (term->as<Var>() || term->as<Cast>()) {
-      term = term->as<Var>() ? traceBack(kernel_, term, multiply_) : term->cast<Cast>().operand;
+      term = term->as<Var>() ? traceBack(kernel_, term, multiply_).value : term->cast<Cast>().operand;
       if (term->type == sumType) continue;
       fail(loc_, "each product is ", term->type.isFloat() ? "rounded" : "wrapped", " to ", term->type,
            " before it is added, which tensor cores do not do; cast both factors to ", sumType, " and then multiply");
@@ -63,7 +63,7 @@ class FactorReader {
   }
 
   /// The load from global or shared memory that `e` equals.
-  const Load& factor(Expr e) {
+  const Load& factor(Expr e, std::optional<EarlyLoad>& early) {
     SmallVector<DType> conversions;
     while (true) {
       const auto* load = e->as<Load>();
@@ -72,12 +72,12 @@ class FactorReader {
         conversions.push_back(e->type);
         e = cast->operand;
       } else if (var && kernel_.outline.findLet(var, multiply_) != kNoNode) {
-        e = traceBack(kernel_, e, multiply_);
+        e = trace(e, early);
       } else if (!load || load->predicate || !load->buffer->isFlat() || load->indices[0]->effect != Effect::Pure) {
         fail(e->loc, "the operand `", describe(e), "` is not a plain load; store it in shared memory first");
       } else if (load->buffer->scope().kind == MemoryKind::Local) {
         relays_.push_back(load->buffer->data);
-        e = traceBack(kernel_, e, multiply_);
+        e = trace(e, early);
       } else {
         return unconverted(*load, conversions);
       }
@@ -85,6 +85,14 @@ class FactorReader {
   }
 
  private:
+  /// Only the copy from memory itself can give way to an early load.
+  Expr trace(Expr e, std::optional<EarlyLoad>& early) const {
+    if (early) throw InputError(early->refusal);
+    Traced traced = traceBack(kernel_, e, multiply_);
+    early = std::move(traced.early);
+    return traced.value;
+  }
+
   const Load& unconverted(const Load& load, std::span<const DType> conversions) const {
     for (const DType type : conversions) {
       if (holdsEvery(type, load.type)) continue;
@@ -256,7 +264,7 @@ Product readProduct(const KernelView& kernel, const Accumulator& accumulator, No
     fail(loc, "this multiply-add has a predicate, or an index that is read from memory; use a guard, and read the ",
          "index into a variable outside the loops");
   }
-  Product product{*nest, nullptr, std::nullopt, {}, {}};
+  Product product{*nest, nullptr, std::nullopt, {}, {}, {}};
   {
     const Position position(kernel, *nest);
     const Accumulation accumulation = *asAccumulation(*nest->buffer, nest->value);
@@ -266,13 +274,21 @@ Product readProduct(const KernelView& kernel, const Accumulator& accumulator, No
     }
     FactorReader reader(kernel, multiply, product.relays);
     const Binary& term = reader.multiplication(accumulation.term);
-    const Load& a = reader.factor(term.left);
-    const Load& b = reader.factor(term.right);
+    const Load& a = reader.factor(term.left, product.early[0]);
+    const Load& b = reader.factor(term.right, product.early[1]);
     product.type = &requireType(loc, a.type, b.type, nest->buffer->dtype, kernel.arch);
     product.nest.value = kernel.build.binary(BinaryOp::Mul, &a, &b);
   }
   std::string obstacle;
   while (obstacle.empty()) obstacle = widen(kernel, accumulator, product);
+  for (const std::optional<EarlyLoad>& early : product.early) {
+    // With the same context, whatever is defined and known at the multiply's loops is so at the copy too.
+    const NodeId root = product.nest.root;
+    if (!early || (kernel.outline.areSiblings(early->copy, root) &&
+                   kernel.outline[early->copy].context == kernel.outline[root].context))
+      continue;
+    throw InputError(early->refusal);
+  }
   trimToGuard(kernel, product.nest);
   if (product.init) trimToGuard(kernel, *product.init);
   const NodeId parent = kernel.outline[product.nest.root].parent;

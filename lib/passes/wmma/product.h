@@ -8,6 +8,13 @@ namespace tirflat::wmma {
 /// Whether the statement has the outline of `C[i] += A[j] * B[k]`, whatever its types and indices.
 bool isMultiplyAdd(const Outline& outline, NodeId id);
 
+/// An operand whose memory may change between its copy to registers and the multiply. Its tiles are loaded at the copy.
+struct EarlyLoad {
+  NodeId copy;
+  /// For when they cannot be.
+  Diagnostic refusal;
+};
+
 /// A multiply-add in the widest nest that can be moved out of the statements around it.
 struct Product {
   /// Its value is `a * b`, in their own type: loads from global or shared memory that the nest's root does not change.
@@ -19,6 +26,7 @@ struct Product {
   Diagnostic limit;
   /// The local buffers that the operands pass through, nearest first.
   std::vector<const Var*> relays;
+  std::array<std::optional<EarlyLoad>, 2> early;
 
   const Load& factor(int side) const;
 };
@@ -40,8 +48,15 @@ Product readProduct(const KernelView& kernel, const Accumulator& accumulator, No
 /// Any other use, if it is a store, in the widest nest that can be moved.
 std::optional<Nest> readUse(const KernelView& kernel, const Accumulator& accumulator, NodeId use);
 
-/// What the variable or the local buffer's element `e` was given, as an expression to evaluate at `user` instead.
-/// Refuses unless that provably has the same value. The kernel's facts are those at `user`.
-Expr traceBack(const KernelView& kernel, Expr e, NodeId user);
+/// What a variable or an element of a local buffer was given.
+struct Traced {
+  /// In the variables of the statement that uses it.
+  Expr value;
+  /// Set if the value may have changed by then.
+  std::optional<EarlyLoad> early;
+};
+
+/// The source of `e`, which `user` reads. The kernel's facts are those at `user`.
+Traced traceBack(const KernelView& kernel, Expr e, NodeId user);
 
 }  // namespace tirflat::wmma

@@ -26,8 +26,9 @@ NodeId earliestSuccessor(const Outline& outline, NodeId id) {
   return earliest;
 }
 
-/// Refuses unless `value`, which `source` computes, is still the same wherever `user` runs.
-void requireUnchanged(const KernelView& kernel, Expr value, std::string_view name, NodeId source, NodeId user) {
+/// Nothing if `value`, which `source` computes, is still the same wherever `user` runs.
+std::optional<Diagnostic> findChange(const KernelView& kernel, Expr value, std::string_view name, NodeId source,
+                                     NodeId user) {
   const Outline& outline = kernel.outline;
   const NodeId end = outline[outline.ancestorBeside(user, source)].end;
   NodeId writer = kernel.findWriter(value, source, end);
@@ -35,11 +36,11 @@ void requireUnchanged(const KernelView& kernel, Expr value, std::string_view nam
   if (writer == kNoNode && outline.findBarrier(source, end) != kNoNode) {
     writer = kernel.findWriter(value, earliestSuccessor(outline, source), outline.size());
   }
-  if (writer == kNoNode) return;
-  refuse(outline.loc(source),
-         concat("what is copied to ", name, " may change before the multiply uses it; copy it after the last write ",
-                "and the last barrier before the multiply"),
-         outline.loc(writer), "it is written here");
+  if (writer == kNoNode) return std::nullopt;
+  return refusalAt(outline.loc(source), "what is copied to ", name,
+                   " may change before the multiply uses it; put the copy ",
+                   "and the multiply's loops side by side, or copy after the last write and barrier")
+      .note(outline.loc(writer), "it is written here");
 }
 
 /// The last store to the buffer before `user`, with the loops that it does not share with `user`.
@@ -112,12 +113,12 @@ std::optional<std::vector<Replacement>> iterationThatWrites(const KernelView& ke
 
 }  // namespace
 
-Expr traceBack(const KernelView& kernel, Expr e, NodeId user) {
+Traced traceBack(const KernelView& kernel, Expr e, NodeId user) {
   if (const auto* var = e->as<Var>()) {
     const NodeId definition = kernel.outline.findLet(var, user);
     const Expr value = kernel.outline[definition].stmt->cast<Let>().value;
-    requireUnchanged(kernel, value, var->name, definition, user);
-    return value;
+    if (auto change = findChange(kernel, value, var->name, definition, user)) throw InputError(std::move(*change));
+    return {value, std::nullopt};
   }
   const Load& load = e->cast<Load>();
   const Nest copy = findCopy(kernel, load, user);
@@ -129,8 +130,16 @@ Expr traceBack(const KernelView& kernel, Expr e, NodeId user) {
                   " that the multiply reads; copy whole tiles, under no guard that the multiply lacks"),
            kernel.outline.loc(user), concat("it reads `", describe(e), "`"));
   }
-  requireUnchanged(kernel, copy.value, load.buffer->name, copy.root, user);
-  return substitute(kernel.build, copy.value, *iteration);
+  Traced traced{substitute(kernel.build, copy.value, *iteration), std::nullopt};
+  if (auto change = findChange(kernel, copy.value, load.buffer->name, copy.root, user)) {
+    const NodeId end = kernel.outline[copy.root].end;
+    if (kernel.findWriter(copy.value, copy.root, end) != kNoNode ||
+        kernel.outline.findBarrier(copy.root, end) != kNoNode) {
+      throw InputError(std::move(*change));
+    }
+    traced.early = {copy.root, std::move(*change)};
+  }
+  return traced;
 }
 
 }  // namespace tirflat::wmma

@@ -327,7 +327,12 @@ class Writer {
     const int outer = indent_;
     loop({"ki", innerSteps_});
     for (const Side* side : {&rows_, &columns_}) copyToLocal(*side);
-    if (flaw_ == Flaw::OverwrittenSource) finish(indent_, concat("A_shared[0, 0] = T.Cast(\"", rows_.type, "\", 1)"));
+    if (flaw_ == Flaw::OverwrittenSource) open("for again in range(2)");
+    if (flaw_ == Flaw::OverwrittenSource ||
+        (rows_.route.shared && rows_.route.local && innerSteps_ == 1 && random_.oneIn(2))) {
+      barrier();
+      finish(indent_, concat("A_shared[0, 0] = T.Cast(\"", rows_.type, "\", 1)"));
+    }
     multiply();
     indent_ = outer;
     barrier();
