@@ -157,7 +157,7 @@ const Var* StmtPrinter::printTemporary(const Buffer& buffer) {
   const std::string memory = frame_.unit.names.local(concat(buffer.name, "_memory"));
   const std::string type = frame_.typeOf(buffer.data);
   out().line("const ", frame_.unit.prelude.helper("temporary"), ' ',
-             callTo(memory, length, callTo("sizeof", frame_.type(storageOf(buffer.dtype))), frame_.stream), ';');
+             callTo(memory, length, callTo("sizeof", frame_.type(storageOf(buffer.dtype))), frame_.useStream()), ';');
   failIf(concat(memory, ".status"), concat(memory, ".status"));
   out().line(type, " const ", frame_.define(buffer.data, buffer.name), " = (", type, ')', memory, ".data;");
   return buffer.data;

@@ -64,10 +64,10 @@ Code ExprPrinter::math(const Call& call) {
   const bool inDouble = type == kFloat64 || (isHalf(type) && !frame_.onDevice);
   const std::string_view f = inDouble ? "" : "f";
   const Code one{concat("1.0", f)};
-  std::vector<std::string> arguments;
-  for (const Expr argument : call.args) {
-    const bool isExponent = call.op == Intrinsic::Ldexp && !arguments.empty();
-    arguments.push_back((isExponent ? convert(argument, kInt32) : widened(argument)).text);
+  const Code first = widened(call.args[0]);
+  std::vector<std::string> arguments{first.text};
+  for (const Expr argument : call.args.subspan(1)) {
+    arguments.push_back((call.op == Intrinsic::Ldexp ? convert(argument, kInt32) : widened(argument)).text);
   }
   const auto library = [&](std::string_view name) { return callTo(concat(name, f), joined(arguments)); };
   // One multiplication and the hardware's exp2, which is what TVM's kernels have been validated with.
@@ -75,7 +75,7 @@ Code ExprPrinter::math(const Call& call) {
   switch (call.op) {
     case Intrinsic::Exp: return rounded(library(exp), type);
     case Intrinsic::Sigmoid:
-      arguments[0] = concat("-(", arguments[0], ')');
+      arguments[0] = prefix("-", first).text;
       return rounded(infix(one, "/", infix(one, "+", library(exp))), type);
     case Intrinsic::Rsqrt: return rounded(frame_.onDevice ? library("rsqrt") : infix(one, "/", library("sqrt")), type);
     case Intrinsic::Exp10:
@@ -157,9 +157,11 @@ Code ExprPrinter::atomicAdd(const Call& call) {
   // Unsigned sums wrap, and are the only 64-bit ones that CUDA has.
   const bool asUnsigned = type.isInteger() && (type.bits == 64 || !frame_.onDevice);
   const DType held = asUnsigned ? DType::UInt(type.bits) : type;
-  Code place = pointer(call.args[0], held, false);
-  if (frame_.onDevice && held == kUInt64) place = castTo("unsigned long long*", std::move(place));
-  Code old = callTo(frame_.onDevice ? "atomicAdd" : prelude_.helper("fetch_add", held), place, print(call.args[1]));
+  const bool asLongLong = frame_.onDevice && held == kUInt64;
+  const Code place =
+      asLongLong ? castTo("unsigned long long*", pointer(call.args[0]).code) : pointer(call.args[0], held, false);
+  Code old =
+      callTo(frame_.onDevice ? "atomicAdd" : prelude_.helper("fetch_add", held), place, convert(call.args[1], held));
   return held == type ? old : castTo(frame_.type(type), std::move(old));
 }
 
@@ -247,7 +249,7 @@ Code ExprPrinter::callEntryPoint(const Call& call, std::string_view result) {
   routine.calledOnHost = true;
   std::vector<std::string> arguments = argumentsFor(*routine.function, call);
   if (!result.empty()) arguments.push_back(concat('&', result));
-  if (frame_.unit.isCuda()) arguments.push_back(frame_.stream);
+  if (frame_.unit.isCuda()) arguments.push_back(frame_.useStream());
   return callTo(routine.symbol, joined(arguments));
 }
 

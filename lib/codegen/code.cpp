@@ -66,7 +66,7 @@ std::string joined(const std::vector<std::string>& items) {
 }
 
 std::string declarator(std::string_view name, const std::vector<std::string>& parameters) {
-  constexpr size_t kLongestHead = 85;
+  constexpr size_t kLongestHead = 104;
   constexpr size_t kLongestLine = 116;
   const std::string list = joined(parameters);
   if (name.size() + list.size() <= kLongestHead) return concat(name, '(', list.empty() ? "void" : list, ')');

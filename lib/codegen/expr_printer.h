@@ -14,7 +14,7 @@ class ExprPrinter {
   /// For a place where C converts the value to its type anyway, so that a widening needs no cast.
   Code implicit(Expr e);
   /// For a position or a count, which is taken not to overflow.
-  Code index(Expr e);
+  Code index(Expr e) { return inRole(Role::Position, e); }
   /// A pointer expression as a pointer to `element`.
   Code pointer(Expr e, DType element, bool isConst);
   /// A statement, without its semicolon. `contended` says that other threads may be storing nearby.
@@ -23,6 +23,9 @@ class ExprPrinter {
   Code callEntryPoint(const Call& call, std::string_view result);
 
  private:
+  /// What an integer is for, which says whether it may overflow.
+  enum class Role : uint8_t { Position, Stored, Other };
+
   struct Pointer {
     Code code;
     DType element;
@@ -30,6 +33,7 @@ class ExprPrinter {
   };
 
   // scalars.cpp
+  Code inRole(Role role, Expr e);
   Code integer(int64_t value, DType type);
   Code real(double value, DType type, SourceLoc loc);
   Code unary(const Unary& unary);
@@ -106,7 +110,7 @@ class ExprPrinter {
 
   Frame& frame_;
   Prelude& prelude_;
-  bool inIndex_ = false;
+  Role role_ = Role::Other;
 };
 
 /// The C++ type of one element of an array of WMMA fragments.

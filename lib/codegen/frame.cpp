@@ -42,6 +42,11 @@ bool Frame::isData(Expr e) const {
          });
 }
 
+bool Frame::isKnownOnHost(Expr e) const {
+  return e->effect == Effect::Pure &&
+         !findExpr(e, [&](Expr part) { return part->as<Var>() && !variables_.get(&part->cast<Var>()).onHost; });
+}
+
 std::vector<const Var*> Frame::takeCaptures() {
   std::sort(captures_.begin(), captures_.end(),
             [&](const Var* a, const Var* b) { return variables_.get(a).order < variables_.get(b).order; });

@@ -41,6 +41,13 @@ class Frame {
   void markAsData(const Var* var) { variables_[var].isData = true; }
   bool isData(Expr e) const;
 
+  /// Whether the host could compute `e` before the launch.
+  bool isKnownOnHost(Expr e) const;
+  const std::string& useStream() {
+    streamUsed = true;
+    return stream;
+  }
+
   void beginKernel() { ++kernel_; }
   /// The host's variables that the kernel has used, in the order of their definitions.
   std::vector<const Var*> takeCaptures();
@@ -67,6 +74,7 @@ class Frame {
   std::vector<std::string> pendingStatuses;
   /// The name of a launcher's stream.
   std::string stream;
+  bool streamUsed = false;
 
  private:
   struct Variable {

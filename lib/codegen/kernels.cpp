@@ -69,8 +69,8 @@ void StmtPrinter::printLaunch(const For& outermost) {
   frame_.out = host;
 
   checkLimits(launch, kernel);
-  append(kernels_, "\nstatic __global__ void ", launchBounds(launch, kernel), declarator(name, parameters), " {\n",
-         body.finish(), "}\n");
+  append(kernels_, '\n', declarator(concat("static __global__ void ", launchBounds(launch, kernel), name), parameters),
+         " {\n", body.finish(), "}\n");
   std::vector<std::string> arguments;
   for (const Var* var : captures) arguments.push_back(frame_.nameOf(var));
   printLaunchCall(launch, kernel, name, joined(arguments));
@@ -185,6 +185,7 @@ void StmtPrinter::printLaunchCall(const Launch& launch, const Kernel& kernel, co
       hasWork = build.both(hasWork, build.fold(BinaryOp::Greater, loop->end, int64_t{0}));
   }
   if (hasWork) out().open("if (", expr_.index(hasWork), ')');
+  for (const Assert* precondition : kernel.preconditions) printAssert(*precondition);
   const std::string grid = dimensions(launch.grid);
   const std::string block = dimensions(launch.block);
   Code shared{"0"};
@@ -194,7 +195,7 @@ void StmtPrinter::printLaunchCall(const Launch& launch, const Kernel& kernel, co
       checkStatus(callTo("cudaFuncSetAttribute", name, "cudaFuncAttributeMaxDynamicSharedMemorySize", shared));
     }
   }
-  out().line(name, "<<<", grid, ", ", block, ", ", shared, ", ", frame_.stream, ">>>(", arguments, ");");
+  out().line(name, "<<<", grid, ", ", block, ", ", shared, ", ", frame_.useStream(), ">>>(", arguments, ");");
   checkStatus({"cudaGetLastError()"});
   if (hasWork) out().close();
 }

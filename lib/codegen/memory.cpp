@@ -65,7 +65,7 @@ Code ExprPrinter::store(const Store& store, bool contended) {
   const DType type = store.value->type;
   requireReachable(buffer, store.loc);
   const Expr position = positionOf(buffer, store.indices, store.loc);
-  const Code value = type.isHandle() ? pointer(store.value, kVoid, false) : implicit(store.value);
+  const Code value = type.isHandle() ? pointer(store.value, kVoid, false) : inRole(Role::Stored, store.value);
   if (!type.isScalar()) return {concat(vectorPlace(buffer, position, type, false), " = ", value)};
   if (!frame_.unit.isCuda() && frame_.pointers.isPunned(buffer.data, type)) {
     return callTo(prelude_.helper("store", type), frame_.use(buffer.data), index(position), value);

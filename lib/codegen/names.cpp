@@ -31,7 +31,11 @@ constexpr std::string_view kOtherFunctions =
     " free isfinite isinf isnan labs llabs malloc max memcmp memcpy memmove memset min printf puts rand strlen ";
 
 bool lists(std::string_view words, std::string_view name) {
-  return name.size() > 1 && words.find(concat(' ', name, ' ')) != std::string_view::npos;
+  if (name.size() < 2) return false;
+  for (size_t at = words.find(name); at != std::string_view::npos; at = words.find(name, at + 1)) {
+    if (words[at - 1] == ' ' && words[at + name.size()] == ' ') return true;
+  }
+  return false;
 }
 
 bool isUpper(char c) { return c >= 'A' && c <= 'Z'; }

@@ -81,7 +81,7 @@ class RaceFinder {
     const bool accumulates = acrossBlocks && update && update->op <= BinaryOp::Mul && findExpr(update, readsTarget);
     const Expr value = inThread(store.value, 0);
     if (accumulates || !equal(value, inThread(store.value, 1)) ||
-        (isFixed && facts_.dependsOn(value, {&launch_.var, 1}))) {
+        (isFixed && !isPrivate(value) && facts_.dependsOn(value, {&launch_.var, 1}))) {
       fail(store.loc, launch_.thread.tag, " = 0 and 1 race: they store different values to one element of '",
            store.buffer->name, "'; give each its own element, guard the store, or use a reduction or T.atomic_add");
     }

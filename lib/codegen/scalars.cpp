@@ -97,10 +97,10 @@ Code ExprPrinter::implicit(Expr e) {
   return value && e->type.isSigned() && *value > INT64_MIN ? number(concat(*value)) : print(e);
 }
 
-Code ExprPrinter::index(Expr e) {
-  const bool outer = std::exchange(inIndex_, true);
+Code ExprPrinter::inRole(Role role, Expr e) {
+  const Role outer = std::exchange(role_, role);
   Code code = implicit(e);
-  inIndex_ = outer;
+  role_ = outer;
   return code;
 }
 
@@ -222,7 +222,7 @@ Code ExprPrinter::integerArithmetic(const Binary& binary) {
 bool ExprPrinter::mayOverflow(const Binary& binary) {
   if (!isRingOperator(binary.op)) return false;
   if (binary.type == DType::UInt(16)) return binary.op == BinaryOp::Mul;
-  if (!binary.type.isIndex() || inIndex_) return false;
+  if (!binary.type.isIndex() || role_ == Role::Position) return false;
   constexpr int kDeepestToBound = 16;
   if (binary.depth > kDeepestToBound) return true;
   const auto boundsOf = [&](Expr e) {
@@ -234,7 +234,7 @@ bool ExprPrinter::mayOverflow(const Binary& binary) {
   const Interval result = binary.op == BinaryOp::Mul   ? left * right
                           : binary.op == BinaryOp::Add ? left + right
                                                        : left + right * Interval::point(-1);
-  return !result.fits(binary.type) && (result.finite() || frame_.isData(&binary));
+  return !result.fits(binary.type) && (result.finite() || role_ == Role::Stored || frame_.isData(&binary));
 }
 
 /// The value as an unsigned integer of at least 32 bits, whose arithmetic wraps.
@@ -303,14 +303,16 @@ Code ExprPrinter::convert(Expr value, DType to) {
   const DType from = value->type;
   requireArithmetic(value);
   if (from == to) return print(value);
-  if (value->kind == ExprKind::IntImm && to.isInteger() && literalValue(value) >= 0 &&
-      *literalValue(value) <= to.maxValue())
-    return integer(*literalValue(value), to);
+  if (const auto literal = literalValue(value); literal && to.isInteger()) {
+    if (to.bits == 64 || Interval::point(*literal).fits(to)) return integer(*literal, to);
+  }
+  if (const auto* sum = value->as<Binary>(); sum && to == DType::UInt(from.bits) && to.bits >= 32 && mayOverflow(*sum))
+    return modular(value);
   Code code = widened(value);
   if (to.isBool()) return infix(std::move(code), "!=", {"0"});
   if (isHalf(to)) {
-    const bool roundsTwice = !frame_.unit.isCuda() && from.isInteger() && from.bits == 64 && to == kBFloat16;
-    return rounded(roundsTwice ? callTo(prelude_.helper("round_to_odd", from), code) : std::move(code), to);
+    const bool exceedsDouble = !frame_.unit.isCuda() && from.isInteger() && from.bits == 64;
+    return rounded(exceedsDouble ? callTo(prelude_.helper("round_to_odd", from), code) : std::move(code), to);
   }
   if (isHalf(from) && to == kFloat32) return code;
   if (from.isFloat() && to.isInteger()) {
@@ -326,7 +328,7 @@ Code ExprPrinter::convert(Expr value, DType to) {
 }
 
 Code ExprPrinter::choice(Expr condition, Expr ifTrue, Expr ifFalse) {
-  Code test = print(condition);
+  Code test = inRole(role_ == Role::Stored ? Role::Other : role_, condition);
   const auto branch = [&](Expr value, bool holds) {
     const Analyzer::Scope scope(frame_.facts);
     frame_.facts.assume(condition, holds);

@@ -76,6 +76,8 @@ void StmtPrinter::printBody(Body body) {
 }
 
 const Var* StmtPrinter::print(Stmt s) {
+  const bool branches = s->kind == StmtKind::If || s->kind == StmtKind::For || s->kind == StmtKind::While;
+  if (kernel_ && branches) kernel_->reachedByAll = false;
   switch (s->kind) {
     case StmtKind::Let: printLet(s->cast<Let>()); return s->cast<Let>().var;
     case StmtKind::Allocate: return printAllocate(s->cast<Allocate>());
@@ -184,6 +186,10 @@ void StmtPrinter::failIf(std::string_view condition, std::string_view status, st
 }
 
 void StmtPrinter::printAssert(const Assert& assertion) {
+  if (kernel_ && kernel_->reachedByAll && frame_.isKnownOnHost(assertion.condition)) {
+    kernel_->preconditions.push_back(&assertion);
+    return frame_.facts.assume(assertion.condition);
+  }
   std::string message;
   for (const std::string_view part : assertion.message) message += part;
   const Code broken = prefix("!", test(assertion.condition));

@@ -32,6 +32,11 @@ class StmtPrinter {
     int64_t staticSharedBytes = 0;
     Expr dynamicSharedBytes = nullptr;
     std::optional<int64_t> minBlocks;
+    /// Those that every thread reaches with the same values. The launcher checks them, so that it can return the
+    /// failure.
+    std::vector<const Assert*> preconditions;
+    /// No branch, loop or jump stands before the statement at hand.
+    bool reachedByAll = true;
   };
 
   /// The nest of launches that makes a kernel.

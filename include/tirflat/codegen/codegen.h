@@ -43,7 +43,8 @@ struct GeneratedCode {
   std::vector<EntryPoint> entryPoints;
 };
 
-/// Takes functions after the pass `lower-for-cuda` or `lower-for-c`. What has no translation is a located error.
+/// Takes functions after the pass `lower-for-cuda` or `lower-for-c`. Each function that has no translation
+/// adds a located error to `diagnostics`, and the result is then of no use.
 GeneratedCode generateCode(std::span<const Function> functions, const CodegenOptions& options,
                            Diagnostics& diagnostics);
 

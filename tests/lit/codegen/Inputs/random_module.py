@@ -76,7 +76,9 @@ class Statement:
 
     def real(self, dtype: str, depth: int) -> str:
         if self.rng.random() < 0.5:
-            return f"T.{self.rng.choice(['floor', 'ceil', 'trunc', 'round', 'fabs', 'sqrt'])}({self.value(dtype, depth)})"
+            return (
+                f"T.{self.rng.choice(['floor', 'ceil', 'trunc', 'round', 'fabs', 'sqrt'])}({self.value(dtype, depth)})"
+            )
         # The sign of a zero is open after a minimum or a maximum, so only a plain value is divided by.
         return f"T.Div({self.value(dtype, depth)}, {self.leaf(dtype)})"
 
@@ -93,9 +95,13 @@ class Statement:
             return "T.Select({}, {}, {})".format(self.condition(depth), *self.pair(dtype, depth))
         if choice < 0.44:
             position = "i" if self.as_vectors else "i * 16 + v"
-            return "T.if_then_else({} < {}, {}, {})".format(position, self.rng.choice([2, 18, 20, 21]), *self.pair(dtype, depth))
+            return "T.if_then_else({} < {}, {}, {})".format(
+                position, self.rng.choice([2, 18, 20, 21]), *self.pair(dtype, depth)
+            )
         if choice < 0.8:
-            return "T.{}({}, {})".format(self.rng.choice(["Add", "Sub", "Mul", "Mul", "min", "max"]), *self.pair(dtype, depth))
+            return "T.{}({}, {})".format(
+                self.rng.choice(["Add", "Sub", "Mul", "Mul", "min", "max"]), *self.pair(dtype, depth)
+            )
         return self.real(dtype, depth) if dtype in FLOATS else self.integer(dtype, depth)
 
     def lines(self, target: str, dtype: str) -> list[str]:
@@ -112,7 +118,12 @@ def function(rng: random.Random, name: str, threads: bool) -> list[str]:
         buffers |= {f"in_{used}": used for used in sorted(statement.used)} | {f"out{number}": dtype}
     parameters = ", ".join(f'{buffer}: T.Buffer(({ROWS * ROW},), "{dtype}")' for buffer, dtype in buffers.items())
     loop = f'T.thread_binding({ROWS}, thread="threadIdx.x")' if threads else f"range({ROWS})"
-    return ["@T.prim_func", f"def {name}({parameters}):", f"    for i in {loop}:", *(f"        {line}" for line in body)]
+    return [
+        "@T.prim_func",
+        f"def {name}({parameters}):",
+        f"    for i in {loop}:",
+        *(f"        {line}" for line in body),
+    ]
 
 
 def main() -> None:

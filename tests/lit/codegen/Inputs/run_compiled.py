@@ -21,7 +21,8 @@ Json = dict[str, Any]
 # How the interpreter's files hold each type. Compiled code differs only for bfloat16 and the sub-byte integers.
 FORMATS = {
     "bool": "?", "int8": "b", "uint8": "B", "int16": "h", "uint16": "H", "int32": "i", "uint32": "I", "int64": "q",
-    "uint64": "Q", "float16": "e", "bfloat16": "f", "float32": "f", "float64": "d", "int4": "b", "uint4": "B", "int1": "b",
+    "uint64": "Q", "float16": "e", "bfloat16": "f", "float32": "f", "float64": "d", "int4": "b", "uint4": "B",
+    "int1": "b",
 }  # fmt: skip
 PACKED_BITS = {"int4": 4, "uint4": 4, "int1": 1}
 C_FLAGS = ["-std=c99", "-pedantic", "-O1", "-Wall", "-Wextra", "-Werror", "-fno-sanitize-recover=all"]
@@ -64,7 +65,9 @@ def random_value(rng: random.Random, dtype: str, plain: bool) -> Number:
         return rng.random() < 0.5
     if "float" in dtype:
         edges = [0.0, -0.0, 2.0**-24, 2.0**-14, 49152.0, -0.5, 2.5, math.inf, -math.inf]
-        return rng.choice(edges) if not plain and rng.random() < 0.2 else rng.randint(-127, 127) / 2 ** rng.randint(0, 6)
+        return (
+            rng.choice(edges) if not plain and rng.random() < 0.2 else rng.randint(-127, 127) / 2 ** rng.randint(0, 6)
+        )
     bits = int(dtype.lstrip("uint"))
     low, high = (0, 2**bits - 1) if dtype[0] == "u" else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
     small = rng.randint(max(low, 0 if plain else -7), min(high, 7))
