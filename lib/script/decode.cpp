@@ -1,8 +1,9 @@
 // Files as people have them: saved by any editor or shell, or copied from a terminal or a web page.
 
-#include <iconv.h>
-
 #include <algorithm>
+#include <bit>
+#include <cstring>
+#include <locale>
 
 #include "tirflat/script/script.h"
 
@@ -11,27 +12,31 @@ namespace {
 
 constexpr size_t kNowhere = std::string::npos;
 
-/// Null unless the bytes are UTF-16, as told by a byte-order mark or by a zero beside the first character.
-const char* utf16Encoding(std::string_view bytes) {
-  if (bytes.size() < 2) return nullptr;
-  if (bytes.starts_with("\xFF\xFE") || (bytes[0] != '\0' && bytes[1] == '\0')) return "UTF-16LE";
-  if (bytes.starts_with("\xFE\xFF") || (bytes[0] == '\0' && bytes[1] != '\0')) return "UTF-16BE";
-  return nullptr;
+/// Nothing unless the bytes are UTF-16, as told by a byte-order mark or by a zero beside the first character.
+std::optional<std::endian> utf16Order(std::string_view bytes) {
+  if (bytes.size() < 2) return std::nullopt;
+  if (bytes.starts_with("\xFF\xFE") || (bytes[0] != '\0' && bytes[1] == '\0')) return std::endian::little;
+  if (bytes.starts_with("\xFE\xFF") || (bytes[0] == '\0' && bytes[1] != '\0')) return std::endian::big;
+  return std::nullopt;
 }
 
 /// What cannot be decoded ends the text with a NUL, which the lexer reports at its place.
-std::string toUtf8(std::string& bytes, const char* encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) == -1) fail({}, "this system cannot decode UTF-16; save the file as UTF-8");
-  std::string text(bytes.size() / 2 * 3, '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  size_t inLeft = bytes.size();
-  size_t outLeft = text.size();
-  iconv(converter, &in, &inLeft, &out, &outLeft);
-  iconv_close(converter);
-  text.resize(text.size() - outLeft);
-  if (inLeft > 0) text += {'\n', '\0'};
+/// This is not iconv, which in a static program loads modules that must match the C library that it was built with.
+std::string toUtf8(std::string_view bytes, std::endian order) {
+  std::u16string units(bytes.size() / 2, u'\0');
+  std::memcpy(units.data(), bytes.data(), 2 * units.size());
+  if (order != std::endian::native) {
+    for (char16_t& unit : units) unit = static_cast<char16_t>(unit << 8 | unit >> 8);
+  }
+  std::u8string decoded(3 * units.size(), u8'\0');
+  std::mbstate_t state{};
+  const char16_t* read = nullptr;
+  char8_t* written = nullptr;
+  std::use_facet<std::codecvt<char16_t, char8_t, std::mbstate_t>>(std::locale::classic())
+      .out(state, units.data(), units.data() + units.size(), read, decoded.data(), decoded.data() + decoded.size(),
+           written);
+  std::string text(decoded.data(), written);
+  if (read != units.data() + units.size()) text += {'\n', '\0'};
   return text;
 }
 
@@ -63,12 +68,13 @@ size_t findLineStarting(std::string_view text, std::string_view mark, size_t lin
   return kNowhere;
 }
 
-/// Keeps the fenced blocks that hold a function, and only the newlines of the rest.
+/// Keeps the fenced blocks that hold a function, or all if none does, and only the newlines of the rest.
 void dropMarkdown(std::string& text) {
   constexpr std::string_view kFence = "```";
   size_t fence = findLineStarting(text, kFence, 0);
   // After a decorator, a fence can only be part of a docstring.
   if (fence == kNowhere || findLineStarting(std::string_view(text).substr(0, fence), "@", 0) != kNowhere) return;
+  const bool hasFunction = text.find("def ", fence) != kNowhere;
   std::string code;
   const auto keepLines = [&](std::string_view part) { code.append(std::count(part.begin(), part.end(), '\n'), '\n'); };
   std::string_view rest = text;
@@ -77,7 +83,7 @@ void dropMarkdown(std::string& text) {
     const size_t end = std::min(findLineStarting(rest, kFence, first), rest.size());
     const std::string_view block = rest.substr(first, end - first);
     keepLines(rest.substr(0, first));
-    block.find("def ") != kNowhere || block.find("primfn") != kNowhere ? void(code += block) : keepLines(block);
+    !hasFunction || block.find("def ") != kNowhere ? void(code += block) : keepLines(block);
     rest.remove_prefix(std::min(rest.find('\n', end), rest.size()));
   }
   text = std::move(code);
@@ -87,7 +93,7 @@ void dropMarkdown(std::string& text) {
 
 Source decodeScript(std::string name, std::string bytes) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (const char* encoding = utf16Encoding(bytes)) bytes = toUtf8(bytes, encoding);
+  if (const std::optional<std::endian> order = utf16Order(bytes)) bytes = toUtf8(bytes, *order);
   if (bytes.starts_with(kByteOrderMark)) bytes.erase(0, kByteOrderMark.size());
   dropControlCodes(bytes);
   dropMarkdown(bytes);

@@ -28,13 +28,20 @@ Namer::Namer(const Function& function, const ModuleEnvironment& environment, Are
 bool Namer::isFree(Name& name) {
   if (!std::exchange(name.checked, true)) {
     const std::string_view text = name.text;
-    const bool namesCallee = environment_.className.empty()
-                                 ? environment_.returnTypes.contains(text) && text != function_.name
-                                 : text == environment_.className;
-    name.taken = text == "T" || text == "range" || text == "Axis" || namesCallee || keywordNamed(text) != Tok::Name ||
+    const bool mayBeCalled =
+        environment_.className.empty() ? environment_.returnTypes.contains(text) : text == environment_.className;
+    if (mayBeCalled && !std::exchange(calleesNoted_, true)) noteCallees();
+    name.taken = text == "T" || text == "range" || text == "Axis" || name.isCalled || keywordNamed(text) != Tok::Name ||
                  (text == "metadata" && !environment_.metadata.empty());
   }
   return !name.taken;
+}
+
+void Namer::noteCallees() {
+  walkExprs(function_.body, [&](Expr e) {
+    const Call* call = asCall(e, Intrinsic::CallFunction);
+    if (call) names_.intern(environment_.className.empty() ? call->name : environment_.className)->isCalled = true;
+  });
 }
 
 /// A suffix is never given twice, so that any number of clashes take linear time.

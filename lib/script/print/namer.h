@@ -46,6 +46,8 @@ class Namer {
     std::string_view text;
     bool checked = false;
     bool taken = false;
+    /// It names a function that this one calls, or the class that holds one.
+    bool isCalled = false;
     /// Something in the function has it, if not here.
     bool occurs = false;
     uint32_t lastSuffix = 0;
@@ -59,12 +61,14 @@ class Namer {
 
   bool isFree(Name& name);
   Name& freeName(std::string_view wanted);
+  void noteCallees();
   void noteOccurringNames();
 
   const Function& function_;
   const ModuleEnvironment& environment_;
   Arena& arena_;
   NameTable<Name> names_;
+  bool calleesNoted_ = false;
   bool occurrencesNoted_ = false;
   VarMap<Spelling> vars_;
   BufferMap<Spelling> buffers_;

@@ -147,6 +147,7 @@ Value bufferMember(Reader& r, Value object, std::string_view name, SourceLoc loc
   if (name == "shape") return exprList(r, buffer.shape, loc);
   if (name == "strides") return exprList(r, buffer.strides, loc);
   if (name == "elem_offset") return Value::of(offsetOf(r, buffer), loc);
+  if (name == "name") return r.string(buffer.name, loc);
   if (name == "dtype") return r.string(build.text(buffer.dtype), loc);
   if (name == "byte_offset") {
     const int bits = buffer.dtype.totalBits();
@@ -235,8 +236,7 @@ Region toRegion(Reader& r, Value value) {
 void emitStore(Reader& r, const Load& place, Value value, SourceLoc loc) {
   Expr stored = value.isNumber() ? nullptr : toExpr(r, value);
   if (stored && !stored->type.isScalar() && stored->type.lanes != place.type.lanes) {
-    fail(value.loc, "the value is a ", stored->type, ", but this place in '", place.buffer->name, "' holds a ",
-         place.type);
+    fail(value.loc, "the value is ", stored->type, ", but this place in '", place.buffer->name, "' holds ", place.type);
   }
   if (!stored || stored->type != place.type)
     stored = toExpr(r, stored ? Value::of(stored, value.loc) : value, place.type);
@@ -254,7 +254,7 @@ const Load* vectorPlace(Reader& r, Value buffer, Value indices, int lanes, Value
   ExprList all(place->indices);
   if (lanes != 0 && lanes != place->type.lanes) {
     if (all.empty() || !all.back()->type.isScalar() || lanes % target->dtype.lanes != 0) {
-      fail(indices.loc, "these indices reach a ", place->type, ", not a ", place->type.withLanes(lanes));
+      fail(indices.loc, "these indices reach ", place->type, ", not ", place->type.withLanes(lanes));
     }
     all.back() = r.build.ramp(all.back(), r.build.constant(1, all.back()->type), lanes / target->dtype.lanes);
   }

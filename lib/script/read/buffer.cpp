@@ -74,7 +74,7 @@ bool lacksStorage(Reader& r, const Var* data) {
 /// A buffer's `data` is a variable, so any other pointer gets one.
 const Var* toData(Reader& r, const BufferArguments& arguments, const Buffer& description) {
   const Expr pointer = assumeType(r, toExpr(r, arguments.data), kHandle);
-  if (!pointer->type.isHandle()) fail(arguments.data.loc, "data= needs a pointer, not a ", pointer->type);
+  if (!pointer->type.isHandle()) fail(arguments.data.loc, "data= needs a pointer, not ", pointer->type);
   if (const Var* var = pointer->as<Var>()) return var;
   const Var* base = baseOf(pointer);
   const Scope scope = arguments.scope ? Scope::named(toString(arguments.scope)) : Scope{};
@@ -330,8 +330,19 @@ void bindBuffer(Reader& r, Value buffers, Value bounds, SourceLoc loc) {
   const Buffer* sketch = r.vars.get(view->data).sketch ? r.vars.get(view->data).sketch : view;
   const Bind* bind = makeBind(r, *sketch, {source, r.build.list(ranges)}, loc);
   r.vars[bind->view->data].sketch = sketch;
+  r.vars[sketch->data].realized = true;
   rename(r, view, bind->view);
   r.emit(bind);
+}
+
+void leaveMemoryToCaller(Reader& r, Value element) {
+  if (!element.is(Kind::Subscript) || element.subscript->hasStorage) return;
+  const Var* data = element.subscript->region.buffer->data;
+  VarInfo& info = r.vars[data];
+  if (info.state != State::Sketched || info.realized) return;
+  info.state = State::Free;
+  r.freeVars.push_back(data);
+  r.diagnostics.warning(element.loc, "nothing gives '", data->name, "' memory, so the caller must pass its pointer");
 }
 
 void placeSketch(Reader& r, const Var* sketched, const Var* data, SourceLoc loc) {

@@ -40,13 +40,16 @@ const Parameter& parameterNamed(const Keyword& keyword, std::string_view callee)
 
 /// A string introduces a variable.
 Expr dimension(Reader& r, Value value, Role role) {
-  if (!value.is(Kind::String)) return toIndex(r, value);
+  if (!value.is(Kind::String)) return withShortValues(r, toIndex(r, value));
   if (role == Role::Parameter && r.module.dialect == Dialect::Tirx) return toIndex(r, parseQuoted(r, value));
   return r.declareFree(toString(value), {kInt32}, value.loc, true);
 }
 
 Exprs dimensions(Reader& r, const Value& list, Role role) {
   ExprList sizes;
+  constexpr size_t kMostDimensions = 256;
+  if (itemsOf(list).size() > kMostDimensions)
+    fail(list.loc, "a buffer may have at most ", kMostDimensions, " dimensions");
   if (list) {
     for (const Value& item : itemsOf(list)) sizes.push_back(dimension(r, item, role));
   }

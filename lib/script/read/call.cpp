@@ -14,7 +14,7 @@ Expr floatNamed(Reader& r, Value text, DType type) {
   const bool negative = name.starts_with('-');
   const std::string_view magnitude = name.substr(negative || name.starts_with('+') ? 1 : 0);
   if (!type.isFloat() || (magnitude != "inf" && magnitude != "nan")) {
-    fail(text.loc, "a ", type, " cannot be made from this string; only floats take \"inf\", \"-inf\" and \"nan\"");
+    fail(text.loc, type, " cannot be made from this string; only floats take \"inf\", \"-inf\" and \"nan\"");
   }
   const double value = magnitude == "nan" ? NAN : negative ? -HUGE_VAL : HUGE_VAL;
   return r.at(text.loc).convert(r.build.real(value, type.element()), type);
@@ -311,7 +311,9 @@ Value callFunction(Reader& r, std::string_view name, const Arguments& arguments)
   const auto callee = r.environment.returnTypes.find(name);
   if (callee == r.environment.returnTypes.end()) {
     std::vector<std::string_view> names;
-    for (const FunctionOutline& function : r.module.functions) names.push_back(function.name);
+    constexpr size_t kMostSuggested = 1000;
+    for (size_t i = 0; i < std::min(r.module.functions.size(), kMostSuggested); ++i)
+      names.push_back(r.module.functions[i].name);
     fail(arguments.loc, "the module has no T.prim_func named '", name, "'", didYouMean(name, names));
   }
   if (!arguments.keywords.empty()) fail(arguments.keywords[0].value.loc, "a function takes its arguments by position");

@@ -3,6 +3,8 @@
 #include <unordered_map>
 
 #include "script/read/reader.h"
+#include "tirflat/arith/analyzer.h"
+#include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::script {
@@ -119,6 +121,21 @@ Expr toIndex(Reader& r, Value value) {
   if (!e->type.isInteger() || !e->type.isScalar())
     fail(value.loc, "expected an integer, found a value of type ", e->type);
   return e;
+}
+
+Expr withShortValues(Reader& r, Expr e) {
+  if (e->kind == ExprKind::IntImm) return e;
+  SmallVector<Replacement> values;
+  walk(e, [&](Expr part) {
+    const Var* var = part->as<Var>();
+    if (var && r.vars.get(var).shortValue) values.push_back({var, r.vars.get(var).shortValue});
+  });
+  if (values.empty()) return e;
+  e = substitute(r.build, e, values);
+  const std::optional<int64_t> constant = constantDifference(e, r.build.integer(0, e->type));
+  return constant && *constant >= e->type.minValue() && *constant <= e->type.maxValue()
+             ? r.build.integer(*constant, e->type)
+             : e;
 }
 
 DType unifyIndices(Reader& r, std::initializer_list<Expr*> indices) {

@@ -71,8 +71,13 @@ void assignComputed(Reader& r, Target target, Value value) {
                           "to update a value, keep it in a buffer",
                           r.hasMutableScalars() ? "" : ", or pass --input-dialect tirx for mutable scalars");
   }
-  if (r.hasMutableScalars() && !e->type.isHandle() && !e->type.isVoid()) return defineScalar(r, target, e->type, value);
-  defineLet(r, target, nullptr, value);
+  const bool isScalar = r.hasMutableScalars() && !e->type.isHandle() && !e->type.isVoid();
+  isScalar ? defineScalar(r, target, e->type, value) : defineLet(r, target, nullptr, value);
+  // People name sizes so, even those of the parameters, which the body cannot define.
+  constexpr int kShortDepth = 8;
+  const Var* var = target.symbol->binding.as<Var>();
+  if (!var || !e->type.isIndex() || e->effect != Effect::Pure || e->depth > kShortDepth || r.depth() > 1) return;
+  if (const Expr whole = withShortValues(r, e); whole->depth <= kShortDepth) r.vars[var].shortValue = whole;
 }
 
 void assignOne(Reader& r, Target target, Value value) {
@@ -309,7 +314,8 @@ void assign(Reader& r, Targets targets, Value value) {
   for (size_t i = 0; i < values.size(); ++i) {
     if (values[i].is(Kind::Scalar)) values[i] = Value::of(toExpr(r, values[i]), values[i].loc);
     if (!r.hasMutableScalars() || !values[i].is(Kind::Expr) || values[i].expr->effect == Effect::Pure) continue;
-    const Var* held = r.makeVar(targets[i].symbol->text, {values[i].expr->type}, targets[i].loc);
+    const Var* held =
+        r.makeVar(r.build.text(targets[i].symbol->text, "_value"), {values[i].expr->type}, targets[i].loc);
     emitLet(r, held, values[i], targets[i].loc);
     values[i].expr = held;
   }

@@ -122,7 +122,11 @@ class CallReader {
     if (!keywords_.empty()) fail(keywords_[0].value.loc, "T.", name_, " takes its arguments by position");
     const std::string_view callee = toString(values_[0]);
     ExprList operands;
-    for (const Value& value : Values(values_).subspan(1)) operands.push_back(toExpr(r_, value));
+    for (const Value& value : Values(values_).subspan(1)) {
+      // Back ends for accelerators name constants that lie outside the program in this way.
+      leaveMemoryToCaller(r_, value);
+      operands.push_back(toExpr(r_, value));
+    }
     return r_.at(loc_).namedCall(op_, callee, operands, toDType(type_));
   }
 

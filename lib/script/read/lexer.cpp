@@ -219,7 +219,9 @@ void Lexer::advance() {
     case ByteClass::Quote: return lexString(false);
     case ByteClass::Operator:
     case ByteClass::Trivia: return lexOperator();
-    case ByteClass::Open: ++brackets_; break;
+    case ByteClass::Open:
+      if (brackets_++ == 0) outermostBracket_ = token_.loc;
+      break;
     case ByteClass::Close: --brackets_; break;
     case ByteClass::Separator: break;
   }
@@ -342,11 +344,16 @@ Symbol* Lexer::expectName() {
 void Lexer::unexpected(std::string_view wanted) const {
   constexpr size_t kLongestShown = 40;
   if (at(Tok::End) && *end_ == '\0') fail(loc(), "expected ", wanted, ", but the file ends here");
-  if (at(Tok::End)) fail(loc(), "expected ", wanted, " before this", brackets_ > 0 ? "; a bracket is still open" : "");
+  if (at(Tok::End) && brackets_ > 0) fail(outermostBracket_, "this bracket is never closed");
+  if (at(Tok::End)) fail(loc(), "expected ", wanted, " before this");
   if (at(Tok::Newline)) fail(loc(), "expected ", wanted, " before the end of the line");
-  if (at(Tok::String)) fail(loc(), "expected ", wanted, ", found a string");
-  const std::string_view found(text_ + loc().offset, cursor_);
-  fail(loc(), "expected ", wanted, ", found '", found.substr(0, kLongestShown), "'");
+  const std::string_view spelling = std::string_view(text_ + loc().offset, cursor_).substr(0, kLongestShown);
+  Diagnostic error{Severity::Error, loc(),
+                   concat("expected ", wanted, ", found ", at(Tok::String) ? "a string" : concat("'", spelling, "'"))};
+  if (brackets_ > 0 && textFrom(outermostBracket_).find('\n') != std::string_view::npos) {
+    error.note(outermostBracket_, "the line goes on, since this bracket is still open");
+  }
+  throw InputError(error);
 }
 
 const char* Lexer::peek() const {

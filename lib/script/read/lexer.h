@@ -78,6 +78,7 @@ class Lexer {
   const char* end_ = nullptr;
   const char* lineStart_ = nullptr;
   int brackets_ = 0;
+  SourceLoc outermostBracket_;
   int indent_ = 0;
   Token token_;
 };

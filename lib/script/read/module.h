@@ -20,6 +20,7 @@ struct ModuleEnvironment {
   std::vector<const Datum*> moduleCalls;
   /// The statement that defines `metadata`, as written.
   std::string_view metadata;
+  bool hasMutableScalars = false;
   /// Owns the nodes of all of the above.
   Function owner;
 };
@@ -28,6 +29,9 @@ namespace script {
 
 /// From the best evidence in the text. `Classic` if there is none.
 Dialect guessDialect(std::string_view text);
+
+/// Whether `x = e` assigns to `x`, and does not define a new constant.
+bool hasMutableScalars(std::string_view text, Dialect dialect);
 
 /// Adds the likely cause to an error that arose where the text ends, or in text that is not TVMScript at all.
 void explainUnreadable(const Source& source, Diagnostic& error);

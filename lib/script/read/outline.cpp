@@ -288,6 +288,7 @@ class Outliner {
 ModuleOutline outlineModule(const Source& source, std::optional<Dialect> dialect, Diagnostics& diagnostics) {
   const auto environment = std::make_shared<ModuleEnvironment>();
   ModuleOutline module{&source, dialect ? *dialect : script::guessDialect(source.text), {}, environment};
+  environment->hasMutableScalars = script::hasMutableScalars(source.text, module.dialect);
   try {
     script::Outliner(module, *environment, diagnostics).run();
   } catch (InputError& error) {

@@ -47,11 +47,17 @@ Value globalNamed(Reader& r, Symbol* symbol, SourceLoc use) {
   return Value::of(r.declareFree(symbol->text, {value.type->dtype}, use, true), use);
 }
 
+bool isInComprehension(Lexer lex) {
+  while (!lex.at(Tok::End) && !lex.at(Tok::Newline) && !lex.at(Tok::For)) lex.advance();
+  return lex.at(Tok::For);
+}
+
 [[noreturn]] void reportUndefined(Reader& r, const Symbol& symbol, SourceLoc loc) {
   if (symbol.lastDefinition.known()) {
     Diagnostic error{Severity::Error, loc, concat("'", symbol.text, "' is used after the end of its scope")};
     throw InputError(error.note(symbol.lastDefinition, "it was defined here"));
   }
+  if (isInComprehension(r.lex)) fail(loc, "a comprehension would have to be executed; ", kPrintFromTvm);
   std::vector<std::string_view> names;
   r.symbols.forEach([&](const Symbol& other) {
     if (other.binding) names.push_back(other.text);
@@ -60,7 +66,11 @@ Value globalNamed(Reader& r, Symbol* symbol, SourceLoc use) {
   if (suggestion.empty() && (r.lex.at(Tok::LeftParen) || r.lex.at(Tok::Dot))) {
     fail(loc, "'", symbol.text, "' is Python that would have to be executed; ", kPrintFromTvm);
   }
-  fail(loc, "'", symbol.text, "' is not defined", suggestion);
+  fail(loc, "'", symbol.text, "' is not defined",
+       suggestion.empty()
+           ? "; if it comes from the Python around the function, give it a literal at the top of the file, "
+             "or print the function from TVM first"
+           : suggestion);
 }
 
 }  // namespace

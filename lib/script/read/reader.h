@@ -41,7 +41,7 @@ struct VarInfo {
   State state = State::Defined;
   /// Made by `offset_factor=`, by a quoted dimension or by `TypeVar`, and not by a declaration.
   bool implied = false;
-  /// For a sketch's `data`, whether a realize has taken it.
+  /// For a sketch's `data`, whether a realize or a bind has taken it.
   bool realized = false;
   /// Defined by a bind, so that binding the same view again defines another.
   bool boundByView = false;
@@ -49,6 +49,8 @@ struct VarInfo {
   uint32_t parameter = 0;
   /// The tag of `T.env_thread` or of a launch.
   Expr threadTag = nullptr;
+  /// For `n = 4 * m`, a short value with no other such variable in it.
+  Expr shortValue = nullptr;
   /// The loop that it counts.
   const For* loop = nullptr;
   /// The buffer whose `data` it is.
@@ -117,7 +119,7 @@ class Reader {
   /// The places of the scalars that are never assigned again, gathered only if there is a scalar.
   std::optional<std::unordered_set<uint32_t>> constantScalars;
 
-  bool hasMutableScalars() const { return module.dialect == Dialect::Tirx; }
+  bool hasMutableScalars() const { return environment.hasMutableScalars; }
   /// The builder, making nodes at `loc`.
   Builder& at(SourceLoc loc) {
     build.loc = loc;
@@ -236,6 +238,8 @@ Expr toCondition(Reader& r, Value value);
 /// Null for none, or for one that is always true.
 Expr toOptionalCondition(Reader& r, Value value);
 Expr toIndex(Reader& r, Value value);
+/// `e` with each variable that has a `shortValue` replaced by it.
+Expr withShortValues(Reader& r, Expr e);
 /// Brings integers to the widest of their types. Null ones are skipped.
 DType unifyIndices(Reader& r, std::initializer_list<Expr*> indices);
 /// An extent, `(start, end)` or `T.Range(start, end)`.
@@ -307,6 +311,8 @@ void defineParameterBuffer(Reader& r, const Form& form, Target target, Param& pa
 const Buffer* defineLocal(Reader& r, Target target, DType dtype, Exprs shape = {});
 void realizeBuffer(Reader& r, const Arguments& arguments);
 void bindBuffer(Reader& r, Value buffers, Value bounds, SourceLoc loc);
+/// If `element` is of a sketch that nothing has given memory, the caller gives it.
+void leaveMemoryToCaller(Reader& r, Value element);
 /// Declares the sketch whose `data` is `sketched` over the pointer `data`.
 void placeSketch(Reader& r, const Var* sketched, const Var* data, SourceLoc loc);
 /// The buffer that a use of `sketch` means here. Refuses one with no storage.

@@ -61,16 +61,24 @@ std::string_view headerOf(std::string_view text) {
 Dialect guessDialect(std::string_view text) {
   const std::string_view header = headerOf(text);
   if (contains(header, "tirx.layout import")) return Dialect::Tirx;
-  const bool importsTirx = contains(header, "import tirx") || contains(header, "script.tirx");
+  const bool importsTirx =
+      contains(header, "import tirx") || contains(header, " tirx as ") || contains(header, "script.tirx");
   if (!importsTirx && contains(header, "import tir as")) return Dialect::Classic;
-  if (codeContainsAny(text, {"s_tir=", ".let[", ".let =", "layout=", ".alloc_shared(", ".alloc_local(", ".attr({",
-                             "_scalar(", ".device_entry(", ".view("}) ||
+  if (codeContainsAny(
+          text, {"s_tir=", ".let[", ".let =", "layout=", ".alloc_shared(", ".alloc_local(", ".attr({", ".alloc_scalar(",
+                 ".local_scalar(", ".shared_scalar(", ".decl_scalar(", ".device_entry(", ".view("}) ||
       declaresBareScalar(text)) {
     return Dialect::Tirx;
   }
   return importsTirx || codeContainsAny(text, {".sblock", "\"tirx.", "'tirx.", ", (\"RuntimeError\", ["})
              ? Dialect::EarlyTirx
              : Dialect::Classic;
+}
+
+bool hasMutableScalars(std::string_view text, Dialect dialect) {
+  // Typed by a person, 0.24 cannot be told from what came later, and nobody assigns a name again to hide it.
+  if (dialect == Dialect::EarlyTirx) return !contains(headerOf(text), "# from tvm.script import tirx");
+  return dialect == Dialect::Tirx;
 }
 
 void explainUnreadable(const Source& source, Diagnostic& error) {
@@ -87,6 +95,11 @@ void explainUnreadable(const Source& source, Diagnostic& error) {
   }
   const size_t lastCode = text.find_last_not_of(" \t\n");
   if (lastCode == kNowhere || !error.loc.known() || contains(error.message, "holds no")) return;
+  const size_t lineStart = text.substr(0, error.loc.offset).rfind('\n') + 1;
+  const std::string_view line = text.substr(lineStart, text.find('\n', lineStart) - lineStart);
+  if (codeContainsAny(line, {"\u00A0", "\u200B", "\u2018", "\u2019", "\u201C", "\u201D"})) {
+    error.message += "; this line has a curly quote or a special space, as text from a web page or a document may";
+  }
   const bool atEnd = error.loc.offset > lastCode;
   const bool onUnfinishedLine = text.find('\n', error.loc.offset) == kNowhere;
   if (atEnd) error.loc.offset = static_cast<uint32_t>(lastCode + 1);
