@@ -146,11 +146,26 @@ class UseFinder {
       return within(where(build_.negation(call.args[0])), call.args[2]);
     }
     if (isAddress(call)) return visitPointer({&call, true, true});
+    if (call.op == Intrinsic::ThreadAllReduce) return visitAllReduce(AllReduce::of(call));
     for (const Expr arg : call.args) {
       if (!arg->type.isHandle()) visit(arg);
     }
     for (const Annotation& keyword : call.keywords) visitDatum(*keyword.value);
     forEachPointerUse(call, [&](const PointerUse& use) { visitPointer(use); });
+  }
+
+  void visitAllReduce(const AllReduce& reduce) {
+    for (const Expr value : reduce.values) visit(value);
+    visit(reduce.condition);
+    for (const Expr result : reduce.results) {
+      const auto* place = result->as<Load>();
+      if (!place) {
+        visitPointer({result, false, true});
+        continue;
+      }
+      for (const Expr index : place->indices) visit(index);
+      access(*place->buffer, place->indices, false, true);
+    }
   }
 
   void visitPointer(const PointerUse& use) {

@@ -31,12 +31,12 @@ struct Summary {
 
 class BarrierPlacer {
  public:
-  BarrierPlacer(Builder& build, const Kernel& kernel, AccessFinder& accesses)
+  BarrierPlacer(Builder& build, SiteFacts& facts, const Kernel& kernel, AccessFinder& accesses)
       : build_(build),
         kernel_(kernel),
         accesses_(accesses),
         dependence_(kernel.body, kernel.threadVars()),
-        hazards_(build, kernel) {}
+        hazards_(build, facts, kernel) {}
 
   Body run() {
     const ControlSite* site = nullptr;
@@ -124,23 +124,16 @@ class BarrierPlacer {
   }
 
   void append(Sequence& sequence, Stmt s) {
-    const Summary operands = summaryOf(accesses_.operandsOf(s, sequence.site));
-    Summary summary = operands;
-    if (const auto* store = s->as<Store>()) return appendStore(sequence, *store, operands);
-    if (const auto* branch = s->as<If>())
-      s = placeInIf(*branch, sequence.site, summary);
-    else if (const auto* loop = s->as<For>())
-      s = placeInFor(*loop, sequence.site, summary);
-    else if (const auto* loop = s->as<While>())
-      s = placeInWhile(*loop, sequence.site, summary);
-    else if (const auto* attr = s->as<Attr>())
-      s = placeInAttr(*attr, sequence.site, summary);
-    else if (isBlockBarrier(s))
-      summary.passes = Wait::Block;
-    else if (isWarpBarrier(s))
-      summary.passes = Wait::Warp;
-    else if (const auto* jump = s->as<Jump>())
-      summary.escapes = jump->jumpKind != JumpKind::Return;
+    Summary summary = summaryOf(accesses_.operandsOf(s, sequence.site));
+    switch (s->kind) {
+      case StmtKind::Store: return appendStore(sequence, s->cast<Store>(), summary);
+      case StmtKind::If: s = placeInIf(s->cast<If>(), sequence.site, summary); break;
+      case StmtKind::For: s = placeInFor(s->cast<For>(), sequence.site, summary); break;
+      case StmtKind::While: s = placeInWhile(s->cast<While>(), sequence.site, summary); break;
+      case StmtKind::Attr: s = placeInAttr(s->cast<Attr>(), sequence.site, summary); break;
+      case StmtKind::Jump: summary.escapes = s->cast<Jump>().jumpKind != JumpKind::Return; break;
+      default: summary.passes = isBlockBarrier(s) ? Wait::Block : isWarpBarrier(s) ? Wait::Warp : Wait::None;
+    }
     follow(sequence, summary);
     sequence.body.push_back(s);
   }
@@ -314,10 +307,10 @@ class BarrierPlacer {
 
 }  // namespace
 
-Body placeBarriers(Builder& build, const Kernel& kernel, const SharedLayout& layout) {
+Body placeBarriers(Builder& build, SiteFacts& facts, const Kernel& kernel, const SharedLayout& layout) {
   if (kernel.threadExtent(0) == 1 && kernel.threadExtent(1) == 1 && kernel.threadExtent(2) == 1) return kernel.body;
   AccessFinder accesses(build, kernel, layout);
-  return accesses.findsNothing() ? kernel.body : BarrierPlacer(build, kernel, accesses).run();
+  return accesses.findsNothing() ? kernel.body : BarrierPlacer(build, facts, kernel, accesses).run();
 }
 
 }  // namespace tirflat

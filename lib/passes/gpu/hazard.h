@@ -17,7 +17,7 @@ struct Succession {
 /// Decides whether two accesses can touch the same memory from different threads.
 class Hazards {
  public:
-  Hazards(Builder& build, const Kernel& kernel) : build_(build), kernel_(kernel), facts_(build) {}
+  Hazards(Builder& build, SiteFacts& facts, const Kernel& kernel) : build_(build), facts_(facts), kernel_(kernel) {}
 
   Wait between(const MemoryAccess& earlier, const MemoryAccess& later, Succession when);
   Builder& builder() { return build_; }
@@ -47,8 +47,8 @@ class Hazards {
   int64_t lanesAlong(int dimension) const;
 
   Builder& build_;
+  SiteFacts& facts_;
   const Kernel& kernel_;
-  SiteFacts facts_;
   std::unordered_map<const MemoryAccess*, Shape> shapes_;
 };
 

@@ -3,7 +3,8 @@
 // The steps of `lower-threads` and `lower-gpu`.
 
 #include "passes/gpu/kernel.h"
-#include "tirflat/passes/pass.h"
+#include "passes/gpu/shared_memory.h"
+#include "passes/gpu/site.h"
 
 namespace tirflat {
 
@@ -24,8 +25,7 @@ Body lowerAllReduces(Builder& build, const Kernel& kernel);
 /// Stores `value` to the place that one of the results of an all-reduce names.
 void storeResult(Builder& build, Expr result, Expr value, StmtList& out);
 
-class SharedLayout;
 /// Adds the barriers that the body lacks. They may be in branches that `liftCollectives` has yet to split.
-Body placeBarriers(Builder& build, const Kernel& kernel, const SharedLayout& layout);
+Body placeBarriers(Builder& build, SiteFacts& facts, const Kernel& kernel, const SharedLayout& layout);
 
 }  // namespace tirflat

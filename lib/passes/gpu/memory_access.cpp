@@ -170,7 +170,10 @@ void AccessFinder::addPointerUse(const Call& call, Expr pointer, AccessKind kind
     return add(advance(start, offset, element), kind, int64_t{copy.bytes} * 8);
   } else if (call.op == Intrinsic::PtxLdmatrix) {
     constexpr int64_t kRowBits = 128;
-    return add(advance(start, LoadMatrices::of(call).source.offset, element), kind, kRowBits, {}, /*byWarp=*/true);
+    const LoadMatrices load = LoadMatrices::of(call);
+    // For transposed bytes the offset is a stride, and names no row.
+    const Expr row = load.transposed && load.element.bits == 8 ? nullptr : load.source.offset;
+    return add(advance(start, row, element), kind, kRowBits, {}, /*byWarp=*/true);
   } else if (call.op == Intrinsic::AtomicAdd) {
     return add(start, kind, call.args[1]->type.totalBits());
   }

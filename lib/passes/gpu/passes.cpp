@@ -1,5 +1,5 @@
 #include "passes/gpu/lower_gpu.h"
-#include "passes/gpu/shared_memory.h"
+
 #include "passes/subjects.h"
 #include "tirflat/ir/walk.h"
 
@@ -30,6 +30,7 @@ bool inspect(const For& loop, const Kernel& kernel) {
 
 void lowerGpu(PassContext& context) {
   Builder& build = context.build;
+  SiteFacts facts(build);
   rewriteKernels(build, [&](const For& loop, StmtList& out) {
     Kernel kernel = Kernel::of(loop);
     if (inspect(loop, kernel)) {
@@ -37,8 +38,8 @@ void lowerGpu(PassContext& context) {
       kernel.body = lowerAllReduces(build, kernel);
     }
     kernel.body = lowerWarpMemory(build, kernel);
-    const SharedLayout layout(context, kernel);
-    kernel.body = placeBarriers(build, kernel, layout);
+    const SharedLayout layout(context, facts, kernel);
+    kernel.body = placeBarriers(build, facts, kernel, layout);
     kernel.body = liftCollectives(build, kernel);
     kernel.body = layout.apply(kernel.body);
     kernel.emit(build, out);

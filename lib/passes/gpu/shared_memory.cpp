@@ -7,9 +7,10 @@
 
 #include "passes/gpu/shared_memory.h"
 
+#include <unordered_set>
+
 #include "passes/gpu/let_inliner.h"
 #include "passes/storage/packing.h"
-#include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/intrinsic_calls.h"
 #include "tirflat/support/integer_math.h"
 
@@ -31,47 +32,49 @@ struct SharedArray {
 };
 
 /// Finds the shared allocations, and a size for each that is known at the launch.
-class SizeFinder final : public ScopedRewriter {
+class SizeFinder {
  public:
-  SizeFinder(Builder& build, const Kernel& kernel) : ScopedRewriter(build), lets_(build) {
-    for (const Launch& launch : kernel.launches) {
-      facts.bindRange(launch.var, build.constant(0, launch.var->type), launch.extent);
-      inner_.push_back(launch.var);
-    }
-  }
+  SizeFinder(Builder& build, SiteFacts& facts) : build_(build), facts_(facts), lets_(build) {}
 
   std::vector<SharedArray> arrays;
 
- private:
-  Expr rewriteExpr(Expr e) override { return e; }
-
-  void rewriteStmt(Stmt s, StmtList& out) override {
-    if (const auto* let = s->as<Let>(); let && !lets_.learn(*let)) inner_.push_back(let->var);
-    if (const auto* loop = s->as<For>()) inner_.push_back(loop->var);
-    const auto* allocate = s->as<Allocate>();
-    if (allocate && allocate->buffer->scope().kind == MemoryKind::Shared) {
-      arrays.push_back({allocate, bytesOf(*allocate->buffer)});
+  void visit(Body body, const ControlSite* site) {
+    for (const Stmt s : body) {
+      if (const auto* let = s->as<Let>(); let && !lets_.learn(*let)) inner_.insert(let->var);
+      const auto* allocate = s->as<Allocate>();
+      if (allocate && allocate->buffer->scope().kind == MemoryKind::Shared) {
+        arrays.push_back({allocate, bytesOf(*allocate->buffer, site)});
+      }
+      const auto* loop = s->as<For>();
+      if (loop) inner_.insert(loop->var);
+      const ControlSite* inner = loop ? loopSite(build_, site, *loop, {lets_(loop->begin), lets_(loop->end)}) : site;
+      forEachBody(s, [&](Body nested) { visit(nested, inner); });
     }
-    out.push_back(descend(s));
   }
 
-  Expr bytesOf(const Buffer& buffer) {
-    Expr count = build.integer(1, kInt64);
-    for (const Expr extent : buffer.shape) count = build.mul(lets_(extent), count);
+ private:
+  Expr bytesOf(const Buffer& buffer, const ControlSite* site) {
+    Analyzer& facts = facts_.at(site);
+    Expr count = build_.integer(1, kInt64);
+    for (const Expr extent : buffer.shape) count = build_.mul(lets_(extent), count);
     const int bits = buffer.dtype.totalBits();
-    const Expr bytes = facts.simplify(bits % 8 == 0 ? build.mul(count, bits / 8)
-                                                    : build.floorDiv(build.add(build.mul(count, bits), 7), 8));
+    const Expr bytes = facts.simplify(bits % 8 == 0 ? build_.mul(count, bits / 8)
+                                                    : build_.floorDiv(build_.add(build_.mul(count, bits), 7), 8));
+    const auto isInner = [&](Expr e) { return inner_.contains(e->as<Var>()); };
     const int64_t most = facts.bounds(bytes).hi;
-    if (!bytes->as<IntImm>() && bytes->effect == Effect::Pure && !mentionsAny(bytes, inner_)) return bytes;
+    if (!bytes->as<IntImm>() && bytes->effect == Effect::Pure && !findExpr(bytes, isInner)) return bytes;
     if (most > kLargestSize) {
       fail(buffer.loc, "the size of the shared buffer '", buffer.name,
            "' has no limit that is known when the kernel is launched; give it a constant size");
     }
-    return build.index(std::max<int64_t>(most, 0));
+    return build_.index(std::max<int64_t>(most, 0));
   }
 
+  Builder& build_;
+  SiteFacts& facts_;
   LetInliner lets_;
-  VarList inner_;
+  /// The variables that the kernel itself defines.
+  std::unordered_set<const Var*> inner_;
 };
 
 class PoolViews final : public Rewriter {
@@ -97,13 +100,15 @@ class PoolViews final : public Rewriter {
 
 }  // namespace
 
-SharedLayout::SharedLayout(PassContext& context, const Kernel& kernel) : build_(context.build) {
+SharedLayout::SharedLayout(PassContext& context, SiteFacts& facts, const Kernel& kernel) : build_(context.build) {
   const auto isShared = [](Stmt s) {
     return s->as<Allocate>() && s->cast<Allocate>().buffer->scope().kind == MemoryKind::Shared;
   };
   if (!findStmt(kernel.body, isShared)) return;
-  SizeFinder finder(build_, kernel);
-  finder.apply(kernel.body);
+  StmtList nest;
+  kernel.emit(build_, nest);
+  SizeFinder finder(build_, facts);
+  finder.visit(nest, nullptr);
 
   std::vector<Tenant> tenants;
   int64_t apart = 0;

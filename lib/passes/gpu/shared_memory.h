@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "passes/gpu/kernel.h"
+#include "passes/gpu/site.h"
 #include "tirflat/passes/pass.h"
 
 namespace tirflat {
@@ -14,7 +15,7 @@ inline constexpr std::string_view kSynchronized = "tirflat.synchronized";
 /// Where the shared allocations of one kernel lie.
 class SharedLayout {
  public:
-  SharedLayout(PassContext& context, const Kernel& kernel);
+  SharedLayout(PassContext& context, SiteFacts& facts, const Kernel& kernel);
 
   /// The bytes from `begin` up to `end` of the pool.
   struct Span {
