@@ -64,7 +64,8 @@ std::optional<int64_t> valueAt(Expr e, const Point& point) {
   return static_cast<int64_t>(*result);
 }
 
-RandomNest::RandomNest(uint64_t seed) : random_(seed) {
+RandomNest::RandomNest(uint64_t seed) : random_(seed), nearOverflow_(seed % 2 == 0) {
+  if (nearOverflow_) facts.assume(build.less(size, 5));
   for (const std::string_view name : {"i", "j", "k"}) {
     Range range{build.integer(between(0, 3) == 0 ? between(-5, 5) : 0), nullptr};
     range.end = build.add(range.begin, between(1, 6));
@@ -131,8 +132,7 @@ Expr RandomNest::index(int depth) {
     return build.binary(op, x, build.integer(between(0, 3)));
   }
   if (choice == 37) return build.call(Intrinsic::IfThenElse, {condition(depth - 1), x, other()});
-  // Large factors of a size are outside the analyzer's promise: it takes sizes to leave room in their type.
-  if (!facts.bounds(x).finite()) return x;
+  if (!nearOverflow_) return x;
   if (choice == 38) return build.binary(Mul, x, build.integer(int64_t{1} << between(26, 30)));
   const Expr wide = build.binary(Mul, build.cast(kInt64, x), build.integer(int64_t{3} << between(0, 60), kInt64));
   return build.cast(kInt32, build.binary(FloorDiv, wide, build.integer((int64_t{1} << between(0, 60)) + 1, kInt64)));

@@ -43,6 +43,8 @@ class RandomNest {
   void visitFrom(size_t loop, Point& point, FunctionRef<void(const Point&)> visit) const;
 
   std::mt19937_64 random_;
+  /// Huge factors occur. The size then has a bound, since the analyzer takes an open one to leave room in its type.
+  bool nearOverflow_;
   std::vector<Range> ranges_;
   Expr guard_ = nullptr;
 };
