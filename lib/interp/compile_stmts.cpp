@@ -1,6 +1,7 @@
 // Statements. Where the lanes can part ways, a `Mask` holds those that take each way.
 
 #include "interp/compiler.h"
+#include "tirflat/ir/walk.h"
 
 namespace tirflat::interp {
 namespace {
@@ -14,6 +15,17 @@ Word stepped(Word value, Word step, Word end) {
 }
 
 bool defines(Stmt s) { return s->kind <= StmtKind::Bind; }
+
+/// A reduction across threads is lowered to blocks with no init that keep its axes: one in which each thread sums its
+/// own share, and one that holds the all-reduce.
+bool isLoweredReduction(const Block& block) {
+  if (!block.init.empty()) return false;
+  const auto storesBeyondThread = [](Stmt s) {
+    return s->as<Store>() && s->as<Store>()->buffer->scope().kind != MemoryKind::Local;
+  };
+  return !findStmt(block.body, storesBeyondThread) ||
+         findExpr(block.body, [](Expr e) { return asCall(e, Intrinsic::ThreadAllReduce) != nullptr; });
+}
 
 }  // namespace
 
@@ -190,7 +202,7 @@ void Compiler::blockContents(const Block& node) {
     if (!node.init.empty()) branch(atStart.value_or(constant(1)), capture([&] { body(node.init); }), {});
     body(node.body);
   };
-  if (reducedAxes != 0) {
+  if (reducedAxes != 0 && !isLoweredReduction(node)) {
     oneThreadAtATime(reducedAxes, compute);
   } else {
     compute();

@@ -100,6 +100,21 @@ TEST_CASE("a block that reduces across threads leaves its result in all of them"
         O[y * 3 + x] = sums[y])")) == "15 15 15 21 21 21");
 }
 
+TEST_CASE("the blocks of a lowered reduction stay in lockstep", "[interp]") {
+  CHECK(filled(4, R"(
+    own = T.alloc_buffer((1,), "int32", scope="local")
+    for x in T.thread_binding(4, thread="threadIdx.x"):
+      own[0] = 0
+      for k in range(2):
+        with T.block("in_thread"):
+          vk = T.axis.reduce(8, k * 4 + x)
+          own[0] = own[0] + vk
+      with T.block("cross_thread"):
+        vx = T.axis.reduce(4, x)
+        with T.attr(T.comm_reducer(lambda a, b: a + b, [0]), "reduce_scope", 0):
+          T.tvm_thread_allreduce(T.uint32(1), own[0], True, O[vx], x))") == "28 28 28 28");
+}
+
 TEST_CASE("an all-reduce combines several values over the threads that it names", "[interp]") {
   CHECK(filled(6, R"(
     y = T.launch_thread("threadIdx.y", 2)
