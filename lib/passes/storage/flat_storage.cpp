@@ -10,13 +10,17 @@ namespace {
 /// Whether any value of the sum's variables but 0 takes it past int32.
 bool isVast(const Linear& size) {
   const auto isLarge = [](const Term& term) { return term.coefficient > INT32_MAX; };
-  return size.overflowed || size.constant > INT32_MAX || std::any_of(size.terms.begin(), size.terms.end(), isLarge);
+  return size.constant > INT32_MAX || std::any_of(size.terms.begin(), size.terms.end(), isLarge);
 }
 
 /// Proves that every address fits in int32, or asserts it if that is allowed.
 bool fitInt32(Site& site, const Layout& layout, const StorageRequest& request, bool mayAssert) {
   for (size_t group = 0; group < layout.groupCount(); ++group) {
     const Linear magnitude = layout.magnitude(group);
+    if (magnitude.overflowed) {
+      fail(site.build.loc, "the size of '", request.buffer.name,
+           "' does not fit in 64 bits, or is a product of too many symbolic extents to multiply out");
+    }
     if (magnitude.isConstant() && !isVast(magnitude)) continue;
     if (magnitude.single() && site.facts.computableIn(magnitude, kInt32)) continue;
     if (site.facts.provesLessEqual(magnitude, INT32_MAX)) continue;

@@ -170,8 +170,7 @@ Linear Layout::address(std::span<const Linear> indices, size_t group) const {
 Linear Layout::tiledAddress(Linear position) const {
   if (!tiles_->foreignAxis.empty()) {
     fail(build_->loc, "the layout of '", tiles_->bufferName, "' spreads it along '", tiles_->foreignAxis,
-         "', so its elements have no address in memory; access a thread's own part through '", tiles_->bufferName,
-         ".local(...)'");
+         "', so its elements have no address in memory; run TVM's LowerTIRx pass, and print the result");
   }
   Linear address = tiles_->offset;
   for (size_t i = tiles_->digits.size(); i-- > 1;) {
