@@ -20,8 +20,8 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 # Fusing a multiply and an add would make folded constants and interpreted results depend on the machine.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
-  # When it optimises, GCC 12 sees overlapping copies in std::string where there are none (its bug 105329).
-  add_compile_options("$<$<NOT:$<CONFIG:Dev>>:-Wno-restrict>")
+  # When it optimises, GCC 12 sees overlapping and oversized copies in std::string that cannot happen (its bug 105329).
+  add_compile_options("$<$<NOT:$<CONFIG:Dev>>:-Wno-restrict;-Wno-stringop-overflow>")
 endif()
 if(TIRFLAT_WERROR OR CMAKE_BUILD_TYPE STREQUAL "Dev")
   add_compile_options(-Werror)
