@@ -8,7 +8,7 @@ constexpr PassStep kFlatten[] = {{"lower-blocks", "keep-blocks"}, {"flatten-stor
 
 constexpr PassStep kLowerForCuda[] = {
     {"schedule"}, {"flatten"},  {"wmma"},      {"lower"},       {"lower-threads"},
-    {"pipeline"}, {"simplify"}, {"lower-gpu"}, {"lower-loops"},
+    {"pipeline"}, {"simplify"}, {"lower-gpu"}, {"lower-loops"}, {"name-addresses"},
 };
 
 constexpr PassStep kLowerForC[] = {{"flatten"}, {"lower"}, {"simplify"}, {"split-vectors"}};

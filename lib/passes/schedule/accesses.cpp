@@ -1,6 +1,7 @@
 #include "passes/schedule/accesses.h"
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "tirflat/ir/intrinsic_calls.h"
 #include "tirflat/ir/rewriter.h"
@@ -32,7 +33,10 @@ class Collector final : public Rewriter {
     outerFacts_.pop_back();
   }
   void noteLoop(const For& loop) override { learn(Fact::Kind::Loop, build.stmt(loop), loop.var, nullptr); }
-  void noteValue(const Var* var, Expr value) override { learn(Fact::Kind::Value, nullptr, var, value); }
+  void noteValue(const Var* var, Expr value) override {
+    if (var->type.isFloat()) return void(floats_.insert(var));
+    learn(Fact::Kind::Value, nullptr, var, value);
+  }
   void noteCondition(Expr condition, bool holds) override {
     learn(holds ? Fact::Kind::Holds : Fact::Kind::Fails, nullptr, nullptr, condition);
   }
@@ -64,6 +68,7 @@ class Collector final : public Rewriter {
   }
 
   Expr rewriteExpr(Expr e) override {
+    if (!floats_.empty() && !e->type.isFloat()) forEachOperand(e, [&](Expr operand) { noteFloatsIn(operand); });
     if (const auto* call = e->as<Call>(); call && describesCall(*call)) return e;
     if (const auto* let = e->as<LetIn>()) result_.defined.push_back(let->var);
     if (const auto* both = e->as<Binary>(); both && (both->op == BinaryOp::And || both->op == BinaryOp::Or)) {
@@ -78,6 +83,13 @@ class Collector final : public Rewriter {
     if (const auto* load = e->as<Load>()) element(load->buffer, load->indices, load->predicate, kRead);
     if (e->as<Var>() && e->type.isHandle()) pointer(e, kUpdate);
     return e;
+  }
+
+  void noteFloatsIn(Expr operand) {
+    if (!operand->type.isFloat()) return;
+    walk(operand, [&](Expr e) {
+      if (floats_.erase(e) > 0) result_.defined.push_back(e->as<Var>());
+    });
   }
 
   /// False if the call touches no more than its arguments show.
@@ -199,6 +211,7 @@ class Collector final : public Rewriter {
   const Memories& memories_;
   Accesses result_;
   std::unordered_map<const Var*, size_t> places_;
+  std::unordered_set<Expr> floats_;
   std::vector<int> outerFacts_;
   int fact_ = -1;
   int statement_ = 0;
@@ -208,8 +221,14 @@ class Collector final : public Rewriter {
 }  // namespace
 
 Memories::Memories(const Function& function) {
+  for (const Param& param : function.params) {
+    if (param.buffer) owners_[param.buffer->data] = param.buffer;
+  }
   walkStmts(function.body, [&](Stmt s) {
-    if (const auto* allocate = s->as<Allocate>()) allocations_[allocate->buffer->data] = allocate;
+    if (const auto* allocate = s->as<Allocate>()) {
+      allocations_[allocate->buffer->data] = allocate;
+      owners_[allocate->buffer->data] = allocate->buffer;
+    }
     if (const auto* let = s->as<Let>(); let && let->var->type.isHandle()) notePointer(*let);
   });
 }
@@ -227,6 +246,10 @@ void Memories::notePointer(const Let& let) {
     }
   });
   derivedFrom_[let.var] = source;
+}
+
+std::string_view Memories::nameOf(const Var* memory) const {
+  return owners_.get(memory) ? owners_.get(memory)->name : memory->name;
 }
 
 const Var* Memories::behind(const Var* pointer) const { return derivedFrom_.get(pointer).value_or(pointer); }

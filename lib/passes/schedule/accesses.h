@@ -18,10 +18,13 @@ class Memories {
   const Var* behind(const Var* pointer) const;
   /// Null for a parameter.
   const Allocate* allocationOf(const Var* memory) const { return allocations_.get(memory); }
+  /// That of the buffer that the source gave it, and not of a flat view.
+  std::string_view nameOf(const Var* memory) const;
 
  private:
   void notePointer(const Let& let);
 
+  VarMap<const Buffer*> owners_;
   VarMap<const Allocate*> allocations_;
   VarMap<std::optional<const Var*>> derivedFrom_;
 };
@@ -67,7 +70,8 @@ struct Accesses {
   /// In order of first appearance.
   std::vector<MemoryAccesses> memories;
   std::vector<Fact> facts;
-  /// Every variable that the statements define, the lanes of vectors too.
+  /// The variables that the statements define, the lanes of vectors too. Floats are left out unless an integer or a
+  /// condition is made from them.
   VarList defined;
   /// A call whose effects are unknown, or a jump out of the statements. The lists then do not tell all.
   std::optional<SourceLoc> unknownEffect;

@@ -18,12 +18,18 @@
 namespace tirflat::schedule {
 namespace {
 
-bool holdsProduct(Stmt s) {
-  return s->as<For>() && findStmt(only(s), [](Stmt inner) { return matchUpdate(inner).has_value(); });
+/// The first store under `s` that sums products over the loop around it. Null if there is none.
+const Store* findProduct(Stmt s) {
+  const auto sums = [](Stmt inner) {
+    const auto* loop = inner->as<For>();
+    const std::optional<Update> update = loop && !loop->body.empty() ? matchUpdate(loop->body.back()) : std::nullopt;
+    return update && update->store->indices.size() == 1 && !mentions(update->store->indices[0], loop->var);
+  };
+  const Stmt loop = s->as<For>() ? findStmt(only(s), sums) : nullptr;
+  return loop ? loop->cast<For>().body.back()->as<Store>() : nullptr;
 }
 
-/// A definition that may be moved ahead of a nest.
-bool isMovable(Stmt s) {
+bool isPureDefinition(Stmt s) {
   bool pure = s->as<Allocate>() || s->as<Declare>() || s->as<Let>();
   forEachExpr(s, [&](Expr e) { pure = pure && e->effect == Effect::Pure; });
   return pure;
@@ -38,70 +44,134 @@ class FuseEpilogues final : public UnboundRewriter {
   static constexpr int kMaxJoins = 32;
   static constexpr size_t kMaxLoops = 6;
 
+  /// How many unrelated nests a consumer may look past.
+  static constexpr int kMaxPassed = 4;
+
   void rewriteBody(Body body, StmtList& out) override {
+    std::optional<size_t> product;
     int joins = 0;
+    int passed = 0;
     for (const Stmt original : body) {
       apply(original, out);
-      if (holdsProduct(original)) joins = 0;
-      while (out.back()->as<For>() && joins < kMaxJoins && joinLastTwo(out)) ++joins;
+      if (isPureDefinition(out.back())) continue;
+      if (findProduct(out.back()) && !hasThreads(only(out.back()))) {
+        for (joins = passed = 0; joins < kMaxJoins && joinStart(out);) ++joins;
+        product = out.size() - 1;
+      } else if (product && joins < kMaxJoins && joinConsumer(*product, out)) {
+        ++joins;
+        product = out.size() - 1;
+      } else if (product && (++passed > kMaxPassed || !commute(out[*product], out.back()))) {
+        product.reset();
+      }
     }
   }
 
-  bool joinLastTwo(StmtList& out) {
+  /// Joins the product at the end of `out` with the nest before it, if that only stores into its sums.
+  bool joinStart(StmtList& out) {
     size_t previous = out.size() - 1;
-    while (previous > 0 && isMovable(out[previous - 1])) --previous;
-    if (previous-- == 0 || !out[previous]->as<For>()) return false;
-    const Stmt joined = join(out[previous]->cast<For>(), out.back()->cast<For>());
+    while (previous > 0 && isPureDefinition(out[previous - 1])) --previous;
+    if (previous-- == 0 || !out[previous]->as<For>() || findProduct(out[previous])) return false;
+    const Var* sums = findProduct(out.back())->buffer->data;
+    const Nest start = Nest::of(out[previous]->cast<For>());
+    const auto* store = start.body.size() == 1 ? start.body[0]->as<Store>() : nullptr;
+    return store && store->buffer->data == sums && splice(previous, join(out.back(), out[previous], false), out);
+  }
+
+  bool joinConsumer(size_t product, StmtList& out) {
+    return out.back()->as<For>() && !commute(out[product], out.back()) &&
+           splice(product, join(out[product], out.back(), true), out);
+  }
+
+  /// `joined` takes the place of the last statement, and that at `other` goes.
+  static bool splice(size_t other, Stmt joined, StmtList& out) {
     if (!joined) return false;
-    std::copy(out.begin() + previous + 1, out.end(), out.begin() + previous);
+    std::copy(out.begin() + other + 1, out.end(), out.begin() + other);
     out.pop_back();
     out.back() = joined;
     return true;
   }
 
-  /// Null if they cannot be joined, or need not be.
-  Stmt join(const For& first, const For& second) {
-    const bool productFirst = holdsProduct(&first);
-    if (productFirst == holdsProduct(&second)) return nullptr;
-    const For& product = productFirst ? first : second;
-    const Nest other = Nest::of(productFirst ? second : first);
+  /// Null if they cannot be joined.
+  Stmt join(Stmt productNest, Stmt otherNest, bool productFirst) {
+    const For& product = productNest->cast<For>();
+    const Nest other = Nest::of(otherNest->cast<For>());
     const LoopList otherLoops = other.loops();
-    LoopList loops = Nest::of(product).loops();
-    if (otherLoops.size() > std::min(loops.size(), kMaxLoops) || !sharesResult(first, second)) return nullptr;
-    if (hasThreads(product.body) || product.isThread() || otherLoops[0]->isThread()) return nullptr;
+    if (otherLoops.size() > kMaxLoops || hasThreads(only(otherNest))) return nullptr;
     if (findStmt(other.body, [](Stmt s) { return s->as<For>() || s->as<While>(); })) return nullptr;
-    loops.truncate(otherLoops.size());
+    const LoopList loops = findIndependentLoops(build, facts, memories, product).loops;
+    if (loops.empty()) return nullptr;
 
     const Body own = Nest::of(product).without(build, loops);
-    SmallVector<size_t> order;
-    for (size_t i = 0; i < loops.size(); ++i) order.push_back(i);
-    do {
-      SmallVector<Replacement> renames;
-      for (size_t i = 0; i < loops.size(); ++i) {
-        if (sameRange(*loops[i], *otherLoops[order[i]])) renames.push_back({otherLoops[order[i]]->var, loops[i]->var});
-      }
-      if (renames.size() < loops.size()) continue;
-      const Body moved = instantiate(build, other.without(build, otherLoops), renames);
+    const auto joinBy = [&](std::span<const Replacement> values) -> Stmt {
+      const Body moved = instantiate(build, other.without(build, otherLoops), values);
       StmtList both(productFirst ? own : moved);
       both.append(productFirst ? moved : own);
       const Stmt joined = wrapInLoops(build, loops, both)[0];
-      if (findIndependentLoops(build, facts, memories, joined->cast<For>()).loops.size() == loops.size()) return joined;
-    } while (std::next_permutation(order.begin(), order.end()));
-    return nullptr;
+      return findIndependentLoops(build, facts, memories, joined->cast<For>()).loops.size() == loops.size() ? joined
+                                                                                                            : nullptr;
+    };
+    if (!hasFixedBounds(other)) return nullptr;
+    if (loops.size() == otherLoops.size()) {
+      SmallVector<size_t> order;
+      for (size_t i = 0; i < loops.size(); ++i) order.push_back(i);
+      do {
+        SmallVector<Replacement> values;
+        for (size_t i = 0; i < loops.size(); ++i) {
+          if (sameRange(*loops[i], *otherLoops[order[i]])) values.push_back({otherLoops[order[i]]->var, loops[i]->var});
+        }
+        if (const Stmt joined = values.size() == loops.size() ? joinBy(values) : nullptr) return joined;
+      } while (std::next_permutation(order.begin(), order.end()));
+    }
+    const std::optional<SmallVector<Replacement>> values = reshape(loops, otherLoops);
+    return values ? joinBy(*values) : nullptr;
+  }
+
+  static bool hasFixedBounds(const Nest& nest) {
+    VarList defined;
+    for (const Stmt header : nest.headers) {
+      if (const auto* let = header->as<Let>()) defined.push_back(let->var);
+      const auto* loop = header->as<For>();
+      if (!loop) continue;
+      for (const Expr bound : {loop->begin, loop->end}) {
+        if (loop->step || bound->effect != Effect::Pure || mentionsAny(bound, defined)) return false;
+      }
+      defined.push_back(loop->var);
+    }
+    return true;
+  }
+
+  /// Pairs the iterations of two nests in the order that they run, if they are as many.
+  std::optional<SmallVector<Replacement>> reshape(const LoopList& loops, const LoopList& otherLoops) {
+    const FusedLoops other{otherLoops};
+    const Expr total = FusedLoops{loops}.extent(build, facts);
+    if (!facts.provesEqual(build.convert(total, kInt64), build.convert(other.extent(build, facts), kInt64))) {
+      return std::nullopt;
+    }
+    Expr position = build.constant(0, total->type);
+    for (const For* loop : loops) {
+      if (loop->step || !isLiteral(loop->begin, 0)) return std::nullopt;
+      position = build.add(build.mul(position, loop->end), loop->var);
+    }
+    SmallVector<Replacement> values;
+    other.unfuse(build, position, values);
+    return values;
   }
 
   bool sameRange(const For& a, const For& b) {
-    return !a.step && !b.step && facts.provesEqual(a.begin, b.begin) && facts.provesEqual(a.end, b.end) &&
-           b.begin->effect == Effect::Pure && b.end->effect == Effect::Pure;
+    return !a.step && facts.provesEqual(a.begin, b.begin) && facts.provesEqual(a.end, b.end);
   }
 
-  bool sharesResult(const For& first, const For& second) {
-    const Stmt a = &first;
-    const Stmt b = &second;
-    const Accesses before = collectAccesses(build, memories, only(a));
-    const Accesses after = collectAccesses(build, memories, only(b));
-    return std::any_of(before.memories.begin(), before.memories.end(),
-                       [&](const MemoryAccesses& memory) { return memory.written && after.find(memory.memory); });
+  /// Whether neither writes what the other touches.
+  bool commute(Stmt a, Stmt b) {
+    const Accesses first = collectAccesses(build, memories, only(a));
+    const Accesses second = collectAccesses(build, memories, only(b));
+    const auto conflicts = [&](const MemoryAccesses& memory) {
+      const MemoryAccesses* other = second.find(memory.memory);
+      return other && (memory.written || other->written);
+    };
+    return !first.unknownEffect && !second.unknownEffect &&
+           !findStmt(only(b), [](Stmt s) { return s->as<Assert>(); }) &&
+           std::none_of(first.memories.begin(), first.memories.end(), conflicts);
   }
 };
 

@@ -31,7 +31,6 @@ struct MemoryUse {
   bool isWritten() const {
     return std::any_of(footprints.begin(), footprints.end(), [](const Footprint& one) { return one.written; });
   }
-  std::string_view name() const { return allocation ? allocation->buffer->name : memory->name; }
 };
 
 class LoopPipeliner {
@@ -135,15 +134,18 @@ class LoopPipeliner {
     const Copies copies(build, wholeBody(timetable));
     for (MemoryUse& use : uses_) {
       if (const auto swap = timetable.findSwap(use.footprints)) {
-        return decline("step ", swap->second, " would run ahead of step ", swap->first, ", and both use ", use.name());
+        return decline("step ", swap->second, " would run ahead of step ", swap->first, ", and both use ",
+                       memories_.nameOf(use.memory));
       }
       use.copies = timetable.copiesNeeded(use.footprints);
       if (use.copies > 1 && !use.allocation) {
-        return decline(use.name(), " would need ", use.copies, " copies, but is not allocated in the loop");
+        return decline(memories_.nameOf(use.memory), " would need ", use.copies,
+                       " copies, but is not allocated in the loop");
       }
       if (!use.allocation) continue;
       const bool canMultiply = copies.canMultiply(*use.allocation);
-      if (use.copies > 1 && !canMultiply) return decline(use.name(), " needs copies, but is viewed as several types");
+      if (use.copies > 1 && !canMultiply)
+        return decline(memories_.nameOf(use.memory), " needs copies, but is viewed as several types");
       const auto& doubled = request_.doubled;
       if (canMultiply && std::find(doubled.begin(), doubled.end(), use.memory) != doubled.end()) {
         use.copies = std::max(use.copies, 2);
@@ -231,7 +233,7 @@ class LoopPipeliner {
   void summarize(const Timetable& timetable) {
     std::vector<std::string> parts;
     for (const MemoryUse& use : uses_) {
-      if (use.copies > 1) parts.push_back(concat(use.copies, " copies of ", use.name()));
+      if (use.copies > 1) parts.push_back(concat(use.copies, " copies of ", memories_.nameOf(use.memory)));
     }
     const auto async = std::count_if(timetable.steps.begin(), timetable.steps.end(), [](auto& s) { return s.isAsync; });
     const auto barriers =

@@ -1,10 +1,10 @@
 // Makes a kernel of each nest that has no threads: its independent loops go to threads, the one that moves the
 // stored address least varying fastest. What has no independent loop runs on one thread.
 //
-//   for i, j in T.grid(30, 20):            block = T.launch_thread("blockIdx.x", 3)
-//       Y[i * 20 + j] = X[j]        =>     thread = T.launch_thread("threadIdx.x", 256)
-//                                          if block * 256 + thread < 600:
-//                                              Y[block * 256 + thread] = X[(block * 256 + thread) % 20]
+//   for i, j in T.grid(30, 20):            block = T.launch_thread("blockIdx.x", 10)
+//       Y[i * 20 + j] = X[j]        =>     thread = T.launch_thread("threadIdx.x", 64)
+//                                          if block * 64 + thread < 600:
+//                                              Y[block * 64 + thread] = X[(block * 64 + thread) % 20]
 
 #include <algorithm>
 
@@ -17,9 +17,16 @@
 namespace tirflat::schedule {
 namespace {
 
-constexpr int64_t kThreadsPerBlock = 256;
 /// A larger temporary goes to global memory, since CUDA reserves local memory for every thread that could be resident.
 constexpr int64_t kMaxLocalBytes = 4096;
+
+/// A small nest gets small blocks, which spread over more multiprocessors.
+int64_t threadsPerBlock(std::optional<int64_t> total) {
+  constexpr int64_t kLarge = 256;
+  constexpr int64_t kSmall = 64;
+  constexpr int64_t kEnoughBlocks = 128;
+  return !total || *total >= kLarge * kEnoughBlocks ? kLarge : std::min(*total, kSmall);
+}
 
 bool isPure(Stmt s) {
   bool pure = true;
@@ -143,9 +150,10 @@ class MapThreads final : public UnboundRewriter {
   void mapNest(const For& outermost, const LoopList& independent, const Accesses& accesses, StmtList& out) {
     keepGlobal(accesses);
     const FusedLoops fused{byFallingStride(independent, accesses)};
-    const Expr total = fused.extent(build, facts);
+    Expr total = fused.extent(build, facts);
+    if (!literalValue(total)) total = build.convert(total, kInt64);  // the last block may pass the end of int32
     if (literalValue(total) == 0) return;
-    const int64_t threads = std::min(literalValue(total).value_or(kThreadsPerBlock), kThreadsPerBlock);
+    const int64_t threads = threadsPerBlock(literalValue(total));
     const DType type = total->type;
     const Var* block = build.var("block", type);
     const Var* thread = build.var("thread", type);

@@ -60,7 +60,9 @@ class Ownership {
   bool holds(const MemoryAccesses& memory, const Var* var) {
     const auto unknown = [](const Access& access) { return !access.index || access.index->effect != Effect::Pure; };
     if (std::any_of(memory.accesses.begin(), memory.accesses.end(), unknown)) return false;
-    return byOneIndex(memory, var) || byDigit(memory, var);
+    if (byOneIndex(memory, var) || byDigit(memory, var)) return true;
+    const MemoryAccesses rest = withoutDistantReads(memory);
+    return rest.accesses.size() < memory.accesses.size() && (byOneIndex(rest, var) || byDigit(rest, var));
   }
 
  private:
@@ -70,6 +72,33 @@ class Ownership {
   }
 
   bool varies(const Linear& sum) { return sum.overflowed || sum.readsMemory() || facts_.dependsOn(sum, all_.defined); }
+
+  /// Leaves out what reads only a part that the nest never writes.
+  MemoryAccesses withoutDistantReads(const MemoryAccesses& memory) {
+    if (memory.accesses.size() > kMaxCompared) return memory;
+    std::vector<IndexRange> ranges;
+    for (const Access& access : memory.accesses) {
+      const Linear index = indexAt(access);
+      VarList loops;
+      for (int i = access.fact; i >= 0; i = all_.facts[i].parent) {
+        if (all_.facts[i].loop) loops.push_back(all_.facts[i].var);
+      }
+      const std::optional<IndexRange> range = facts_.range(index, loops);
+      if (!range || varies(range->lowest) || varies(range->highest)) return memory;
+      ranges.push_back(*range);
+    }
+    cursor_.moveTo(-1);
+    MemoryAccesses rest{memory.memory};
+    for (size_t i = 0; i < ranges.size(); ++i) {
+      bool meetsWrite = memory.accesses[i].writes;
+      for (size_t j = 0; j < ranges.size() && !meetsWrite; ++j) {
+        meetsWrite = memory.accesses[j].writes && !facts_.provesLess(ranges[i].highest, ranges[j].lowest) &&
+                     !facts_.provesLess(ranges[j].highest, ranges[i].lowest);
+      }
+      if (meetsWrite) rest.accesses.push_back(memory.accesses[i]);
+    }
+    return rest;
+  }
 
   /// All use one index, from which the variable follows.
   bool byOneIndex(const MemoryAccesses& memory, const Var* var) {
@@ -122,13 +151,15 @@ class Ownership {
   }
 
   static constexpr size_t kMaxPeriods = 8;
+  static constexpr size_t kMaxCompared = 64;
   Analyzer& facts_;
   const Accesses& all_;
   FactCursor cursor_;
 };
 
 /// Empty if there is none.
-std::string obstacleTo(const For& loop, bool isOutermost, const Accesses& accesses, Ownership& ownership) {
+std::string obstacleTo(const For& loop, bool isOutermost, const Memories& memories, const Accesses& accesses,
+                       Ownership& ownership) {
   if (jumpsOut(loop.body)) return concat("the loop over ", loop.var->name, " has a break or continue");
   for (const Expr bound : {loop.begin, loop.end, loop.step}) {
     if (!bound || literalValue(bound)) continue;
@@ -138,9 +169,7 @@ std::string obstacleTo(const For& loop, bool isOutermost, const Accesses& access
   }
   for (const MemoryAccesses& memory : accesses.memories) {
     if (!memory.written || memory.isPrivate || ownership.holds(memory, loop.var)) continue;
-    const Buffer* buffer = memory.accesses.front().buffer;
-    return concat("two values of ", loop.var->name, " may touch one element of ",
-                  buffer ? buffer->name : memory.memory->name);
+    return concat("two values of ", loop.var->name, " may touch one element of ", memories.nameOf(memory.memory));
   }
   return {};
 }
@@ -235,7 +264,7 @@ Independence findIndependentLoops(Builder& build, Analyzer& facts, const Memorie
   Independence result;
   Ownership ownership(facts, accesses);
   for (const For* loop : Nest::of(outermost).loops()) {
-    std::string obstacle = obstacleTo(*loop, loop == &outermost, accesses, ownership);
+    std::string obstacle = obstacleTo(*loop, loop == &outermost, memories, accesses, ownership);
     if (obstacle.empty()) result.loops.push_back(loop);
     if (result.obstacle.empty()) result.obstacle = std::move(obstacle);
   }
@@ -243,6 +272,10 @@ Independence findIndependentLoops(Builder& build, Analyzer& facts, const Memorie
 }
 
 Expr FusedLoops::extent(Builder& build, Analyzer& facts) const {
+  if (loops.size() == 1 && isLiteral(loops[0]->begin, 0) && !loops[0]->step && !literalValue(loops[0]->end)) {
+    const Expr count = facts.simplify(build.fold(BinaryOp::Max, loops[0]->end, int64_t{0}));
+    if (count->type.isIndex() && !literalValue(count)) return count;
+  }
   Expr product = build.integer(1, kInt64);
   for (const For* loop : loops) {
     product = build.mul(product, build.fold(BinaryOp::Max, build.convert(tripCount(build, *loop), kInt64), int64_t{0}));

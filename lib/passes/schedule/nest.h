@@ -62,7 +62,7 @@ Independence findIndependentLoops(Builder& build, Analyzer& facts, const Memorie
 struct FusedLoops {
   LoopList loops;
 
-  /// The number of iterations: an int32 literal where that will do, else an int64.
+  /// The number of iterations: an int32 for a small literal or a single int32 loop, else an int64.
   Expr extent(Builder& build, Analyzer& facts) const;
   /// Adds the value of each loop's variable in iteration number `position`.
   void unfuse(Builder& build, Expr position, SmallVector<Replacement>& values) const;

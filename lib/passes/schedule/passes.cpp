@@ -42,6 +42,7 @@ constexpr Pass kPasses[] = {
     {"plan-double-buffers", "Turns double_buffer_scope into a pipeline of two stages", planDoubleBuffers},
     {"stage-in-registers", "Splits marked copies into loads and stores, with registers between", stageInRegisters},
     {"pipeline-loops", "Runs the stages of annotated loops on different iterations at once", pipelineLoops},
+    {"name-addresses", "Names the part of a cp.async or ldmatrix address that a thread computes once", nameAddresses},
 };
 
 }  // namespace

@@ -18,6 +18,8 @@ void planDoubleBuffers(PassContext& context);
 void stageInRegisters(PassContext& context);
 void pipelineLoops(PassContext& context);
 
+void nameAddresses(PassContext& context);
+
 /// On an allocation: a 2-d shared buffer that is read and written in pieces of at most 16 aligned bytes, and each of
 /// whose elements is written once.
 inline constexpr std::string_view kTileKey = "tirflat.tile";

@@ -69,31 +69,33 @@ class Matcher {
     return std::all_of(nest.headers.begin(), nest.headers.end(), [&](Stmt s) { return s->as<For>() || inlineLet(s); });
   }
 
-  /// Ahead of the sum's loops there may only be lets, allocations and one store that starts it.
+  /// Ahead of the sum's loops there may only be lets, allocations and the stores that start it.
   bool takeStart(Body before, const Buffer* sum, Body after) {
-    StmtList prologue;
+    StmtList starting;
     StmtList epilogue;
-    bool allocated = false;
     for (const Stmt s : before) {
-      const auto* store = s->as<Store>();
-      if (store && store->buffer == sum && !store->predicate && !product_.start) {
-        product_.start = lets_.apply(store->value);
-      } else if (const auto* allocate = s->as<Allocate>()) {
-        allocate->buffer == sum ? void(allocated = true) : epilogue.push_back(s);
-      } else if (s->as<Let>() && s->cast<Let>().value->effect == Effect::Pure) {
+      const auto* allocate = s->as<Allocate>();
+      (allocate && allocate->buffer != sum ? epilogue : starting).push_back(s);
+    }
+    starting.push_back(build_.evaluate(build_.load(sum, {build_.index(0)})));
+    const Body lets = forwardScalars(build_, memories_, build_.list(starting));
+    StmtList prologue;
+    for (const Stmt s : lets.first(lets.size() - 1)) {
+      const auto* let = s->as<Let>();
+      if (!let || let->value->effect == Effect::ChangesState) return false;
+      if (let->value->effect == Effect::Pure) {
         if (!inlineLet(s)) return false;
-      } else if (s->as<Let>() && !product_.start && s->cast<Let>().value->effect == Effect::ReadsMemory) {
-        lets_.apply(s, prologue);
-        prologueVars_.push_back(s->cast<Let>().var);
-      } else {
-        return false;
+        continue;
       }
+      lets_.apply(s, prologue);
+      prologueVars_.push_back(let->var);
     }
     epilogue.append(after);
     product_.sum = sum;
     product_.prologue = build_.list(prologue);
+    product_.start = lets_.apply(lets.back()->cast<Evaluate>().value);
     product_.epilogue = lets_.apply(build_.list(epilogue));
-    return allocated && product_.start && product_.start->effect != Effect::ChangesState;
+    return product_.start->effect == Effect::Pure;
   }
 
   bool takeUpdate(Body body) {

@@ -17,6 +17,8 @@ namespace {
 
 /// Blocks go down this many rows of tiles before they move on, so that those that run together share their factors.
 constexpr int64_t kRowsPerGroup = 8;
+/// The addresses and guards of more copies than this would not stay in registers.
+constexpr int kMaxUnrolledCopies = 16;
 
 /// Writes each index as one sum. Its parts then differ between unrolled rounds only by a constant, which costs neither
 /// an instruction nor a register.
@@ -94,16 +96,15 @@ class KernelBuilder {
     const Expr column = build.floorDiv(block, groupRows);
     const Expr group = build.floorDiv(column, columns);
     const Expr row = build.add(build.mul(build.floorMod(group, groups), groupRows), build.floorMod(block, groupRows));
-    StmtList body;
-    m_.origin = define("m0", build.mul(build.convert(row, m_.size->type), m_.tile), body);
-    n_.origin = define("n0", build.mul(build.convert(build.floorMod(column, columns), n_.size->type), n_.tile), body);
+    StmtList work;
+    m_.origin = define("m0", build.mul(build.convert(row, m_.size->type), m_.tile), work);
+    n_.origin = define("n0", build.mul(build.convert(build.floorMod(column, columns), n_.size->type), n_.tile), work);
     if (!product_.batch.loops.empty()) {
-      product_.batch.unfuse(build, define("batch", build.floorDiv(group, groups), body), batch_);
+      product_.batch.unfuse(build, define("batch", build.floorDiv(group, groups), work), batch_);
     }
-
-    const Body work = blockWork(arch);
+    work.append(blockWork(arch));
     const bool hasSpareBlocks = literalValue(rows).value_or(1) % groupRows != 0;
-    hasSpareBlocks ? body.push_back(build.ifThen(build.less(m_.origin, m_.size), work)) : body.append(work);
+    const StmtList body = hasSpareBlocks ? StmtList{build.ifThen(build.less(row, rows), work)} : work;
     const Stmt lanes = build.launch(ThreadAxis::thread(0), lane_, build.index(kWarpSize), body);
     const Stmt warps = build.launch(ThreadAxis::thread(1), warp_, build.index(tiling_.warps()), {lanes});
     return build.launch(ThreadAxis::block(0), block, blocks, {warps});
@@ -118,7 +119,7 @@ class KernelBuilder {
     Expr index;
   };
 
-  Expr tilesAlong(const Side& side) { return build.floorDiv(build.add(side.size, side.tile - 1), side.tile); }
+  Expr tilesAlong(const Side& side) { return build.add(build.floorDiv(build.sub(side.size, 1), side.tile), 1); }
 
   Expr define(std::string_view name, Expr value, StmtList& out) {
     value = facts_.simplify(value);
@@ -136,7 +137,7 @@ class KernelBuilder {
 
   bool divides(int64_t factor, const Side& side) { return facts_.knownFactor(facts_.linear(side.size)) % factor == 0; }
 
-  /// Null if the tiles end at the edge.
+  /// Null if the tiles end at the edge. The sum cannot overflow, since a tile's size divides 2^31.
   Expr inside(const Side& side, Expr offset) {
     return divides(side.tile, side) ? nullptr : build.less(build.add(side.origin, offset), side.size);
   }
@@ -219,7 +220,7 @@ class KernelBuilder {
     StmtList body = {allocateTile(a_), allocateTile(b_)};
     const bool isAsync = arch.number >= kFirstAsyncArch;
     for (const Operand* operand : {&a_, &b_}) {
-      const Stmt step = copy(*operand);
+      const Stmt step = copy(*operand, isAsync);
       body.push_back(isAsync ? step : throughRegisters(*operand, step));
     }
     body.push_back(multiply());
@@ -242,11 +243,7 @@ class KernelBuilder {
   }
 
   std::string_view nameOf(Expr factor) const {
-    const Buffer* source = findExpr(factor, [](Expr e) { return e->as<Load>(); })->cast<Load>().buffer;
-    for (const Param& param : build.function().params) {
-      if (param.buffer && param.buffer->data == source->data) return param.buffer->name;
-    }
-    return source->name;
+    return memories_.nameOf(findExpr(factor, [](Expr e) { return e->as<Load>(); })->cast<Load>().buffer->data);
   }
 
   Stmt allocateTile(Operand& operand) {
@@ -264,7 +261,7 @@ class KernelBuilder {
   }
 
   /// Neighbouring threads copy neighbouring pieces of a row.
-  Stmt copy(const Operand& operand) {
+  Stmt copy(const Operand& operand, bool isAsync) {
     const int width = operand.layout.width;
     const Side& down = operand.layout.alongK ? operand.outer : k_;
     const Side& across = operand.layout.alongK ? k_ : operand.outer;
@@ -286,7 +283,11 @@ class KernelBuilder {
     Stmt step = build.store(operand.tile, {row, column}, value);
     if (width > 1) step = build.loop(v, build.index(width), {step}, LoopKind::Vectorized);
     if (pieces < tiling_.threads()) step = build.ifThen(build.less(piece, pieces), {step});
-    return unrolled(round, std::max(1, pieces / tiling_.threads()), {step});
+    const int rounds = std::max(1, pieces / tiling_.threads());
+    if (!isAsync || rounds <= kMaxUnrolledCopies) return unrolled(round, rounds, {step});
+    For loop = build.loop(round, build.index(rounds), {step})->cast<For>();
+    loop.annotations = build.annotate({}, "pragma_unroll", build.datum(build.index(kMaxUnrolledCopies / 2)));
+    return build.stmt(loop);
   }
 
   Stmt multiply() {

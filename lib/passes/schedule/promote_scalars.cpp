@@ -78,10 +78,12 @@ class PromoteScalars final : public UnboundRewriter {
       const bool startsWithStore = first.writes && body[first.statement]->as<Store>();
       const bool isDead = startsWithStore && memories.allocationOf(memory.memory) &&
                           accessCounts_.get(memory.memory) == memory.accesses.size();
+      const bool isRegister = isScalar(*first.buffer) && memory.memory->scope.kind == MemoryKind::Local;
+      if (!isDead && (isRegister || !isStoredInLoop(memory, body) || (first.writes && !startsWithStore))) continue;
       const std::optional<Expr> touched = whenTouched(memory, accesses, body);
-      if (!isDead && !(touched && isStoredInLoop(memory, body))) continue;
+      if (!touched) continue;
 
-      const Buffer* scalar = build.buffer(build.text(first.buffer->name, "_value"), first.buffer->dtype,
+      const Buffer* scalar = build.buffer(build.text(memories.nameOf(memory.memory), "_value"), first.buffer->dtype,
                                           {build.index(1)}, Scope::named("local"));
       redirect.scalars[memory.memory] = scalar;
       before.push_back(build.allocate(scalar));
@@ -123,13 +125,12 @@ class PromoteScalars final : public UnboundRewriter {
 
   /// The condition under which the element is touched at all, which is null for always. Nothing if it is not known.
   std::optional<Expr> whenTouched(const MemoryAccesses& memory, const Accesses& all, Body body) {
-    for (const Access& access : memory.accesses) {
-      if (whenReached(access, all, body) == std::optional<Expr>(nullptr)) return nullptr;
-    }
     const Access& first = memory.accesses.front();
+    const std::optional<Expr> condition = whenReached(first, all, body);
     const auto besideFirst = [&](const Access& access) { return access.fact == first.fact; };
-    if (!std::all_of(memory.accesses.begin(), memory.accesses.end(), besideFirst)) return std::nullopt;
-    return whenReached(first, all, body);
+    const bool covers =
+        condition && (!*condition || std::all_of(memory.accesses.begin(), memory.accesses.end(), besideFirst));
+    return covers ? condition : std::nullopt;
   }
 
   std::optional<Expr> whenReached(const Access& access, const Accesses& all, Body body) {

@@ -112,10 +112,39 @@ class SinkReductions final : public UnboundRewriter {
   int loopDepth_ = 0;
 };
 
+/// The condition that the rows of each written parameter with symbolic strides lie apart. Null if there is none.
+Expr whenRowsLieApart(Builder& build, const Function& function) {
+  VarMap<bool> written;
+  walkStmts(function.body, [&](Stmt s) {
+    if (const auto* store = s->as<Store>()) written[store->buffer->data] = true;
+  });
+  Expr condition = nullptr;
+  for (const Param& param : function.params) {
+    if (!param.buffer || !written.get(param.buffer->data)) continue;
+    const Exprs strides = param.buffer->strides;
+    if (std::all_of(strides.begin(), strides.end(), [](Expr stride) { return stride->as<IntImm>(); })) continue;
+    Expr span = build.integer(1, kInt64);
+    for (size_t i = strides.size(); i-- > 0;) {
+      const Expr stride = build.convert(strides[i], kInt64);
+      condition = build.both(condition, build.fold(BinaryOp::LessEqual, span, stride));
+      span = build.mul(stride, param.buffer->shape[i]);
+    }
+  }
+  return condition;
+}
+
+/// Nothing is independent while a stride may be 0, so the usual case gets a version of its own.
+void specializeStrides(Builder& build, Function& function) {
+  const Expr condition = whenRowsLieApart(build, function);
+  if (!condition || hasThreads(function.body)) return;
+  function.body = build.list<Stmt>({build.ifThen(condition, instantiate(build, function.body), function.body)});
+}
+
 }  // namespace
 
 void sinkReductions(PassContext& context) {
   if (!flattenIfItNeedsThreads(context)) return;
+  specializeStrides(context.build, context.function);
   runNested(*findPass("simplify"), context.function, context.diagnostics, context);
   SinkReductions(context).run();
 }

@@ -82,7 +82,12 @@ bool isHint(Stmt s) {
 Body withoutHints(Builder& build, Body body) { return DropHints(build).apply(body); }
 
 bool lowerIfItHas(PassContext& context, FunctionRef<bool(Stmt)> test) {
-  if (!findStmt(context.function.body, test)) return false;
+  const auto becomesHint = [](Stmt s) {
+    const auto* block = s->as<Block>();
+    return block && (findAnnotation(block->annotations, kDoubleBufferAttribute) ||
+                     findAnnotation(block->annotations, "tir.manifest_shared_memory_local_stage"));
+  };
+  if (!findStmt(context.function.body, [&](Stmt s) { return test(s) || becomesHint(s); })) return false;
   flattenIfNested(context);
   for (const std::string_view pass : {"lower", "lower-threads"}) {
     runNested(*findPass(pass), context.function, context.diagnostics, context);

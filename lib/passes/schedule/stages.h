@@ -41,7 +41,8 @@ const Var* doubleBuffered(Stmt s);
 bool isHint(Stmt s);
 Body withoutHints(Builder& build, Body body);
 
-/// Whether a statement passes `test`. If one does, the function is lowered to flat kernels, where it is not yet.
+/// Whether a statement passes `test`, or is a block that will leave a hint. If so, the function is lowered to flat
+/// kernels, where it is not yet.
 bool lowerIfItHas(PassContext& context, FunctionRef<bool(Stmt)> test);
 
 }  // namespace tirflat::schedule

@@ -11,6 +11,7 @@
 
 #include "passes/schedule/passes.h"
 #include "passes/schedule/product_kernel.h"
+#include "tirflat/ir/walk.h"
 
 namespace tirflat::schedule {
 namespace {
@@ -37,7 +38,7 @@ class TileProducts final : public UnboundRewriter {
   }
 
   bool isWorthTiles(const Product& product) {
-    const Problem problem = problemOf(product, kCopyBytes);
+    const Problem problem = problemOf(product);
     const auto isEmpty = [](std::optional<int64_t> size) { return size && *size <= 0; };
     if (isEmpty(problem.batch) || isEmpty(problem.m) || isEmpty(problem.n) || isEmpty(problem.k)) return false;
     if (problem.a.bits < 8 || problem.a.bits > 64 || !(problem.a.isInteger() || problem.a.isFloat())) return false;
@@ -49,44 +50,86 @@ class TileProducts final : public UnboundRewriter {
     return !scalar && !isDot && hostLoops_ == 0 && product.k.loops.size() == 1;
   }
 
-  Problem problemOf(const Product& product, int accessBytes) {
+  bool hasSymbolicStrides(const Product& product) {
+    const auto isSymbolic = [&](Expr e) {
+      const auto* load = e->as<Load>();
+      if (!load || !load->buffer->isFlat()) return false;
+      const Linear index = facts.linear(load->indices[0]);
+      for (const FusedLoops* group : {&product.m, &product.n, &product.k}) {
+        if (!group->loops.empty() && !strideOf(facts, index, group->loops.back()->var).isConstant()) return true;
+      }
+      return false;
+    };
+    return findExpr(product.a, isSymbolic) || findExpr(product.b, isSymbolic);
+  }
+
+  Problem problemOf(const Product& product) {
     const auto size = [&](const FusedLoops& loops) { return literalValue(loops.extent(build, facts)); };
-    return {size(product.batch), size(product.m),    size(product.n), size(product.k), product.a->type,
-            product.b->type,     product.sum->dtype, accessBytes,     product.loc};
+    return {.batch = size(product.batch),
+            .m = size(product.m),
+            .n = size(product.n),
+            .k = size(product.k),
+            .a = product.a->type,
+            .b = product.b->type,
+            .sum = product.sum->dtype,
+            .accessBytes = kCopyBytes,
+            .hasSymbolicStrides = hasSymbolicStrides(product),
+            .loc = product.loc};
   }
 
   /// Symbolic sizes get two kernels, if whole vectors fit the rows only when the sizes are multiples of them.
   void tile(const Product& product, StmtList& out) {
-    const Expr aligned = build.both(alignedWhen(product, product.a, product.m, nullptr),
-                                    alignedWhen(product, product.b, product.n, &product.m));
-    if (!aligned) return out.push_back(kernel(product));
+    Expr aligned = nullptr;
     Stmt fast = nullptr;
     {
       const Analyzer::Scope scope(facts);
-      facts.assume(aligned);
+      aligned = assumeAligned(product, product.a, product.m);
+      aligned = build.both(aligned, assumeAligned(product, product.b, product.n));
       fast = kernel(product);
     }
-    out.push_back(build.ifThen(aligned, {fast}, {kernel(product)}));
+    out.push_back(aligned ? build.ifThen(aligned, {fast}, {kernel(product)}) : fast);
   }
 
-  /// Null if there is no such condition, or none is needed.
-  Expr alignedWhen(const Product& product, Expr factor, const FusedLoops& outer, const FusedLoops* otherOuter) {
+  /// Gives the condition that it assumed. That is null if none is needed, or none would widen the copies.
+  Expr assumeAligned(const Product& product, Expr factor, const FusedLoops& outer) {
     const OperandLayout layout = layoutOf(build, facts, product, factor, outer);
     const int full = kCopyBytes / bytesOf(factor->type);
-    const Expr size = (layout.alongK ? product.k : outer).extent(build, facts);
-    if (layout.width == full || literalValue(size)) return nullptr;
-    if (otherOuter && layout.alongK && layoutOf(build, facts, product, product.a, *otherOuter).alongK) return nullptr;
-    const Expr condition = build.equals(build.floorMod(size, full), 0);
-    const Analyzer::Scope scope(facts);
+    const auto* load = factor->as<Load>();
+    if (layout.width == full || !load || !load->buffer->isFlat()) return nullptr;
+
+    std::vector<Linear> sizes = {facts.linear((layout.alongK ? product.k : outer).extent(build, facts))};
+    VarList vars;
+    for (const FusedLoops* group : {&product.k, &outer, &product.batch}) {
+      for (const For* loop : group->loops) {
+        vars.push_back(loop->var);
+        sizes.push_back(strideOf(facts, facts.linear(load->indices[0]), loop->var));
+      }
+    }
+    Expr condition = nullptr;
+    {
+      const Analyzer::Scope scope(facts);
+      for (const Linear& size : sizes) {
+        if (size.terms.empty() || size.overflowed || size.readsMemory() || facts.dependsOn(size, vars)) continue;
+        if (facts.knownFactor(size) % full == 0) continue;
+        const Var* single = size.single() ? size.single()->var() : nullptr;
+        const Expr divides = build.equals(build.floorMod(single ? single : facts.expr(size, kInt64), full), 0);
+        facts.assume(divides);
+        condition = build.both(condition, divides);
+      }
+      if (!condition || layoutOf(build, facts, product, factor, outer).width == layout.width) return nullptr;
+    }
     facts.assume(condition);
-    return layoutOf(build, facts, product, factor, outer).width > layout.width ? condition : nullptr;
+    return condition;
   }
 
   Stmt kernel(const Product& product) {
     const OperandLayout a = layoutOf(build, facts, product, product.a, product.m);
     const OperandLayout b = layoutOf(build, facts, product, product.b, product.n);
     const int bytes = bytesOf(product.a->type);
-    const Tiling tiling = chooseTiling(problemOf(product, std::min(a.width, b.width) * bytes), context);
+    Problem problem = problemOf(product);
+    problem.accessBytes = std::min(a.width, b.width) * bytes;
+    problem.gathersBytes = bytes == 1 && !(a.alongK && b.alongK);
+    const Tiling tiling = chooseTiling(problem, context);
     context.diagnostics.remark(product.loc, "a product of ", product.a->type, " into ", product.sum->dtype, ": ",
                                tiling, "; copies of ", a.width * bytes, " and ", b.width * bytes, " bytes");
     return makeKernel(build, facts, memories, product, tiling, a, b, context.arch);

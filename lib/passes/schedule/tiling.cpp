@@ -35,6 +35,8 @@ Multiplier chooseMultiplier(const Problem& problem, const PassContext& context) 
   return problem.a == problem.b ? Multiplier::Wmma : Multiplier::Scalar;
 }
 
+bool isNarrow(const Problem& problem) { return problem.accessBytes < kCopyBytes || problem.gathersBytes; }
+
 int64_t blocksOf(const Problem& problem, int m, int n) {
   const auto bounded = [](int64_t count) { return std::min(count, kAssumedSize); };
   return bounded(problem.batch.value_or(1)) * bounded(ceilDiv(problem.m.value_or(kAssumedSize), m)) *
@@ -51,7 +53,7 @@ int fitted(int side, std::optional<int64_t> size, int least) {
 void chooseBlockTile(const Problem& problem, Tiling& tiling) {
   const bool mayBeLarge = tiling.multiplier != Multiplier::Wmma && problem.accessBytes >= 8 && problem.sum.bits <= 32;
   tiling.m = tiling.n = mayBeLarge && blocksOf(problem, 128, 128) >= 64 ? 128 : 64;
-  const bool mayBeWide = tiling.multiplier == Multiplier::MmaSync && problem.accessBytes == kCopyBytes;
+  const bool mayBeWide = tiling.multiplier == Multiplier::MmaSync && !isNarrow(problem);
   if (mayBeWide && blocksOf(problem, 128, 256) >= 128) tiling.n = 256;
   tiling.m = fitted(tiling.m, problem.m, kSmallestSide);
   tiling.n = fitted(tiling.n, problem.n, kSmallestSide);
@@ -60,6 +62,9 @@ void chooseBlockTile(const Problem& problem, Tiling& tiling) {
 int64_t sharedBytes(const Problem& problem, const Tiling& tiling) {
   return int64_t{tiling.m + tiling.n} * tiling.k * bytesOf(problem.a) * tiling.stages;
 }
+
+/// Code for sm_80 also runs on sm_86 and sm_89, which have less.
+int portableSharedBytes(Arch arch) { return (arch.number / 10 == 8 ? Arch{86} : arch).maxSharedBytes(); }
 
 void override(int& value, std::string_view option, const Problem& problem, const PassContext& context) {
   const int64_t given = context.integer(option);
@@ -99,7 +104,7 @@ Tiling chooseTiling(const Problem& problem, const PassContext& context) {
   override(tiling.m, "tile-m", problem, context);
   override(tiling.n, "tile-n", problem, context);
   tiling.warpM = std::clamp(tiling.m / 2, kSmallestSide, 64);
-  tiling.warpN = std::clamp(tiling.n / 2, kSmallestSide, scalar || problem.accessBytes < kCopyBytes ? 32 : 64);
+  tiling.warpN = std::clamp(tiling.n / 2, kSmallestSide, scalar || isNarrow(problem) ? 32 : 64);
   override(tiling.warpM, "warp-m", problem, context);
   override(tiling.warpN, "warp-n", problem, context);
 
@@ -107,8 +112,8 @@ Tiling chooseTiling(const Problem& problem, const PassContext& context) {
   const bool isAsync = context.arch.number >= kFirstAsyncArch;
   tiling.k = fitted(128 / bytes, problem.k, 64 / bytes);
   tiling.stages = 3;
-  if (scalar || !isAsync || problem.accessBytes < kCopyBytes ||
-      sharedBytes(problem, tiling) > context.arch.maxSharedBytes()) {
+  const bool isShortOfRegisters = scalar || !isAsync || isNarrow(problem) || problem.hasSymbolicStrides;
+  if (isShortOfRegisters || sharedBytes(problem, tiling) > portableSharedBytes(context.arch)) {
     tiling.k = 64 / bytes;
   }
   override(tiling.k, "tile-k", problem, context);

@@ -15,6 +15,10 @@ struct Problem {
   DType a, b, sum;
   /// The narrower of the two factors' accesses to global memory.
   int accessBytes;
+  /// Each copy then needs registers for an address of its own.
+  bool hasSymbolicStrides;
+  /// A factor of 8 bits lies across k, so its fragments are put together byte by byte.
+  bool gathersBytes;
   SourceLoc loc;
 };
 

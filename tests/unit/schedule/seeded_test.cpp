@@ -13,7 +13,9 @@ class Dice {
  public:
   explicit Dice(int seed) : engine_(seed) {}
   int below(size_t bound) { return static_cast<int>(engine_() % bound); }
-  std::string pick(std::initializer_list<std::string_view> items) { return std::string(items.begin()[below(items.size())]); }
+  std::string pick(std::initializer_list<std::string_view> items) {
+    return std::string(items.begin()[below(items.size())]);
+  }
 
  private:
   std::mt19937 engine_;
