@@ -12,7 +12,9 @@ void printReducer(Printer& p, const Reducer& reducer) {
   p.out("T.comm_reducer(lambda ");
   p.commaSeparated(parameters, [&](const Var* var) { p.out(p.names.define(var)); });
   p.out(": ");
+  p.inLambda = true;
   reducer.results.size() == 1 ? print(p, reducer.results[0]) : printTuple(p, reducer.results);
+  p.inLambda = false;
   p.out(", [");
   print(p, reducer.identities);
   p.out("])");

@@ -62,7 +62,8 @@ void printBinary(Printer& p, const Binary& binary, Precedence loosest) {
   const OperatorSpelling& spelling = kOperators[static_cast<size_t>(binary.op)];
   // Python would compute two bare numbers itself, and TVM refuses `/` on integers.
   if (spelling.infix.empty() || (isBareNumber(binary.right) && isBareNumber(binary.left)) ||
-      (binary.op == BinaryOp::Div && !binary.type.isFloat())) {
+      (binary.op == BinaryOp::Div && !binary.type.isFloat()) ||
+      (p.inLambda && spelling.precedence <= Precedence::And)) {
     return printCallTo(p, spelling.function, {binary.left, binary.right});
   }
   const Precedence precedence = spelling.precedence;
@@ -99,7 +100,9 @@ void printReal(Printer& p, const FloatImm& literal) {
 
 void printVar(Printer& p, const Var* var) {
   if (p.usesOwnNames) return p.out(var->name);
-  if (p.names.of(var).name.empty()) p.insertDeclaration([&] { printFreeVariable(p, var, p.names.announce(var)); });
+  if (p.names.of(var).name.empty() && p.names.announce(var)) {
+    p.insertDeclaration([&] { printFreeVariable(p, var, p.names.of(var).name); });
+  }
   const Namer::Spelling& spelling = p.names.of(var);
   p.out(spelling.name);
   if (spelling.isData) p.out(".data");
@@ -210,6 +213,7 @@ void printCall(Printer& p, const Call& call) {
     case ExprKind::Unary: {
       const auto& unary = e->cast<Unary>();
       if (unary.op == UnaryOp::BitNot) return printCallTo(p, "bitwise_not", {unary.operand});
+      if (p.inLambda) return printCallTo(p, "Not", {unary.operand});
       loosest > Precedence::Not ? p.out("(not ") : p.out("not ");
       print(p, unary.operand, Precedence::Not);
       if (loosest > Precedence::Not) p.out(')');

@@ -103,11 +103,14 @@ std::string_view Namer::defineOwner(const Buffer* buffer) {
   return name;
 }
 
-std::string_view Namer::announce(const Var* var) {
+bool Namer::announce(const Var* var) {
   Name& name = freeName(var->name);
+  const bool isDeclared = name.declares && !name.announces;
   name.announces = nullptr;
-  definitions_.push_back({nullptr, var, nullptr});
-  return (vars_[var] = {name.text}).name;
+  if (!isDeclared) name.declares = var;
+  definitions_.push_back({isDeclared ? nullptr : &name, var, nullptr});
+  vars_[var] = {name.text};
+  return !isDeclared;
 }
 
 std::string_view Namer::announce(const Buffer* buffer) {
@@ -126,7 +129,10 @@ bool Namer::isAnnounced(const Buffer* buffer) {
 void Namer::closeScope(size_t mark) {
   for (; definitions_.size() > mark; definitions_.pop_back()) {
     const Definition& definition = definitions_.back();
-    if (definition.taken) definition.taken->taken = false;
+    if (Name* name = definition.name) {
+      name->taken = false;
+      if (name->declares == definition.var) name->declares = nullptr;
+    }
     if (definition.var) vars_[definition.var] = {};
     if (definition.buffer) buffers_[definition.buffer] = {};
   }

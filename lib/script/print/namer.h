@@ -32,7 +32,8 @@ class Namer {
 
   /// For what only an attribute names, ahead of its definition or without one. It does not keep its name from others,
   /// so that the loop which a pragma is about has the same name.
-  std::string_view announce(const Var* var);
+  /// False if an announcement in scope has declared that name already.
+  bool announce(const Var* var);
   std::string_view announce(const Buffer* buffer);
   /// Whether `buffer` was announced, and its name still means it.
   bool isAnnounced(const Buffer* buffer);
@@ -52,9 +53,11 @@ class Namer {
     bool occurs = false;
     uint32_t lastSuffix = 0;
     const Buffer* announces = nullptr;
+    /// The variable that an announcement in scope declared.
+    const Var* declares = nullptr;
   };
   struct Definition {
-    Name* taken;
+    Name* name;
     const Var* var;
     const Buffer* buffer;
   };

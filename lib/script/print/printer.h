@@ -38,6 +38,8 @@ class Printer {
   VarMap<bool> isTypeVariable;
   /// Variables and buffers go by their own names, as in a message.
   bool usesOwnNames = false;
+  /// TVM leaves a lambda to Python, whose `and`, `or` and `not` do not work on expressions.
+  bool inLambda = false;
   bool hasBlocks = false;
   /// Whether a buffer with no `layout=` would be given one.
   bool hasDefaultLayouts = false;

@@ -210,7 +210,9 @@ void printLoop(Printer& p, const For& loop, bool isLast) {
 
 void printAttr(Printer& p, const Attr& attr, bool isLast) {
   isLast ? p.out("T.attr(") : p.out("with T.attr(");
-  print(p, attr.node);
+  // The newest TVM refuses a variable that is not defined, though it prints a pragma's so.
+  const Var* var = attr.node->expr ? attr.node->expr->as<Var>() : nullptr;
+  var&& p.dialect == Dialect::Tirx&& p.names.of(var).name.empty() ? printQuoted(p, var->name) : print(p, attr.node);
   p.out(", ");
   printKey(p, attr.key);
   p.out(", ");
