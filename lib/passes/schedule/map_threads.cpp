@@ -74,7 +74,11 @@ class MapThreads final : public UnboundRewriter {
   }
 
   void map() {
-    run();
+    const Body body = context.function.body;
+    const auto returning = std::find_if(body.begin(), body.end(), mayReturnOnDevice);
+    StmtList result(apply(Body(body.begin(), returning)));
+    if (returning != body.end()) mapRest(Body(returning, body.end()), result);
+    context.function.body = build.list(result);
     rescope_.run();
   }
 
@@ -104,6 +108,19 @@ class MapThreads final : public UnboundRewriter {
     flush(serial, out);
   }
 
+  /// A kernel's `return` cannot stop the kernels after it, so all that follows one shares its thread.
+  void mapRest(Body rest, StmtList& out) {
+    build.loc = rest[0]->loc;
+    if (hasThreads(rest)) {
+      fail(build.loc,
+           "this may return, but runs on the device and cannot stop the kernels after it; guard them instead");
+    }
+    context.diagnostics.remark(build.loc, "the function runs serially from here on, on one thread: it may return");
+    StmtList serial(deviceValues_.apply(rest));
+    keepGlobal(collectAccesses(build, memories, serial));
+    flush(serial, out);
+  }
+
   /// False if `s` has to run on one thread.
   bool mapStatement(Stmt s, StmtList& out) {
     const auto* loop = s->as<For>();
@@ -114,7 +131,7 @@ class MapThreads final : public UnboundRewriter {
     const Accesses accesses = collectAccesses(build, memories, only(s));
     const bool isHostCall = accesses.unknownEffect && !findStmt(only(s), [](Stmt inner) { return inner->as<Store>(); });
     if (accesses.memories.empty() || isHostCall || s->as<Let>() || s->as<Allocate>()) return out.push_back(s), true;
-    std::string obstacle = "it is no loop";
+    std::string obstacle = "its condition reads memory";
     if (loop) {
       const Independence independence = findIndependentLoops(build, facts, memories, *loop);
       if (!independence.loops.empty()) return mapNest(*loop, independence.loops, accesses, out), true;
@@ -124,7 +141,10 @@ class MapThreads final : public UnboundRewriter {
         return out.push_back(descend(s)), true;
       }
     }
-    context.diagnostics.remark(s->loc, "this runs serially, on one thread: ", obstacle);
+    if (findStmt(only(s), [](Stmt inner) { return inner->as<For>() || inner->as<While>(); })) {
+      context.diagnostics.remark(
+          s->loc, "this runs serially, on one thread: ", s->as<While>() ? "it is a while loop" : obstacle);
+    }
     keepGlobal(accesses);
     return false;
   }

@@ -197,6 +197,17 @@ void flattenIfNested(PassContext& context) {
 
 bool hasThreads(Body body) { return findStmt(body, &isThreadLoop) != nullptr; }
 
+bool mayReturnOnDevice(Stmt s) {
+  const auto* guard = s->as<If>();
+  if (s->as<Attr>() || (guard && isPure(guard->condition))) {
+    bool found = false;
+    forEachBody(s, [&](Body inner) { found = found || std::any_of(inner.begin(), inner.end(), mayReturnOnDevice); });
+    return found;
+  }
+  const auto returns = [](Stmt inner) { return inner->as<Jump>() && inner->cast<Jump>().jumpKind == JumpKind::Return; };
+  return !s->as<Jump>() && findStmt(only(s), returns) && !hasThreads(only(s));
+}
+
 void UnboundRewriter::rewriteStmt(Stmt s, StmtList& out) {
   if (isThreadLoop(s)) return out.push_back(s);
   if (s->as<For>() && !hasThreads(only(s))) return rewriteNest(s->cast<For>(), out);
@@ -260,7 +271,7 @@ Body wrapInLoops(Builder& build, const LoopList& loops, Body body) {
 Independence findIndependentLoops(Builder& build, Analyzer& facts, const Memories& memories, const For& outermost) {
   const Stmt whole = &outermost;
   const Accesses accesses = collectAccesses(build, memories, only(whole));
-  if (accesses.unknownEffect) return {{}, "it returns, or makes a call whose effects are unknown"};
+  if (accesses.unknownEffect) return {{}, "it makes a call whose effects are unknown"};
   Independence result;
   Ownership ownership(facts, accesses);
   for (const For* loop : Nest::of(outermost).loops()) {

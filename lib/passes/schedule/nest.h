@@ -17,6 +17,8 @@ bool flattenIfItNeedsThreads(PassContext& context);
 void flattenIfNested(PassContext& context);
 
 bool hasThreads(Body body);
+/// Whether a `return` in `s` stands in a loop, or under a condition, that may have to run on the device.
+bool mayReturnOnDevice(Stmt s);
 
 /// The base of the passes that prepare code for threads. It leaves alone what already has them.
 class UnboundRewriter : public ScopedRewriter {

@@ -25,7 +25,8 @@ class TileProducts final : public UnboundRewriter {
     const std::optional<Product> product = matchProduct(build, facts, memories, loop);
     if (product && isWorthTiles(*product)) return tile(*product, out);
     // A product further in leaves this loop to the host.
-    const bool staysOnHost = loop.begin->effect == Effect::Pure && loop.end->effect == Effect::Pure && !product;
+    const bool staysOnHost = loop.begin->effect == Effect::Pure && loop.end->effect == Effect::Pure && !product &&
+                             !findStmt(loop.body, [](Stmt s) { return s->as<Jump>(); });
     ++hostLoops_;
     out.push_back(staysOnHost && Nest::of(loop).loops().size() <= kMaxHostLoops ? descend(&loop) : &loop);
     --hostLoops_;
@@ -142,7 +143,9 @@ class TileProducts final : public UnboundRewriter {
 }  // namespace
 
 void tileProducts(PassContext& context) {
-  if (flattenIfItNeedsThreads(context)) TileProducts(context).run();
+  if (!flattenIfItNeedsThreads(context)) return;
+  const Body body = context.function.body;
+  if (std::none_of(body.begin(), body.end(), mayReturnOnDevice)) TileProducts(context).run();
 }
 
 }  // namespace tirflat::schedule
