@@ -163,7 +163,7 @@ class Binder {
       site_.requireEqual(axes()[d].stride, compact, [&] {
         return concat("'", view_.name, "' hands out its pointer and declares no strides, so the stride of axis ", d,
                       " must be ", site_.describe(compact), ", but in '", sourceName(), "' it is ",
-                      site_.describe(axes()[d].stride));
+                      site_.describe(axes()[d].stride), "; give the view strides");
       });
     }
   }
