@@ -63,8 +63,9 @@ Pointers::Pointers(const Function& function) : parametersMayOverlap_(!hasFlag(fu
       if (base && origins_.get(base).base) base = origins_.get(base).base;
       origins_[let->var] = {Source::Computed, 0, base};
     }
-    if (const auto* allocate = s->as<Allocate>())
+    if (const auto* allocate = s->as<Allocate>()) {
       origins_[allocate->buffer->data].alignment = allocate->buffer->alignment;
+    }
   });
 }
 
@@ -180,8 +181,9 @@ void trimToGuard(const KernelView& kernel, Nest& nest) {
   if (!nest.guard) return;
   const Position position(kernel, nest);
   kernel.facts.assume(nest.guard);
-  for (NestLoop& loop : nest.loops)
+  for (NestLoop& loop : nest.loops) {
     loop.extent = std::clamp<int64_t>(kernel.facts.bounds(loop.var).hi, 0, loop.extent - 1) + 1;
+  }
 }
 
 Expr uniformCondition(const KernelView& kernel, Expr condition, Vars varying, FunctionRef<Linear(Linear)> change) {
@@ -210,7 +212,10 @@ void requireWholeWarps(const KernelView& kernel, NodeId id) {
   while ((id = kernel.outline[id].parent) != kNoNode) {
     const Stmt s = kernel.outline[id].stmt;
     const auto* loop = s->as<For>();
-    if (s->as<Attr>() || (loop && (loop->isThread() || loop->literalExtent()))) continue;
+    const auto* attr = s->as<Attr>();
+    if ((attr && attr->value->effect == Effect::Pure) || (loop && (loop->isThread() || loop->literalExtent()))) {
+      continue;
+    }
     const Position position(kernel, id);
     forEachExpr(s, [&](Expr e) {
       if (loop ? !kernel.facts.dependsOn(split(kernel.facts.linear(e)), varying)

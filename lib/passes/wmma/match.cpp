@@ -147,8 +147,9 @@ class Planner {
     }
     const Buffer& memory = intoAccumulator ? *load->buffer : *nest.buffer;
     step.memory = tiling.tile(memory, intoAccumulator ? load->indices[0] : nest.index, MemoryKind::Accumulator);
-    if (!intoAccumulator && !tiling.isOneToOne(nest.index))
+    if (!intoAccumulator && !tiling.isOneToOne(nest.index)) {
       fail(loc, "two elements may go to one place in ", nameOf(memory));
+    }
     step.fenced = intoAccumulator ? kernel_.findWriter(load, 0, outline_.size()) != kNoNode
                                   : kernel_.findUser(memory.data, 0, outline_.size(), nest.store) != kNoNode;
     return step;
@@ -158,8 +159,9 @@ class Planner {
     const Buffer& accumulator = *accumulator_.buffer;
     const bool into = nest.buffer->data == accumulator.data;
     if (nest.value->type != accumulator.dtype) return false;
-    if (const auto* load = nest.value->as<Load>())
+    if (const auto* load = nest.value->as<Load>()) {
       return !load->predicate && into != (load->buffer->data == accumulator.data);
+    }
     VarList varying(kernel_.warps.varying());
     varying.append(varsOf(nest.loops));
     const Position position(kernel_, nest);

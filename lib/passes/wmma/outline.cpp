@@ -136,8 +136,9 @@ void Outline::addAccesses(NodeId id, Expr e, bool pointersWrite) {
   if (const auto* load = e->as<Load>()) accesses_.push_back({id, load->buffer->data, false, false});
   if (const auto* var = e->as<Var>(); var && var->type.isHandle()) accesses_.push_back({id, var, pointersWrite, true});
   if (const Call* address = asCall(e, Intrinsic::AddressOf)) {
-    if (const auto* place = address->args[0]->as<Load>())
+    if (const auto* place = address->args[0]->as<Load>()) {
       accesses_.push_back({id, place->buffer->data, pointersWrite, true});
+    }
   }
   forEachOperand(e, [&](Expr operand) { addAccesses(id, operand, pointersWrite); });
 }

@@ -203,8 +203,9 @@ std::string widen(const KernelView& kernel, const Accumulator& accumulator, Prod
   const auto uses = within(accumulator.uses, kernel.outline, parent);
   std::optional<Nest> init;
   if (uses.size() != within(accumulator.multiplies, kernel.outline, parent).size()) {
-    if (uses.size() == 2 && uses[1] == product.nest.store)
+    if (uses.size() == 2 && uses[1] == product.nest.store) {
       init = readInit(kernel, accumulator, uses[0], uses[1], parent);
+    }
     if (!init) return concat("also uses ", accumulator.buffer->name, " in another way");
   }
   obstacle = product.nest.widen(kernel.build, kernel.outline);

@@ -51,8 +51,9 @@ Nest findCopy(const KernelView& kernel, const Load& load, NodeId user) {
   for (const Outline::Access& access : outline.accesses(0, user)) {
     if (access.writes && access.data == load.buffer->data) writer = access.node;
   }
-  if (writer == kNoNode)
+  if (writer == kNoNode) {
     fail(outline.loc(user), name, " is not filled before the multiply; copy each tile, then use it");
+  }
 
   std::optional<Nest> copy = Nest::of(kernel.build, outline, writer);
   if (!copy || copy->buffer->dtype != load.buffer->dtype) {
@@ -69,8 +70,9 @@ Nest findCopy(const KernelView& kernel, const Load& load, NodeId user) {
 
   const NodeId end = outline[outline.ancestorBeside(user, copy->root)].end;
   for (const Outline::Access& access : outline.accesses(copy->root, end)) {
-    if (!access.writes || access.node == writer || !kernel.pointers.mayOverlap(access.data, load.buffer->data))
+    if (!access.writes || access.node == writer || !kernel.pointers.mayOverlap(access.data, load.buffer->data)) {
       continue;
+    }
     refuse(outline.loc(writer), concat(name, " is filled in more than one place; use one copy for each multiply"),
            outline.loc(access.node), "it is also written here");
   }

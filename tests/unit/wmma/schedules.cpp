@@ -64,8 +64,8 @@ struct Side {
   std::string at(std::string_view i) const { return concat(block, " * ", perBlock(), " + ", inBlock(i)); }
   /// Two indices, or two extents, in the operand's order.
   template <class Own, class Sum>
-  std::string pair(const Own& own, const Sum& sum) const {
-    return sumIsContiguous ? concat(own, ", ", sum) : concat(sum, ", ", own);
+  std::string pair(const Own& alongSide, const Sum& alongSum) const {
+    return sumIsContiguous ? concat(alongSide, ", ", alongSum) : concat(alongSum, ", ", alongSide);
   }
 };
 
@@ -83,8 +83,9 @@ class Writer {
  public:
   explicit Writer(uint64_t seed) : random_(seed), type_(kTensorCoreTypes[seed % std::size(kTensorCoreTypes)]) {
     if (random_.oneIn(3)) flaw_ = static_cast<Flaw>(1 + random_.below(kFlawCount));
-    if (flaw_ == Flaw::NarrowProduct && (type_.operand == type_.accumulator || type_.operand.bits < 8))
+    if (flaw_ == Flaw::NarrowProduct && (type_.operand == type_.accumulator || type_.operand.bits < 8)) {
       flaw_ = Flaw::None;
+    }
     form_ = random_.pick({Form::Allocated, Form::Realize, Form::Block});
     start_ = random_.pick({Start::Zero, Start::Zero, Start::Constant, Start::Matrix, Start::Bias, Start::AtFirstStep});
     epilogue_ = random_.pick({Epilogue::Copy, Epilogue::Copy, Epilogue::BiasRelu, Epilogue::Cast,
@@ -368,8 +369,9 @@ class Writer {
   }
 
   std::string inMemory(const Side& side, const std::string& i, const std::string& k) const {
-    if (side.route.shared)
+    if (side.route.shared) {
       return concat(side.operand, "_shared[", side.pair(side.inBlock(i), concat("ki * ", depth_, " + ", k)), "]");
+    }
     return concat(side.operand, "[batch, ", side.pair(side.at(i), concat(firstStep(), " + ", k)), "]");
   }
   std::string inLocal(const Side& side, const std::string& i, const std::string& k) const {
