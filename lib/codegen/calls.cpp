@@ -198,9 +198,12 @@ Code ExprPrinter::callExtern(const Call& call) {
   std::vector<std::string> types;
   for (const Expr argument : call.args) {
     const bool isText = argument->kind == ExprKind::StringImm;
-    arguments.push_back(argument->type.isHandle() && !isText ? pointer(argument, kVoid, false).text
-                                                             : print(argument).text);
-    types.emplace_back(isText ? "const char*" : frame_.type(argument->type, argument->loc));
+    // Narrow signed lanes are passed as an `int`, which is what picks the signed form of `__dp4a`.
+    const bool isSignedWord =
+        argument->type.isSigned() && !argument->type.isScalar() && argument->type.totalBits() == 32;
+    types.emplace_back(isText ? "const char*" : frame_.type(isSignedWord ? kInt32 : argument->type, argument->loc));
+    Code value = argument->type.isHandle() && !isText ? pointer(argument, kVoid, false) : print(argument);
+    arguments.push_back((isSignedWord ? castTo(types.back(), std::move(value)) : std::move(value)).text);
   }
   const std::string_view result = frame_.type(call.type, call.loc);
   const std::string_view linkage = !frame_.unit.isCuda() ? ""

@@ -64,7 +64,7 @@ class ExprPrinter {
   Code array(const Buffer& buffer, bool reads = true);
   Code vectorPlace(const Buffer& buffer, Expr position, DType type, bool isConst);
   Code bitPosition(Expr position, DType type);
-  Pointer address(const Buffer& buffer, Expr position);
+  Pointer address(const Buffer& buffer, Expr position, bool reads = true);
   Pointer pointer(Expr e);
   Code castPointer(Pointer pointer, DType element, bool isConst);
 

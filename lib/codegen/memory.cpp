@@ -37,7 +37,7 @@ Code ExprPrinter::array(const Buffer& buffer, bool reads) {
 
 Code ExprPrinter::vectorPlace(const Buffer& buffer, Expr position, DType type, bool isConst) {
   const std::string pointerType = concat(isConst ? "const " : "", frame_.type(type, position->loc), '*');
-  return prefix("*", castTo(pointerType, address(buffer, position).code));
+  return prefix("*", castTo(pointerType, address(buffer, position, /*reads=*/isConst).code));
 }
 
 Code ExprPrinter::bitPosition(Expr position, DType type) {
@@ -76,8 +76,8 @@ Code ExprPrinter::store(const Store& store, bool contended) {
   return callTo(prelude_.helper(helper), elements, bitPosition(position, type), type.bits, value);
 }
 
-ExprPrinter::Pointer ExprPrinter::address(const Buffer& buffer, Expr position) {
-  Pointer result{array(buffer), storageOf(buffer.dtype), frame_.isConst(buffer.data)};
+ExprPrinter::Pointer ExprPrinter::address(const Buffer& buffer, Expr position, bool reads) {
+  Pointer result{array(buffer, reads), storageOf(buffer.dtype), frame_.isConst(buffer.data)};
   if (isPacked(buffer.dtype))
     position = frame_.facts.simplify(frame_.build.floorDiv(position, int64_t{8 / buffer.dtype.bits}));
   if (!isLiteral(position, 0)) result.code = prefix("&", subscript(std::move(result.code), index(position)));

@@ -21,6 +21,8 @@ constexpr std::string_view kMaxStepPragma = "pragma_auto_unroll_max_step";
 constexpr std::string_view kExplicitPragma = "pragma_unroll_explicit";
 /// The most statements that are spent, unasked, on keeping an array in registers.
 constexpr int64_t kRegisterBudget = 1024;
+/// Stands for the pragma in a kernel that has none, for loops of plain stores. Their loads can then be merged.
+constexpr int64_t kDefaultKernelSteps = 256;
 
 bool isInRegisters(const Scope& scope) { return scope.kind == MemoryKind::Local || scope.isFragment(); }
 
@@ -73,7 +75,7 @@ class Unroller final : public Rewriter {
 
  private:
   struct Settings {
-    int64_t maxSteps = 0;
+    std::optional<int64_t> maxSteps;
     bool writesOut = false;
     bool inKernel = false;
   };
@@ -84,6 +86,7 @@ class Unroller final : public Rewriter {
     int64_t steps = 0;
     int64_t statements = 0;
     bool hasRolledLoop = false;
+    bool hasCall = false;
     bool hasImmediates = false;
     /// A jump or shared memory, which cannot be repeated.
     bool mustStayWhole = false;
@@ -114,6 +117,7 @@ class Unroller final : public Rewriter {
     ++contents_.statements;
     contents_.steps += s->kind == StmtKind::Store || s->kind == StmtKind::Evaluate;
     contents_.hasRolledLoop |= s->kind == StmtKind::While;
+    contents_.hasCall |= call != nullptr;
     contents_.hasImmediates |= call && takesImmediates(*call);
     contents_.mustStayWhole |= s->kind == StmtKind::Jump || (allocate && !isInRegisters(allocate->buffer->scope()));
   }
@@ -136,6 +140,7 @@ class Unroller final : public Rewriter {
     contents_.steps += inner.steps * (unrolls ? trips : 1);
     contents_.statements += unrolls ? inner.statements * trips : inner.statements + 1;
     contents_.hasRolledLoop |= inner.hasRolledLoop || !unrolls;
+    contents_.hasCall |= inner.hasCall;
     contents_.hasImmediates |= inner.hasImmediates;
     contents_.mustStayWhole |= inner.mustStayWhole;
 
@@ -161,7 +166,8 @@ class Unroller final : public Rewriter {
       return false;
     }
     const int64_t steps = trips * std::max<int64_t>(body.steps, 1);
-    if (!body.hasRolledLoop && steps <= settings_.maxSteps) return true;
+    const int64_t most = settings_.maxSteps.value_or(settings_.inKernel && !body.hasCall ? kDefaultKernelSteps : 0);
+    if (!body.hasRolledLoop && steps <= most) return true;
     return settings_.inKernel && indexesRegisters_.get(loop.var) && trips * body.statements <= kRegisterBudget;
   }
 
