@@ -17,19 +17,16 @@ class Printer {
         function(function),
         environment(environment),
         dialect(to),
-        build(scratch_),
+        build(scratch),
         names(function, environment, build.arena()),
         from_(from) {}
 
- private:
-  Function scratch_;
-
- public:
   Writer out;
   const Function& function;
   const ModuleEnvironment& environment;
   Dialect dialect;
-  /// For expressions that the text needs and the IR does not hold, such as an extent.
+  /// Owns the expressions that the text needs and the IR does not hold, such as an extent.
+  Function scratch;
   Builder build;
   Namer names;
   /// The loop that each variable counts.

@@ -40,6 +40,8 @@ const Parameter& parameterNamed(const Keyword& keyword, std::string_view callee)
 
 /// A string introduces a variable.
 Expr dimension(Reader& r, Value value, Role role) {
+  // `A.shape` and `A.elem_offset` copy it.
+  if (value.is(Kind::Expr)) checkShareable(value);
   if (!value.is(Kind::String)) return withShortValues(r, toIndex(r, value));
   if (role == Role::Parameter && r.module.dialect == Dialect::Tirx) return toIndex(r, parseQuoted(r, value));
   return r.declareFree(toString(value), {kInt32}, value.loc, true);

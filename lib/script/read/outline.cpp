@@ -181,6 +181,7 @@ class Outliner {
       names.push_back(parseDottedName());
       lex_.advance();
     }
+    if (lex_.at(Tok::Name) && lex_.token().symbol->text == "tvm") refuse(lex_.loc(), "this Python");
     const Value value = parseExpressionList(r_);
     checkShareable(value);
     if (unpacked > 1 && itemsOf(value).size() != unpacked) expected(concat(unpacked, " values"), value);

@@ -64,9 +64,9 @@ Dialect guessDialect(std::string_view text) {
   const bool importsTirx =
       contains(header, "import tirx") || contains(header, " tirx as ") || contains(header, "script.tirx");
   if (!importsTirx && contains(header, "import tir as")) return Dialect::Classic;
-  if (codeContainsAny(
-          text, {"s_tir=", ".let[", ".let =", "layout=", ".alloc_shared(", ".alloc_local(", ".attr({", ".alloc_scalar(",
-                 ".local_scalar(", ".shared_scalar(", ".decl_scalar(", ".device_entry(", ".view("}) ||
+  if (codeContainsAny(text, {"s_tir=", ".let[", ".let =", "layout=", ".alloc_shared(", ".alloc_local(", ".attr({",
+                             ".alloc_scalar(", ".local_scalar(", ".shared_scalar(", ".decl_scalar(", ".device_entry(",
+                             ".cta_id(", ".hint(", ".view("}) ||
       declaresBareScalar(text)) {
     return Dialect::Tirx;
   }

@@ -148,6 +148,7 @@ TEST_CASE("a value cannot double itself without end", "[script]") {
   checkRefused(function(concat("    A[0] = ", repeated("T.ceildiv(n, ", 64), "n", repeated(")", 64))),
                "copied wherever");
   checkRefused(concat("s = 'ab'\n", repeated("s = s + s\n", 64)), "copied wherever it is used");
+  checkRefused(function(repeated("    A = T.decl_buffer((A.shape[0] + A.shape[0] + n,))\n", 64)), "copied wherever");
   checkRefused(function("    A[0] = 9 ** 9 ** 9"), "too large");
 }
 
