@@ -63,7 +63,8 @@ class LoopPipeliner {
   }
 
   bool readStages(std::vector<Timetable::Step>& steps) {
-    const auto& [stage, order, async] = request_.stages;
+    const std::vector<int64_t>& stage = request_.stages.stage;
+    const std::vector<int64_t>& order = request_.stages.order;
     const size_t count = request_.steps.size();
     if (stage.size() != count || order.size() != count) {
       return decline("it has ", count, " steps, but ", stage.size(), " stages and ", order.size(),
