@@ -136,8 +136,11 @@ Code ExprPrinter::real(double value, DType type, SourceLoc loc) {
 Code ExprPrinter::unary(const Unary& unary) {
   requireArithmetic(&unary);
   if (unary.type.isBool()) return prefix("!", print(unary.operand));
-  Code flipped = prefix("~", print(unary.operand));
-  return unary.type.isSigned() ? flipped : wrapped(flipped, unary.type);
+  // Compilers warn of `~` on a truth value and on a narrow unsigned one, even through casts.
+  const DType type = unary.type;
+  if (type.isUnsigned()) return infix(print(unary.operand), "^", integer(type.bits == 64 ? -1 : type.maxValue(), type));
+  return unary.operand->kind == ExprKind::Cast ? infix(print(unary.operand), "^", number("-1"))
+                                               : prefix("~", print(unary.operand));
 }
 
 std::pair<Code, Code> ExprPrinter::operands(Expr left, Expr right) {

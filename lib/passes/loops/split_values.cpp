@@ -75,7 +75,7 @@ VectorSplitter::Pieces VectorSplitter::splitLanewise(Expr e) {
   });
   Pieces result;
   while (result.lanes < e->type.lanes) {
-    const int count = isWide() && worksOnPairs(e) && e->type.lanes - result.lanes > 1 ? 2 : 1;
+    const int count = inKernel_ && worksOnPairs(e) && e->type.lanes - result.lanes > 1 ? 2 : 1;
     ExprList parts;
     for (Pieces& operand : operands) parts.push_back(take(operand, result.lanes, count));
     result.add(withOperands(e, parts));
@@ -146,13 +146,9 @@ VectorSplitter::Pieces VectorSplitter::splitChoice(Expr original, Expr ifTrue, E
 VectorSplitter::Pieces VectorSplitter::splitCall(const Call& call) {
   const Exprs args = call.args;
   switch (call.op) {
-    case Intrinsic::IfThenElse: {
-      if (args[0]->type.isScalar()) return splitChoice(args[0], args[1], args[2]);
-      const bool outer = std::exchange(lanesAreLazy_, true);
-      Pieces result = splitLanewise(&call);
-      lanesAreLazy_ = outer;
-      return result;
-    }
+    case Intrinsic::IfThenElse:
+      if (!args[0]->type.isScalar()) fail(call.loc, "T.if_then_else needs a scalar condition; use T.Select");
+      return splitChoice(args[0], args[1], args[2]);
     case Intrinsic::Likely:
     case Intrinsic::ThreadInvariant: return split(args[0]);
     case Intrinsic::Undef: return split(build.constant(0, call.type));
@@ -163,7 +159,7 @@ VectorSplitter::Pieces VectorSplitter::splitCall(const Call& call) {
       if (args[0]->type == call.type) return split(args[0]);
       return args[0]->type.lanes == call.type.lanes ? splitLanewise(&call) : regroupBits(call);
     case Intrinsic::Dp4a:
-      return isWide() && args[0]->type == args[1]->type && args[0]->type.totalBits() == kRegisterBits
+      return inKernel_ && args[0]->type == args[1]->type && args[0]->type.totalBits() == kRegisterBits
                  ? keepWhole(call)
                  : expandDotProduct(call);
     default: {
@@ -213,7 +209,7 @@ VectorSplitter::Pieces VectorSplitter::expandDotProduct(const Call& call) {
 VectorSplitter::Pieces VectorSplitter::regroupBits(const Call& call) {
   const DType from = call.args[0]->type.element();
   const DType to = call.type.element();
-  if (isWide() && call.type.totalBits() == kRegisterBits) return keepWhole(call);
+  if (inKernel_ && call.type.totalBits() == kRegisterBits) return keepWhole(call);
   const auto as = [&](DType type, Expr e) {
     return e->type == type ? e : build.call(Intrinsic::Reinterpret, {e}, type);
   };

@@ -148,7 +148,7 @@ VectorSplitter::Access VectorSplitter::accessOf(const Buffer* buffer, Expr index
         build.mul(perElement > 1 && element->effect != Effect::Pure ? bind(element) : element, int64_t{perElement});
     for (int64_t lane = 0; lane < perElement; ++lane) access.positions.push_back(build.add(first, lane));
   }
-  if (isWide()) {
+  if (inKernel_) {
     for (const Expr position : access.positions) access.sums.push_back(facts.linear(position));
   }
   return access;
@@ -173,7 +173,7 @@ Expr VectorSplitter::indexOf(Expr position, int count) {
 }
 
 Expr VectorSplitter::bind(Expr value, std::string_view name) {
-  if (isLeaf(value) || lanesAreLazy_) return value;
+  if (isLeaf(value)) return value;
   const Expr source = findExpr(value, [](Expr e) { return e->kind == ExprKind::Load; });
   if (name.empty()) name = source ? build.text(source->cast<Load>().buffer->name, "_v") : "v";
   if (guard_) value = build.call(Intrinsic::IfThenElse, {guard_, value, build.constant(0, value->type)}, value->type);
@@ -185,7 +185,7 @@ Expr VectorSplitter::bind(Expr value, std::string_view name) {
 
 VectorSplitter::Pieces VectorSplitter::bindAll(Pieces pieces, std::string_view name) {
   const DType type = pieces.values[0]->type;
-  const bool inPairs = isWide() && type.isFloat() && type.bits == 16 && pieces.lanes % 2 == 0 &&
+  const bool inPairs = inKernel_ && type.isFloat() && type.bits == 16 && pieces.lanes % 2 == 0 &&
                        pieces.values.size() == static_cast<size_t>(pieces.lanes);
   Pieces bound;
   while (bound.lanes < pieces.lanes) {

@@ -42,8 +42,6 @@ class VectorSplitter final : public ScopedRewriter {
     std::vector<std::pair<const Buffer*, const Buffer*>> views;
   };
 
-  bool isWide() const { return inKernel_ && !lanesAreLazy_; }
-
   // split_vectors.cpp: statements, memory and pieces.
   void rewriteStmt(Stmt s, StmtList& out) override;
   Expr rewriteExpr(Expr e) override;
@@ -84,8 +82,7 @@ class VectorSplitter final : public ScopedRewriter {
   StmtList* bindings_ = nullptr;
   /// What must hold for the expression at hand to be evaluated. Null for nothing.
   Expr guard_ = nullptr;
-  /// Each lane has a condition of its own, so nothing may be read ahead.
-  bool lanesAreLazy_ = false;
+
   bool inKernel_ = false;
 };
 

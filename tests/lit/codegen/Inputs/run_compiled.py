@@ -4,7 +4,6 @@ run_compiled.py MODULE.tir [--arg n=8]... [--nvcc NVCC] [--flag=-fopenmp]... [--
 """
 
 import argparse
-import ast
 import json
 import math
 import random
@@ -84,7 +83,7 @@ def to_memory(values: list[Number], dtype: str) -> bytes:
 
 def from_memory(raw: bytes, dtype: str, count: int) -> list[Number]:
     if bits := PACKED_BITS.get(dtype):
-        word, sign = int.from_bytes(raw, "little"), 0 if dtype[0] == "u" else 2 ** (bits - 1)
+        word, sign = int.from_bytes(raw, "little"), 8 if dtype == "int4" else 0
         return [((word >> i * bits) % 2**bits ^ sign) - sign for i in range(count)]
     if dtype == "bfloat16":
         raw = b"".join(b"\0\0" + raw[i : i + 2] for i in range(0, len(raw), 2))
@@ -115,13 +114,14 @@ class Check:
             sys.exit(f"failed: {' '.join(map(str, command))}")
 
     def shape_of(self, param: Json) -> list[int]:
-        return [ast.literal_eval(self.scalars.get(str(extent), str(extent))) for extent in param["shape"]]
+        extents = [*param["shape"], *param["dtype"].split("x")[1:]]
+        return [int(self.scalars.get(extent, extent)) for extent in extents]
 
     def interpret(self, function: Json) -> str:
         """Writes the inputs and the interpreter's results, and gives the C that makes the same call."""
         flags, before, arguments, after = [], [], [], []
         for param in function["params"]:
-            name, dtype = param["name"], param["dtype"]
+            name, dtype = param["name"], param["dtype"].partition("x")[0]
             if param["kind"] == "scalar":
                 flags.append(f"--arg={name}={self.scalars[name]}")
                 arguments.append(self.scalars[name])
