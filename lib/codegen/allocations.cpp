@@ -24,10 +24,7 @@ int elementBytes(const Buffer& buffer) { return storageOf(buffer.dtype).bits / 8
 
 /// The number of elements in the C array.
 Expr StmtPrinter::lengthOf(const Buffer& buffer) {
-  if (!buffer.isFlat()) {
-    fail(buffer.loc, "'", buffer.name, "' keeps ", buffer.rank(), " physical axes, and ", frame_.unit.languageName(),
-         " memory has one; remove its axis_separators");
-  }
+  frame_.requireOneAxis(buffer, buffer.loc);
   Builder& build = frame_.build;
   Expr length = buffer.shape[0];
   if (!buffer.dtype.isScalar()) length = build.mul(build.convert(length, kInt64), int64_t{buffer.dtype.lanes});
@@ -62,18 +59,14 @@ const Var* StmtPrinter::printAllocate(const Allocate& allocate) {
     failIf(concat('!', name), kOutOfMemory);
     return nullptr;
   }
-  if (frame_.unit.isCuda() && !frame_.onDevice && buffer.scope().kind != MemoryKind::Local)
+  if (frame_.unit.isCuda() && !frame_.onDevice && buffer.scope().kind != MemoryKind::Local) {
     return printTemporary(buffer);
+  }
   return printLocalArray(buffer);
 }
 
 void StmtPrinter::printConstant(const Allocate& allocate) {
   const Buffer& buffer = *allocate.buffer;
-  if (frame_.written.contains(buffer.data) && findStmt(frame_.function.body, [&](Stmt s) {
-        return s->as<Store>() && frame_.pointers.rootOf(s->cast<Store>().buffer->data) == buffer.data;
-      })) {
-    fail(allocate.loc, "'", buffer.name, "' is constant data, but it is stored to; copy it to a buffer first");
-  }
   if (isPacked(buffer.dtype)) fail(allocate.loc, "constant data of ", buffer.dtype, " has no translation; use int8");
   const DType held = frame_.pointers.elementOf(buffer.data);
   const std::string name = frame_.unit.names.global(concat(symbol_, '_', buffer.name));
@@ -115,9 +108,10 @@ const Var* StmtPrinter::printLocalArray(const Buffer& buffer) {
 }
 
 const Var* StmtPrinter::printSharedArray(const Buffer& buffer) {
-  if (!kernel_)
+  if (!kernel_) {
     fail(buffer.loc, "a function that a kernel calls cannot allocate shared memory; pass '", buffer.name,
          "' in as a parameter");
+  }
   const std::string_view type = frame_.type(storageOf(buffer.dtype), buffer.loc);
   if (!buffer.scope().isDynamicShared()) {
     const int64_t bytes = fixedLengthOf(buffer) * elementBytes(buffer);

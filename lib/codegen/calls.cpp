@@ -50,8 +50,9 @@ void ExprPrinter::requireKernel(const Call& call, int leastArch) {
          frame_.unit.isCuda() ? "; put it under a thread launch" : "; emit CUDA instead");
   }
   const int arch = frame_.unit.options.arch.number;
-  if (arch < leastArch)
+  if (arch < leastArch) {
     fail(call.loc, "this T.", call.name, " needs --arch sm_", leastArch, " or later, not sm_", arch);
+  }
 }
 
 Code ExprPrinter::math(const Call& call) {
@@ -219,8 +220,9 @@ Code ExprPrinter::callExtern(const Call& call) {
 
 Routine& ExprPrinter::routineOf(const Call& call) {
   const auto found = frame_.unit.routines.find(call.name);
-  if (found == frame_.unit.routines.end())
+  if (found == frame_.unit.routines.end()) {
     fail(call.loc, "'", call.name, "' is not among the functions that are being compiled");
+  }
   return found->second;
 }
 
@@ -260,15 +262,17 @@ Code ExprPrinter::callRoutine(const Call& call) {
   Routine& routine = routineOf(call);
   if (frame_.onDevice) {
     if (routine.deviceSymbol.empty()) frame_.unit.pendingDeviceFunctions.push_back(&routine);
-    if (routine.deviceSymbol.empty())
+    if (routine.deviceSymbol.empty()) {
       routine.deviceSymbol = frame_.unit.names.global(concat(routine.symbol, "_device"));
+    }
     return callTo(routine.deviceSymbol, joined(argumentsFor(*routine.function, call)));
   }
   // An entry point returns a status, which the statement looks at afterwards, and gives its value through a pointer.
   const DType type = routine.function->returnType;
   const std::string result = type.isVoid() ? "" : frame_.unit.names.local("result");
-  if (!type.isVoid())
+  if (!type.isVoid()) {
     frame_.out->line(frame_.type(type, call.loc), ' ', result, frame_.unit.isCuda() ? "{};" : " = 0;");
+  }
   const Code status = callEntryPoint(call, result);
   const std::string failure = frame_.unit.names.local("failure");
   frame_.out->line("int ", failure, " = 0;");

@@ -14,8 +14,9 @@ namespace {
 std::string contractOf(const EntryPoint& entry) {
   std::vector<std::string> demands;
   for (const EntryParam& param : entry.params) {
-    if (param.alignment > std::max(param.dtype.bits / 8, 1))
+    if (param.alignment > std::max(param.dtype.bits / 8, 1)) {
       demands.push_back(concat(toIdentifier(param.name), " to ", param.alignment));
+    }
   }
   return demands.empty() ? "" : concat("// Pointers must be aligned, in bytes: ", joined(demands), ".\n");
 }
@@ -37,9 +38,10 @@ class FunctionPrinter {
       parameters.push_back(concat("cudaStream_t ", frame_.stream));
     }
     describeParameters(entry);
-    if (!result.empty())
+    if (!result.empty()) {
       entry.params.push_back(
           {.name = result, .kind = EntryParam::Kind::Pointer, .dtype = function.returnType, .written = true});
+    }
 
     const Writer::Mark start = body_.mark();
     if (unit_.isCuda()) checkAlignments();
@@ -79,8 +81,9 @@ class FunctionPrinter {
     const bool restricts = !unit_.isCuda() && hasFlag(function.attributes, "tir.noalias");
     std::vector<std::string> parameters;
     for (const Var* var : variables_) {
-      if (!var->type.isScalar())
+      if (!var->type.isScalar()) {
         fail(var->loc, "the parameter '", var->name, "' is a vector, which C cannot pass; use a buffer");
+      }
       parameters.push_back(
           concat(frame_.typeOf(var), restricts && var->type.isHandle() ? " restrict " : " ", frame_.nameOf(var)));
     }
@@ -102,8 +105,9 @@ class FunctionPrinter {
         param.kind = EntryParam::Kind::Buffer;
         param.name = buffer->name;
         param.dtype = buffer->dtype;
-        for (const Expr extent : buffer->shape)
+        for (const Expr extent : buffer->shape) {
           param.shape.push_back(literalValue(extent) ? concat(*literalValue(extent)) : describe(extent));
+        }
       }
       entry.params.push_back(std::move(param));
     }
@@ -124,8 +128,9 @@ class FunctionPrinter {
     }
     if (unit_.isCuda() && !frame_.streamUsed) body_.insertLine(start, concat("(void)", frame_.stream, ';'));
     const auto givesValue = [](Stmt s) { return s->as<Jump>() && s->cast<Jump>().value; };
-    if (!result.empty() && !findStmt(frame_.function.body, givesValue))
+    if (!result.empty() && !findStmt(frame_.function.body, givesValue)) {
       body_.insertLine(start, concat("(void)", result, ';'));
+    }
   }
 
   Unit& unit_;
@@ -175,8 +180,9 @@ std::string headerFor(const Unit& unit, std::string declarations) {
   append(header, unit.isCuda() ? "#include <cuda_runtime_api.h>\n" : "", "#include <stdbool.h>\n#include <stdint.h>\n");
   for (const std::string_view type : {"half*", "nv_bfloat16*"}) {
     const size_t size = declarations.size();
-    for (const std::string_view before : {" ", "("})
+    for (const std::string_view before : {" ", "("}) {
       replaceAll(declarations, concat(before, type), concat(before, "struct __", type));
+    }
     if (declarations.size() != size) append(header, "\nstruct __", type.substr(0, type.size() - 1), ";\n");
   }
   append(header, "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n// Each function returns 0, or else ",
@@ -204,8 +210,9 @@ class FilePrinter {
     std::string declarations;
     for (size_t i = 0; i < functions.size(); ++i) {
       append(declarations, '\n', contractOf(code_.entryPoints[i]), heads[i], ";\n");
-      if (unit_.routines[functions[i].name].calledOnHost)
+      if (unit_.routines[functions[i].name].calledOnHost) {
         append(prototypes_, unit_.isCuda() ? "extern \"C\" " : "", heads[i], ";\n");
+      }
     }
     printDeviceFunctions();
     code_.source =

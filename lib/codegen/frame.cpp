@@ -54,6 +54,7 @@ std::vector<const Var*> Frame::takeCaptures() {
 }
 
 bool Frame::isConst(const Var* pointer) const {
+  if (pointers.isConstantData(pointer)) return true;
   return !written.contains(pointers.rootOf(pointer)) && !pointers.hasUnknownOrigin(pointer);
 }
 
@@ -62,6 +63,12 @@ std::string Frame::typeOf(const Var* var) {
   const DType element = pointers.elementOf(var);
   if (element.isHandle()) return isConst(var) ? "void* const*" : "void**";
   return concat(isConst(var) ? "const " : "", type(element, var->loc), '*');
+}
+
+void Frame::requireOneAxis(const Buffer& buffer, SourceLoc loc) const {
+  if (buffer.isFlat()) return;
+  fail(loc, "'", buffer.name, "' keeps ", buffer.rank(), " physical axes, and ", unit.languageName(),
+       " memory has one; remove its axis_separators");
 }
 
 std::string_view Frame::placeName() const { return !unit.isCuda() ? "C" : onDevice ? "a kernel" : "CUDA host code"; }

@@ -56,6 +56,7 @@ class Frame {
   bool isConst(const Var* pointer) const;
   /// "const float*" for a pointer.
   std::string typeOf(const Var* var);
+  void requireOneAxis(const Buffer& buffer, SourceLoc loc) const;
   /// "CUDA host code"
   std::string_view placeName() const;
 

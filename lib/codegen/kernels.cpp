@@ -36,10 +36,12 @@ StmtPrinter::Launch StmtPrinter::launchOf(const For& outermost) {
   for (const For* loop = &outermost; loop && loop->isThread();
        loop = loop->body.size() == 1 ? loop->body[0]->as<For>() : nullptr) {
     const ThreadAxis& axis = loop->thread;
-    if (axis.kind != ThreadKind::Block && axis.kind != ThreadKind::Thread)
+    if (axis.kind != ThreadKind::Block && axis.kind != ThreadKind::Thread) {
       fail(loop->loc, "CUDA has no thread axis '", axis.tag, "'; use blockIdx or threadIdx");
-    if (mentionsAny(loop->end, outer))
+    }
+    if (mentionsAny(loop->end, outer)) {
       fail(loop->loc, "the extent of ", axis.tag, " differs between threads; launch the largest, and guard the body");
+    }
     (axis.kind == ThreadKind::Block ? launch.grid : launch.block)[axis.dimension] = loop->end;
     launch.loops.push_back(loop);
     outer.push_back(loop->var);
@@ -135,9 +137,10 @@ void StmtPrinter::checkLimits(const Launch& launch, const Kernel& kernel) {
     const bool isThread = loop->thread.kind == ThreadKind::Thread;
     const int64_t limit = (isThread ? kBlockLimits : kGridLimits)[loop->thread.dimension];
     const int64_t least = std::max<int64_t>(frame_.facts.bounds(loop->end).lo, 1);
-    if (least > limit)
+    if (least > limit) {
       fail(loop->loc, loop->thread.tag, " has extent ", least, ", and CUDA allows ", limit,
            "; split the loop, and bind only a part of it");
+    }
     if (isThread) threads *= least;
     if (threads > Arch::kMaxThreadsPerBlock) {
       fail(loop->loc, "this launch brings a block to ", threads, " threads, and CUDA allows ",
@@ -181,8 +184,9 @@ void StmtPrinter::printLaunchCall(const Launch& launch, const Kernel& kernel, co
   Builder& build = frame_.build;
   Expr hasWork = nullptr;
   for (const For* loop : launch.loops) {
-    if (frame_.facts.bounds(loop->end).lo < 1)
+    if (frame_.facts.bounds(loop->end).lo < 1) {
       hasWork = build.both(hasWork, build.fold(BinaryOp::Greater, loop->end, int64_t{0}));
+    }
   }
   if (hasWork) out().open("if (", expr_.index(hasWork), ')');
   for (const Assert* precondition : kernel.preconditions) printAssert(*precondition);

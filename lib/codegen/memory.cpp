@@ -6,10 +6,7 @@ namespace tirflat::codegen {
 
 /// The first element of an access, counted in the scalars of the buffer.
 Expr ExprPrinter::positionOf(const Buffer& buffer, Exprs indices, SourceLoc loc) {
-  if (!buffer.isFlat()) {
-    fail(loc, "'", buffer.name, "' keeps ", buffer.rank(), " physical axes, and ", frame_.unit.languageName(),
-         " memory has one; remove its axis_separators");
-  }
+  frame_.requireOneAxis(buffer, loc);
   const auto* ramp = indices[0]->as<Ramp>();
   const Expr first = ramp ? ramp->base : indices[0];
   return buffer.dtype.isScalar() ? first : frame_.build.mul(first, int64_t{buffer.dtype.lanes});
@@ -64,6 +61,9 @@ Code ExprPrinter::store(const Store& store, bool contended) {
   const Buffer& buffer = *store.buffer;
   const DType type = store.value->type;
   requireReachable(buffer, store.loc);
+  if (frame_.pointers.isConstantData(buffer.data)) {
+    fail(store.loc, "'", buffer.name, "' is constant data, and cannot be stored to; copy it to a buffer first");
+  }
   const Expr position = positionOf(buffer, store.indices, store.loc);
   const Code value = type.isHandle() ? pointer(store.value, kVoid, false) : inRole(Role::Stored, store.value);
   if (!type.isScalar()) return {concat(vectorPlace(buffer, position, type, false), " = ", value)};
@@ -78,8 +78,9 @@ Code ExprPrinter::store(const Store& store, bool contended) {
 
 ExprPrinter::Pointer ExprPrinter::address(const Buffer& buffer, Expr position, bool reads) {
   Pointer result{array(buffer, reads), storageOf(buffer.dtype), frame_.isConst(buffer.data)};
-  if (isPacked(buffer.dtype))
+  if (isPacked(buffer.dtype)) {
     position = frame_.facts.simplify(frame_.build.floorDiv(position, int64_t{8 / buffer.dtype.bits}));
+  }
   if (!isLiteral(position, 0)) result.code = prefix("&", subscript(std::move(result.code), index(position)));
   return result;
 }

@@ -58,6 +58,7 @@ void Pointers::noteDefinition(Stmt s) {
   if (const auto* allocate = s->as<Allocate>()) {
     // CUDA's 16-bit floats have no constant constructors, so constant data holds their bits.
     const DType type = allocate->buffer->dtype;
+    facts_[allocate->buffer->data].isConstantData = !allocate->contents.empty();
     facts_[allocate->buffer->data].element =
         isHalf(type) && !allocate->contents.empty() ? DType::UInt(16) : storageOf(type);
   } else if (const auto* declare = s->as<Declare>()) {

@@ -33,6 +33,7 @@ class Pointers {
   /// Whether it may point into the memory of any other pointer.
   bool hasUnknownOrigin(const Var* pointer) const { return facts_.get(rootOf(pointer)).unknownOrigin; }
   bool isParameter(const Var* pointer) const { return facts_.get(rootOf(pointer)).isParameter; }
+  bool isConstantData(const Var* pointer) const { return facts_.get(rootOf(pointer)).isConstantData; }
   const FragmentType& fragmentOf(const Var* pointer) const { return facts_.get(pointer).fragment; }
   /// The roots that `body` may write through.
   VarSet writtenIn(Body body) const;
@@ -45,6 +46,7 @@ class Pointers {
     int alignment = 1;
     bool unknownOrigin = false;
     bool isParameter = false;
+    bool isConstantData = false;
     FragmentType fragment;
   };
 

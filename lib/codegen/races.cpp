@@ -29,8 +29,9 @@ class RaceFinder {
         if (bothDecide(branch->condition, true)) search(branch->thenBody);
         if (bothDecide(branch->condition, false)) search(branch->elseBody);
       } else if (const auto* loop = s->as<For>()) {
-        if (dependsOnThread(loop->begin) || dependsOnThread(loop->end) || (loop->step && dependsOnThread(loop->step)))
+        if (dependsOnThread(loop->begin) || dependsOnThread(loop->end) || (loop->step && dependsOnThread(loop->step))) {
           continue;
+        }
         const Analyzer::Scope inner(facts_);
         facts_.bindLoop(*loop);
         search(loop->body);
@@ -63,8 +64,10 @@ class RaceFinder {
     const MemoryKind memory = frame_.pointers.rootOf(store.buffer->data)->scope.kind;
     const bool acrossBlocks = launch_.thread.kind == ThreadKind::Block;
     if (memory != MemoryKind::Global && (memory != MemoryKind::Shared || acrossBlocks)) return;
-    if (!store.buffer->isFlat() || private_.contains(store.buffer->data) || store.value->effect == Effect::ChangesState)
+    if (!store.buffer->isFlat() || private_.contains(store.buffer->data) ||
+        store.value->effect == Effect::ChangesState) {
       return;
+    }
     const auto* ramp = store.indices[0]->as<Ramp>();
     const Expr index = ramp ? ramp->base : store.indices[0];
     if (isPrivate(index) || facts_.linear(index).coefficientOf(launch_.var) != 0) return;

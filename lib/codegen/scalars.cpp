@@ -126,8 +126,9 @@ Code ExprPrinter::real(double value, DType type, SourceLoc loc) {
   if (isHalf(type)) return rounded(real(roundToHalf(value, type).second, kFloat32, loc), type);
   const bool single = type == kFloat32;
   if (single) value = static_cast<float>(value);
-  if (std::isfinite(value))
+  if (std::isfinite(value)) {
     return number(single ? shortestDigits(static_cast<float>(value)) + 'f' : shortestDigits(value));
+  }
   prelude_.include(Header::Math);
   Code special = number(std::isnan(value) ? "NAN" : value < 0 ? "-INFINITY" : "INFINITY");
   return single ? special : castTo("double", special);
@@ -138,7 +139,7 @@ Code ExprPrinter::unary(const Unary& unary) {
   if (unary.type.isBool()) return prefix("!", print(unary.operand));
   // Compilers warn of `~` on a truth value and on a narrow unsigned one, even through casts.
   const DType type = unary.type;
-  if (type.isUnsigned()) return infix(print(unary.operand), "^", integer(type.bits == 64 ? -1 : type.maxValue(), type));
+  if (type.isUnsigned()) return infix(integer(type.bits == 64 ? -1 : type.maxValue(), type), "-", print(unary.operand));
   return unary.operand->kind == ExprKind::Cast ? infix(print(unary.operand), "^", number("-1"))
                                                : prefix("~", print(unary.operand));
 }
@@ -214,8 +215,9 @@ Code ExprPrinter::integerArithmetic(const Binary& binary) {
     return callTo(function, left, implicit(binary.right));
   }
   if (mayOverflow(binary)) return castTo(frame_.type(type), modular(&binary));
-  if (binary.op == BinaryOp::Mul && type.isIndex() && isLiteral(binary.right, -1))
+  if (binary.op == BinaryOp::Mul && type.isIndex() && isLiteral(binary.right, -1)) {
     return prefix("-", print(binary.left));
+  }
   auto [left, right] = operands(binary.left, binary.right);
   Code result = infix(std::move(left), symbolOf(binary.op), std::move(right));
   return isRingOperator(binary.op) || type.isBool() ? wrapped(std::move(result), type) : result;
@@ -290,8 +292,9 @@ Code ExprPrinter::wrapped(Code value, DType type) {
 
 Code ExprPrinter::widened(Expr e) {
   if (!isHalf(e->type)) return print(e);
-  if (const auto* literal = e->as<FloatImm>())
+  if (const auto* literal = e->as<FloatImm>()) {
     return real(roundToHalf(literal->value, e->type).second, kFloat32, e->loc);
+  }
   if (frame_.unit.isCuda()) return castTo("float", print(e));
   return callTo(prelude_.helper(concat("from_", suffixOf(e->type))), print(e));
 }
@@ -309,8 +312,10 @@ Code ExprPrinter::convert(Expr value, DType to) {
   if (const auto literal = literalValue(value); literal && to.isInteger()) {
     if (to.bits == 64 || Interval::point(*literal).fits(to)) return integer(*literal, to);
   }
-  if (const auto* sum = value->as<Binary>(); sum && to == DType::UInt(from.bits) && to.bits >= 32 && mayOverflow(*sum))
+  if (const auto* sum = value->as<Binary>();
+      sum && to == DType::UInt(from.bits) && to.bits >= 32 && mayOverflow(*sum)) {
     return modular(value);
+  }
   Code code = widened(value);
   if (to.isBool()) return infix(std::move(code), "!=", {"0"});
   if (isHalf(to)) {

@@ -96,8 +96,9 @@ const Var* StmtPrinter::print(Stmt s) {
     case StmtKind::While: printWhile(s->cast<While>()); break;
     case StmtKind::Attr: {
       const auto& attr = s->cast<Attr>();
-      if (kernel_ && attr.key.ends_with("launch_bounds_min_blocks_per_sm"))
+      if (kernel_ && attr.key.ends_with("launch_bounds_min_blocks_per_sm")) {
         kernel_->minBlocks = literalValue(attr.value);
+      }
       const Analyzer::Scope scope(frame_.facts);
       printBody(attr.body);
       break;

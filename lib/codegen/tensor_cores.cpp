@@ -79,9 +79,10 @@ std::string defineMma(Prelude& prelude, const PtxMma& mma, SourceLoc loc) {
   const int rowBits = k * mma.aType.bits;
   const bool exists =
       n == 8 && (m == 16 ? rowBits == 128 || rowBits == 256 : m == 8 && rowBits == 128 && mma.aType.isInteger());
-  if (!exists || mma.aType.bits == 1)
+  if (!exists || mma.aType.bits == 1) {
     fail(loc, "T.ptx_mma has no translation for ", mma.shape, " in ", mma.aType,
          "; use m16n8 with rows of 128 or 256 bits");
+  }
 
   constexpr int kWarpBits = 32 * kWarpSize;
   const int inA = m * rowBits / kWarpBits;
@@ -124,9 +125,10 @@ std::string fragmentTypeName(Frame& frame, const Buffer& buffer) {
          "8x8x32 for 4 bits, and 8x8x128 for 1 bit");
   }
   const int arch = frame.unit.options.arch.number;
-  if (arch < element.leastArch)
+  if (arch < element.leastArch) {
     fail(buffer.loc, "a fragment of ", buffer.dtype, " needs --arch sm_", element.leastArch, " or later, not sm_",
          arch);
+  }
   const bool byColumns = columnMajor.value_or(kind == MemoryKind::MatrixB);
   if (isPacked(buffer.dtype) && byColumns != (kind == MemoryKind::MatrixB)) {
     fail(buffer.loc, "fragments of ", buffer.dtype, " need a row_major A and a col_major B");
@@ -140,9 +142,10 @@ std::string fragmentTypeName(Frame& frame, const Buffer& buffer) {
 }
 
 Code ExprPrinter::fragment(const FragmentRef& ref) {
-  if (!ref.data->scope.isFragment())
+  if (!ref.data->scope.isFragment()) {
     fail(ref.index->loc, "'", ref.data->name, "' is in ", ref.data->scope.name,
          " memory, but this call needs a wmma.* fragment");
+  }
   return subscript({frame_.use(ref.data)}, index(ref.index));
 }
 
@@ -160,8 +163,9 @@ Code ExprPrinter::wmma(const Call& call) {
     const Var* data = transfer.fragment.data;
     const bool loads = call.op == Intrinsic::LoadMatrixSync;
     const bool isAccumulator = data->scope.kind == MemoryKind::Accumulator;
-    if (!loads && !isAccumulator)
+    if (!loads && !isAccumulator) {
       fail(call.loc, "only a wmma.accumulator can be stored, and '", data->name, "' is a ", data->scope.name);
+    }
     const DType element = frame_.pointers.elementOf(data);
     const DType pointee = pointeeOf(transfer.pointer);
     if (!pointee.isVoid() && pointee.bits != element.bits && !isPacked(pointee) && isAccumulator) {
@@ -231,9 +235,10 @@ Code ExprPrinter::ptx(const Call& call) {
     case Intrinsic::PtxCommitGroup: return {R"(asm volatile("cp.async.commit_group;" ::: "memory"))"};
     case Intrinsic::PtxWaitGroup: {
       const auto pending = literalValue(call.args[0]);
-      if (pending < 0)
+      if (pending < 0) {
         fail(call.loc,
              "T.ptx_wait_group takes a number that is known when compiling; unroll the loop that it depends on");
+      }
       return {concat("asm volatile(\"cp.async.wait_group ", *pending, R"(;" ::: "memory"))")};
     }
     case Intrinsic::PtxLdmatrix: {
@@ -257,8 +262,9 @@ Code ExprPrinter::ptx(const Call& call) {
                     infix(index(call.args[0]), "*", callTo("sizeof", frame_.type(call.type))));
     }
     case Intrinsic::MmaStore: {  // rows, columns, target, registers, offset, stride
-      if (!isLiteral(call.args[0], 16) || !isLiteral(call.args[1], 16))
+      if (!isLiteral(call.args[0], 16) || !isLiteral(call.args[1], 16)) {
         fail(call.loc, "T.mma_store has a translation only for a 16x16 tile");
+      }
       const Code parts[] = {pointer(call.args[2], call.type, false),
                             offsetAddress({call.args[3], call.args[4]}, call.type), index(call.args[5])};
       return callTo(prelude_.helper("mma_store"), parts[0], parts[1], parts[2]);

@@ -33,8 +33,9 @@ Code ExprPrinter::shuffle(const Shuffle& shuffle) {
   SmallVector<Lane, 32> available;
   for (const Expr vector : shuffle.vectors) {
     const auto* repeated = vector->as<Broadcast>();
-    for (int i = 0; i < vector->type.lanes; ++i)
+    for (int i = 0; i < vector->type.lanes; ++i) {
       available.push_back(repeated ? Lane{repeated->value, 0} : Lane{vector, i});
+    }
   }
   SmallVector<Lane, 32> picked;
   for (const Expr index : shuffle.indices) picked.push_back(available[literalValue(index).value_or(0)]);
@@ -81,8 +82,9 @@ Code ExprPrinter::word(Lanes lanes, DType type) {
   bool inOrder = first % count == 0;
   for (int i = 0; i < count; ++i) inOrder &= lanes[i].vector == source && lanes[i].index == first + i;
   if (inOrder && source->type.lanes == count) return bitCast(print(source), source->type, type);
-  if (inOrder && count * source->type.bits == kWordBits)
+  if (inOrder && count * source->type.bits == kWordBits) {
     return bitCast(field(print(source), first / count), kUInt32, type);
+  }
 
   uint32_t bits = 0;
   for (int i = 0; i < count; ++i) {

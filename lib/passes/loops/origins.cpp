@@ -44,8 +44,9 @@ Origins::Origin Origins::originOf(Expr pointer) {
     origin.alignment = origin.alignment && factor % 8 == 0 ? std::gcd(origin.alignment, factor / 8) : 0;
     return origin;
   };
-  if (const Call* call = asCall(pointer, Intrinsic::AddByteOffset))
+  if (const Call* call = asCall(pointer, Intrinsic::AddByteOffset)) {
     return offsetBy(originOf(call->args[0]), call->args[1], 8);
+  }
   const Call* address = asCall(pointer, Intrinsic::AddressOf);
   const Load* place = address ? address->args[0]->as<Load>() : nullptr;
   if (!place || !place->buffer->isFlat() || !place->indices[0]->type.isScalar()) return {};
@@ -61,8 +62,9 @@ bool Origins::readsAnotherLane(const Store& store) const {
     const auto* load = e->as<Load>();
     if (!load) return false;
     const Origin source = origins_.get(load->buffer->data);
-    if (source.root && target.root && source.root != target.root)
+    if (source.root && target.root && source.root != target.root) {
       return parametersMayOverlap_ && source.isParameter && target.isParameter;
+    }
     return !(lanesAreApart && load->buffer == store.buffer && equal(load->indices, store.indices));
   };
   bool found = false;

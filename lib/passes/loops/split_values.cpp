@@ -36,8 +36,9 @@ VectorSplitter::Pieces VectorSplitter::splitNode(Expr e) {
     case ExprKind::Ramp: {
       const Expr base = shared(e->cast<Ramp>().base, Effect::ReadsMemory);
       const Expr stride = shared(e->cast<Ramp>().stride, Effect::Pure);
-      for (int64_t i = 0; i < e->type.lanes; ++i)
+      for (int64_t i = 0; i < e->type.lanes; ++i) {
         result.add(build.add(base, build.mul(stride, build.constant(i, stride->type))));
+      }
       return result;
     }
     case ExprKind::Broadcast: {

@@ -53,8 +53,9 @@ Expr VectorSplitter::rewriteExpr(Expr e) {
   if (const Call* address = asCall(e, Intrinsic::AddressOf); address && address->args[0]->as<Load>()) {
     const auto& place = address->args[0]->cast<Load>();
     ExprList indices;
-    for (const Expr index : place.indices)
+    for (const Expr index : place.indices) {
       indices.push_back(apply(index->as<Ramp>() ? index->cast<Ramp>().base : index));
+    }
     return equal(indices, place.indices) ? e : build.addressOf(place.buffer, indices);
   }
   bool holdsVector = needsSplitting(e);
@@ -67,8 +68,9 @@ Expr VectorSplitter::rewriteExpr(Expr e) {
   const Analyzer::Scope scope(facts);
   Pieces pieces = splitNode(e);
   Expr result = take(pieces, 0, pieces.lanes);
-  for (; !lets.empty(); lets.pop_back())
+  for (; !lets.empty(); lets.pop_back()) {
     result = build.letIn(lets.back()->cast<Let>().var, lets.back()->cast<Let>().value, result);
+  }
   bindings_ = outer;
   guard_ = guard;
   return result;
@@ -226,8 +228,9 @@ Expr VectorSplitter::take(Pieces& pieces, int first, int count) {
 void splitVectors(PassContext& context) {
   const Body body = context.function.body;
   const auto isPredicated = [](Stmt s) { return s->as<Store>() && s->cast<Store>().predicate; };
-  if (findExpr(body, &loops::needsSplitting) || findStmt(body, isPredicated))
+  if (findExpr(body, &loops::needsSplitting) || findStmt(body, isPredicated)) {
     loops::VectorSplitter(context.build).run();
+  }
 }
 
 }  // namespace tirflat

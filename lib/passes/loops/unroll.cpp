@@ -144,8 +144,9 @@ class Unroller final : public Rewriter {
     contents_.hasImmediates |= inner.hasImmediates;
     contents_.mustStayWhole |= inner.mustStayWhole;
 
-    if (unrolls && !inner.mustStayWhole && (settings_.writesOut || inner.hasImmediates || trips == 1))
+    if (unrolls && !inner.mustStayWhole && (settings_.writesOut || inner.hasImmediates || trips == 1)) {
       return writeOut(loop, trips, out);
+    }
     if (unrolls) loop.loopKind = LoopKind::Unrolled;
     out.push_back(build.stmt(loop));
   }

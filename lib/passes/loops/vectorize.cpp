@@ -91,8 +91,9 @@ class Widener {
       }
       case StmtKind::For: {
         For loop = s->cast<For>();
-        if (loop.isThread() || varies(loop.begin) || varies(loop.end) || varies(loop.step))
+        if (loop.isThread() || varies(loop.begin) || varies(loop.end) || varies(loop.step)) {
           return decline(s, "the loop over '", loop.var->name, "' differs between lanes");
+        }
         for (const Expr bound : {loop.begin, loop.end, loop.step}) {
           if (bound) widen(bound);
         }
@@ -122,13 +123,15 @@ class Widener {
   }
 
   Stmt widenStore(const Store& store) {
-    if (store.predicate || !store.buffer->isFlat())
+    if (store.predicate || !store.buffer->isFlat()) {
       return decline(&store, "'", store.buffer->name, "' is not flat, or has a predicate");
+    }
     const Expr value = widen(store.value);
     const Expr index = widenIndex(store.indices[0]);
     const auto* ramp = index->as<Ramp>();
-    if (!ramp || moves(store.indices[0]))
+    if (!ramp || moves(store.indices[0])) {
       return decline(&store, "two lanes may store to one element of '", store.buffer->name, "'");
+    }
     noteAccess(store.buffer, index, true);
     return obstacle.empty() ? build_.store(store.buffer, {index}, asVector(value)) : &store;
   }
@@ -137,15 +140,17 @@ class Widener {
     Accesses& seen = accesses_.try_emplace(buffer->data, Accesses{buffer, index}).first->second;
     seen.stored |= stores;
     seen.differ |= seen.buffer->dtype != buffer->dtype || !equal(seen.index, index);
-    if (seen.stored && seen.differ)
+    if (seen.stored && seen.differ) {
       decline(index, "a lane may touch an element of '", buffer->name, "' that another stores");
+    }
   }
 
   /// A ramp if the lanes are evenly spaced and apart, and a scalar if they are equal.
   Expr widenIndex(Expr index) {
     const Expr general = widen(index);
-    if (!obstacle.empty() || general->type.isScalar() || mentionsVectorLet(index) || !index->type.isIndex())
+    if (!obstacle.empty() || general->type.isScalar() || mentionsVectorLet(index) || !index->type.isIndex()) {
       return general;
+    }
     const Expr base = facts_.simplify(inLane(index, 0));
     const Linear start = facts_.linear(base);
     const Linear stride = facts_.linear(inLane(index, 1)) - start;
@@ -216,8 +221,9 @@ class Widener {
   Expr widen(Expr e) {
     if (!obstacle.empty()) return e;
     if (!e->type.isScalar()) return decline(e, "it holds vectors already");
-    if (e->effect == Effect::ChangesState || e->type.isHandle())
+    if (e->effect == Effect::ChangesState || e->type.isHandle()) {
       return decline(e, "it holds a call with effects, or a pointer");
+    }
     if (e == var_) return build_.ramp(first_, build_.constant(1, var_->type), lanes_);
     if (const auto found = vectorLets_.find(e); found != vectorLets_.end()) return found->second;
     if (const auto* load = e->as<Load>()) return widenLoad(*load);
@@ -242,8 +248,9 @@ class Widener {
     if (const auto* unary = e->as<Unary>()) return build_.unary(unary->op, operands[0]);
     if (const auto* binary = e->as<Binary>()) {
       const bool isLazy = binary->op == BinaryOp::And || binary->op == BinaryOp::Or;
-      if (isLazy && binary->right->effect != Effect::Pure)
+      if (isLazy && binary->right->effect != Effect::Pure) {
         return decline(e, "`", describe(binary->left), "` guards a read");
+      }
       return build_.binary(binary->op, operands[0], operands[1]);
     }
     if (e->kind == ExprKind::Cast) return build_.cast(type, operands[0]);
@@ -255,8 +262,9 @@ class Widener {
   }
 
   Expr widenLoad(const Load& load) {
-    if (load.predicate || !load.buffer->isFlat())
+    if (load.predicate || !load.buffer->isFlat()) {
       return decline<Expr>(&load, "'", load.buffer->name, "' is not flat, or has a predicate");
+    }
     const Expr index = widenIndex(load.indices[0]);
     noteAccess(load.buffer, index, false);
     return index == load.indices[0] ? &load : build_.load(load.buffer, {index});

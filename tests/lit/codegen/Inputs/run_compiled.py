@@ -119,7 +119,9 @@ class Check:
 
     def interpret(self, function: Json) -> str:
         """Writes the inputs and the interpreter's results, and gives the C that makes the same call."""
-        flags, before, arguments, after = [], [], [], []
+        flags, arguments = [], []
+        before: list[str] = []
+        after: list[str] = []
         for param in function["params"]:
             name, dtype = param["name"], param["dtype"].partition("x")[0]
             if param["kind"] == "scalar":
