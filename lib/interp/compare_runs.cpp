@@ -8,6 +8,7 @@
 #include "interp/run.h"
 #include "interp/seeding.h"
 #include "tirflat/interp/compare.h"
+#include "tirflat/ir/walk.h"
 
 namespace tirflat {
 namespace {
@@ -40,6 +41,16 @@ bool hasNan(const std::vector<Output>& outputs) {
     }
     return false;
   });
+}
+
+/// The fewest bits that the function cuts a wider float down to. 64 if it does that nowhere.
+int narrowestCast(const Function& function) {
+  int bits = 64;
+  walkExprs(function.body, [&](Expr e) {
+    const DType from = e->as<Cast>() ? e->cast<Cast>().operand->type : e->type;
+    if (from.isFloat() && e->type.isFloat() && e->type.bits < from.bits) bits = std::min<int>(bits, e->type.bits);
+  });
+  return bits;
 }
 
 std::optional<std::string> signatureDifference(const Function& first, const Function& second) {
@@ -82,7 +93,12 @@ class Comparer {
       }
       if (result.verdict == Verdict::Undecided || !worthAnotherTrial()) break;
     }
-    return result;
+    if (result.verdict != Verdict::Same || !seededAnything()) return result;
+    // The usual inputs are exact in every float type, so they pass through a new cast unharmed.
+    probesPrecision_ = narrowestCast(second_.function) < narrowestCast(first_.function);
+    if (!probesPrecision_) return result;
+    Comparison probe = runTrial(0);
+    return probe.verdict == Verdict::Different ? probe : result;
   }
 
  private:
@@ -119,6 +135,7 @@ class Comparer {
     const Function& function = first_.function;
     Bindings& bindings = reference.bindings = bindArguments(function, options_.arguments);
     for (const Var* var : scalarsOf(function)) seededScalars_ |= bindings.unbound(var) != nullptr;
+    if (probesPrecision_) seeder.useLowBits();
     seeder.chooseScalars(function, bindings);
     RunOptions options = options_.run;
     options.checkRaces = false;
@@ -141,8 +158,8 @@ class Comparer {
       Run run(second_, translate(reference.bindings), options_.run);
       const std::vector<Output> outputs = run.finish();
       // A pass that brings in a narrow float gets no more slack than float32 has.
-      const double tolerance = std::max(toleranceOf(reference.rounding),
-                                        std::min(toleranceOf(run.coarsestRounding()), toleranceOf(kFloat32)));
+      const double ownSlack = std::min(toleranceOf(run.coarsestRounding()), toleranceOf(kFloat32));
+      const double tolerance = std::max(toleranceOf(reference.rounding), probesPrecision_ ? 0 : ownSlack);
       Comparison result = compareOutputs(reference.outputs, outputs, tolerance);
       if (result.verdict != Verdict::Same) result.summary += scalarsText(reference.bindings);
       return result;
@@ -250,6 +267,7 @@ class Comparer {
   const Program& first_;
   const Program& second_;
   const CompareOptions& options_;
+  bool probesPrecision_ = false;
   /// What the arguments left open.
   bool seededScalars_ = false;
   size_t seededElements_ = 0;

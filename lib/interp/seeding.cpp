@@ -60,7 +60,9 @@ int64_t Seeder::integer(DType type) {
 double Seeder::real(DType type) {
   const int64_t most = type.bits == 16 ? 3 : 16;
   const int64_t multiple = between(kRanges[attempt_].positiveFloats ? 1 : -most, most);
-  return static_cast<double>(multiple) / (type.bits == 16 ? 2 : 4);
+  // Rounding takes the same share from every value, so the errors of a sum do not cancel.
+  const double lowBits = usesLowBits_ && type.bits > 16 ? 0x1p-12 + 0x1p-30 : 0;
+  return static_cast<double>(multiple) / (type.bits == 16 ? 2 : 4) * (1 + lowBits);
 }
 
 void Seeder::chooseScalars(const Function& function, Bindings& bindings) {

@@ -15,6 +15,9 @@ class Seeder {
   static constexpr int kFirstPositiveAttempt = 2;
   Seeder(uint64_t seed, int trial, int attempt);
 
+  /// From now on, wide floats get low bits that a narrower type would lose. Their sums are no longer exact.
+  void useLowBits() { usesLowBits_ = true; }
+
   /// Gives a value to every scalar that has none.
   void chooseScalars(const Function& function, Bindings& bindings);
   /// `type` is that of the buffer's elements.
@@ -30,6 +33,7 @@ class Seeder {
   uint64_t state_;
   int trial_;
   int attempt_;
+  bool usesLowBits_ = false;
 };
 
 }  // namespace tirflat::interp

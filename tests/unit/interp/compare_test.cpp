@@ -41,6 +41,16 @@ std::string sumText(std::string_view type, std::string_view term, std::string_vi
 
 }  // namespace
 
+TEST_CASE("diff sees an input that is narrowed to a shorter float", "[interp]") {
+  const std::string_view casts[][2] = {{"float32", "float16"}, {"float32", "bfloat16"}, {"float64", "float32"}};
+  for (const auto& [wide, narrow] : casts) {
+    INFO(narrow);
+    const std::string narrowed = concat("T.Cast('", wide, "', T.Cast('", narrow, "', A[i])) * A[i]");
+    CHECK(diff({"--run"}, {sumText(wide, "A[i] * A[i]", "k"), sumText(wide, narrowed, "k")}).status == 1);
+    CHECK(diff({"--run"}, {sumText(wide, narrowed, "k"), sumText(wide, narrowed, "199 - k")}).status == 0);
+  }
+}
+
 TEST_CASE("diff catches every kind of planted fault, by running and by structure", "[interp]") {
   const std::string_view faults[][3] = {
       {"a stride", "strides=[9, 1]", "strides=[8, 1]"},
