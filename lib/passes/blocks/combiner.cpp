@@ -75,7 +75,7 @@ class Matcher {
   [[noreturn]] void refuse(SourceLoc loc) const {
     fail(loc.known() ? loc : block_.loc, "block '", block_.name,
          "' reduces across threads, but its partial results cannot be combined; write each update as "
-         "X[...] = X[...] + value (or *, min, max, and, or), or as a selection that has an init");
+         "X[...] = X[...] + value (or *, min, max, and, or), or as a selection that compares with X and has an init");
   }
 
   /// The body is lets, and then one store for each target.
@@ -145,7 +145,8 @@ class Matcher {
 
   bool matchSelection(size_t i) {
     const auto* select = updates_[i]->as<Select>();
-    if (!select || !hasConstantInit(i)) return false;
+    // A choice that ignores the result so far keeps the last term that passes, and threads have no last.
+    if (!select || !hasConstantInit(i) || !readsTarget(select->condition)) return false;
     const bool keeps = equal(select->ifTrue, found_.targets[i]);
     const Expr operand = keeps ? select->ifFalse : select->ifTrue;
     if (readsTarget(operand) || (!keeps && !equal(select->ifFalse, found_.targets[i]))) return false;

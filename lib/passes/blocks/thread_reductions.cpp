@@ -8,6 +8,8 @@
 //               B[0] = 0                           if tx == 0:
 //           B[0] = B[0] + A[v]                         B[0] = total[0]
 
+#include <algorithm>
+
 #include "passes/blocks/combiner.h"
 #include "passes/blocks/lower_blocks.h"
 #include "passes/gpu/let_inliner.h"
@@ -56,12 +58,24 @@ class ReductionLowering final : public Rewriter {
         realize && realize->allocates && isPrivate_.get(realize->region.buffer->data)) {
       return out.push_back(madeLocal(*realize));
     }
+    if (const auto* let = s->as<Let>()) isHidden_[let->var] = !lets_.learn(*let) && differsByThread(let->value);
     frames_.push_back({s, {}, {}});
     const StmtList rewritten = s->as<Block>() ? lower(s->cast<Block>()) : StmtList{descend(s)};
     out.append(frames_.back().before);
     out.append(rewritten);
     out.append(frames_.back().after);
     frames_.pop_back();
+  }
+
+  bool differsByThread(Expr value) {
+    return findExpr(lets_(value), [&](Expr e) {
+      if (const auto* load = e->as<Load>()) return load->buffer->scope().kind == MemoryKind::Local;
+      const auto launches = [&](const Frame& frame) {
+        const auto* loop = frame.stmt->as<For>();
+        return loop && loop->var == e && loop->thread.kind == ThreadKind::Thread;
+      };
+      return e->as<Var>() && (isHidden_.get(e->as<Var>()) || std::any_of(frames_.begin(), frames_.end(), launches));
+    });
   }
 
   Stmt madeLocal(Realize realize) {
@@ -180,11 +194,21 @@ class ReductionLowering final : public Rewriter {
       storeAll(build, combiner.targets,
                equal(initial, reducer.identities) ? total : applyReducer(build, reducer, initial, total), first);
     }
-    const Expr isFirst = first.empty() ? build.boolean(false) : startsAxes(block, span);
+    Expr isFirst = first.empty() ? build.boolean(false) : startsAxes(block, span);
+    Expr writes = oneWriter(block, combiner, span);
+    if (block.predicate) {
+      // A block that the predicate holds back throughout stores nothing, and one held back at its start has no init.
+      forEachConjunct(lets_(block.predicate), [&](Expr conjunct) {
+        const Expr atStart = facts_.simplify(substitute(build, conjunct, span.starts));
+        if (isLiteral(atStart, 1)) return;
+        Expr& condition = holdsAtStart(conjunct, span.starts) ? writes : isFirst;
+        if (!condition || !isLiteral(condition, 0)) condition = build.both(condition, atStart);
+      });
+    }
+    if (!isFirst) isFirst = build.boolean(true);
     StmtList stores = isLiteral(isFirst, 1) ? first : later;
     if (!isFirst->as<IntImm>()) stores = {build.ifThen(isFirst, first, later)};
 
-    const Expr writes = writerCondition(block, combiner, span);
     if (!writes) return out.append(stores);
     out.push_back(build.ifThen(writes, stores));
   }
@@ -199,24 +223,51 @@ class ReductionLowering final : public Rewriter {
     return starts ? facts_.simplify(starts) : build.boolean(true);
   }
 
-  /// Each thread keeps its own copy of a local result. Any other is stored once.
-  Expr writerCondition(const Block& block, const Combiner& combiner, const Span& span) {
+  /// Each thread keeps its own copy of a local result. Any other is stored by the first thread.
+  Expr oneWriter(const Block& block, const Combiner& combiner, const Span& span) {
+    const auto isLocal = [&](const Load* target) {
+      return target->buffer->scope().kind == MemoryKind::Local || isPrivate_.get(target->buffer->data);
+    };
+    if (std::all_of(combiner.targets.begin(), combiner.targets.end(), isLocal)) return nullptr;
+    const std::span<const Replacement> firstThread(span.starts.begin(), span.threads.size());
+    requireFirstThread(block, firstThread, span.frame);
     Expr condition = nullptr;
-    bool isLocal = true;
-    for (const Load* target : combiner.targets) {
-      isLocal &= target->buffer->scope().kind == MemoryKind::Local || isPrivate_.get(target->buffer->data);
-    }
-    for (size_t i = 0; i < span.threads.size() && !isLocal; ++i) {
-      condition = build.both(condition, build.equals(span.starts[i].var, span.starts[i].value));
-    }
-    if (!block.predicate) return condition;
-    forEachConjunct(block.predicate, [&](Expr conjunct) {
-      if (!mentionsAny(conjunct, span.vars)) condition = build.both(condition, conjunct);
-    });
+    for (const auto& [thread, start] : firstThread) condition = build.both(condition, build.equals(thread, start));
     return condition;
   }
 
+  /// Refuses a branch around the all-reduce that lets other threads in, but not the one that stores their result.
+  void requireFirstThread(const Block& block, std::span<const Replacement> firstThread, size_t depth) {
+    for (size_t i = 0; i < depth; ++i) {
+      const auto* branch = frames_[i].stmt->as<If>();
+      if (!branch) continue;
+      const Body otherwise = branch->elseBody;
+      const bool inElse = std::find(otherwise.begin(), otherwise.end(), frames_[i + 1].stmt) != otherwise.end();
+      const Expr taken = lets_(inElse ? build.negation(branch->condition) : branch->condition);
+      if (holdsAtStart(taken, firstThread)) continue;
+      fail(branch->loc, "block '", block.name,
+           "' reduces across threads, and this branch may keep out the first of them, which stores the result; move "
+           "the condition into T.where, or into the value with T.if_then_else");
+    }
+  }
+
+  /// Whether a condition that holds anywhere in these loops also holds where they start.
+  bool holdsAtStart(Expr condition, std::span<const Replacement> starts) {
+    const Expr atStart = substitute(build, condition, starts);
+    const Analyzer::Scope scope(facts_);
+    for (const Frame& frame : frames_) {
+      if (const auto* loop = frame.stmt->as<For>()) facts_.bindLoop(*loop);
+    }
+    if (findExpr(atStart, [&](Expr e) { return e->as<Var>() && isHidden_.get(e->as<Var>()); })) return false;
+    if (equal(atStart, condition)) return true;
+    facts_.assume(condition);
+    return facts_.proves(atStart);
+  }
+
   const VarMap<bool> isPrivate_;
+  LetInliner lets_{build};
+  /// The lets that differ between threads in ways that `lets_` does not show.
+  VarMap<bool> isHidden_;
   std::vector<Frame> frames_;
   Analyzer facts_{build};
 };
