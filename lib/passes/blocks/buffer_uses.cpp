@@ -45,6 +45,7 @@ class UseFinder {
       case StmtKind::If: return visitIf(s->cast<If>());
       case StmtKind::For: return visitLoop(s->cast<For>());
       case StmtKind::While: return within(guardSite(build_, site_, nullptr), s->cast<While>().body);
+      case StmtKind::Jump: return void(++jumps_);
       default: return forEachBody(s, [&](Body body) { visit(body); });
     }
   }
@@ -80,9 +81,11 @@ class UseFinder {
     const bool perThread = loop.thread.kind == ThreadKind::Thread || loop.thread.kind == ThreadKind::Virtual;
     found.vars[loop.var] = {++time_, perThread || varies(loop.begin) || varies(loop.end)};
     const bool wasInKernel = inKernel_;
+    const size_t jumpsBefore = jumps_;
     inKernel_ |= loop.isThread();
     within(loopSite(build_, site_, loop, {lets_(loop.begin), lets_(loop.end)}), loop.body);
     inKernel_ = wasInKernel;
+    found.vars[loop.var].isLeftEarly = jumps_ != jumpsBefore;
   }
 
   bool varies(Expr e) const {
@@ -107,7 +110,7 @@ class UseFinder {
     const bool isKnown = source.buffer == bind.source.buffer;
     const std::span<const Range> box = isKnown ? translate(source, bind.source.ranges) : source.box;
     windows_[bind.view->data] = {source.owner, isKnown ? bind.view : nullptr, box, true};
-    record(source, box, false, false);
+    record(source, {site_, box, false, false, false});
     const Exprs strides = bind.view->strides;
     for (size_t i = 0; i + 1 < strides.size(); ++i) {
       found.buffers[source.owner - 1].fixedStrides |= !mentionsAny(strides[i], bind.defines);
@@ -190,20 +193,21 @@ class UseFinder {
     const Window& window = windows_.get(pointer);
     if (!window.owner) return;
     found.buffers[window.owner - 1].fixedLayout |= !window.isView;
-    record(window, window.box, reads, writes && window.isView);
+    record(window, {site_, window.box, reads, writes && window.isView, /*isSource=*/writes});
   }
 
   void access(const Buffer& buffer, Exprs indices, bool reads, bool writes) {
     const Window& window = windows_.get(buffer.data);
     if (!window.owner) return;
-    if (window.buffer != &buffer) return touch(buffer.data, true, false);
+    if (window.buffer != &buffer) return touch(buffer.data, true, writes);
+    const bool isSource = writes;
     SmallVector<Range> ranges;
     for (const Expr index : indices) {
       const Range lanes = lanesOf(index);
       ranges.push_back(lanes);
       writes &= lanes.begin != nullptr;
     }
-    record(window, translate(window, ranges), reads, writes);
+    record(window, {site_, translate(window, ranges), reads, writes, isSource});
   }
 
   Range lanesOf(Expr index) {
@@ -227,14 +231,15 @@ class UseFinder {
     return build_.list(box);
   }
 
-  void record(const Window& window, std::span<const Range> box, bool reads, bool writes) {
+  void record(const Window& window, const BufferAccess& access) {
+    const std::span<const Range> box = access.box;
     std::vector<BufferAccess>& accesses = found.buffers[window.owner - 1].accesses;
     // An update in place touches nothing that its read has not.
     const auto same = [](const Range& a, const Range& b) { return equal(a.begin, b.begin) && equal(a.end, b.end); };
     const BufferAccess* last = accesses.empty() ? nullptr : &accesses.back();
     if (last && last->reads && last->site == site_ && std::equal(box.begin(), box.end(), last->box.begin(), same))
       return;
-    accesses.push_back({site_, box, reads, writes});
+    accesses.push_back(access);
   }
 
   Builder& build_;
@@ -243,6 +248,7 @@ class UseFinder {
   VarMap<Window> windows_;
   const ControlSite* site_ = nullptr;
   uint32_t time_ = 0;
+  size_t jumps_ = 0;
   bool inKernel_ = false;
 };
 

@@ -13,6 +13,8 @@ struct BufferAccess {
   bool reads;
   /// Of all of the box. An access that neither reads nor writes only needs the box to exist.
   bool writes;
+  /// It may give an element its first value, which an update in place cannot.
+  bool isSource;
 };
 
 struct BufferUses {
@@ -36,6 +38,8 @@ struct VarOrigin {
   /// It may differ between the threads of a block.
   bool varies = false;
   bool isLet = false;
+  /// It counts a loop that holds a jump.
+  bool isLeftEarly = false;
 };
 
 struct FunctionUses {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "passes/blocks/buffer_uses.h"
+#include "tirflat/support/function_ref.h"
 
 namespace tirflat {
 
@@ -10,6 +11,14 @@ enum class Owner : uint8_t { Thread, Warp, Block };
 /// For each dimension the indices that are touched, or nothing if they may be any.
 using Box = std::vector<std::optional<IndexRange>>;
 
+bool isPerThread(const For& loop);
+/// The variables of the loops from `inner` out to, but not including, `outer`.
+VarList loopsBetween(const ControlSite* inner, const ControlSite* outer);
+bool contains(Vars vars, const Var* var);
+bool anyVar(const Linear& sum, FunctionRef<bool(const Var*)> test);
+/// The part of a range's start that moves with `loops`, if two of its places are either the same or apart.
+std::optional<Linear> wholeSteps(Analyzer& facts, const IndexRange& range, Vars loops);
+
 /// What the accesses of one buffer touch during one run of a site's body: one iteration, if the site is a loop.
 class BufferFootprint {
  public:
@@ -18,24 +27,18 @@ class BufferFootprint {
 
   Owner owner() const { return owner_; }
 
+  /// The answer lasts until the next question about that access.
+  const Box& boxOf(const BufferAccess& access, const ControlSite* site);
   /// A region around all accesses, in variables that are known at the start of the site's body.
   std::span<const Range> region(const ControlSite* site);
 
-  /// Whether each iteration of the `crossed` loops reads only what it has written itself.
-  bool writesWhatItReads(Vars crossed);
   /// Whether no two iterations of the site's loop touch the same element.
   bool iterationsAreDisjoint(const ControlSite* site);
 
  private:
-  const Box& boxOf(const BufferAccess& access, const ControlSite* site);
   Box hull(const ControlSite* site);
   Linear byLane(Analyzer& facts, Linear index, const ControlSite* site, VarList& over);
   bool isKnownAt(const Linear& sum, const ControlSite* site) const;
-  bool covers(const BufferAccess& write, const BufferAccess& read, Vars crossed);
-  bool takesAllItsValues(Analyzer& facts, const Atom& atom, Vars over) const;
-  bool leavesNoHoles(const BufferAccess& write, const ControlSite* site);
-  bool skipsAlike(Expr condition, const BufferAccess& write, const ControlSite* common, Vars crossed);
-  bool boundsAnIndex(Expr condition, const BufferAccess& write);
 
   Builder& build_;
   SiteFacts& facts_;

@@ -11,7 +11,7 @@
 
 #include <algorithm>
 
-#include "passes/blocks/footprint.h"
+#include "passes/blocks/coverage.h"
 #include "passes/gpu/kernel.h"
 #include "tirflat/ir/rewriter.h"
 
@@ -92,7 +92,7 @@ class Placer {
       for (size_t i = 0; i < depth; ++i) {
         if (!passesNoValues(*loops_[i]->loop)) crossed.push_back(loops_[i]->loop->var);
       }
-      if (touched.writesWhatItReads(crossed)) break;
+      if (writesWhatItReads(build_, facts_, function_, uses_, touched, crossed)) break;
     }
     while (depth < limit && (passesNoValues(*loops_[depth]->loop) || touched.iterationsAreDisjoint(loops_[depth]))) {
       ++depth;

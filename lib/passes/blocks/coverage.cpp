@@ -1,0 +1,394 @@
+// A read takes nothing from an earlier iteration if a write before it fills the box that it reads. A guard, a
+// division or an uneven loop may leave holes in that box, which is harmless only if nothing ever fills them:
+//
+//   B[r, c] = ... if c <= r         the holes stay where they are
+//   B[i + r, c] = ... if c <= r     one iteration's holes lie on what the one before it wrote
+
+#include "passes/blocks/coverage.h"
+
+#include <algorithm>
+
+#include "passes/gpu/let_inliner.h"
+
+namespace tirflat {
+namespace {
+
+/// What a write sets of the box that a read wants.
+enum class Cover : uint8_t {
+  Unknown,
+  /// All the elements that it sets in any iteration.
+  AllItEverSets,
+  All,
+};
+
+/// Tiles that do not line up with a divisor need each value of their loop to be tried.
+bool isNeverNegative(Analyzer& facts, const Linear& sum, int64_t mostCases = 256) {
+  if (facts.provesNonNegative(sum)) return true;
+  const Var* fewest = nullptr;
+  Interval values{0, mostCases};
+  anyVar(sum, [&](const Var* var) {
+    const Interval own = facts.bounds(var);
+    if (!own.fits(kInt32) || own.isPoint() || own.hi - own.lo >= values.hi - values.lo) return false;
+    fewest = var;
+    values = own;
+    return false;
+  });
+  for (int64_t value = values.lo; fewest && value <= values.hi; ++value) {
+    if (!isNeverNegative(facts, facts.refine(sum, fewest, value), mostCases / (values.hi - values.lo + 1)))
+      return false;
+  }
+  return fewest != nullptr;
+}
+
+bool isGuardedBy(const ControlSite* site, Expr conjunct) {
+  bool found = false;
+  for (; site && !found; site = site->parent) {
+    if (site->condition) forEachConjunct(site->condition, [&](Expr own) { found |= equal(own, conjunct); });
+  }
+  return found;
+}
+
+struct Step {
+  int64_t stride;
+  Interval values;
+};
+
+/// Whether runs of `width` places, repeated by these steps, leave no gap.
+bool areDense(SmallVector<Step> steps, Interval width) {
+  std::sort(steps.begin(), steps.end(), [](const Step& a, const Step& b) { return a.stride < b.stride; });
+  for (const auto& [stride, values] : steps) {
+    if (stride > width.hi) return false;
+    width = width + (values + values * Interval::point(-1)) * Interval::point(stride);
+  }
+  return true;
+}
+
+struct Question {
+  Builder& build;
+  SiteFacts& facts;
+  const FunctionUses& function;
+  const BufferUses& uses;
+  BufferFootprint& footprint;
+  Vars crossed;
+};
+
+/// Compares one write with one read that comes after it.
+class CoverProof : Question {
+ public:
+  CoverProof(const Question& question, const BufferAccess& write, const BufferAccess& read)
+      : Question(question),
+        write_(write),
+        read_(read),
+        common_(commonSite(write.site, read.site)),
+        sweeps_(loopsBetween(write.site, common_)) {
+    for (const ControlSite* site = common_; site && footprint.owner() != Owner::Thread; site = site->parent) {
+      if (site->loop && isPerThread(*site->loop)) sweeps_.push_back(site->loop->var);
+    }
+  }
+
+  Cover prove() {
+    for (const ControlSite* site = write_.site; site != common_; site = site->parent) {
+      if (!(site->loop ? admitLoop(*site) : admitGuard(site->condition))) return Cover::Unknown;
+    }
+    if (!admitIndices()) return Cover::Unknown;
+    filled_ = written_ = footprint.boxOf(write_, common_);
+    if (!holdsRead(written_)) return Cover::Unknown;
+    if (tangled_.empty() || (fillsTangledDimensions() && holdsRead(filled_))) {
+      return skipsElements_ ? Cover::AllItEverSets : Cover::All;
+    }
+    return holesStayPut() ? Cover::AllItEverSets : Cover::Unknown;
+  }
+
+ private:
+  bool isIndexedBy(const Var* var) const {
+    return std::any_of(write_.box.begin(), write_.box.end(),
+                       [&](Range r) { return !r.begin || mentions(r.begin, var); });
+  }
+  bool isInner(const Var* var) const { return function.vars.get(var).time > uses.time; }
+  bool isTangled(const Range& indices) const { return mentionsAny(indices.begin, tangled_); }
+  void tangle(const Var* var) {
+    if (contains(sweeps_, var) && !contains(tangled_, var)) tangled_.push_back(var);
+  }
+
+  /// The box shows a loop's bounds only if the loop is an index and no other sweep moves them. The rest are guards.
+  bool admitLoop(const ControlSite& site) {
+    const For& loop = *site.loop;
+    const auto [begin, end] = site.values;
+    if (loop.step || function.vars.get(loop.var).isLeftEarly) return false;
+    if (begin->effect != Effect::Pure || end->effect != Effect::Pure) return false;
+    if (!isIndexedBy(loop.var)) {
+      const Expr runs = build.less(begin, end);
+      return facts.at(site.parent).proves(runs) || admitGuard(runs);
+    }
+    return (!mentionsAny(begin, sweeps_) || admitGuard(build.fold(BinaryOp::LessEqual, begin, loop.var))) &&
+           (!mentionsAny(end, sweeps_) || admitGuard(build.less(loop.var, end)));
+  }
+
+  bool admitGuard(Expr condition) {
+    if (!condition || condition->effect != Effect::Pure) return false;
+    bool admits = true;
+    forEachConjunct(condition, [&](Expr conjunct) {
+      if (!admits || (isGuardedBy(read_.site, conjunct) && !mentionsAny(conjunct, sweeps_))) return;
+      if (boundsAnIndex(conjunct)) return void(skipsElements_ = true);
+      admits = admitInvariant(conjunct);
+    });
+    return admits;
+  }
+
+  /// Whether `condition` compares one of the indices with something that no loop changes.
+  bool boundsAnIndex(Expr condition) {
+    const auto* comparison = condition->as<Binary>();
+    if (!comparison || !isComparison(comparison->op) || !comparison->left->type.isIndex()) return false;
+    Analyzer& known = facts.at(write_.site);
+    const Linear compared = known.linear(comparison->left) - known.linear(comparison->right);
+    for (const Range& indices : write_.box) {
+      if (!indices.begin) continue;
+      const Linear index = known.linear(indices.begin);
+      for (const Term& term : index.terms) {
+        const int64_t scale = compared.coefficientOf(term.atom);
+        const Linear rest = compared * term.coefficient - index * scale;
+        if (scale != 0 && !rest.overflowed && !anyVar(rest, [&](const Var* var) { return isInner(var); })) return true;
+      }
+    }
+    return false;
+  }
+
+  /// Takes in a guard that is the same in every iteration.
+  bool admitInvariant(Expr condition) {
+    const auto changes = [&](Expr e) {
+      const auto* var = e->as<Var>();
+      return var && (contains(crossed, var) || (function.vars.get(var).isLet && isInner(var)));
+    };
+    if (findExpr(condition, changes)) return false;
+    const bool moves = std::any_of(crossed.begin(), crossed.end(), [&](const Var* var) { return isIndexedBy(var); });
+    SmallVector<Replacement> starts;
+    bool isLimit = false;
+    for (const ControlSite* site = write_.site; site != uses.site; site = site->parent) {
+      const Var* var = site->loop ? site->loop->var : nullptr;
+      if (!var || !mentions(condition, var)) continue;
+      if (contains(sweeps_, var)) {
+        tangle(var);
+        isLimit = true;
+      } else if (!isIndexedBy(var)) {
+        starts.push_back({var, site->values.begin});
+      } else if (moves) {
+        return false;
+      }
+    }
+    if (isLimit) limits_.push_back(condition);
+    skipsElements_ |= !isLimit;
+    // As with an init, the write has to come in the first turn of a loop that it shares with the read.
+    return starts.empty() || facts.at(write_.site).proves(substitute(build, condition, starts));
+  }
+
+  /// Rules out strided and diagonal writes, whose box says too much.
+  bool admitIndices() {
+    Analyzer& known = facts.at(write_.site);
+    VarList seen;
+    for (const Range& indices : write_.box) {
+      if (!indices.begin || indices.begin->effect != Effect::Pure) return false;
+      if (indices.begin->as<IntImm>()) continue;
+      const Linear first = known.linear(indices.begin);
+      SmallVector<Step> steps;
+      for (const Term& term : first.terms) {
+        const Linear digit(term.atom);
+        if (!anyVar(digit, [&](const Var* var) { return contains(sweeps_, var); })) continue;
+        if (const Var* var = term.atom->var()) {
+          if (contains(seen, var)) return false;
+          seen.push_back(var);
+        } else {
+          if (!takesAllItsValues(known, *term.atom)) return false;
+          for (const Var* sweep : sweeps_) {
+            if (known.dependsOn(digit, Vars(&sweep, 1))) tangle(sweep);
+          }
+        }
+        steps.push_back({std::abs(term.coefficient), known.bounds(digit)});
+      }
+      if (!areDense(steps, indices.end ? known.bounds(known.linear(indices.end) - first) : Interval::point(1))) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  /// Whether the range of a compound term is no more than its values, or at least the same in every iteration.
+  bool takesAllItsValues(Analyzer& known, const Atom& atom) const {
+    const auto isOuterLoop = [&](const Var* var) { return !contains(sweeps_, var) && isInner(var); };
+    if (atom.kind == AtomKind::FloorDiv || !anyVar(Linear(&atom), isOuterLoop)) return true;
+    if (atom.kind != AtomKind::FloorMod) return false;
+    const std::optional<IndexRange> sweep = known.range(atom.left, sweeps_);
+    return sweep && (known.provesLessEqual(atom.right, sweep->highest - sweep->lowest + 1) ||
+                     known.floorDiv(sweep->lowest, atom.right) == known.floorDiv(sweep->highest, atom.right));
+  }
+
+  bool holdsRead(const Box& written) {
+    const Box& wanted = footprint.boxOf(read_, common_);
+    Analyzer& known = facts.at(read_.site);
+    const auto reaches = [&](const Linear& a, const Linear& b) { return a == b || isNeverNegative(known, b - a); };
+    for (size_t d = 0; d < written.size(); ++d) {
+      if (!written[d]) return false;
+      const IndexRange& has = *written[d];
+      if (!(wanted[d] && reaches(has.lowest, wanted[d]->lowest)) && !reaches(has.lowest, 0)) return false;
+      if (!(wanted[d] && reaches(wanted[d]->highest, has.highest)) &&
+          !reaches(known.linear(uses.buffer->shape[d]) - 1, has.highest)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  /// The write with each fused loop, such as `i * 8 + j` below 60, as one counter.
+  struct Fusion {
+    SmallVector<Replacement> replacements;
+    /// The sweeps that the counters stand for.
+    VarList parts;
+    VarList counters;
+  };
+
+  /// The number of values of a sweep, whatever the guards are. 0 unless it runs from 0 to a literal.
+  int64_t extentOf(const Var* sweep) const {
+    const ControlSite* site = write_.site;
+    while (!site->loop || site->loop->var != sweep) site = site->parent;
+    return isLiteral(site->values.begin, 0) ? std::max<int64_t>(literalValue(site->values.end).value_or(0), 0) : 0;
+  }
+
+  /// Gives `sum` a counter that stays below `limit`, if it is made of sweeps that take each value from 0 on.
+  bool fuse(Analyzer& known, const Linear& sum, int64_t limit, Fusion& fusion) {
+    SmallVector<Step> steps;
+    Interval count = Interval::point(1);
+    const Var* fastest = nullptr;
+    for (const auto& [atom, stride] : sum.terms) {
+      const Var* var = atom->var();
+      if (!contains(sweeps_, var) || contains(fusion.parts, var) || stride < 0 || extentOf(var) == 0) return false;
+      // A guard around both accesses may keep some threads from their share.
+      if (known.bounds(var).lo > 0 || known.bounds(var).hi < extentOf(var) - 1) return false;
+      fusion.parts.push_back(var);
+      steps.push_back({stride, {0, extentOf(var) - 1}});
+      count = count + Interval::point(extentOf(var) - 1) * Interval::point(stride);
+      if (stride == 1) fastest = var;
+    }
+    if (sum.overflowed || !fastest || !count.fits(kInt32) || limit <= 0 || !areDense(steps, Interval::point(1))) {
+      return false;
+    }
+    const Var* counter = build.var("fused", fastest->type);
+    known.bindRange(counter, build.integer(0, counter->type), build.integer(std::min(count.hi, limit), counter->type));
+    fusion.counters.push_back(counter);
+    const Expr others = known.expr(sum - known.linear(fastest) - sum.constant, counter->type);
+    fusion.replacements.push_back({fastest, build.sub(counter, others)});
+    return true;
+  }
+
+  /// The innermost sum that an index divides, if there is one.
+  Expr dividend() const {
+    Expr found = nullptr;
+    for (size_t d = 0; d < write_.box.size() && !found; ++d) {
+      walk(write_.box[d].begin, [&](Expr e) {
+        const Binary* division = asBinary(e, BinaryOp::FloorDiv);
+        if (division && mentionsAny(division->left, tangled_)) found = division->left;
+      });
+    }
+    return found;
+  }
+
+  /// Whether the tangled dimensions have no hole, and if so their ranges in `filled_`.
+  bool fillsTangledDimensions() {
+    Analyzer& known = facts.at(common_);
+    const Analyzer::Scope scope(known);
+    Fusion fusion;
+    for (const Expr limit : limits_) {
+      const Binary* less = asBinary(limit, BinaryOp::Less);
+      if (!less || !less->left->type.isIndex()) return false;
+      const Linear excess = known.linear(less->left) - known.linear(less->right);
+      if (!fuse(known, excess, -excess.constant, fusion)) return false;
+    }
+    if (fillsByCount(known, fusion)) return true;
+    const Expr sum = dividend();
+    return sum && fuse(known, known.linear(sum), INT32_MAX, fusion) && fillsByCount(known, fusion);
+  }
+
+  /// A write fills a box if it runs once for each place, and never repeats one.
+  bool fillsByCount(Analyzer& known, const Fusion& fusion) {
+    const Analyzer::Scope scope(known);
+    VarList over = fusion.counters;
+    for (const Var* var : sweeps_) {
+      const auto ranges = [&](const Range& indices) { return isTangled(indices) && mentions(indices.begin, var); };
+      if (contains(fusion.parts, var) || std::none_of(write_.box.begin(), write_.box.end(), ranges)) continue;
+      if (extentOf(var) == 0) return false;
+      known.bindRange(var, build.integer(0, var->type), build.integer(extentOf(var), var->type));
+      over.push_back(var);
+    }
+    Interval runs = Interval::point(1);
+    for (const Var* var : over) runs = runs * Interval::point(known.bounds(var).hi + 1);
+
+    Interval places = Interval::point(1);
+    std::vector<Linear> indices;
+    for (size_t d = 0; d < written_.size(); ++d) {
+      if (!isTangled(write_.box[d])) continue;
+      indices.push_back(known.linear(substitute(build, write_.box[d].begin, fusion.replacements)));
+      if (write_.box[d].end || known.dependsOn(indices.back(), fusion.parts)) return false;
+      filled_[d] = known.range(indices.back(), over);
+      if (!filled_[d] || !filled_[d]->maxExtent) return false;
+      places = places * Interval::point(*filled_[d]->maxExtent);
+    }
+    return places.isPoint() && places == runs && known.determines(indices, over, over);
+  }
+
+  /// Boxes that move by whole extents are apart or the same, and then have the same holes.
+  bool holesStayPut() {
+    VarList turns(crossed);
+    for (const ControlSite* site = common_; site != uses.site; site = site->parent) {
+      if (site->loop && !site->loop->isThread()) turns.push_back(site->loop->var);
+    }
+    Analyzer& known = facts.at(write_.site);
+    for (size_t d = 0; d < written_.size(); ++d) {
+      const bool moves = isTangled(write_.box[d]) && known.dependsOn(known.linear(write_.box[d].begin), crossed);
+      if (moves && !wholeSteps(known, *written_[d], turns)) return false;
+    }
+    return true;
+  }
+
+  const BufferAccess& write_;
+  const BufferAccess& read_;
+  const ControlSite* common_;
+  /// A box around the write, and one that it fills.
+  Box written_, filled_;
+  /// The loops that the box of the write ranges over.
+  VarList sweeps_;
+  /// The sweeps that a limit holds back or that reach an index through a division, so that they may leave holes.
+  VarList tangled_;
+  /// The guards on sweeps, but for those that bound an index.
+  ExprList limits_;
+  /// A guard leaves out some elements, the same ones in every iteration.
+  bool skipsElements_ = false;
+};
+
+}  // namespace
+
+bool writesWhatItReads(Builder& build, SiteFacts& facts, const FunctionUses& function, const BufferUses& uses,
+                       BufferFootprint& footprint, Vars crossed) {
+  const Question question{build, facts, function, uses, footprint, crossed};
+  const auto sources = std::count_if(uses.accesses.begin(), uses.accesses.end(), [](auto& a) { return a.isSource; });
+  // The first write nearly always serves, and the latest ones serve a buffer that is filled again and again.
+  constexpr size_t kMostCandidates = 4;
+  SmallVector<const BufferAccess*> writes;
+  const auto isCovered = [&](const BufferAccess& read) {
+    ptrdiff_t steadySources = 0;
+    for (const BufferAccess* write : writes) {
+      const Cover cover = CoverProof(question, *write, read).prove();
+      if (cover == Cover::All || (cover == Cover::AllItEverSets && ++steadySources == sources)) return true;
+    }
+    return false;
+  };
+  for (const BufferAccess& access : uses.accesses) {
+    if (access.reads && !isCovered(access)) return false;
+    if (!access.writes || access.reads) continue;
+    if (writes.size() == kMostCandidates) {
+      std::rotate(writes.begin() + 1, writes.begin() + 2, writes.end());
+      writes.pop_back();
+    }
+    writes.push_back(&access);
+  }
+  return true;
+}
+
+}  // namespace tirflat
