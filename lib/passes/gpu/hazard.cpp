@@ -128,7 +128,7 @@ const Hazards::Shape& Hazards::shapeOf(const MemoryAccess& access, Succession wh
   const bool siteRuns = when.kind == Succession::AnyLaterIteration;
   Shape& shape = shapes_[&access];
   if (shape.isKnown && shape.site == when.site && shape.siteRuns == siteRuns) return shape;
-  shape = {.site = when.site, .siteRuns = siteRuns, .isKnown = true};
+  shape = {.access = &access, .site = when.site, .siteRuns = siteRuns, .isKnown = true};
   Analyzer& facts = facts_.at(access.site);
   for (int dimension = 0; dimension < 3; ++dimension) {
     const Launch* launch = kernel_.find(ThreadAxis::thread(dimension));
@@ -246,6 +246,27 @@ Wait Hazards::byEqualPlaces(const MemoryAccess& earlier, const MemoryAccess& lat
   return waitFor(first, second, [&](const Var* var) { return isDetermined(var) ? 1 : 0; });
 }
 
+/// Whether the literal strides of the inner loops can make up for one `step` between threads. Strides that pass over
+/// all the threads cannot.
+bool Hazards::mayReachNeighbour(const Shape& earlier, const Shape& later, const Term& step) {
+  const VarList threads = kernel_.threadVars();
+  const int64_t stride = std::abs(step.coefficient);
+  Interval distance = Interval::point(0);
+  for (const Shape* shape : {&earlier, &later}) {
+    Analyzer& facts = facts_.at(shape->access->site);
+    const Interval values = facts.bounds(Linear(step.atom));
+    const Interval span = (values + values * Interval::point(-1) + Interval::point(1)) * Interval::point(stride);
+    Interval offset = Interval::point(shape->bit.constant);
+    for (const Term& term : shape->bit.terms) {
+      const Linear part(term.atom, term.coefficient);
+      if (term.atom->kind == AtomKind::Product || std::abs(term.coefficient) >= span.hi) continue;
+      if (facts.dependsOn(part, shape->over) && !facts.dependsOn(part, threads)) offset = offset + facts.bounds(part);
+    }
+    distance = distance + offset * Interval::point(shape == &earlier ? 1 : -1);
+  }
+  return !distance.within(1 - stride, stride - 1);
+}
+
 /// Global memory is rarely a channel between threads, and its indices often have symbolic strides. So a thread is
 /// taken to have its elements to itself if both indices depend on every thread variable in the same way, and differ
 /// only by inner loops and by less than the step from one thread to the next.
@@ -261,7 +282,7 @@ bool Hazards::looksOwned(const Shape& earlier, const Shape& later) {
   }
   for (const Term& term : earlier.bit.terms) {
     const bool isStep = term.atom->kind != AtomKind::Product && facts.dependsOn(Linear(term.atom), threads);
-    if (isStep && std::abs(difference.constant) >= std::abs(term.coefficient)) return false;
+    if (isStep && mayReachNeighbour(earlier, later, term)) return false;
   }
   const auto isUsed = [&](const Var* var) { return facts.dependsOn(earlier.bit, Vars(&var, 1)) ? 1 : 0; };
   return waitFor(earlier, later, isUsed) == Wait::None;

@@ -26,6 +26,7 @@ class Hazards {
  private:
   /// What is known of an access while some loops run.
   struct Shape {
+    const MemoryAccess* access = nullptr;
     const ControlSite* site = nullptr;
     bool siteRuns = false;
     bool isKnown = false;
@@ -41,6 +42,7 @@ class Hazards {
   bool areApart(const IndexRange& earlier, const IndexRange& later, Succession when);
   Wait byOwners(const MemoryAccess& earlier, const MemoryAccess& later, Succession when);
   Wait byEqualPlaces(const MemoryAccess& earlier, const MemoryAccess& later, Succession when);
+  bool mayReachNeighbour(const Shape& earlier, const Shape& later, const Term& step);
   bool looksOwned(const Shape& earlier, const Shape& later);
   /// `agreedAbove` gives the least d for which two threads are known to have the same `var // d`, or 0 for none.
   Wait waitFor(const Shape& earlier, const Shape& later, FunctionRef<int64_t(const Var*)> agreedAbove) const;
