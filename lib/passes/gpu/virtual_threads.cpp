@@ -10,6 +10,7 @@
 #include "passes/gpu/let_inliner.h"
 #include "passes/gpu/lower_gpu.h"
 #include "passes/gpu/pointer_use.h"
+#include "passes/gpu/virtual_exchange.h"
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/ir/intrinsic_calls.h"
 
@@ -141,9 +142,10 @@ class Interleaver final : public Rewriter {
 
   /// Runs statements that cannot be interleaved for one thread after another.
   void wrapWhole(Body body, Expr guard, StmtList& out) {
-    const Stmt exchange = findExchange(body);
-    const auto* store = exchange ? exchange->as<Store>() : nullptr;
-    if (store && store->buffer->scope().kind == MemoryKind::Shared) {
+    // An update of whole vectors in place has no iterations to keep in order.
+    const auto* loop = body.size() == 1 ? body[0]->as<For>() : nullptr;
+    const bool isSafe = loop && loop->loopKind == LoopKind::Vectorized && !findExchange(body);
+    if (const Store* store = isSafe ? nullptr : findSharedStore(build, threads_, dependence_, lets_, body)) {
       fail(store->loc, "virtual threads may exchange values through '", store->buffer->name,
            "' in a loop that they run differently; give the loop the same bounds for all, and guard its body");
     }
