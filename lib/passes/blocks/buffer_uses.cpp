@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "passes/analysis/control_flow.h"
+#include "passes/analysis/let_inliner.h"
+#include "passes/analysis/pointer_use.h"
 #include "passes/gpu/kernel.h"
-#include "passes/gpu/let_inliner.h"
-#include "passes/gpu/pointer_use.h"
 #include "tirflat/ir/intrinsic_calls.h"
 
 namespace tirflat {
@@ -78,8 +79,7 @@ class UseFinder {
   }
 
   void visitLoop(const For& loop) {
-    const bool perThread = loop.thread.kind == ThreadKind::Thread || loop.thread.kind == ThreadKind::Virtual;
-    found.vars[loop.var] = {++time_, perThread || varies(loop.begin) || varies(loop.end)};
+    found.vars[loop.var] = {++time_, isPerThread(loop) || varies(loop.begin) || varies(loop.end)};
     const bool wasInKernel = inKernel_;
     const size_t jumpsBefore = jumps_;
     inKernel_ |= loop.isThread();

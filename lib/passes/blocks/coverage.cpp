@@ -8,7 +8,9 @@
 
 #include <algorithm>
 
-#include "passes/gpu/let_inliner.h"
+#include "passes/analysis/control_flow.h"
+#include "tirflat/ir/rewriter.h"
+#include "tirflat/ir/walk.h"
 
 namespace tirflat {
 namespace {

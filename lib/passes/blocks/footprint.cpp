@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "passes/analysis/control_flow.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat {
@@ -38,10 +39,6 @@ void unite(Analyzer& facts, std::optional<IndexRange>& range, const std::optiona
 }
 
 }  // namespace
-
-bool isPerThread(const For& loop) {
-  return loop.thread.kind == ThreadKind::Thread || loop.thread.kind == ThreadKind::Virtual;
-}
 
 VarList loopsBetween(const ControlSite* inner, const ControlSite* outer) {
   VarList vars;

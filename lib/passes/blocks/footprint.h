@@ -11,7 +11,6 @@ enum class Owner : uint8_t { Thread, Warp, Block };
 /// For each dimension the indices that are touched, or nothing if they may be any.
 using Box = std::vector<std::optional<IndexRange>>;
 
-bool isPerThread(const For& loop);
 /// The variables of the loops from `inner` out to, but not including, `outer`.
 VarList loopsBetween(const ControlSite* inner, const ControlSite* outer);
 bool contains(Vars vars, const Var* var);

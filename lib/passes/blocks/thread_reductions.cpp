@@ -10,9 +10,10 @@
 
 #include <algorithm>
 
+#include "passes/analysis/control_flow.h"
+#include "passes/analysis/let_inliner.h"
 #include "passes/blocks/combiner.h"
 #include "passes/blocks/lower_blocks.h"
-#include "passes/gpu/let_inliner.h"
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/ir/intrinsic_calls.h"
 

@@ -11,8 +11,9 @@
 
 #include <algorithm>
 
+#include "passes/analysis/control_flow.h"
+#include "passes/analysis/dependence.h"
 #include "passes/gpu/access_set.h"
-#include "passes/gpu/dependence.h"
 #include "passes/gpu/hazard.h"
 #include "passes/gpu/lower_gpu.h"
 
@@ -230,7 +231,7 @@ class BarrierPlacer {
 
   /// Threads keep step by the number of the iteration, so accesses are described by that.
   const ControlSite* siteOf(const For& loop, const ControlSite* outer) {
-    Expr trips = accesses_.resolve(extentOf(build_, loop));
+    Expr trips = accesses_.resolve(tripCount(build_, loop));
     if (!trips || !trips->as<IntImm>()) {
       const int64_t most = trips ? hazards_.factsAt(outer).bounds(trips).hi : INT32_MAX;
       trips = build_.integer(std::clamp<int64_t>(most, 1, INT32_MAX));
@@ -260,7 +261,7 @@ class BarrierPlacer {
     const bool diverges = dependence_.diverges(&original);
     divergence_ += diverges ? 1 : 0;
     Sequence inner = placeIn(original.body, siteOf(original, site), site, summary);
-    const std::optional<int64_t> trips = literalValue(extentOf(build_, original));
+    const std::optional<int64_t> trips = literalValue(tripCount(build_, original));
     if (trips != 1 || inner.summary.escapes) placeAcrossIterations(inner);
     divergence_ -= diverges ? 1 : 0;
 

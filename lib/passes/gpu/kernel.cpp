@@ -10,6 +10,7 @@
 
 #include <unordered_set>
 
+#include "passes/analysis/control_flow.h"
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
@@ -66,7 +67,7 @@ class AxisSurvey {
 
   void add(const For& loop) {
     build_.loc = loop.loc;
-    const Expr own = extentOf(build_, loop);
+    const Expr own = tripCount(build_, loop);
     const Expr extent = boundAtLaunch(lets_.apply(own));
     if (!extent) {
       fail(loop.loc, "the extent of ", loop.thread.tag, ", ", describe(own),
@@ -121,7 +122,7 @@ class LaunchRemover final : public Rewriter {
   void dissolve(const For& loop, StmtList& out) {
     const Launch& launch = *kernel_.find(loop.thread);
     const Expr thread = build.convert(launch.var, loop.var->type);
-    const Expr extent = apply(extentOf(build, loop));
+    const Expr extent = apply(tripCount(build, loop));
     if (loop.var != launch.var) {
       replace(loop.var, build.add(loop.step ? build.mul(thread, apply(loop.step)) : thread, apply(loop.begin)));
       changesExprs_ = true;
@@ -217,11 +218,6 @@ VarList Kernel::threadVars() const {
 std::optional<int64_t> Kernel::threadExtent(int dimension) const {
   const Launch* launch = find(ThreadAxis::thread(dimension));
   return launch ? literalValue(launch->extent) : 1;
-}
-
-Expr extentOf(Builder& build, const For& loop) {
-  const Expr span = build.sub(loop.end, loop.begin);
-  return loop.step ? build.floorDiv(build.add(span, build.sub(loop.step, 1)), loop.step) : span;
 }
 
 Body withPragmas(Builder& build, const For& loop, Body body) {

@@ -36,8 +36,6 @@ inline bool isLaunch(const For& loop) {
   return loop.thread.kind == ThreadKind::Block || loop.thread.kind == ThreadKind::Thread;
 }
 
-/// The number of iterations, unless it is negative.
-Expr extentOf(Builder& build, const For& loop);
 /// `body` inside an attribute for each pragma of a loop that goes away.
 Body withPragmas(Builder& build, const For& loop, Body body);
 

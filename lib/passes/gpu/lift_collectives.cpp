@@ -8,8 +8,9 @@
 //
 // A loop that threads run unequally often becomes one that all run, around such a branch.
 
-#include "passes/gpu/dependence.h"
-#include "passes/gpu/let_inliner.h"
+#include "passes/analysis/control_flow.h"
+#include "passes/analysis/dependence.h"
+#include "passes/analysis/let_inliner.h"
 #include "passes/gpu/lower_gpu.h"
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/ir/intrinsic_calls.h"
@@ -119,7 +120,7 @@ class Lifter {
 
   /// The most iterations that any thread runs. Null if that is not known.
   Expr mostTrips(const For& loop) {
-    const Expr extent = lets_(extentOf(build_, loop));
+    const Expr extent = lets_(tripCount(build_, loop));
     if (!isSafeAnywhere(extent)) return nullptr;
     Analyzer facts(build_);
     for (const Launch& launch : kernel_.launches) facts.bindRange(launch.var, build_.integer(0), launch.extent);

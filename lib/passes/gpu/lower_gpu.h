@@ -2,9 +2,9 @@
 
 // The steps of `lower-threads` and `lower-gpu`.
 
+#include "passes/analysis/control_site.h"
 #include "passes/gpu/kernel.h"
 #include "passes/gpu/shared_memory.h"
-#include "passes/gpu/site.h"
 
 namespace tirflat {
 

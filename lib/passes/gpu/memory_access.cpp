@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "passes/gpu/pointer_use.h"
+#include "passes/analysis/pointer_use.h"
 #include "tirflat/ir/intrinsic_calls.h"
 
 namespace tirflat {

@@ -4,9 +4,9 @@
 #include <unordered_set>
 #include <vector>
 
-#include "passes/gpu/let_inliner.h"
+#include "passes/analysis/control_site.h"
+#include "passes/analysis/let_inliner.h"
 #include "passes/gpu/shared_memory.h"
-#include "passes/gpu/site.h"
 
 namespace tirflat {
 

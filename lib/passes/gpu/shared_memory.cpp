@@ -9,7 +9,7 @@
 
 #include <unordered_set>
 
-#include "passes/gpu/let_inliner.h"
+#include "passes/analysis/let_inliner.h"
 #include "passes/storage/packing.h"
 #include "tirflat/ir/intrinsic_calls.h"
 #include "tirflat/support/integer_math.h"

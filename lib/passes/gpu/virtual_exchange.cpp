@@ -7,7 +7,7 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "passes/gpu/site.h"
+#include "passes/analysis/control_site.h"
 
 namespace tirflat {
 namespace {

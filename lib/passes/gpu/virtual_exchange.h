@@ -1,7 +1,7 @@
 #pragma once
 
-#include "passes/gpu/dependence.h"
-#include "passes/gpu/let_inliner.h"
+#include "passes/analysis/dependence.h"
+#include "passes/analysis/let_inliner.h"
 
 namespace tirflat {
 

@@ -6,10 +6,11 @@
 //       S[tx] = A[k * 32 + tx]                      for v in T.unroll(2):
 //       L[k % 4] = S[v * 16 + k]                        L[v * 4 + k % 4] = S[v * 16 + k]
 
-#include "passes/gpu/dependence.h"
-#include "passes/gpu/let_inliner.h"
+#include "passes/analysis/control_flow.h"
+#include "passes/analysis/dependence.h"
+#include "passes/analysis/let_inliner.h"
+#include "passes/analysis/pointer_use.h"
 #include "passes/gpu/lower_gpu.h"
-#include "passes/gpu/pointer_use.h"
 #include "passes/gpu/virtual_exchange.h"
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/ir/intrinsic_calls.h"
@@ -278,7 +279,7 @@ class VirtualThreadLowering final : public Rewriter {
   void rewriteStmt(Stmt s, StmtList& out) override {
     const auto* original = s->as<For>();
     if (!original || original->thread.kind != ThreadKind::Virtual) return out.push_back(descend(s));
-    const Expr count = extentOf(build, *original);
+    const Expr count = tripCount(build, *original);
     const Expr number = numberOf(*original, count);
     For threads;
     threads.var = number ? nullptr : build.renew(original->var);

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "passes/gpu/dependence.h"
+#include "passes/analysis/dependence.h"
 #include "passes/gpu/kernel.h"
 #include "passes/schedule/accesses.h"
 #include "passes/schedule/passes.h"

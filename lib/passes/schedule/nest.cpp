@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/analysis/control_flow.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::schedule {
@@ -45,11 +46,6 @@ bool mayDivideByZero(Expr e) {
     const auto* node = part->as<Binary>();
     return node && node->op >= BinaryOp::Div && node->op <= BinaryOp::FloorMod && !literalValue(node->right);
   });
-}
-
-Expr tripCount(Builder& build, const For& loop) {
-  const Expr length = build.sub(loop.end, loop.begin);
-  return loop.step ? build.floorDiv(build.add(length, build.sub(loop.step, 1)), loop.step) : length;
 }
 
 /// Proves that every element of a memory is touched in only one iteration of a loop.

@@ -13,8 +13,8 @@
 
 #include <algorithm>
 
-#include "passes/gpu/dependence.h"
-#include "passes/gpu/let_inliner.h"
+#include "passes/analysis/dependence.h"
+#include "passes/analysis/let_inliner.h"
 #include "passes/schedule/async_copies.h"
 #include "passes/schedule/loop_pipeliner.h"
 #include "passes/schedule/passes.h"

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "passes/analysis/control_flow.h"
 #include "passes/storage/flat_storage.h"
 #include "passes/storage/index_width.h"
 #include "passes/storage/storage.h"
@@ -309,7 +310,7 @@ class Flatten final : public ScopedRewriter {
   Stmt rewriteLoop(const For& loop) {
     const Surroundings outer = around_;
     around_.inBlocks |= loop.thread.kind == ThreadKind::Block;
-    around_.inThreads |= loop.thread.kind == ThreadKind::Thread || loop.thread.kind == ThreadKind::Virtual;
+    around_.inThreads |= isPerThread(loop);
     around_.concurrent |= loop.loopKind != LoopKind::Serial && loop.loopKind != LoopKind::Unrolled;
     const Stmt result = descend(&loop);
     around_ = outer;

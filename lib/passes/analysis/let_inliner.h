@@ -35,13 +35,4 @@ class LetInliner {
   bool hasLets_ = false;
 };
 
-/// The operands of a chain of `and`, without `T.likely`.
-inline void forEachConjunct(Expr condition, FunctionRef<void(Expr)> visit) {
-  if (const Call* likely = asCall(condition, Intrinsic::Likely)) return forEachConjunct(likely->args[0], visit);
-  const Binary* both = asBinary(condition, BinaryOp::And);
-  if (!both) return visit(condition);
-  forEachConjunct(both->left, visit);
-  forEachConjunct(both->right, visit);
-}
-
 }  // namespace tirflat

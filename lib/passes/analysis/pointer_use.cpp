@@ -1,4 +1,4 @@
-#include "passes/gpu/pointer_use.h"
+#include "passes/analysis/pointer_use.h"
 
 #include "tirflat/ir/intrinsic_calls.h"
 

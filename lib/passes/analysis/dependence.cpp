@@ -1,6 +1,6 @@
-#include "passes/gpu/dependence.h"
+#include "passes/analysis/dependence.h"
 
-#include "passes/gpu/pointer_use.h"
+#include "passes/analysis/pointer_use.h"
 #include "tirflat/ir/intrinsic_calls.h"
 #include "tirflat/ir/walk.h"
 
