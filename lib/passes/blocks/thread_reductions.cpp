@@ -237,19 +237,26 @@ class ReductionLowering final : public Rewriter {
     return condition;
   }
 
-  /// Refuses a branch around the all-reduce that lets other threads in, but not the one that stores their result.
+  /// Refuses a branch or a loop around the all-reduce that runs other threads without the one that stores their result.
   void requireFirstThread(const Block& block, std::span<const Replacement> firstThread, size_t depth) {
     for (size_t i = 0; i < depth; ++i) {
-      const auto* branch = frames_[i].stmt->as<If>();
-      if (!branch) continue;
-      const Body otherwise = branch->elseBody;
-      const bool inElse = std::find(otherwise.begin(), otherwise.end(), frames_[i + 1].stmt) != otherwise.end();
-      const Expr taken = lets_(inElse ? build.negation(branch->condition) : branch->condition);
-      if (holdsAtStart(taken, firstThread)) continue;
-      fail(branch->loc, "block '", block.name,
-           "' reduces across threads, and this branch may keep out the first of them, which stores the result; move "
+      const Expr enters = entryCondition(frames_[i].stmt, frames_[i + 1].stmt);
+      if (!enters || holdsAtStart(lets_(enters), firstThread)) continue;
+      fail(frames_[i].stmt->loc, "block '", block.name,
+           "' reduces across threads, and the first of them, which stores the result, may be kept out here; move "
            "the condition into T.where, or into the value with T.if_then_else");
     }
+  }
+
+  /// When a thread gets from `outer` to its child `inner`. Null for always.
+  Expr entryCondition(Stmt outer, Stmt inner) {
+    if (const auto* loop = outer->as<For>(); loop && !loop->isThread()) {
+      return build.less(build.var("trip", loop->var->type), tripCount(build, *loop));
+    }
+    const auto* branch = outer->as<If>();
+    if (!branch) return nullptr;
+    const bool inElse = std::find(branch->elseBody.begin(), branch->elseBody.end(), inner) != branch->elseBody.end();
+    return inElse ? build.negation(branch->condition) : branch->condition;
   }
 
   /// Whether a condition that holds anywhere in these loops also holds where they start.

@@ -98,7 +98,9 @@ class Interleaver final : public Rewriter {
       return out.push_back(build.stmt(branch));
     }
     const Stmt whole = build.stmt(branch);
-    if (!findExchange(only(whole))) return wrap(only(whole), guard, out);
+    if (!findExchange(only(whole)) && !findSharedStore(build, threads_, dependence_, lets_, only(whole))) {
+      return wrap(only(whole), guard, out);
+    }
     const Expr taken =
         branch.condition->effect == Effect::Pure ? branch.condition : remember("taken", branch.condition, guard, out);
     interleave(branch.thenBody, build.both(guard, taken), out);
