@@ -4,7 +4,7 @@
 
 namespace tirflat {
 
-/// The combiner of a reduction over one or more values: `T.comm_reducer(lambda left..., right...: results, identities)`.
+/// The combiner of a reduction over one or more values: `T.comm_reducer(lambda left, right: results, identities)`.
 struct Reducer {
   Vars left;
   Vars right;

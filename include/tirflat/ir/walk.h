@@ -9,7 +9,7 @@ namespace tirflat {
 
 /// The direct operands of `e`, in order. The pointer behind a load's buffer is not one of them.
 void forEachOperand(Expr e, FunctionRef<void(Expr)> visit);
-/// The expressions that `s` holds itself, with the geometry of the buffers that it defines, but not those of its bodies.
+/// The expressions of `s` itself and of the geometry of the buffers that it defines, but not those of its bodies.
 void forEachExpr(Stmt s, FunctionRef<void(Expr)> visit);
 /// The shape, strides, offset and layout of `buffer`.
 void forEachExpr(const Buffer& buffer, FunctionRef<void(Expr)> visit);
