@@ -1,6 +1,7 @@
 // Every pass and back end, on input that the reader accepts.
 
 #include "fuzzing.h"
+#include "script_mutator.h"
 
 void tirflat::fuzz(std::string_view input) {
   if (compile({}, input).status != kExitDone) return;

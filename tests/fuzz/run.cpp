@@ -1,6 +1,7 @@
 // The interpreter and both comparisons: whatever is read is the same as itself, or cannot be run.
 
 #include "fuzzing.h"
+#include "script_mutator.h"
 #include "tirflat/interp/compare.h"
 
 void tirflat::fuzz(std::string_view input) {

@@ -1,6 +1,7 @@
 // The TVMScript reader and printer: whatever is accepted prints as text that reads back the same.
 
 #include "fuzzing.h"
+#include "script_mutator.h"
 
 void tirflat::fuzz(std::string_view input) {
   for (const char* dialect : {"", "classic", "tirx"}) {

@@ -154,6 +154,15 @@ bool storesOnlyAtFirst(const KernelView& kernel, const Nest& init) {
          facts.provesNonNegative(atStart(facts, zero, init.loops));
 }
 
+bool allocatesAnOperand(const Outline& outline, Expr value, NodeId parent) {
+  return findStmt(only(outline[parent].stmt), [&](Stmt s) {
+    const auto* allocate = s->as<Allocate>();
+    return allocate && findExpr(value, [&](Expr e) {
+             return e->as<Load>() && e->cast<Load>().buffer->data == allocate->buffer->data;
+           });
+  });
+}
+
 /// Why the memory that a nest uses, apart from the accumulator, keeps it inside `parent`. Empty if it does not.
 std::string memoryObstacle(const KernelView& kernel, const Accumulator& accumulator, const Nest& nest, NodeId parent) {
   const NodeId end = kernel.outline[parent].end;
@@ -162,6 +171,8 @@ std::string memoryObstacle(const KernelView& kernel, const Accumulator& accumula
     if (kernel.findUser(nest.buffer->data, parent, end, nest.store) != kNoNode) return "uses the result too";
   } else if (kernel.findWriter(nest.value, parent, end) != kNoNode) {
     return "also writes an operand";
+  } else if (allocatesAnOperand(kernel.outline, nest.value, parent)) {
+    return "allocates an operand";
   }
   return kernel.outline.findBarrier(parent, end) == kNoNode ? "" : "holds a barrier or an unknown call";
 }
