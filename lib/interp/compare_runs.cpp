@@ -190,11 +190,14 @@ class Comparer {
         copy(a->strides[axis], b->strides[axis]);
       copy(a->elemOffset, b->elemOffset);
     }
-    std::unordered_map<std::string_view, const Var*> named;
-    for (const Var* var : first.symbols) named.emplace(var->name, var);
+    // Symbols that share a name are paired in order.
+    std::unordered_map<std::string_view, std::vector<const Var*>> named;
+    for (size_t i = first.symbols.size(); i-- > 0;) named[first.symbols[i]->name].push_back(first.symbols[i]);
     for (size_t i = 0; i < second.symbols.size(); ++i) {
-      const auto namesake = named.find(second.symbols[i]->name);
-      if (namesake != named.end()) copy(namesake->second, second.symbols[i]);
+      if (std::vector<const Var*>& namesakes = named[second.symbols[i]->name]; !namesakes.empty()) {
+        copy(namesakes.back(), second.symbols[i]);
+        namesakes.pop_back();
+      }
       if (first.symbols.size() == second.symbols.size()) copy(first.symbols[i], second.symbols[i]);
     }
     inferSizes(second, bindings);

@@ -41,6 +41,17 @@ std::string sumText(std::string_view type, std::string_view term, std::string_vi
 
 }  // namespace
 
+TEST_CASE("diff keeps apart two sizes that have one name", "[interp]") {
+  const std::string text = functionText("a: T.handle, c: T.handle", R"(
+  n = T.int32()
+  A = T.match_buffer(a, (n * 2,), "int32")
+  n = T.int32()
+  C = T.match_buffer(c, (n * 2,), "int32")
+  for i in range(n * 2):
+    C[i] = A[0])");
+  CHECK(diff({"--run"}, {text, text}).status == 0);
+}
+
 TEST_CASE("diff sees an input that is narrowed to a shorter float", "[interp]") {
   const std::string_view casts[][2] = {{"float32", "float16"}, {"float32", "bfloat16"}, {"float64", "float32"}};
   for (const auto& [wide, narrow] : casts) {
