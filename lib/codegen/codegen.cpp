@@ -3,6 +3,7 @@
 #include "tirflat/codegen/codegen.h"
 
 #include "codegen/stmt_printer.h"
+#include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/script/script.h"
 
@@ -90,27 +91,35 @@ class FunctionPrinter {
     return parameters;
   }
 
-  void describeParameters(EntryPoint& entry) const {
+  /// Parameters go by their names in the source. Where two share one, the second goes by its name in the code.
+  void describeParameters(EntryPoint& entry) {
     const std::span<const Param> params = frame_.function.params;
+    std::unordered_set<std::string> taken;
+    Rewriter renamer(frame_.build);
     for (size_t i = 0; i < variables_.size(); ++i) {
       const Var* var = variables_[i];
-      EntryParam param{.name = std::string(var->name), .dtype = var->type};
-      if (var->type.isHandle()) {
-        param.kind = EntryParam::Kind::Pointer;
-        param.dtype = var->pointee;
-        param.alignment = frame_.pointers.alignmentOf(var);
-        param.written = !frame_.isConst(var);
-      }
-      if (const Buffer* buffer = i < params.size() ? params[i].buffer : nullptr) {
-        param.kind = EntryParam::Kind::Buffer;
-        param.name = buffer->name;
-        param.dtype = buffer->dtype;
-        for (const Expr extent : buffer->shape) {
-          param.shape.push_back(literalValue(extent) ? concat(*literalValue(extent)) : describe(extent));
-        }
+      EntryParam param = describeParameter(var, i < params.size() ? params[i].buffer : nullptr);
+      if (!taken.insert(param.name).second) {
+        taken.insert(param.name = frame_.nameOf(var));
+        if (!var->type.isHandle()) renamer.replace(var, frame_.build.var(frame_.build.text(param.name), var->type));
       }
       entry.params.push_back(std::move(param));
     }
+    for (size_t i = 0; i < params.size(); ++i) {
+      for (const Expr extent : params[i].buffer ? params[i].buffer->shape : Exprs{}) {
+        const auto literal = literalValue(extent);
+        entry.params[i].shape.push_back(literal ? concat(*literal) : describe(renamer.apply(extent)));
+      }
+    }
+  }
+
+  EntryParam describeParameter(const Var* var, const Buffer* buffer) const {
+    if (!var->type.isHandle()) return {.name = std::string(var->name), .dtype = var->type};
+    return {.name = std::string(buffer ? buffer->name : var->name),
+            .kind = buffer ? EntryParam::Kind::Buffer : EntryParam::Kind::Pointer,
+            .dtype = buffer ? buffer->dtype : var->pointee,
+            .alignment = frame_.pointers.alignmentOf(var),
+            .written = !frame_.isConst(var)};
   }
 
   void checkAlignments() {
