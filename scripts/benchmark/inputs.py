@@ -1,7 +1,7 @@
 """The TVMScript that the benchmark reads, in the form that TVM prints, so that both tools can take it."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from textwrap import indent
 
 HEADER = (
@@ -18,7 +18,7 @@ def nest(heads: list[str], *body: str) -> str:
     return text
 
 
-def function(name: str, params: dict[str, tuple[int, ...]], *body: str) -> str:
+def function(name: str, params: Mapping[str, tuple[int, ...]], *body: str) -> str:
     signature = ", ".join(f'{buffer}: T.Buffer({shape}, "float32")' for buffer, shape in params.items())
     return "@T.prim_func(s_tir=True)\n" + nest([f"def {name}({signature})"], *body) + "\n"
 
