@@ -18,7 +18,7 @@ void tirflat::fuzz(std::string_view input) {
     return;
   }
   CompareOptions options{.run = {.maxSteps = 20'000, .maxMemoryBytes = 1 << 24}, .trials = 1};
-  options.run.memories = {{"local.spad", 128, 1 << 16, 4096}};
+  options.run.memories = {{"local.spad", 1 << 16, 4096}};
   options.run.allowUnset = input.size() % 2 == 0;
   options.run.checkRaces = input.size() % 3 == 0;
   for (const Function& function : module->functions) {
