@@ -47,7 +47,7 @@ class Arena {
   static constexpr size_t kAlignment = 8;
   struct Chunk {
     Chunk* previous;
-    size_t bytes;
+    size_t bytesSoFar;
   };
 
   void grow(size_t bytes);
