@@ -10,7 +10,7 @@ namespace tirflat {
 namespace {
 
 /// The largest value of a let, in atoms, that is looked through. Without a limit a chain of lets grows exponentially.
-constexpr uint32_t kLargestInlined = 32;
+constexpr uint32_t kLargestInlined = 24;
 
 constexpr std::string_view kRuleNames[] = {
     "pull-out-multiples", "one-period",     "common-factor",   "nested-div",

@@ -8,14 +8,26 @@ namespace {
 
 bool isArithmetic(BinaryOp op) { return op <= BinaryOp::Max; }
 
+constexpr int64_t kDivisionCost = 4;
+
 /// Roughly the instructions that the integer arithmetic at the top of `e` takes.
 int64_t costOf(Expr e) {
-  constexpr int64_t kDivision = 4;
   if (const auto* cast = e->as<Cast>()) return 1 + costOf(cast->operand);
   const auto* node = e->as<Binary>();
   if (!node) return e->depth > 1 ? 1 : 0;
   const bool divides = node->op >= BinaryOp::Div && node->op <= BinaryOp::FloorMod;
-  return (divides ? kDivision : 1) + costOf(node->left) + costOf(node->right);
+  return (divides ? kDivisionCost : 1) + costOf(node->left) + costOf(node->right);
+}
+
+/// What `sum` costs at the least, which spares writing out one that lets have made long.
+int64_t leastCostOf(const Linear& sum) {
+  int64_t cost = std::max<int64_t>(std::ssize(sum.terms) - 1, 0);
+  for (const Term& term : sum.terms) {
+    const Atom& atom = *term.atom;
+    if (atom.kind != AtomKind::FloorDiv && atom.kind != AtomKind::FloorMod) continue;
+    cost += kDivisionCost + leastCostOf(atom.left);
+  }
+  return cost;
 }
 
 AtomKind atomKindOf(BinaryOp op) {
@@ -174,9 +186,10 @@ bool Simplifier::isSafe(const Linear& sum, DType type) {
 Expr Simplifier::shortest(const Reading& reading) {
   const auto& [sum, plain] = reading;
   if (plain->as<IntImm>() || (sum.single() && sum.single()->expr == plain)) return plain;
-  if (!isSafe(sum, plain->type)) return plain;
+  const int64_t plainCost = costOf(plain);
+  if (leastCostOf(sum) > plainCost || !isSafe(sum, plain->type)) return plain;
   const Expr normal = algebra_.emit(sum, plain->type);
-  const int64_t saving = costOf(plain) - costOf(normal);
+  const int64_t saving = plainCost - costOf(normal);
   const bool better = saving > 0 || (saving == 0 && algebra_.fit(sum, plain->type) == Algebra::Fit::Proved);
   return better && !equal(normal, plain) ? normal : plain;
 }

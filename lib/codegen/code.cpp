@@ -49,7 +49,7 @@ Code infix(Code left, std::string_view op, Code right) {
   return {std::move(text), own};
 }
 
-Code conditional(Code condition, Code ifTrue, Code ifFalse) {
+Code conditional(Code condition, Code ifTrue, const Code& ifFalse) {
   return {concat(bracketed(std::move(condition), Precedence::Or), " ? ", bracketed(std::move(ifTrue), Precedence::Or),
                  " : ", ifFalse),
           Precedence::Conditional};

@@ -25,7 +25,7 @@ Code prefix(std::string_view op, Code operand);
 Code castTo(std::string_view type, Code operand);
 /// Adds the brackets that the grammar needs, and those that `-Wparentheses` asks for.
 Code infix(Code left, std::string_view op, Code right);
-Code conditional(Code condition, Code ifTrue, Code ifFalse);
+Code conditional(Code condition, Code ifTrue, const Code& ifFalse);
 Code subscript(Code array, const Code& index);
 
 template <class... Args>

@@ -123,6 +123,9 @@ void walkExprs(Body body, FunctionRef<void(Expr)> visit) {
 Expr findExpr(Expr e, FunctionRef<bool(Expr)> test) {
   if (test(e)) return e;
   Expr found = nullptr;
+  if (const auto* binary = e->as<Binary>()) {  // most nodes, so spared the callback
+    return (found = findExpr(binary->left, test)) ? found : findExpr(binary->right, test);
+  }
   if (e->depth > 1) forEachOperand(e, [&](Expr operand) { found = found ? found : findExpr(operand, test); });
   return found;
 }

@@ -103,6 +103,8 @@ std::optional<std::pair<const Var*, int64_t>> rotationIn(const Linear& sum) {
 
 Wait Hazards::between(const MemoryAccess& earlier, const MemoryAccess& later, Succession when) {
   if (!needOrder(earlier, later)) return Wait::None;
+  constexpr size_t kMostShapes = 1024;  // accesses are compared with recent ones, so older shapes only take room
+  if (shapes_.size() > kMostShapes) shapes_.clear();
   const SharedObject& object = *earlier.object;
   if (&object != later.object) {
     const auto& other = later.object->span;
