@@ -61,7 +61,7 @@ std::string safeName(std::string_view wanted) {
   for (const char c : toIdentifier(wanted)) {
     if (c != '_' || (!name.empty() && name.back() != '_')) name += c;
   }
-  if (name.empty() || isDigit(name[0]) || name.starts_with("tf_")) name.insert(0, "v");
+  if (name.empty() || isDigit(name[0]) || name.starts_with("tf_")) name = concat("v", name);
   if (name.back() != '_' && isReserved(name)) name += '_';
   return name;
 }
