@@ -1,6 +1,8 @@
 #include "arith/atoms.h"
 
 #include <algorithm>
+#include <functional>
+#include <utility>
 
 namespace tirflat {
 namespace {
@@ -11,24 +13,49 @@ uint64_t hashOf(const Linear& sum, uint64_t hash) {
   return hash * kPrime + sum.constant;
 }
 
+bool holdsInPlace(const Linear& sum) {
+  const void* terms = sum.terms.data();
+  return !std::less<const void*>()(terms, &sum) && std::less<const void*>()(terms, &sum + 1);
+}
+
 }  // namespace
 
 AtomTable::~AtomTable() {
-  for (const auto& [hash, atom] : others_) atom->~Atom();  // the others have no terms to release
+  for (const Atom* atom : owners_) atom->~Atom();
 }
 
 const Atom* AtomTable::make(AtomKind kind, Expr expr, const Linear& left, const Linear& right) {
   const bool readsMemory = expr ? expr->effect != Effect::Pure : left.readsMemory() || right.readsMemory();
   const uint32_t size = expr ? expr->depth : 1 + sizeOf(left) + sizeOf(right);
-  return new (arena_.allocate(sizeof(Atom))) Atom{kind, readsMemory, count_++, size, expr, left, right};
+  const auto* atom = new (arena_.allocate(sizeof(Atom))) Atom{kind, readsMemory, count_++, size, expr, left, right};
+  if (!holdsInPlace(atom->left) || !holdsInPlace(atom->right)) owners_.push_back(atom);
+  return atom;
 }
 
 const Atom* AtomTable::intern(uint64_t hash, AtomKind kind, Expr expr, const Linear& left, const Linear& right) {
-  for (auto [next, end] = others_.equal_range(hash); next != end; ++next) {
-    const Atom* atom = next->second;
+  if (2 * interned_.size() >= slots_.size()) growSlots();
+  const auto mixed = static_cast<uint32_t>(hash * 0x9E3779B97F4A7C15 >> 32);
+  const size_t mask = slots_.size() - 1;
+  size_t place = mixed & mask;
+  for (; slots_[place].number != 0; place = (place + 1) & mask) {
+    if (slots_[place].hash != mixed) continue;
+    const Atom* atom = interned_[slots_[place].number - 1];
     if (atom->kind == kind && equal(atom->expr, expr) && atom->left == left && atom->right == right) return atom;
   }
-  return others_.emplace(hash, make(kind, expr, left, right))->second;
+  interned_.push_back(make(kind, expr, left, right));
+  slots_[place] = {mixed, static_cast<uint32_t>(interned_.size())};
+  return interned_.back();
+}
+
+void AtomTable::growSlots() {
+  const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(std::max<size_t>(2 * slots_.size(), 32)));
+  const size_t mask = slots_.size() - 1;
+  for (const Slot& slot : old) {
+    if (slot.number == 0) continue;
+    size_t place = slot.hash & mask;
+    while (slots_[place].number != 0) place = (place + 1) & mask;
+    slots_[place] = slot;
+  }
 }
 
 const Atom* AtomTable::variable(const Var* var) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <unordered_map>
 #include <vector>
 
 #include "tirflat/arith/linear.h"
@@ -28,11 +27,22 @@ class AtomTable {
  private:
   const Atom* make(AtomKind kind, Expr expr, const Linear& left, const Linear& right);
   const Atom* intern(uint64_t hash, AtomKind kind, Expr expr, const Linear& left, const Linear& right);
+  void growSlots();
+
+  /// Open addressing in eight bytes a slot: with a node for each atom, a long function waits on cache misses.
+  struct Slot {
+    uint32_t hash = 0;
+    /// Into `interned_`, counted from 1.
+    uint32_t number = 0;
+  };
 
   Arena arena_;
   uint32_t count_ = 0;
   VarMap<const Atom*> variables_;
-  std::unordered_multimap<uint64_t, const Atom*> others_;
+  std::vector<Slot> slots_;
+  std::vector<const Atom*> interned_;
+  /// Those with more terms than a sum holds in place, which are the only ones that own memory.
+  std::vector<const Atom*> owners_;
 };
 
 /// The factors of a product, or the atom itself.

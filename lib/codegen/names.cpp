@@ -92,6 +92,7 @@ bool isLibraryFunction(std::string_view name) {
 
 Names::Local Names::take(std::string_view wanted) {
   const std::string stem = safeName(wanted);
+  if (claim(stem)) return {stem, nullptr, 0};
   int& suffix = suffixes_[stem];
   Local local{stem, &suffix, suffix};
   while (!claim(local.name)) local.name = concat(stem, stem.back() == '_' ? "" : "_", ++suffix);
@@ -105,7 +106,7 @@ std::string Names::local(std::string_view wanted) { return locals_.emplace_back(
 void Names::closeScope() {
   for (; locals_.size() > scopes_.back(); locals_.pop_back()) {
     taken_.erase(locals_.back().name);
-    *locals_.back().suffix = locals_.back().earlierSuffix;
+    if (locals_.back().suffix) *locals_.back().suffix = locals_.back().earlierSuffix;
   }
   scopes_.pop_back();
 }
