@@ -49,7 +49,7 @@ void ExprPrinter::requireKernel(const Call& call, int leastArch) {
     fail(call.loc, "T.", call.name, " runs only in a CUDA kernel, and this is ", frame_.placeName(),
          frame_.unit.isCuda() ? "; put it under a thread launch" : "; emit CUDA instead");
   }
-  const int arch = frame_.unit.options.arch.number;
+  const int arch = frame_.unit.arch.number;
   if (arch < leastArch) {
     fail(call.loc, "this T.", call.name, " needs --arch sm_", leastArch, " or later, not sm_", arch);
   }
@@ -223,7 +223,9 @@ Routine& ExprPrinter::routineOf(const Call& call) {
   if (found == frame_.unit.routines.end()) {
     fail(call.loc, "'", call.name, "' is not among the functions that are being compiled");
   }
-  return found->second;
+  Routine& routine = found->second;
+  if (!routine.function) routine.function = std::make_unique<const Function>(frame_.unit.reload(routine.number));
+  return routine;
 }
 
 std::vector<std::string> ExprPrinter::argumentsFor(const Function& callee, const Call& call) {

@@ -147,7 +147,7 @@ void StmtPrinter::checkLimits(const Launch& launch, const Kernel& kernel) {
            Arch::kMaxThreadsPerBlock, "; bind more of the work to blockIdx");
     }
   }
-  const Arch arch = frame_.unit.options.arch;
+  const Arch arch = frame_.unit.arch;
   const int64_t dynamic =
       kernel.dynamicSharedBytes ? std::max<int64_t>(frame_.facts.bounds(kernel.dynamicSharedBytes).lo, 0) : 0;
   const int64_t shared = kernel.staticSharedBytes + dynamic;

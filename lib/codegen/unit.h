@@ -10,8 +10,12 @@ namespace tirflat::codegen {
 
 /// A function of the module, as its callers see it.
 struct Routine {
-  const Function* function = nullptr;
+  size_t number = 0;
+  /// Null until it is called.
+  std::unique_ptr<const Function> function;
   std::string symbol;
+  /// False if an earlier function has it.
+  bool ownsSymbol = false;
   /// Empty until a kernel calls it.
   std::string deviceSymbol;
   bool calledOnHost = false;
@@ -19,12 +23,16 @@ struct Routine {
 
 /// What the functions of one generated file share.
 struct Unit {
-  explicit Unit(const CodegenOptions& options) : options(options), prelude(options.language) {}
+  Unit(const CodegenOptions& options, CodeGenerator::Reload reload)
+      : options(options), reload(std::move(reload)), prelude(options.language) {}
 
   bool isCuda() const { return options.language == Language::Cuda; }
   std::string_view languageName() const { return isCuda() ? "CUDA" : "C"; }
 
-  const CodegenOptions& options;
+  CodegenOptions options;
+  CodeGenerator::Reload reload;
+  /// Of the function that is being printed.
+  Arch arch;
   Prelude prelude;
   Names names;
   std::unordered_map<std::string_view, Routine> routines;

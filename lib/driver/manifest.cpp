@@ -40,13 +40,13 @@ Json describeEntryPoint(const EntryPoint& entry) {
 
 }  // namespace
 
-std::string printManifest(std::span<const EntryPoint> entryPoints, const CodegenOptions& options) {
-  const bool cuda = options.language == Language::Cuda;
+std::string printManifest(const GeneratedCode& code, Language language) {
+  const bool cuda = language == Language::Cuda;
   Json functions = Json::array();
-  for (const EntryPoint& entry : entryPoints) functions.items.push_back(describeEntryPoint(entry));
+  for (const EntryPoint& entry : code.entryPoints) functions.items.push_back(describeEntryPoint(entry));
   Json manifest = Json::object();
   manifest.add("language", Json::string(cuda ? "cuda" : "c"));
-  if (cuda) manifest.add("arch", Json::string(concat("sm_", options.arch.number)));
+  if (cuda) manifest.add("arch", Json::string(concat("sm_", code.arch.number)));
   manifest.add("functions", std::move(functions));
   return printJson(manifest, JsonLayout::Indented);
 }

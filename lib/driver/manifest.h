@@ -5,6 +5,6 @@
 namespace tirflat {
 
 /// The text of `--manifest`.
-std::string printManifest(std::span<const EntryPoint> entryPoints, const CodegenOptions& options);
+std::string printManifest(const GeneratedCode& code, Language language);
 
 }  // namespace tirflat

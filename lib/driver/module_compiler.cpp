@@ -17,6 +17,9 @@ namespace {
 /// Enough text that handing it to a thread costs nothing beside the work.
 constexpr size_t kBatchBytes = size_t{32} << 10;
 
+/// A back end takes the lowered functions after this many batches, so that a large module is never all in memory.
+constexpr size_t kBatchesPerRound = 16;
+
 /// A run of functions that one thread takes, and all that comes of them.
 struct Batch {
   std::span<const size_t> indices;
@@ -24,7 +27,7 @@ struct Batch {
   Outcome outcome;
   std::string text;
   std::string trace;
-  /// Kept only for a back end. For TIR output a function is freed as soon as it is printed.
+  /// Kept until a back end takes them. For TIR output a function is freed as soon as it is printed.
   std::vector<Function> lowered;
 };
 
@@ -41,11 +44,16 @@ class ModuleCompiler {
     }
     std::vector<Batch> batches = makeBatches();
     const int jobs = plan_.command.jobs > 0 ? plan_.command.jobs : batches.size() > 1 ? countCores() : 1;
-    forEachInParallel(batches.size(), jobs, [&](size_t i) { compileBatch(batches[i]); });
-    for (Batch& batch : batches) collect(batch);
-    if (plan_.language && !result_.outcome.failed) {
-      activity.phase = "generating code";
-      result_.outcome.attempt(activity, {}, [&](Diagnostics& diagnostics) { generate(*plan_.language, diagnostics); });
+    const size_t round = plan_.language ? kBatchesPerRound * static_cast<size_t>(jobs) : batches.size();
+    for (std::span<Batch> rest = batches; !rest.empty();) {
+      const std::span<Batch> next = rest.first(std::min(round, rest.size()));
+      forEachInParallel(next.size(), jobs, [&](size_t i) { compileBatch(next[i]); });
+      for (Batch& batch : next) collect(batch);
+      rest = rest.subspan(next.size());
+    }
+    if (plan_.language) generate([&] { finishCode(); });
+    if (!result_.outcome.failed) {
+      for (const Diagnostic& message : generatorMessages_.all()) result_.outcome.add(message);
     }
     return std::move(result_);
   }
@@ -67,7 +75,11 @@ class ModuleCompiler {
         if (std::optional<Function> function = readQuietly(index)) callees_.push_back(std::move(*function));
       }
     }
-    if (!plan_.language) printModuleHeader(result_.output.emplace_back(), module_, plan_.dialectFor(module_));
+    if (!plan_.language) return printModuleHeader(result_.output.emplace_back(), module_, plan_.dialectFor(module_));
+    generator_.emplace(
+        CodegenOptions{*plan_.language, plan_.symbolPrefix}, [this](size_t number) { return lowerAgain(number); },
+        generatorMessages_);
+    for (const size_t index : selected_) generator_->declare(module_.functions[index].name);
   }
 
   /// What is wrong with a function is reported when its own turn comes.
@@ -143,20 +155,33 @@ class ModuleCompiler {
     result_.outcome.add(std::move(batch.outcome));
     result_.trace += std::exchange(batch.trace, {});
     result_.output.push_back(std::move(batch.text));
-    for (Function& function : std::exchange(batch.lowered, {})) lowered_.push_back(std::move(function));
+    for (const Function& function : std::exchange(batch.lowered, {})) {
+      generate([&] { generator_->define(function, plan_.archFor(function)); });
+    }
   }
 
-  void generate(Language language, Diagnostics& diagnostics) {
-    // One file is built for one architecture, so it is the newest that any function names.
-    CodegenOptions options{language, plan_.symbolPrefix, lowered_.empty() ? Arch{} : plan_.archFor(lowered_.front())};
-    for (const Function& function : lowered_) {
-      options.arch.number = std::max(options.arch.number, plan_.archFor(function).number);
-    }
-    GeneratedCode code;
-    timing_.measure("(generate)", [&] { code = generateCode(lowered_, options, diagnostics); });
+  /// After an error there is no output, so the back end rests.
+  void generate(FunctionRef<void()> work) {
+    if (result_.outcome.failed) return;
+    Activity activity;
+    activity.phase = "generating code";
+    result_.outcome.attempt(activity, {}, [&](Diagnostics&) { timing_.measure("(generate)", work); });
+  }
+
+  /// For a caller. Its messages and traces come when its own turn does.
+  Function lowerAgain(size_t number) const {
+    Batch scratch{{}, Timing(false)};
+    Activity activity(module_.functions[selected_[number]].name);
+    Diagnostics ignored;
+    compileFunction(selected_[number], scratch, activity, ignored);
+    return std::move(scratch.lowered.front());
+  }
+
+  void finishCode() {
+    GeneratedCode code = generator_->finish();
+    if (!plan_.command.manifest.empty()) result_.manifest = printManifest(code, *plan_.language);
     result_.output.push_back(std::move(code.source));
     result_.header = std::move(code.header);
-    if (!plan_.command.manifest.empty()) result_.manifest = printManifest(code.entryPoints, options);
   }
 
   const Source& source_;
@@ -166,7 +191,9 @@ class ModuleCompiler {
   /// Indices of the functions to compile, in order.
   std::vector<size_t> selected_;
   std::vector<Function> callees_;
-  std::vector<Function> lowered_;
+  /// Shown after those of the passes, and only if they all succeeded.
+  Diagnostics generatorMessages_;
+  std::optional<CodeGenerator> generator_;
   CompiledModule result_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <span>
+#include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,6 @@ struct CodegenOptions {
   Language language = Language::Cuda;
   /// Already an identifier. Empty leaves the functions' bare names.
   std::string symbolPrefix;
-  Arch arch;
 };
 
 struct EntryParam {
@@ -41,11 +41,29 @@ struct GeneratedCode {
   /// Declares the entry points.
   std::string header;
   std::vector<EntryPoint> entryPoints;
+  /// One file is built for one architecture, so it is the newest that any function names.
+  Arch arch;
 };
 
-/// Takes functions after the pass `lower-for-cuda` or `lower-for-c`. Each function that has no translation
-/// adds a located error to `diagnostics`, and the result is then of no use.
-GeneratedCode generateCode(std::span<const Function> functions, const CodegenOptions& options,
-                           Diagnostics& diagnostics);
+/// Makes one file from functions after the pass `lower-for-cuda` or `lower-for-c`. It takes them one at a time and
+/// keeps only their text. Each that has no translation adds a located error to `diagnostics`, and the result is then
+/// of no use.
+class CodeGenerator {
+ public:
+  /// Gives the function with this number again, lowered, for one that calls it.
+  using Reload = std::function<Function(size_t)>;
+
+  CodeGenerator(const CodegenOptions& options, Reload reload, Diagnostics& diagnostics);
+  ~CodeGenerator();
+
+  /// Name every function first, then define each in the same order.
+  void declare(std::string_view name);
+  void define(const Function& function, Arch arch);
+  GeneratedCode finish();
+
+ private:
+  struct File;
+  std::unique_ptr<File> file_;
+};
 
 }  // namespace tirflat
