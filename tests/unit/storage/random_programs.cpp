@@ -161,6 +161,7 @@ class Generator {
     buffers_.push_back(buffer);
   }
 
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): the list that it comes from grows meanwhile
   void bind(const Described source) {
     Described view{fresh("v"), {}, {}, source.isBool, source.isStrided};
     Texts region;
