@@ -8,6 +8,9 @@ namespace {
 
 bool isArithmetic(BinaryOp op) { return op <= BinaryOp::Max; }
 
+/// In atoms. The rules look at the whole of their operands, so on a longer chain of them the work would be cubic.
+constexpr uint32_t kLargestOperation = 128;
+
 constexpr int64_t kDivisionCost = 4;
 
 /// Roughly the instructions that the integer arithmetic at the top of `e` takes.
@@ -124,7 +127,8 @@ Expr Simplifier::accumulateBinary(const Binary& node, int64_t scale, Linear& sum
   const Reading left = read(node.left);
   const Reading right = read(node.right);
   const bool truncates = node.op == BinaryOp::Div || node.op == BinaryOp::Mod;
-  if (!truncates || (algebra_.bounds(left.sum).lo >= 0 && algebra_.bounds(right.sum).lo >= 0)) {
+  const bool isSmall = sizeOf(left.sum) + sizeOf(right.sum) <= kLargestOperation;
+  if (isSmall && (!truncates || (algebra_.bounds(left.sum).lo >= 0 && algebra_.bounds(right.sum).lo >= 0))) {
     const Linear value = algebra_.apply(atomKindOf(node.op), left.sum, right.sum);
     if (!value.overflowed) {
       if (truncates) algebra_.fired(Rule::TruncationToFloor);

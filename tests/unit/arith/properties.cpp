@@ -103,3 +103,11 @@ TEST_CASE("digits add up to their index", "[arith]") {
   }
   CHECK(answered > scaled(1500) / 20);
 }
+
+TEST_CASE("a chain of a thousand remainders keeps its value", "[arith]") {
+  RandomNest nest(1);
+  Expr chain = nest.build.mul(nest.size, 1000);
+  for (int divisor = 4000; divisor > 3000; --divisor) chain = nest.build.floorMod(chain, divisor);
+  const Point point{4, 0, 0, 0};
+  CHECK(valueAt(nest.facts.simplify(nest.build.add(chain, 1)), point) == 1);
+}
