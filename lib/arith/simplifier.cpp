@@ -137,6 +137,7 @@ Expr Simplifier::accumulateBinary(const Binary& node, int64_t scale, Linear& sum
       return simplifying_ && node.op != BinaryOp::Mul ? shortest({value, plain}) : plain;
     }
   }
+  if (!isSmall && !simplifying_) return accumulateAtom(rebuild(node, left.plain, right.plain), scale, sum);
   const Expr first = shortest(left);
   return accumulateAtom(rebuild(node, first, shortest(right)), scale, sum);
 }
