@@ -105,9 +105,12 @@ TEST_CASE("digits add up to their index", "[arith]") {
 }
 
 TEST_CASE("a chain of a thousand remainders keeps its value", "[arith]") {
-  RandomNest nest(1);
-  Expr chain = nest.build.mul(nest.size, 1000);
-  for (int divisor = 4000; divisor > 3000; --divisor) chain = nest.build.floorMod(chain, divisor);
-  const Point point{4, 0, 0, 0};
-  CHECK(valueAt(nest.facts.simplify(nest.build.add(chain, 1)), point) == 1);
+  Function function;
+  Builder build(function);
+  Expr chain = build.var("n");
+  for (int divisor = 4000; divisor > 3000; --divisor) chain = build.floorMod(chain, divisor);
+  const Expr simpler = Analyzer(build).simplify(chain);
+  CHECK(valueAt(simpler, {2999}).value_or(-1) == 2999);
+  CHECK(valueAt(simpler, {3500}).value_or(-1) == 0);
+  CHECK(valueAt(simpler, {4007}).value_or(-1) == 7);
 }
