@@ -3,6 +3,7 @@
 #include "tirflat/codegen/codegen.h"
 
 #include "codegen/stmt_printer.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/script/script.h"
@@ -79,7 +80,7 @@ class FunctionPrinter {
       variables_.push_back(symbol);
       frame_.define(symbol);
     }
-    const bool restricts = !unit_.isCuda() && hasFlag(function.attributes, "tir.noalias");
+    const bool restricts = !unit_.isCuda() && hasFlag(function.attributes, keys::kNoAlias);
     std::vector<std::string> parameters;
     for (const Var* var : variables_) {
       if (!var->type.isScalar()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/stmt_printer.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::codegen {
@@ -107,7 +108,7 @@ std::vector<std::string> StmtPrinter::kernelParameters(const std::vector<const V
     anyUnknown |= pointers.hasUnknownOrigin(var);
     fromCaller += pointers.isParameter(var);
   }
-  const bool mayOverlap = fromCaller > 1 && !hasFlag(frame_.function.attributes, "tir.noalias");
+  const bool mayOverlap = fromCaller > 1 && !hasFlag(frame_.function.attributes, keys::kNoAlias);
   std::vector<std::string> parameters;
   for (const Var* var : captures) {
     const bool isPointer = var->type.isHandle();

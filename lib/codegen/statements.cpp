@@ -1,4 +1,5 @@
 #include "codegen/stmt_printer.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::codegen {
@@ -247,12 +248,12 @@ void StmtPrinter::printLoop(const For& loop) {
 }
 
 void StmtPrinter::printUnrollPragma(const For& loop) {
-  const Datum* factor = findAnnotation(loop.annotations, "pragma_unroll");
-  if (hasFlag(loop.annotations, "disable_unroll")) {
+  const Datum* factor = findAnnotation(loop.annotations, keys::kUnroll);
+  if (hasFlag(loop.annotations, keys::kDisableUnroll)) {
     out().line("#pragma unroll 1");
   } else if (factor && factor->integer() > 1 && factor->integer() <= INT32_MAX) {
     out().line("#pragma unroll ", *factor->integer());
-  } else if (loop.loopKind == LoopKind::Unrolled || hasFlag(loop.annotations, "pragma_unroll")) {
+  } else if (loop.loopKind == LoopKind::Unrolled || hasFlag(loop.annotations, keys::kUnroll)) {
     out().line("#pragma unroll");
   }
 }

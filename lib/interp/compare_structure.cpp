@@ -5,6 +5,7 @@
 #include "interp/number.h"
 #include "tirflat/interp/compare.h"
 #include "tirflat/ir/id_map.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/support/small_vector.h"
 
@@ -161,11 +162,11 @@ class Matcher {
   /// The order of the keys does not count, nor does the function's own name.
   void match(Annotations a, Annotations b) {
     for (const auto& [key, value] : a) {
-      if (key != "global_symbol" && both(value, findAnnotation(b, key), concat("\"", key, "\"")))
+      if (key != keys::kGlobalSymbol && both(value, findAnnotation(b, key), concat("\"", key, "\"")))
         match(value, findAnnotation(b, key));
     }
     for (const auto& [key, value] : b) {
-      if (key != "global_symbol") both(findAnnotation(a, key), value, concat("\"", key, "\""));
+      if (key != keys::kGlobalSymbol) both(findAnnotation(a, key), value, concat("\"", key, "\""));
     }
   }
 

@@ -1,4 +1,5 @@
 #include "tirflat/ir/builder.h"
+#include "tirflat/ir/keys.h"
 
 namespace tirflat {
 namespace {
@@ -49,7 +50,7 @@ Annotations Builder::annotate(Annotations annotations, std::string_view key, con
 }
 
 TargetName targetOf(const Function& function) {
-  const Datum* target = findAnnotation(function.attributes, "target");
+  const Datum* target = findAnnotation(function.attributes, keys::kTarget);
   if (target && target->kind == DatumKind::Object && !target->items.empty()) target = target->items[0];
   if (!target) return {};
   if (const auto text = target->string()) return parseTarget(*text);

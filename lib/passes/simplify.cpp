@@ -5,13 +5,14 @@
 //           if i * 4 + j < 32:
 //               A[(i * 4 + j) // 4 + u] = j
 
-#include "passes/simplify.h"
+#include "tirflat/passes/pass.h"
 
 #include <algorithm>
 
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/id_map.h"
 #include "tirflat/ir/intrinsic_calls.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat {
@@ -32,7 +33,7 @@ bool leavesLoop(Body body) {
 /// Unrolling hints say nothing about a loop that is gone. Any other annotation keeps its loop.
 bool onlyUnrollHints(Annotations annotations) {
   return std::all_of(annotations.begin(), annotations.end(), [](const Annotation& annotation) {
-    return annotation.key == "pragma_unroll" || annotation.key == "disable_unroll";
+    return annotation.key == keys::kUnroll || annotation.key == keys::kDisableUnroll;
   });
 }
 

@@ -10,11 +10,10 @@
 
 #include "passes/analysis/let_inliner.h"
 #include "passes/blocks/lower_blocks.h"
+#include "tirflat/ir/keys.h"
 
 namespace tirflat {
 namespace {
-
-constexpr std::string_view kPipelineStep = "software_pipeline_step";
 
 bool isDefinition(Stmt s) { return s->kind <= StmtKind::Bind; }
 
@@ -44,7 +43,7 @@ class BlockOpener final : public Rewriter {
     threadOf_[loop.var] = loop.thread.kind;
 
     const size_t jumpsBefore = jumps_;
-    loop.body = findAnnotation(loop.annotations, "software_pipeline_stage") ? pipelineBody(loop) : apply(loop.body);
+    loop.body = findAnnotation(loop.annotations, keys::kPipelineStage) ? pipelineBody(loop) : apply(loop.body);
     if (runsOnce && !loop.isThread() && loop.annotations.empty() && jumps_ == jumpsBefore) return out.append(loop.body);
     if (loop.thread.kind == ThreadKind::Virtual && threadOf_.get(loop.var) == ThreadKind::None) {
       loop.thread = {};
@@ -70,12 +69,12 @@ class BlockOpener final : public Rewriter {
   void markSteps(Body body, StmtList& out) {
     for (const Stmt& s : body) {
       const auto* attr = s->as<Attr>();
-      if (isDefinition(s) || (attr && attr->key == kPipelineStep)) {
+      if (isDefinition(s) || (attr && attr->key == keys::kPipelineStep)) {
         apply(s, out);
       } else {
         const Body step = apply(only(s));
         build.loc = s->loc;
-        out.push_back(mark(kPipelineStep, step));
+        out.push_back(mark(keys::kPipelineStep, step));
       }
     }
   }
@@ -154,7 +153,7 @@ class BlockOpener final : public Rewriter {
   }
 
   void noteAlignments(const Block& block) {
-    const Datum* list = findAnnotation(block.annotations, "buffer_dim_align");
+    const Datum* list = findAnnotation(block.annotations, keys::kDimAlign);
     if (!list) return;
     for (const Datum* entry : list->items) {
       const auto fields = entry->items;
@@ -173,11 +172,11 @@ class BlockOpener final : public Rewriter {
   Body withHints(const Block& block, const StmtList& work) {
     Body body = build.list(work);
     for (const auto& [key, value] : block.annotations) {
-      if (key.starts_with("pragma_") && value->expr) {
+      if (key.starts_with(keys::kPragmaPrefix) && value->expr) {
         body = build.list({build.attr(build.datum(build.integer(0)), key, apply(value->expr), body)});
       } else if (key.ends_with(".manifest_shared_memory_local_stage")) {
-        body = build.list({mark("manifest_shared_memory_local_stage", body)});
-      } else if (const Buffer* buffer = key == "double_buffer_scope" ? written(block, *value) : nullptr) {
+        body = build.list({mark(keys::kLocalStage, body)});
+      } else if (const Buffer* buffer = key == keys::kDoubleBuffer ? written(block, *value) : nullptr) {
         body = build.list(
             {build.attr(build.datum({.kind = DatumKind::Buffer, .buffer = buffer}), key, build.integer(1), body)});
       }

@@ -12,6 +12,7 @@
 
 #include "passes/analysis/control_flow.h"
 #include "tirflat/arith/analyzer.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/script/script.h"
@@ -223,7 +224,7 @@ std::optional<int64_t> Kernel::threadExtent(int dimension) const {
 Body withPragmas(Builder& build, const For& loop, Body body) {
   build.loc = loop.loc;
   for (const auto& [key, value] : loop.annotations) {
-    if (!key.starts_with("pragma_") || !value->expr) continue;
+    if (!key.starts_with(keys::kPragmaPrefix) || !value->expr) continue;
     body = build.list({build.attr(build.datum(build.integer(0)), key, value->expr, body)});
   }
   return body;

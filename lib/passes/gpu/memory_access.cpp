@@ -4,6 +4,7 @@
 
 #include "passes/analysis/pointer_use.h"
 #include "tirflat/ir/intrinsic_calls.h"
+#include "tirflat/ir/keys.h"
 
 namespace tirflat {
 
@@ -21,7 +22,8 @@ void AccessFinder::survey(Stmt s) {
   if (const auto* let = s->as<Let>(); let && let->var->type.isHandle() && baseOf(let->value)) {
     roots_[let->var] = rootOf(baseOf(let->value));
   }
-  if (const auto* allocate = s->as<Allocate>(); allocate && findAnnotation(allocate->annotations, kSynchronized)) {
+  if (const auto* allocate = s->as<Allocate>();
+      allocate && findAnnotation(allocate->annotations, keys::kSynchronized)) {
     synchronized_.insert(allocate->buffer->data);
   }
   forEachExpr(s, [&](Expr root) {

@@ -12,6 +12,7 @@
 #include "passes/analysis/let_inliner.h"
 #include "passes/storage/packing.h"
 #include "tirflat/ir/intrinsic_calls.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/support/integer_math.h"
 
 namespace tirflat {
@@ -165,7 +166,7 @@ Body SharedLayout::apply(Body body) const {
   Allocate pool;
   pool.loc = pool_->loc;
   pool.buffer = pool_;
-  pool.annotations = build_.annotate({}, kSynchronized, build_.datum(build_.integer(1)));
+  pool.annotations = build_.annotate({}, keys::kSynchronized, build_.datum(build_.integer(1)));
   StmtList out{build_.stmt(pool)};
   out.append(PoolViews(build_, addressOf).apply(body));
   return build_.list(out);

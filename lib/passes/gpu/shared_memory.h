@@ -9,9 +9,6 @@
 
 namespace tirflat {
 
-/// On an allocation whose barriers are all in place.
-inline constexpr std::string_view kSynchronized = "tirflat.synchronized";
-
 /// Where the shared allocations of one kernel lie.
 class SharedLayout {
  public:

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::loops {
@@ -17,7 +18,7 @@ bool mixesLanes(Expr e) {
 }  // namespace
 
 Origins::Origins(const Function& function, Analyzer& facts)
-    : facts_(facts), parametersMayOverlap_(!hasFlag(function.attributes, "tir.noalias")) {
+    : facts_(facts), parametersMayOverlap_(!hasFlag(function.attributes, keys::kNoAlias)) {
   for (const Param& param : function.params) {
     const Var* data = param.buffer ? param.buffer->data : param.var;
     origins_[data] = {data, param.buffer ? std::gcd(param.buffer->alignment, kWidestBytes) : 0, true};

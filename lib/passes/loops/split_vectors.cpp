@@ -7,9 +7,9 @@
 //
 // where `T.Shuffle` spells both the picking of a lane and the joining of lanes.
 
-#include "passes/loops/loops.h"
 #include "passes/loops/vector_splitter.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/passes/pass.h"
 #include "tirflat/support/integer_math.h"
 
 namespace tirflat {

@@ -8,17 +8,16 @@
 
 #include <utility>
 
-#include "passes/loops/loops.h"
 #include "tirflat/ir/id_map.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/passes/pass.h"
 #include "tirflat/support/limits.h"
 
 namespace tirflat {
 namespace {
 
-constexpr std::string_view kMaxStepPragma = "pragma_auto_unroll_max_step";
-constexpr std::string_view kExplicitPragma = "pragma_unroll_explicit";
 /// The most statements that are spent, unasked, on keeping an array in registers.
 constexpr int64_t kRegisterBudget = 1024;
 /// Stands for the pragma in a kernel that has none, for loops of plain stores. Their loads can then be merged.
@@ -107,8 +106,8 @@ class Unroller final : public Rewriter {
   }
 
   void readPragma(std::string_view key, std::optional<int64_t> value) {
-    if (key == kMaxStepPragma) settings_.maxSteps = std::min(value.value_or(0), kMaxUnrolledStatements);
-    if (key == kExplicitPragma) settings_.writesOut = value.value_or(0) != 0;
+    if (key == keys::kUnrollMaxStep) settings_.maxSteps = std::min(value.value_or(0), kMaxUnrolledStatements);
+    if (key == keys::kUnrollExplicit) settings_.writesOut = value.value_or(0) != 0;
   }
 
   void count(Stmt s) {
@@ -162,8 +161,8 @@ class Unroller final : public Rewriter {
 
   bool wantsUnrolling(const For& loop, int64_t trips, const Contents& body) const {
     if (loop.loopKind == LoopKind::Unrolled || (loop.loopKind == LoopKind::Serial && trips == 1)) return true;
-    if (loop.loopKind != LoopKind::Serial || hasFlag(loop.annotations, "disable_unroll") ||
-        findAnnotation(loop.annotations, "pragma_unroll")) {
+    if (loop.loopKind != LoopKind::Serial || hasFlag(loop.annotations, keys::kDisableUnroll) ||
+        findAnnotation(loop.annotations, keys::kUnroll)) {
       return false;
     }
     const int64_t steps = trips * std::max<int64_t>(body.steps, 1);

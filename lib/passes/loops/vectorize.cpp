@@ -10,9 +10,9 @@
 
 #include <unordered_set>
 
-#include "passes/loops/loops.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/passes/pass.h"
 #include "tirflat/script/script.h"
 #include "tirflat/support/integer_math.h"
 

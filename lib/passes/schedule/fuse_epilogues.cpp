@@ -11,9 +11,9 @@
 #include <algorithm>
 
 #include "passes/schedule/nest.h"
-#include "passes/schedule/passes.h"
 #include "passes/schedule/product.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/passes/pass.h"
 
 namespace tirflat::schedule {
 namespace {

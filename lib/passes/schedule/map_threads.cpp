@@ -8,11 +8,11 @@
 
 #include <algorithm>
 
-#include "passes/schedule/copies.h"
 #include "passes/schedule/nest.h"
-#include "passes/schedule/passes.h"
 #include "passes/schedule/scalars.h"
+#include "passes/utils/copies.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/passes/pass.h"
 
 namespace tirflat::schedule {
 namespace {

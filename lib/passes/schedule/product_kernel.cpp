@@ -5,11 +5,12 @@
 
 #include <algorithm>
 
-#include "passes/schedule/async_copies.h"
-#include "passes/schedule/passes.h"
+#include "passes/pipeline/async_copies.h"
 #include "passes/schedule/scalars.h"
-#include "passes/schedule/stages.h"
+#include "passes/utils/stages.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/passes/pass.h"
 #include "tirflat/support/integer_math.h"
 
 namespace tirflat::schedule {
@@ -149,7 +150,7 @@ class KernelBuilder {
     work.append(start());
     Stmt loop = mainLoop(arch);
     if (tiling_.multiplier == Multiplier::Wmma) {
-      loop = wrapInAttribute(build, "pragma_tensor_core", only(loop));
+      loop = wrapInAttribute(build, keys::kTensorCore, only(loop));
     }
     work.push_back(loop);
     work.push_back(finish());
@@ -229,13 +230,13 @@ class KernelBuilder {
     const int64_t last = tiling_.stages - 1;
     const Stages stages = isAsync ? Stages{{0, 0, last}, {0, 1, 2}, {0}} : Stages{{0, 0, 0, 0, last}, {0, 3, 1, 4, 2}};
     For loop = stages.annotate(build, build.loop(tile, tilesAlong(k_), body)->cast<For>());
-    if (tiling_.multiplier == Multiplier::MmaSync) loop.annotations = flagged(loop.annotations, kMmaKey);
+    if (tiling_.multiplier == Multiplier::MmaSync) loop.annotations = flagged(loop.annotations, keys::kMma);
     return build.stmt(loop);
   }
 
   Stmt throughRegisters(const Operand& operand, Stmt copy) {
-    const Stmt staged = wrapInAttribute(build, kLocalStageAttribute, only(copy));
-    return build.attr(build.datum(operand.tile->data), kDoubleBufferAttribute, build.index(1), {staged});
+    const Stmt staged = wrapInAttribute(build, keys::kLocalStage, only(copy));
+    return build.attr(build.datum(operand.tile->data), keys::kDoubleBuffer, build.index(1), {staged});
   }
 
   Annotations flagged(Annotations annotations, std::string_view key) {
@@ -256,7 +257,7 @@ class KernelBuilder {
     operand.tile = build.buffer(build.text(nameOf(operand.value), "_tile"), type,
                                 {build.index(rows), build.index(columns)}, Scope::named("shared.dyn"));
     Allocate allocate = build.allocate(operand.tile)->cast<Allocate>();
-    allocate.annotations = flagged(padded ? Annotations{} : flagged({}, kSwizzleKey), kTileKey);
+    allocate.annotations = flagged(padded ? Annotations{} : flagged({}, keys::kSwizzle), keys::kTile);
     return build.stmt(allocate);
   }
 
@@ -286,7 +287,7 @@ class KernelBuilder {
     const int rounds = std::max(1, pieces / tiling_.threads());
     if (!isAsync || rounds <= kMaxUnrolledCopies) return unrolled(round, rounds, {step});
     For loop = build.loop(round, build.index(rounds), {step})->cast<For>();
-    loop.annotations = build.annotate({}, "pragma_unroll", build.datum(build.index(kMaxUnrolledCopies / 2)));
+    loop.annotations = build.annotate({}, keys::kUnroll, build.datum(build.index(kMaxUnrolledCopies / 2)));
     return build.stmt(loop);
   }
 

@@ -13,9 +13,9 @@
 #include <unordered_map>
 
 #include "passes/schedule/nest.h"
-#include "passes/schedule/passes.h"
 #include "passes/schedule/scalars.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/passes/pass.h"
 
 namespace tirflat::schedule {
 namespace {

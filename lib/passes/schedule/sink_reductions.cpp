@@ -8,8 +8,8 @@
 #include <algorithm>
 
 #include "passes/schedule/nest.h"
-#include "passes/schedule/passes.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/passes/pass.h"
 
 namespace tirflat::schedule {
 namespace {

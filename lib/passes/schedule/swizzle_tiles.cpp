@@ -5,9 +5,10 @@
 
 #include <algorithm>
 
-#include "passes/schedule/passes.h"
 #include "passes/schedule/product.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/passes/pass.h"
 #include "tirflat/support/integer_math.h"
 
 namespace tirflat::schedule {
@@ -16,7 +17,7 @@ namespace {
 /// Eight pieces cover the 32 banks.
 constexpr int64_t kPiecesPerLine = 8;
 
-bool isMarked(Stmt s) { return s->as<Allocate>() && hasFlag(s->cast<Allocate>().annotations, kSwizzleKey); }
+bool isMarked(Stmt s) { return s->as<Allocate>() && hasFlag(s->cast<Allocate>().annotations, keys::kSwizzle); }
 
 class SwizzleTiles final : public ScopedRewriter {
  public:
@@ -40,7 +41,7 @@ class SwizzleTiles final : public ScopedRewriter {
 
   Stmt adopt(Allocate allocate) {
     isSwizzled_[allocate.buffer->data] = true;
-    allocate.annotations = build.annotate(allocate.annotations, kSwizzleKey, nullptr);
+    allocate.annotations = build.annotate(allocate.annotations, keys::kSwizzle, nullptr);
     return build.stmt(allocate);
   }
 
@@ -48,7 +49,7 @@ class SwizzleTiles final : public ScopedRewriter {
     const int64_t columns = tile.rank() == 2 ? literalValue(tile.shape[1]).value_or(0) : 0;
     const int bytes = bytesOf(tile.dtype);
     if (!isPowerOfTwo(columns) || !isPowerOfTwo(bytes) || bytes > kCopyBytes || !indices[1]->type.isScalar()) {
-      fail(tile.loc, "a buffer marked ", kSwizzleKey, " needs two dimensions, and rows of a power of two bytes");
+      fail(tile.loc, "a buffer marked ", keys::kSwizzle, " needs two dimensions, and rows of a power of two bytes");
     }
     const int64_t run = kCopyBytes / bytes;
     const int64_t period = std::min(columns / run, kPiecesPerLine);

@@ -9,9 +9,9 @@
 
 #include <algorithm>
 
-#include "passes/schedule/passes.h"
 #include "passes/schedule/product_kernel.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/passes/pass.h"
 
 namespace tirflat::schedule {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "passes/schedule/async_copies.h"
+#include "passes/pipeline/async_copies.h"
 #include "passes/schedule/product.h"
 #include "passes/wmma/tiles.h"
 #include "tirflat/support/integer_math.h"

@@ -6,11 +6,12 @@
 //           sums[...] += A_tile * B_tile               for j in T.unroll(4): T.ptx_ldmatrix(... B_tile ...)
 //                                                      for i, j in ...: T.ptx_mma(...)
 
-#include "passes/schedule/passes.h"
 #include "passes/schedule/product.h"
-#include "passes/schedule/stages.h"
+#include "passes/utils/stages.h"
 #include "tirflat/ir/intrinsic_calls.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/passes/pass.h"
 
 namespace tirflat::schedule {
 namespace {
@@ -33,15 +34,15 @@ class UseMma final : public ScopedRewriter {
   void rewriteStmt(Stmt s, StmtList& out) override {
     const auto* loop = s->as<For>();
     if (loop && loop->thread == ThreadAxis::thread(0)) lane_ = loop->literalExtent() == kWarpSize ? loop->var : nullptr;
-    if (!loop || !hasFlag(loop->annotations, kMmaKey)) return out.push_back(descend(s));
+    if (!loop || !hasFlag(loop->annotations, keys::kMma)) return out.push_back(descend(s));
 
     For result = *loop;
-    result.annotations = build.annotate(loop->annotations, kMmaKey, nullptr);
+    result.annotations = build.annotate(loop->annotations, keys::kMma, nullptr);
     const std::optional<Stages> stages = Stages::of(*loop);
     const auto* steps = loop->body.empty() ? nullptr : loop->body.back()->as<For>();
     const Stmt product = lane_ && steps && stages && stages->stage.size() == 3 ? tensorize(*steps) : nullptr;
     if (!product)
-      fail(loop->loc, "the loop marked ", kMmaKey, " does not end in the product that tile-products leaves");
+      fail(loop->loc, "the loop marked ", keys::kMma, " does not end in the product that tile-products leaves");
     StmtList body(loop->body);
     body.back() = product;
     result.body = build.list(body);
@@ -155,7 +156,7 @@ class UseMma final : public ScopedRewriter {
 }  // namespace
 
 void useMma(PassContext& context) {
-  const auto isMarked = [](Stmt s) { return s->as<For>() && hasFlag(s->cast<For>().annotations, kMmaKey); };
+  const auto isMarked = [](Stmt s) { return s->as<For>() && hasFlag(s->cast<For>().annotations, keys::kMma); };
   if (findStmt(context.function.body, isMarked)) UseMma(context.build).run();
 }
 

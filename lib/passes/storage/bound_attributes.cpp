@@ -6,14 +6,13 @@
 
 #include "passes/storage/storage.h"
 #include "tirflat/ir/id_map.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/support/limits.h"
 
 namespace tirflat {
 namespace {
-
-constexpr std::string_view kBufferBound = "buffer_bound";
 
 class AddBounds final : public Rewriter {
  public:
@@ -25,7 +24,7 @@ class AddBounds final : public Rewriter {
     walkStmts(body, [&](Stmt s) {
       if (const auto* store = s->as<Store>()) accessed_[store->buffer] = true;
       const auto* attr = s->as<Attr>();
-      if (!attr || attr->key != kBufferBound || !attr->node->expr) return;
+      if (!attr || attr->key != keys::kBufferBound || !attr->node->expr) return;
       if (const auto* data = attr->node->expr->as<Var>()) bounded_[data] = true;
     });
   }
@@ -59,7 +58,7 @@ class AddBounds final : public Rewriter {
     Expr scalars = build.integer(buffer->dtype.lanes, kInt64);
     for (const Expr extent : buffer->shape) scalars = build.mul(extent, scalars);
     if (const auto literal = literalValue(scalars)) scalars = build.index(*literal);
-    const Stmt attr = build.attr(build.datum(buffer->data), kBufferBound, scalars, Body(body).subspan(first));
+    const Stmt attr = build.attr(build.datum(buffer->data), keys::kBufferBound, scalars, Body(body).subspan(first));
     body.truncate(first);
     body.push_back(attr);
   }

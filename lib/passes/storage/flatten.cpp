@@ -12,6 +12,7 @@
 #include "passes/storage/index_width.h"
 #include "passes/storage/storage.h"
 #include "tirflat/arith/scoped_rewriter.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat {
@@ -130,8 +131,8 @@ class Flatten final : public ScopedRewriter {
     owners_[buffer.data] = &buffer;
     Allocate allocate = original;
     // Its padding is in the strides already.
-    if (findAnnotation(allocate.annotations, kDimAlign))
-      allocate.annotations = build.annotate(allocate.annotations, kDimAlign, nullptr);
+    if (findAnnotation(allocate.annotations, keys::kDimAlign))
+      allocate.annotations = build.annotate(allocate.annotations, keys::kDimAlign, nullptr);
     if (staysAsItIs(buffer)) {
       record(buffer);
       return out.push_back(descend(build.stmt(allocate)));
@@ -296,7 +297,7 @@ class Flatten final : public ScopedRewriter {
     if (!buffer) return out.push_back(descend(&original));
     const bool isLive = entries_.get(buffer).isLive;
     Attr attr = original;
-    if (attr.key == kDoubleBufferScope) {
+    if (attr.key == keys::kDoubleBuffer) {
       if (!isLive)
         fail(attr.loc, "double_buffer_scope names '", buffer->name,
              "', which is not allocated here; put it after the T.realize");
@@ -353,10 +354,10 @@ class Flatten final : public ScopedRewriter {
     }
     block.reads = flatRegions(block.reads);
     block.writes = flatRegions(block.writes);
-    if (findAnnotation(block.annotations, kDimAlign)) {
+    if (findAnnotation(block.annotations, keys::kDimAlign)) {
       diagnostics_.warning(block.loc,
                            "buffer_dim_align is ignored: a block's buffers are padded only when it is lowered");
-      block.annotations = build.annotate(block.annotations, kDimAlign, nullptr);
+      block.annotations = build.annotate(block.annotations, keys::kDimAlign, nullptr);
     }
     block.annotations = apply(block.annotations);
     block.init = apply(block.init);

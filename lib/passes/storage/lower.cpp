@@ -11,11 +11,11 @@
 
 #include "passes/storage/index_width.h"
 #include "passes/storage/site.h"
-#include "passes/storage/storage.h"
 #include "passes/storage/tagged_memory.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/intrinsic_calls.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/passes/pass.h"
 
 namespace tirflat {
 namespace {

@@ -4,9 +4,6 @@
 
 namespace tirflat {
 
-void flattenStorage(PassContext& context);
-void lowerAccessPointers(PassContext& context);
-
 /// Puts the rest of its scope under a "buffer_bound" attribute, after each flat buffer that is accessed.
 void addBoundAttributes(Builder& build);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tirflat/ir/intrinsic_calls.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat {
@@ -63,7 +64,7 @@ void Survey::visit(Stmt s) {
       break;
     case StmtKind::Allocate:
       define(s->cast<Allocate>().buffer);
-      hasWork = hasWork || findAnnotation(s->cast<Allocate>().annotations, kDimAlign);
+      hasWork = hasWork || findAnnotation(s->cast<Allocate>().annotations, keys::kDimAlign);
       break;
     case StmtKind::Declare: {
       const Buffer* buffer = s->cast<Declare>().buffer;

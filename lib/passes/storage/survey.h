@@ -33,7 +33,4 @@ struct Survey {
 /// One index for each physical axis, and each index is the address.
 bool hasFlatGeometry(const Buffer& buffer);
 
-inline constexpr std::string_view kDimAlign = "buffer_dim_align";
-inline constexpr std::string_view kDoubleBufferScope = "double_buffer_scope";
-
 }  // namespace tirflat

@@ -2,6 +2,7 @@
 
 #include "passes/gpu/kernel.h"
 #include "tirflat/ir/intrinsic_calls.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/script/script.h"
@@ -51,7 +52,7 @@ Expr uniformComparison(const KernelView& kernel, const Binary& comparison, Vars 
 
 }  // namespace
 
-Pointers::Pointers(const Function& function) : parametersMayOverlap_(!hasFlag(function.attributes, "tir.noalias")) {
+Pointers::Pointers(const Function& function) : parametersMayOverlap_(!hasFlag(function.attributes, keys::kNoAlias)) {
   for (const Param& param : function.params) {
     origins_[param.var] = {Source::Caller};
     if (param.buffer) origins_[param.buffer->data] = {Source::Caller, param.buffer->alignment};

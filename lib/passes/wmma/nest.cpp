@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 
@@ -72,7 +73,7 @@ std::string_view takeInLets(Builder& build, const Outline& outline, Nest& nest) 
 }
 
 /// A pragma is advice, which a rewritten loop can do without.
-bool isPragma(std::string_view key) { return key.starts_with("pragma_"); }
+bool isPragma(std::string_view key) { return key.starts_with(keys::kPragmaPrefix); }
 
 std::string_view takeInLoop(Builder& build, const For& loop, Nest& nest) {
   if (loop.isThread()) return "launches threads";

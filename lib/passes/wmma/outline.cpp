@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::wmma {
@@ -99,7 +100,7 @@ class Editor {
 
 bool countsItsStatements(Stmt s) {
   const auto* loop = s->as<For>();
-  return loop && findAnnotation(loop->annotations, "software_pipeline_stage");
+  return loop && findAnnotation(loop->annotations, keys::kPipelineStage);
 }
 
 Outline::Outline(Body body) : body_(body) { add(body, kNoNode, false); }

@@ -18,13 +18,14 @@
 //   match, apply    a complete plan or a refusal; the calls
 //   padding         the cure for misaligned rows
 
-#include "passes/wmma/wmma.h"
+#include "tirflat/passes/pass.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "passes/gpu/kernel.h"
 #include "passes/wmma/plan.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/support/integer_math.h"
@@ -32,17 +33,18 @@
 namespace tirflat::wmma {
 namespace {
 
-constexpr std::string_view kPragma = "pragma_tensor_core";
 /// Each operand may need padding between its rows and between its matrices.
 constexpr int kMaxPaddings = 8;
 
 /// Whether the statement turns tensor cores on or off for its body.
 std::optional<bool> pragmaOf(Stmt s) {
-  if (const auto* attr = s->as<Attr>(); attr && attr->key == kPragma) return literalValue(attr->value).value_or(0) != 0;
+  if (const auto* attr = s->as<Attr>(); attr && attr->key == keys::kTensorCore)
+    return literalValue(attr->value).value_or(0) != 0;
   const auto* loop = s->as<For>();
   const auto* block = s->as<Block>();
   const Annotations annotations = loop ? loop->annotations : block ? block->annotations : Annotations();
-  return findAnnotation(annotations, kPragma) ? std::optional(hasFlag(annotations, kPragma)) : std::nullopt;
+  return findAnnotation(annotations, keys::kTensorCore) ? std::optional(hasFlag(annotations, keys::kTensorCore))
+                                                        : std::nullopt;
 }
 
 bool asksForTensorCores(Stmt s) { return pragmaOf(s) == true; }
@@ -112,7 +114,7 @@ class PragmaRemover final : public Rewriter {
       out.append(attr->body);
     } else {
       For loop = s->cast<For>();
-      loop.annotations = build.annotate(loop.annotations, kPragma, nullptr);
+      loop.annotations = build.annotate(loop.annotations, keys::kTensorCore, nullptr);
       out.push_back(build.stmt(loop));
     }
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "script/print/printer.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::script {
@@ -274,7 +275,7 @@ void printRealize(Printer& p, const Realize& realize) {
 }
 
 void printBind(Printer& p, const Bind& bind) {
-  refuseConversion(p, !p.isClassic(), bind.loc, "buffer_bind_scope");
+  refuseConversion(p, !p.isClassic(), bind.loc, keys::kBindScope);
   printBoundVariables(p, bind);
   printSketch(p, bind.view);
   p.startStatement();

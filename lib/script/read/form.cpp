@@ -2,6 +2,7 @@
 
 #include "script/read/reader.h"
 #include "tirflat/ir/intrinsic_calls.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::script {
@@ -157,11 +158,11 @@ void executeAttr(Reader& r, const Arguments& arguments) {
   }
   const auto [node, name, value] = arguments.match({"node", "attr_key", "value"}, 3);
   const std::string_view key = toString(name);
-  if (key == "buffer_bind_scope") return bindBuffer(r, node, value, loc);
+  if (key == keys::kBindScope) return bindBuffer(r, node, value, loc);
   if (key == "thread_extent" || key == "virtual_thread") return launchByAttribute(r, node, value, loc);
-  if (key == "buffer_dim_align" || key == "realize_scope") {
+  if (key == keys::kDimAlign || key == keys::kRealizeScope) {
     if (!node.isBuffer()) expected(concat("a buffer for ", key), node);
-    if (key == "realize_scope") return r.addHint({node.buffer, toString(value), {.loc = loc}});
+    if (key == keys::kRealizeScope) return r.addHint({node.buffer, toString(value), {.loc = loc}});
     return r.addHint({node.buffer, std::nullopt, toAlignment(*node.buffer, value, loc)});
   }
   const Datum* datum = toDatum(r, node);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "script/read/reader.h"
+#include "tirflat/ir/keys.h"
 
 namespace tirflat::script {
 namespace {
@@ -65,7 +66,7 @@ Annotations withUnroll(Reader& r, Annotations annotations, Value unroll) {
   if (!unroll) return annotations;
   const bool disables = unroll.is(Kind::Bool) && unroll.integer == 0;
   const Datum* value = r.build.datum(disables ? r.build.boolean(true) : toExpr(r, unroll));
-  return r.build.annotate(annotations, disables ? "disable_unroll" : "pragma_unroll", value);
+  return r.build.annotate(annotations, disables ? keys::kDisableUnroll : keys::kUnroll, value);
 }
 
 void makeLaunch(For& loop, std::string_view tag, SourceLoc loc) {

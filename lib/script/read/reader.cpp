@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tirflat/ir/keys.h"
 #include "tirflat/support/limits.h"
 
 namespace tirflat::script {
@@ -115,7 +116,7 @@ void Reader::closeScope(Mark mark) {
     const RealizeHint& hint = hints_.back();
     lastHint_[hint.buffer] = hint.previous;
     if (hint.used) continue;
-    diagnostics.warning(hint.alignment.loc, hint.scope ? "realize_scope" : "buffer_dim_align",
+    diagnostics.warning(hint.alignment.loc, hint.scope ? keys::kRealizeScope : keys::kDimAlign,
                         " has no effect, since no T.realize under it allocates '", hint.buffer->name, "'");
   }
 }

@@ -2,9 +2,9 @@
 
 // Pipelines one loop whose steps are known.
 
+#include "passes/pipeline/rounds.h"
 #include "passes/schedule/accesses.h"
-#include "passes/schedule/rounds.h"
-#include "passes/schedule/stages.h"
+#include "passes/utils/stages.h"
 
 namespace tirflat::schedule {
 

@@ -10,9 +10,9 @@
 #include "passes/analysis/dependence.h"
 #include "passes/gpu/kernel.h"
 #include "passes/schedule/accesses.h"
-#include "passes/schedule/passes.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/passes/pass.h"
 
 namespace tirflat::schedule {
 namespace {

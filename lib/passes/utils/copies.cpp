@@ -1,4 +1,4 @@
-#include "passes/schedule/copies.h"
+#include "passes/utils/copies.h"
 
 #include <algorithm>
 

@@ -15,11 +15,11 @@
 
 #include "passes/analysis/dependence.h"
 #include "passes/analysis/let_inliner.h"
-#include "passes/schedule/async_copies.h"
-#include "passes/schedule/loop_pipeliner.h"
-#include "passes/schedule/passes.h"
+#include "passes/pipeline/async_copies.h"
+#include "passes/pipeline/loop_pipeliner.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/passes/pass.h"
 
 namespace tirflat::schedule {
 namespace {

@@ -9,12 +9,13 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "passes/schedule/async_copies.h"
-#include "passes/schedule/passes.h"
-#include "passes/schedule/stages.h"
+#include "passes/pipeline/async_copies.h"
+#include "passes/utils/stages.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/id_map.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/passes/pass.h"
 
 namespace tirflat::schedule {
 namespace {
@@ -80,7 +81,7 @@ class PlanDoubleBuffers final : public ScopedRewriter {
         addStep(0, 0);
         stages.async = {0};
       } else {
-        s = wrapInAttribute(build, kLocalStageAttribute, only(s));
+        s = wrapInAttribute(build, keys::kLocalStage, only(s));
         addStep(0, 0);
         addStep(0, 2);
       }

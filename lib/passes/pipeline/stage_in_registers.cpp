@@ -4,17 +4,18 @@
 //       for i in range(4):                                   =>    for i in T.unroll(4): S_next[i] = X[k * 128 + ...]
 //           S[i * 32 + t] = X[k * 128 + i * 32 + t]                for i in T.unroll(4): S[i * 32 + t] = S_next[i]
 
-#include "passes/schedule/passes.h"
-#include "passes/schedule/stages.h"
+#include "passes/utils/stages.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/passes/pass.h"
 
 namespace tirflat::schedule {
 namespace {
 
 constexpr int64_t kMaxRegisterBytes = 512;
 
-bool isMark(Stmt s) { return s->as<Attr>() && s->cast<Attr>().key == kLocalStageAttribute; }
+bool isMark(Stmt s) { return s->as<Attr>() && s->cast<Attr>().key == keys::kLocalStage; }
 
 /// Gives a copy's loops and guards another store.
 class Half final : public Rewriter {
@@ -70,7 +71,7 @@ class StageInRegisters final : public Rewriter {
     });
     if (!plain || !store || !canWait(*store) || count * store->value->type.totalBits() > kMaxRegisterBytes * 8) {
       out.push_back(build.evaluate(build.index(0)));
-      return out.push_back(wrapInAttribute(build, kStepAttribute, withoutHints(build, only(step))));
+      return out.push_back(wrapInAttribute(build, keys::kPipelineStep, withoutHints(build, only(step))));
     }
     const Buffer* next = build.buffer(build.text(store->buffer->name, "_next"), store->value->type,
                                       {build.index(count)}, Scope::named("local"));
@@ -78,8 +79,8 @@ class StageInRegisters final : public Rewriter {
     const Body loads = Half(build, build.store(next, {place}, store->value)).apply(only(step));
     const Body stores =
         Half(build, build.store(store->buffer, store->indices, build.load(next, {place}))).apply(only(step));
-    out.push_back(wrapInAttribute(build, kStepAttribute, instantiate(build, loads)));
-    out.push_back(wrapInAttribute(build, kStepAttribute, stores));
+    out.push_back(wrapInAttribute(build, keys::kPipelineStep, instantiate(build, loads)));
+    out.push_back(wrapInAttribute(build, keys::kPipelineStep, stores));
   }
 
   static bool canWait(const Store& store) {

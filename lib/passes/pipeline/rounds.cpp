@@ -1,4 +1,4 @@
-#include "passes/schedule/rounds.h"
+#include "passes/pipeline/rounds.h"
 
 #include "tirflat/ir/rewriter.h"
 

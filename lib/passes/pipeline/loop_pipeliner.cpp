@@ -1,13 +1,13 @@
-#include "passes/schedule/loop_pipeliner.h"
+#include "passes/pipeline/loop_pipeliner.h"
 
 #include <algorithm>
 #include <numeric>
 
-#include "passes/gpu/shared_memory.h"
-#include "passes/schedule/async_copies.h"
-#include "passes/schedule/copies.h"
-#include "passes/schedule/passes.h"
+#include "passes/pipeline/async_copies.h"
+#include "passes/utils/copies.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/passes/pass.h"
 #include "tirflat/support/integer_math.h"
 
 namespace tirflat::schedule {
@@ -120,7 +120,7 @@ class LoopPipeliner {
   bool writesOnce(const MemoryAccesses& memory, const Accesses& accesses, const Allocate& allocation) {
     const Access& access = memory.accesses.front();
     if (memory.accesses.size() != 1 || access.reads || !access.index) return false;
-    if (hasFlag(allocation.annotations, kTileKey)) return true;
+    if (hasFlag(allocation.annotations, keys::kTile)) return true;
     VarList rounds;
     for (int i = access.fact; i >= 0; i = accesses.facts[i].parent) {
       if (accesses.facts[i].loop) rounds.push_back(accesses.facts[i].var);
@@ -216,9 +216,9 @@ class LoopPipeliner {
         if (inRegisters || !isPowerOfTwo(use.copies)) include(periods.preferred, use.copies);
       }
       Allocate marked = *allocate;
-      marked.annotations = build.annotate(marked.annotations, kTileKey, nullptr);
+      marked.annotations = build.annotate(marked.annotations, keys::kTile, nullptr);
       if (use.isSynchronized) {
-        marked.annotations = build.annotate(marked.annotations, kSynchronized, build.datum(build.index(1)));
+        marked.annotations = build.annotate(marked.annotations, keys::kSynchronized, build.datum(build.index(1)));
       }
       result_.definitions.push_back(build.stmt(marked));
     }

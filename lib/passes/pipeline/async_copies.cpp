@@ -1,4 +1,4 @@
-#include "passes/schedule/async_copies.h"
+#include "passes/pipeline/async_copies.h"
 
 #include <cmath>
 

@@ -1,14 +1,11 @@
-#include "passes/schedule/stages.h"
+#include "passes/utils/stages.h"
 
 #include "passes/schedule/nest.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::schedule {
 namespace {
-
-constexpr std::string_view kStageKey = "software_pipeline_stage";
-constexpr std::string_view kOrderKey = "software_pipeline_order";
-constexpr std::string_view kAsyncKey = "software_pipeline_async_stages";
 
 bool readList(const For& loop, std::string_view key, std::vector<int64_t>& values) {
   const Datum* list = findAnnotation(loop.annotations, key);
@@ -39,12 +36,12 @@ class DropHints final : public Rewriter {
 
 }  // namespace
 
-bool Stages::areOn(Stmt s) { return s->as<For>() && findAnnotation(s->cast<For>().annotations, kStageKey); }
+bool Stages::areOn(Stmt s) { return s->as<For>() && findAnnotation(s->cast<For>().annotations, keys::kPipelineStage); }
 
 std::optional<Stages> Stages::of(const For& loop) {
   Stages result;
-  if (!readList(loop, kStageKey, result.stage) || !readList(loop, kOrderKey, result.order) ||
-      !readList(loop, kAsyncKey, result.async)) {
+  if (!readList(loop, keys::kPipelineStage, result.stage) || !readList(loop, keys::kPipelineOrder, result.order) ||
+      !readList(loop, keys::kPipelineAsyncStages, result.async)) {
     return std::nullopt;
   }
   if (result.order.empty()) {
@@ -54,9 +51,9 @@ std::optional<Stages> Stages::of(const For& loop) {
 }
 
 For Stages::annotate(Builder& build, For loop) const {
-  loop.annotations = build.annotate(loop.annotations, kAsyncKey, makeList(build, async));
-  loop.annotations = build.annotate(loop.annotations, kOrderKey, makeList(build, order));
-  loop.annotations = build.annotate(loop.annotations, kStageKey, makeList(build, stage));
+  loop.annotations = build.annotate(loop.annotations, keys::kPipelineAsyncStages, makeList(build, async));
+  loop.annotations = build.annotate(loop.annotations, keys::kPipelineOrder, makeList(build, order));
+  loop.annotations = build.annotate(loop.annotations, keys::kPipelineStage, makeList(build, stage));
   return loop;
 }
 
@@ -68,7 +65,7 @@ Stmt wrapInAttribute(Builder& build, std::string_view key, Body body) {
 
 const Var* doubleBuffered(Stmt s) {
   const auto* attr = s->as<Attr>();
-  if (!attr || attr->key != kDoubleBufferAttribute || !attr->node) return nullptr;
+  if (!attr || attr->key != keys::kDoubleBuffer || !attr->node) return nullptr;
   if (attr->node->buffer) return attr->node->buffer->data;
   return attr->node->expr ? attr->node->expr->as<Var>() : nullptr;
 }
@@ -76,7 +73,7 @@ const Var* doubleBuffered(Stmt s) {
 bool isHint(Stmt s) {
   const auto* attr = s->as<Attr>();
   return attr &&
-         (attr->key == kStepAttribute || attr->key == kLocalStageAttribute || attr->key == kDoubleBufferAttribute);
+         (attr->key == keys::kPipelineStep || attr->key == keys::kLocalStage || attr->key == keys::kDoubleBuffer);
 }
 
 Body withoutHints(Builder& build, Body body) { return DropHints(build).apply(body); }
@@ -84,8 +81,8 @@ Body withoutHints(Builder& build, Body body) { return DropHints(build).apply(bod
 bool lowerIfItHas(PassContext& context, FunctionRef<bool(Stmt)> test) {
   const auto becomesHint = [](Stmt s) {
     const auto* block = s->as<Block>();
-    return block && (findAnnotation(block->annotations, kDoubleBufferAttribute) ||
-                     findAnnotation(block->annotations, "tir.manifest_shared_memory_local_stage"));
+    return block && (findAnnotation(block->annotations, keys::kDoubleBuffer) ||
+                     findAnnotation(block->annotations, keys::kBlockLocalStage));
   };
   if (!findStmt(context.function.body, [&](Stmt s) { return test(s) || becomesHint(s); })) return false;
   flattenIfNested(context);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "passes/schedule/timetable.h"
+#include "passes/pipeline/timetable.h"
 #include "tirflat/arith/analyzer.h"
 
 namespace tirflat::schedule {

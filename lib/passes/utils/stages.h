@@ -4,17 +4,11 @@
 
 #include <vector>
 
+#include "tirflat/ir/keys.h"
 #include "tirflat/passes/pass.h"
 #include "tirflat/support/function_ref.h"
 
 namespace tirflat::schedule {
-
-/// Keeps the statements of one step together.
-inline constexpr std::string_view kStepAttribute = "software_pipeline_step";
-/// Asks that a copy to shared memory be two steps: into registers, and out of them.
-inline constexpr std::string_view kLocalStageAttribute = "manifest_shared_memory_local_stage";
-/// Around the statements that fill a buffer, asks for two copies of it.
-inline constexpr std::string_view kDoubleBufferAttribute = "double_buffer_scope";
 
 /// Each statement of a loop that is no definition is a step. A loop that is pipelined itself is three: its prologue,
 /// steady state and epilogue. In round t of the pipeline, a step works on iteration t - stage.
@@ -35,9 +29,9 @@ struct Stages {
 bool isDefinition(Stmt s);
 /// `body` as one statement, in an attribute that is attached to nothing.
 Stmt wrapInAttribute(Builder& build, std::string_view key, Body body);
-/// The memory that a `kDoubleBufferAttribute` names. Null for any other statement.
+/// The memory that a double-buffer attribute names. Null for any other statement.
 const Var* doubleBuffered(Stmt s);
-/// One of the three attributes above.
+/// An attribute that marks a step, a local stage or a double buffer.
 bool isHint(Stmt s);
 Body withoutHints(Builder& build, Body body);
 

@@ -1,4 +1,4 @@
-#include "passes/schedule/timetable.h"
+#include "passes/pipeline/timetable.h"
 
 #include <algorithm>
 

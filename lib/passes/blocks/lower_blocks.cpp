@@ -1,6 +1,5 @@
 #include "passes/blocks/lower_blocks.h"
 #include "passes/gpu/kernel.h"
-#include "passes/subjects.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat {
@@ -18,6 +17,8 @@ void gatherAllLaunches(Builder& build) {
   });
 }
 
+}  // namespace
+
 void lowerBlocks(PassContext& context) {
   bool hasBlocks = false;
   bool hasThreads = false;
@@ -32,13 +33,5 @@ void lowerBlocks(PassContext& context) {
   if (blocks.hasThreadReductions) lowerThreadReductions(context.build);
   if (blocks.hasBuffers) placeBuffers(context.build, blocks, context.diagnostics);
 }
-
-constexpr Pass kPasses[] = {
-    {"lower-blocks", "Places and shrinks the buffers of blocks, then removes the blocks", lowerBlocks},
-};
-
-}  // namespace
-
-std::span<const Pass> blockPasses() { return kPasses; }
 
 }  // namespace tirflat

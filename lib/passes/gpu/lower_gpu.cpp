@@ -1,20 +1,9 @@
 #include "passes/gpu/lower_gpu.h"
 
-#include "passes/subjects.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat {
 namespace {
-
-void lowerThreads(PassContext& context) {
-  Builder& build = context.build;
-  sinkAllocations(build);
-  rewriteKernels(build, [&](const For& loop, StmtList& out) {
-    Kernel kernel = gatherLaunches(build, loop);
-    kernel.body = interleaveVirtualThreads(build, kernel.body);
-    kernel.emit(build, out);
-  });
-}
 
 /// Refuses a kernel that is not in the form that the earlier passes leave. Says whether it holds an all-reduce.
 bool inspect(const For& loop, const Kernel& kernel) {
@@ -26,6 +15,18 @@ bool inspect(const For& loop, const Kernel& kernel) {
     reduces |= asCall(s) && asCall(s)->op == Intrinsic::ThreadAllReduce;
   });
   return reduces;
+}
+
+}  // namespace
+
+void lowerThreads(PassContext& context) {
+  Builder& build = context.build;
+  sinkAllocations(build);
+  rewriteKernels(build, [&](const For& loop, StmtList& out) {
+    Kernel kernel = gatherLaunches(build, loop);
+    kernel.body = interleaveVirtualThreads(build, kernel.body);
+    kernel.emit(build, out);
+  });
 }
 
 void lowerGpu(PassContext& context) {
@@ -45,14 +46,5 @@ void lowerGpu(PassContext& context) {
     kernel.emit(build, out);
   });
 }
-
-constexpr Pass kPasses[] = {
-    {"lower-threads", "Launches each thread axis once, at the top of its kernel", lowerThreads},
-    {"lower-gpu", "Lowers all-reduces, places barriers and lays out shared memory", lowerGpu},
-};
-
-}  // namespace
-
-std::span<const Pass> gpuPasses() { return kPasses; }
 
 }  // namespace tirflat

@@ -1,0 +1,58 @@
+#pragma once
+
+// The keys of the annotations and attributes that mean something to tirflat. All others are carried along.
+
+#include <string_view>
+
+namespace tirflat::keys {
+
+// On a function.
+
+/// No two buffer parameters overlap.
+inline constexpr std::string_view kNoAlias = "tir.noalias";
+inline constexpr std::string_view kTarget = "target";
+inline constexpr std::string_view kGlobalSymbol = "global_symbol";
+
+// Pragmas, on a loop or a block, or as attributes.
+
+inline constexpr std::string_view kPragmaPrefix = "pragma_";
+inline constexpr std::string_view kTensorCore = "pragma_tensor_core";
+inline constexpr std::string_view kUnroll = "pragma_unroll";
+inline constexpr std::string_view kUnrollMaxStep = "pragma_auto_unroll_max_step";
+inline constexpr std::string_view kUnrollExplicit = "pragma_unroll_explicit";
+inline constexpr std::string_view kDisableUnroll = "disable_unroll";
+
+// Software pipelines.
+
+inline constexpr std::string_view kPipelineStage = "software_pipeline_stage";
+inline constexpr std::string_view kPipelineOrder = "software_pipeline_order";
+inline constexpr std::string_view kPipelineAsyncStages = "software_pipeline_async_stages";
+/// Keeps the statements of one step together.
+inline constexpr std::string_view kPipelineStep = "software_pipeline_step";
+/// Asks that a copy to shared memory be two steps: into registers, and out of them.
+inline constexpr std::string_view kLocalStage = "manifest_shared_memory_local_stage";
+/// The same, on a block.
+inline constexpr std::string_view kBlockLocalStage = "tir.manifest_shared_memory_local_stage";
+/// Around the statements that fill a buffer, asks for two versions of it.
+inline constexpr std::string_view kDoubleBuffer = "double_buffer_scope";
+
+// Storage.
+
+inline constexpr std::string_view kDimAlign = "buffer_dim_align";
+inline constexpr std::string_view kBindScope = "buffer_bind_scope";
+inline constexpr std::string_view kBufferBound = "buffer_bound";
+inline constexpr std::string_view kRealizeScope = "realize_scope";
+
+// What tirflat's passes leave for each other.
+
+/// On an allocation: a 2-d shared buffer that is read and written in pieces of at most 16 aligned bytes, and each of
+/// whose elements is written once.
+inline constexpr std::string_view kTile = "tirflat.tile";
+/// On a tile's allocation: asks for `swizzle-tiles`.
+inline constexpr std::string_view kSwizzle = "tirflat.swizzle";
+/// On the loop over tiles of k: asks for `use-mma`.
+inline constexpr std::string_view kMma = "tirflat.mma";
+/// On an allocation whose barriers are all in place.
+inline constexpr std::string_view kSynchronized = "tirflat.synchronized";
+
+}  // namespace tirflat::keys
