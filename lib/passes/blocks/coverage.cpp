@@ -3,6 +3,8 @@
 //
 //   B[r, c] = ... if c <= r         the holes stay where they are
 //   B[i + r, c] = ... if c <= r     one iteration's holes lie on what the one before it wrote
+//
+// A write that only some turns of a loop make, as an init does, has to come in the first turn that names its element.
 
 #include "passes/blocks/coverage.h"
 
@@ -92,7 +94,7 @@ class CoverProof : Question {
     for (const ControlSite* site = write_.site; site != common_; site = site->parent) {
       if (!(site->loop ? admitLoop(*site) : admitGuard(site->condition))) return Cover::Unknown;
     }
-    if (!admitIndices()) return Cover::Unknown;
+    if (!admitIndices() || !runsInFirstTurn()) return Cover::Unknown;
     filled_ = written_ = footprint.boxOf(write_, common_);
     if (!holdsRead(written_)) return Cover::Unknown;
     if (tangled_.empty() || (fillsTangledDimensions() && holdsRead(filled_))) {
@@ -107,6 +109,16 @@ class CoverProof : Question {
                        [&](Range r) { return !r.begin || mentions(r.begin, var); });
   }
   bool isInner(const Var* var) const { return function.vars.get(var).time > uses.time; }
+  /// Whether `e` may differ between iterations of the crossed loops. Any let that is left hides a load.
+  bool changes(Expr e) const {
+    return e->effect != Effect::Pure || mentionsAny(e, crossed) || namesLetAfter(e, uses.time);
+  }
+  bool namesLetAfter(Expr e, uint32_t time) const {
+    return findExpr(e, [&](Expr part) {
+      const auto* var = part->as<Var>();
+      return var && function.vars.get(var).isLet && function.vars.get(var).time > time;
+    });
+  }
   bool isTangled(const Range& indices) const { return mentionsAny(indices.begin, tangled_); }
   void tangle(const Var* var) {
     if (contains(sweeps_, var) && !contains(tangled_, var)) tangled_.push_back(var);
@@ -130,7 +142,9 @@ class CoverProof : Question {
     if (!condition || condition->effect != Effect::Pure) return false;
     bool admits = true;
     forEachConjunct(condition, [&](Expr conjunct) {
-      if (!admits || (isGuardedBy(read_.site, conjunct) && !mentionsAny(conjunct, sweeps_))) return;
+      if (!admits) return;
+      if (isGuardedBy(read_.site, conjunct) && !mentionsAny(conjunct, sweeps_))
+        return sharedGuards_.push_back(conjunct);
       if (boundsAnIndex(conjunct)) return void(skipsElements_ = true);
       admits = admitInvariant(conjunct);
     });
@@ -157,30 +171,120 @@ class CoverProof : Question {
 
   /// Takes in a guard that is the same in every iteration.
   bool admitInvariant(Expr condition) {
-    const auto changes = [&](Expr e) {
-      const auto* var = e->as<Var>();
-      return var && (contains(crossed, var) || (function.vars.get(var).isLet && isInner(var)));
-    };
-    if (findExpr(condition, changes)) return false;
-    const bool moves = std::any_of(crossed.begin(), crossed.end(), [&](const Var* var) { return isIndexedBy(var); });
-    SmallVector<Replacement> starts;
+    if (changes(condition)) return false;
+    const bool moves =
+        std::any_of(write_.box.begin(), write_.box.end(), [&](Range r) { return !r.begin || changes(r.begin); });
+    VarList indexed;
+    Expr atFirst = condition;
     bool isLimit = false;
+    bool isCrossed = false;
     for (const ControlSite* site = write_.site; site != uses.site; site = site->parent) {
       const Var* var = site->loop ? site->loop->var : nullptr;
-      if (!var || !mentions(condition, var)) continue;
+      isCrossed |= contains(crossed, var);
+      if (!var || !mentions(atFirst, var)) continue;
       if (contains(sweeps_, var)) {
         tangle(var);
         isLimit = true;
-      } else if (!isIndexedBy(var)) {
-        starts.push_back({var, site->values.begin});
-      } else if (moves) {
-        return false;
+        continue;
+      }
+      if (isIndexedBy(var) && !isCrossed) indexed.push_back(var);
+      if (isIndexedBy(var) && isCrossed && moves) return false;
+      if (const Expr first = isCrossed ? var : firstTurn(*site); first != var) {
+        if (!contains(rewound_, var)) rewound_.push_back(var);
+        atFirst = substitute(build, atFirst, {{var, first}});
       }
     }
-    if (isLimit) limits_.push_back(condition);
+    if (isLimit) {
+      limits_.push_back(condition);
+    } else if (atFirst->effect == Effect::Pure && facts.at(read_.site).proves(atFirst)) {
+      return true;
+    }
+    // Otherwise the guard has to choose elements, and to let the first turn write all that any turn does.
     skipsElements_ |= !isLimit;
-    // As with an init, the write has to come in the first turn of a loop that it shares with the read.
-    return starts.empty() || facts.at(write_.site).proves(substitute(build, condition, starts));
+    if (changes(atFirst) || (!indexed.empty() && (moves || !elementDetermines(indexed)))) return false;
+    return atFirst == condition || facts.at(write_.site).proves(atFirst);
+  }
+
+  /// The value of a loop that both accesses are in, when the write first names the element that it names now.
+  Expr firstTurn(const ControlSite& site) {
+    const Var* var = site.loop->var;
+    if (!isIndexedBy(var)) return site.values.begin;
+    Analyzer& known = facts.at(&site);
+    const Linear now = known.linear(var);
+    Linear first;
+    for (const Range& indices : write_.box) {
+      const auto split = indices.begin ? known.digits(known.linear(indices.begin), {&var, 1}) : std::nullopt;
+      if (!split) return var;
+      for (const Digit& digit : split->digits) {
+        first.add(known.floorMod(known.floorDiv(now, digit.divisor), digit.extent), digit.divisor);
+      }
+    }
+    return !known.provesLessEqual(now, first) && known.provesLessEqual(first, now) ? known.expr(first, var->type) : var;
+  }
+
+  Expr inFirstTurn(Expr e) {
+    for (const ControlSite* site = common_; site != uses.site; site = site->parent) {
+      const Var* var = site->loop ? site->loop->var : nullptr;
+      if (contains(rewound_, var)) e = substitute(build, e, {{var, firstTurn(*site)}});
+    }
+    return e;
+  }
+
+  /// Whether turns that differ in `vars` write different elements, whatever guards the write has of its own.
+  bool elementDetermines(Vars vars) {
+    Analyzer& known = facts.at(common_);
+    const Analyzer::Scope scope(known);
+    SmallVector<const ControlSite*> own;
+    for (const ControlSite* site = write_.site; site != common_; site = site->parent) own.push_back(site);
+    for (size_t i = own.size(); i-- > 0;) {
+      if (own[i]->loop) known.bindRange(own[i]->loop->var, own[i]->values.begin, own[i]->values.end);
+    }
+    VarList over = loopsBetween(write_.site, uses.site);
+    std::vector<Linear> indices;
+    for (const auto [begin, end] : write_.box) {
+      indices.push_back(known.linear(begin));
+      if (!end) continue;
+      over.push_back(build.var("lane", begin->type));
+      known.bindRange(over.back(), build.integer(0, begin->type), known.simplify(build.sub(end, begin)));
+      indices.back().add(known.linear(over.back()));
+    }
+    return known.determines(indices, vars, over);
+  }
+
+  /// Whether the first turn of the rewound loops gets to the write if this one gets to the read, with the same box.
+  bool runsInFirstTurn() {
+    if (rewound_.empty()) return true;
+    uint32_t since = UINT32_MAX;
+    for (const Var* var : rewound_) since = std::min(since, function.vars.get(var).time);
+    bool runs = true;
+    const auto isKnown = [&](Expr e) {
+      return runs = runs && e && e->effect == Effect::Pure && !namesLetAfter(e, since);
+    };
+    const auto requireTrue = [&](Expr e) {
+      if (isKnown(e) && mentionsAny(e, rewound_)) runs = facts.at(read_.site).proves(inFirstTurn(e));
+    };
+    const auto requireSame = [&](Range range) {
+      for (const Expr e : {range.begin, range.end}) {
+        if (e && isKnown(e) && mentionsAny(e, rewound_)) runs = facts.at(common_).provesEqual(e, inFirstTurn(e));
+      }
+    };
+    for (const Range& indices : write_.box) requireSame(indices);
+    for (const Expr guard : sharedGuards_) requireTrue(guard);
+    const ControlSite* site = write_.site;
+    for (; site != common_; site = site->parent) requireSame(site->values);
+    for (; runs; site = site->parent) {
+      if (!site->loop) {
+        if (isKnown(site->condition)) forEachConjunct(site->condition, requireTrue);
+        continue;
+      }
+      const Var* var = site->loop->var;
+      if (function.vars.get(var).isLeftEarly) return false;
+      if (function.vars.get(var).time == since) return true;
+      if (site->loop->step) requireSame({site->values.begin, site->loop->step});
+      requireTrue(build.fold(BinaryOp::LessEqual, site->values.begin, var));
+      requireTrue(build.less(var, site->values.end));
+    }
+    return false;
   }
 
   /// Rules out strided and diagonal writes, whose box says too much.
@@ -343,8 +447,10 @@ class CoverProof : Question {
     }
     Analyzer& known = facts.at(write_.site);
     for (size_t d = 0; d < written_.size(); ++d) {
-      const bool moves = isTangled(write_.box[d]) && known.dependsOn(known.linear(write_.box[d].begin), crossed);
-      if (moves && !wholeSteps(known, *written_[d], turns)) return false;
+      if (!isTangled(write_.box[d])) continue;
+      const Expr index = write_.box[d].begin;
+      if (namesLetAfter(index, uses.time)) return false;
+      if (known.dependsOn(known.linear(index), turns) && !wholeSteps(known, *written_[d], turns)) return false;
     }
     return true;
   }
@@ -360,6 +466,10 @@ class CoverProof : Question {
   VarList tangled_;
   /// The guards on sweeps, but for those that bound an index.
   ExprList limits_;
+  /// The write's guards that the read has too.
+  ExprList sharedGuards_;
+  /// The loops around both accesses in whose first turn the write is looked for.
+  VarList rewound_;
   /// A guard leaves out some elements, the same ones in every iteration.
   bool skipsElements_ = false;
 };
