@@ -11,6 +11,7 @@ namespace tirflat {
 std::unique_ptr<LoadedModule> loadText(std::string_view text);
 
 /// Interprets each function of `after` against the one of that name in `before`. Gives the first that is not the same.
+/// Throws an `InputError` if either lacks a function of the other.
 Comparison compareTexts(std::string_view before, std::string_view after, const CompareOptions& options = {});
 
 }  // namespace tirflat

@@ -144,6 +144,14 @@ TEST_CASE("inputs are tamed until the first program takes them", "[interp]") {
   CHECK(compareTexts(gather, replaced(gather, "I[I[i]]", "I[i]")).verdict == Verdict::Different);
 }
 
+TEST_CASE("texts do not pass for the same when one has lost a function", "[interp]") {
+  const std::string one = "@T.prim_func\ndef f():\n    T.evaluate(0)\n";
+  const std::string two = one + replaced(one, "def f", "def g");
+  CHECK(compareTexts(two, two).verdict == Verdict::Same);
+  CHECK_THROWS_AS(compareTexts(two, one), InputError);
+  CHECK_THROWS_AS(compareTexts(one, two), InputError);
+}
+
 TEST_CASE("a first program that traps, or one that cannot be run, decides nothing", "[interp]") {
   const std::string good = sumText("float32", "A[i]", "k");
   const std::string traps = sumText("float32", "A[i]", "k + 1");
