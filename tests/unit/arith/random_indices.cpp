@@ -64,7 +64,7 @@ std::optional<int64_t> valueAt(Expr e, const Point& point) {
   return static_cast<int64_t>(*result);
 }
 
-RandomNest::RandomNest(uint64_t seed) : random_(seed), nearOverflow_(seed % 2 == 0) {
+RandomNest::RandomNest(uint64_t seed) : Dice(seed), nearOverflow_(seed % 2 == 0) {
   if (nearOverflow_) facts.assume(build.less(size, 5));
   for (const std::string_view name : {"i", "j", "k"}) {
     Range range{build.integer(between(0, 3) == 0 ? between(-5, 5) : 0), nullptr};
@@ -79,10 +79,6 @@ RandomNest::RandomNest(uint64_t seed) : random_(seed), nearOverflow_(seed % 2 ==
     guard_ = condition(2);
     facts.assume(guard_);
   }
-}
-
-int64_t RandomNest::between(int64_t least, int64_t most) {
-  return least + static_cast<int64_t>(random_() % static_cast<uint64_t>(most - least + 1));
 }
 
 Expr RandomNest::leaf() {
@@ -110,7 +106,7 @@ Expr RandomNest::index(int depth) {
   if (depth == 0) return leaf();
   const int64_t choice = between(0, 39);
   const Expr x = index(depth - 1);
-  const auto other = [&] { return index(static_cast<int>(between(0, depth - 1))); };
+  const auto other = [&] { return index(below(depth)); };
   const auto oneOf = [&](BinaryOp first, BinaryOp last) {
     return static_cast<BinaryOp>(between(static_cast<int>(first), static_cast<int>(last)));
   };

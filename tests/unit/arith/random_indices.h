@@ -2,9 +2,9 @@
 
 // Random integer expressions over a few small loops, and their values by enumeration.
 
-#include <random>
 #include <vector>
 
+#include "dice.h"
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/ir/builder.h"
 #include "tirflat/support/function_ref.h"
@@ -18,7 +18,7 @@ using Point = std::vector<int64_t>;
 std::optional<int64_t> valueAt(Expr e, const Point& point);
 
 /// A size `n` and the loops `i`, `j` and `k`, perhaps under a guard, as an analyzer knows them.
-class RandomNest {
+class RandomNest : public Dice {
  public:
   explicit RandomNest(uint64_t seed);
 
@@ -28,7 +28,6 @@ class RandomNest {
   void forEachPoint(FunctionRef<void(const Point&)> visit) const;
   /// The loops and the guard, for a message.
   std::string describeNest() const;
-  int64_t between(int64_t least, int64_t most);
 
   Function function;
   Builder build{function};
@@ -42,7 +41,6 @@ class RandomNest {
   Expr digitsOf(Expr x);
   void visitFrom(size_t loop, Point& point, FunctionRef<void(const Point&)> visit) const;
 
-  std::mt19937_64 random_;
   /// Huge factors occur. The size then has a bound, since the analyzer takes an open one to leave room in its type.
   bool nearOverflow_;
   std::vector<Range> ranges_;

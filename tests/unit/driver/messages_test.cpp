@@ -1,8 +1,8 @@
 // How messages look, how they are matched against comments, and the diffs of --print-changed.
 
 #include <cstdlib>
-#include <random>
 
+#include "dice.h"
 #include "driver/json.h"
 #include "driver/reporter.h"
 #include "driver/test_input.h"
@@ -148,13 +148,13 @@ TEST_CASE("a diff has hunks with three lines of context", "[driver]") {
 }
 
 TEST_CASE("a diff turns one text into the other with the fewest edits", "[driver]") {
-  std::mt19937 random(1);
+  Dice dice(1);
   for (int trial = 0; trial < scaled(300); ++trial) {
-    std::string before(random() % 40, ' ');
-    for (char& c : before) c = "abcd"[random() % 4];
+    std::string before(dice.below(40), ' ');
+    for (char& c : before) c = "abcd"[dice.below(4)];
     std::string after = before;
-    for (size_t edits = random() % 8; edits > 0; --edits) {
-      after.replace(random() % (after.size() + 1), random() % 3, random() % 3, "abcd"[random() % 4]);
+    for (size_t edits = dice.below(8); edits > 0; --edits) {
+      after.replace(dice.below(after.size() + 1), dice.below(3), dice.below(3), "abcd"[dice.below(4)]);
     }
     const std::string diff = unifiedDiff(asLines(before), asLines(after));
     INFO(before << " to " << after << "\n" << diff);

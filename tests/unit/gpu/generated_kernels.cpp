@@ -1,7 +1,6 @@
 // Seeded programs, interpreted before and after lowering.
 
-#include <random>
-
+#include "dice.h"
 #include "programs.h"
 #include "testing.h"
 
@@ -9,24 +8,16 @@ namespace tirflat {
 namespace {
 
 /// A program under construction, and the dice that shape it.
-class Writer {
+class Writer : public Dice {
  public:
-  explicit Writer(int seed) : random_(seed) {}
+  using Dice::Dice;
 
-  int below(int end) { return static_cast<int>(random_() % end); }
-  template <class T>
-  T pick(std::initializer_list<T> choices) {
-    return choices.begin()[below(static_cast<int>(choices.size()))];
-  }
   template <class... Parts>
   void line(int depth, const Parts&... parts) {
     append(text, std::string(4 * depth, ' '), parts..., '\n');
   }
 
   std::string text;
-
- private:
-  std::mt19937 random_;
 };
 
 /// Kernels without barriers, in which no two threads store to one element in the same statement.

@@ -1,16 +1,15 @@
 // Loops that claim to be vectorizable, though their lanes may depend on each other, and vectors that overlap.
 
-#include <random>
-
+#include "dice.h"
 #include "programs.h"
 #include "testing.h"
 
 namespace tirflat {
 namespace {
 
-class LoopWriter {
+class LoopWriter : Dice {
  public:
-  explicit LoopWriter(int seed) : random_(seed) {}
+  explicit LoopWriter(int seed) : Dice(seed) {}
 
   /// Each `i` keeps to a row of 128 elements, so threads never meet.
   std::string program() {
@@ -29,8 +28,6 @@ class LoopWriter {
   }
 
  private:
-  int below(int count) { return static_cast<int>(random_() % count); }
-  std::string pick(std::initializer_list<const char*> choices) { return choices.begin()[below(choices.size())]; }
   template <class... Parts>
   void line(int depth, const Parts&... parts) {
     append(text_, std::string(4 * depth, ' '), parts..., '\n');
@@ -87,7 +84,6 @@ class LoopWriter {
     line(2, first, " = ", values[below(4)]);
   }
 
-  std::mt19937 random_;
   std::string text_;
 };
 

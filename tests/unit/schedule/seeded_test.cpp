@@ -1,25 +1,13 @@
 // Seeded programs, interpreted before and after. scripts/check-products does the same for matrix products.
 
 #include <algorithm>
-#include <random>
 
+#include "dice.h"
 #include "programs.h"
 #include "testing.h"
 
 namespace tirflat {
 namespace {
-
-class Dice {
- public:
-  explicit Dice(int seed) : engine_(seed) {}
-  int below(size_t bound) { return static_cast<int>(engine_() % bound); }
-  std::string pick(std::initializer_list<std::string_view> items) {
-    return std::string(items.begin()[below(items.size())]);
-  }
-
- private:
-  std::mt19937 engine_;
-};
 
 /// Gives the remarks.
 std::string lowerAndCompare(const std::string& before, const std::string& arch) {

@@ -2,9 +2,9 @@
 
 #include <bit>
 #include <cmath>
-#include <random>
 #include <unordered_map>
 
+#include "dice.h"
 #include "programs.h"
 #include "testing.h"
 #include "tirflat/ir/builder.h"
@@ -15,9 +15,9 @@
 namespace tirflat {
 namespace {
 
-class Generator {
+class Generator : Dice {
  public:
-  Generator(Function& function, unsigned seed) : build_(function), random_(seed) {
+  Generator(Function& function, unsigned seed) : Dice(seed), build_(function) {
     for (const DType type : kTypes) {
       buffers_.push_back(build_.buffer(name(), type, {build_.integer(64)}));
       vars_.push_back(build_.var(name(), type));
@@ -32,12 +32,6 @@ class Generator {
  private:
   static constexpr DType kTypes[] = {kInt32, kInt64, kUInt8, kUInt64, kFloat16, kFloat64, kBool};
 
-  size_t below(size_t limit) { return random_() % limit; }
-  template <class Items>
-  auto pick(const Items& items) {
-    return items[below(std::size(items))];
-  }
-
   std::string_view name() {
     constexpr std::string_view kNames[] = {"x",      "x", "x_1", "x.1",      "T", "range",
                                            "lambda", "",  "9",   "A.shared", "f", "min"};
@@ -49,7 +43,7 @@ class Generator {
       const int64_t values[] = {0, 1, type.minValue(), type == kUInt64 ? -1 : type.maxValue()};
       return build_.integer(pick(values), type);
     }
-    const double any = std::bit_cast<double>(uint64_t{random_()});
+    const double any = std::bit_cast<double>(bits());
     const double values[] = {-0.0, 1, 1e22, HUGE_VAL, -HUGE_VAL, any == any ? any : 0.5};
     return build_.real(pick(values), type);
   }
@@ -134,7 +128,6 @@ class Generator {
   }
 
   Builder build_;
-  std::mt19937_64 random_;
   SmallVector<Param> params_;
   VarList vars_;
   SmallVector<const Buffer*> buffers_;

@@ -1,7 +1,6 @@
 #include "passes/storage/packing.h"
 
-#include <random>
-
+#include "dice.h"
 #include "programs.h"
 #include "testing.h"
 #include "tirflat/ir/walk.h"
@@ -63,12 +62,12 @@ TEST_CASE("an asynchronous copy lasts until everything is waited for", "[storage
 
 TEST_CASE("random lifetimes get aligned places that do not collide", "[storage]") {
   constexpr unsigned kBuffers = 12;
-  std::mt19937 random(1);
+  Dice dice(1);
   for (int round = 0; round < scaled(50); ++round) {
     std::string body;
     for (unsigned i = 0; i < kBuffers; ++i)
-      append(body, "  b", i, " = T.decl_buffer((", 1 + random() % 40, ",), \"int8\")\n");
-    for (unsigned i = 0; i < 2 * kBuffers; ++i) append(body, "  b", random() % kBuffers, "[0] = g[0]\n");
+      append(body, "  b", i, " = T.decl_buffer((", 1 + dice.below(40), ",), \"int8\")\n");
+    for (unsigned i = 0; i < 2 * kBuffers; ++i) append(body, "  b", dice.below(kBuffers), "[0] = g[0]\n");
     const Packed packed = packBody(body);
     INFO(body);
     for (const Tenant& a : packed.tenants) {

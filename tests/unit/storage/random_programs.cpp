@@ -1,8 +1,8 @@
 // Random programs over regions, strides, views, padding and layouts must compute the same after flattening.
 
 #include <algorithm>
-#include <random>
 
+#include "dice.h"
 #include "programs.h"
 #include "testing.h"
 
@@ -23,9 +23,9 @@ std::string joined(const Texts& items) {
 
 std::string tuple(const Texts& items) { return concat("(", joined(items), items.size() == 1 ? ",)" : ")"); }
 
-class Generator {
+class Generator : Dice {
  public:
-  explicit Generator(unsigned seed) : random_(seed), wide_(oneIn(4)), tiled_(oneIn(3)) {}
+  explicit Generator(unsigned seed) : Dice(seed), wide_(oneIn(4)), tiled_(oneIn(3)) {}
 
   std::string program() {
     if (tiled_) line("# from tvm.tirx.layout import Axis");
@@ -55,14 +55,6 @@ class Generator {
     bool isStrided = true;
   };
 
-  int between(int least, int most) {
-    return least + static_cast<int>(random_() % static_cast<unsigned>(most - least + 1));
-  }
-  bool oneIn(int count) { return between(1, count) == 1; }
-  template <class T>
-  const T& pick(const std::vector<T>& items) {
-    return items[random_() % items.size()];
-  }
   template <class... Parts>
   void line(const Parts&... parts) {
     append(text_, std::string(4 * depth_, ' '), parts..., "\n");
@@ -110,7 +102,7 @@ class Generator {
     if (oneIn(2)) std::reverse(digits.begin(), digits.end());
     Texts extents(digits.size());
     Texts strides(digits.size());
-    size_t d = random_() % digits.size();
+    size_t d = below(digits.size());
     for (int left = static_cast<int>(digits.size()), stride = 1; left > 0; --left, d = (d + 1) % digits.size()) {
       extents[d] = concat(digits[d]);
       strides[d] = concat(stride);
@@ -254,7 +246,6 @@ class Generator {
     line(buffer.name, "[", joined(indices), "] = T.Broadcast(sums[0], ", lanes, ")");
   }
 
-  std::mt19937 random_;
   /// Every index is an int64.
   const bool wide_;
   /// In the dialect that has layouts, and no realize.

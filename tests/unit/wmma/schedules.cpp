@@ -2,35 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <initializer_list>
 #include <vector>
 
+#include "dice.h"
 #include "passes/wmma/tiles.h"
 #include "tirflat/support/integer_math.h"
 
 namespace tirflat::wmma {
 namespace {
-
-/// SplitMix64: unlike the standard distributions, it gives the same schedules everywhere.
-class Random {
- public:
-  explicit Random(uint64_t seed) : state_(seed) {}
-
-  int below(int limit) {
-    uint64_t z = state_ += 0x9e3779b97f4a7c15;
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-    z = (z ^ z >> 27) * 0x94d049bb133111eb;
-    return static_cast<int>((z ^ z >> 31) % static_cast<uint64_t>(limit));
-  }
-  bool oneIn(int count) { return below(count) == 0; }
-  template <class T>
-  T pick(std::initializer_list<T> items) {
-    return items.begin()[below(static_cast<int>(items.size()))];
-  }
-
- private:
-  uint64_t state_;
-};
 
 /// Where an operand goes on its way from global memory to the multiply.
 struct Route {
@@ -81,19 +60,19 @@ struct Loop {
 
 class Writer {
  public:
-  explicit Writer(uint64_t seed) : random_(seed), type_(kTensorCoreTypes[seed % std::size(kTensorCoreTypes)]) {
-    if (random_.oneIn(3)) flaw_ = static_cast<Flaw>(1 + random_.below(kFlawCount));
+  explicit Writer(uint64_t seed) : dice_(seed), type_(kTensorCoreTypes[seed % std::size(kTensorCoreTypes)]) {
+    if (dice_.oneIn(3)) flaw_ = static_cast<Flaw>(1 + dice_.below(kFlawCount));
     if (flaw_ == Flaw::NarrowProduct && (type_.operand == type_.accumulator || type_.operand.bits < 8)) {
       flaw_ = Flaw::None;
     }
-    form_ = random_.pick({Form::Allocated, Form::Realize, Form::Block});
-    start_ = random_.pick({Start::Zero, Start::Zero, Start::Constant, Start::Matrix, Start::Bias, Start::AtFirstStep});
-    epilogue_ = random_.pick({Epilogue::Copy, Epilogue::Copy, Epilogue::BiasRelu, Epilogue::Cast,
-                              Epilogue::ScaleInPlace, Epilogue::Residual});
-    threads_ = random_.pick({Threads::ColumnsFirst, Threads::RowsFirst, Threads::Linear});
-    wide_ = random_.oneIn(5);
-    transposedResult_ = random_.oneIn(3);
-    batches_ = random_.pick({1, 1, 2});
+    form_ = dice_.pick({Form::Allocated, Form::Realize, Form::Block});
+    start_ = dice_.pick({Start::Zero, Start::Zero, Start::Constant, Start::Matrix, Start::Bias, Start::AtFirstStep});
+    epilogue_ = dice_.pick({Epilogue::Copy, Epilogue::Copy, Epilogue::BiasRelu, Epilogue::Cast, Epilogue::ScaleInPlace,
+                            Epilogue::Residual});
+    threads_ = dice_.pick({Threads::ColumnsFirst, Threads::RowsFirst, Threads::Linear});
+    wide_ = dice_.oneIn(5);
+    transposedResult_ = dice_.oneIn(3);
+    batches_ = dice_.pick({1, 1, 2});
     barriers_ = seed / std::size(kTensorCoreTypes) % 2 == 1;
     chooseTiles();
     chooseOperands();
@@ -110,40 +89,40 @@ class Writer {
 
  private:
   void chooseTiles() {
-    const MmaShape shape = type_.shapes[random_.below(static_cast<int>(type_.shapes.size()))];
+    const MmaShape shape = type_.shapes[dice_.below(static_cast<int>(type_.shapes.size()))];
     std::array<int, 2> tile = {shape.m, shape.n};
-    std::array<int, 2> tiles = {random_.pick({1, 1, 2, 3}), random_.pick({1, 1, 2})};
-    if (random_.oneIn(2)) std::swap(tiles[0], tiles[1]);
+    std::array<int, 2> tiles = {dice_.pick({1, 1, 2, 3}), dice_.pick({1, 1, 2})};
+    if (dice_.oneIn(2)) std::swap(tiles[0], tiles[1]);
     if (flaw_ == Flaw::HalfTile) tile = {type_.shapes[0].m, type_.shapes[0].n / 2};
     if (flaw_ == Flaw::HalfTile || flaw_ == Flaw::PartialWarp) tiles = {1, 1};
     const int lanes = flaw_ == Flaw::PartialWarp ? kWarpSize / 2 : kWarpSize;
     do {
-      rows_.lanes = 1 << random_.below(6);
+      rows_.lanes = 1 << dice_.below(6);
       columns_.lanes = lanes / rows_.lanes;
     } while (columns_.lanes == 0 || tile[0] * tiles[0] % rows_.lanes != 0 || tile[1] * tiles[1] % columns_.lanes != 0);
 
     for (const int s : {0, 1}) {
       Side& side = s == 0 ? rows_ : columns_;
       side.perThread = tile[s] * tiles[s] / side.lanes;
-      side.warps = flaw_ == Flaw::PartialWarp ? 1 : random_.pick({1, 1, 2});
-      side.blocks = random_.pick({1, 1, 2});
-      side.interleaved = random_.oneIn(4);
+      side.warps = flaw_ == Flaw::PartialWarp ? 1 : dice_.pick({1, 1, 2});
+      side.blocks = dice_.pick({1, 1, 2});
+      side.interleaved = dice_.oneIn(4);
       side.size = side.perBlock() * side.blocks;
-      if (flaw_ == Flaw::None && side.size > tile[s] && random_.oneIn(5)) side.size -= tile[s];
+      if (flaw_ == Flaw::None && side.size > tile[s] && dice_.oneIn(5)) side.size -= tile[s];
     }
     if (flaw_ == Flaw::RaggedTile) rows_.size -= 3;
-    depth_ = flaw_ == Flaw::ShortSum ? shape.k / 2 : shape.k * random_.pick({1, 1, 1, 2});
-    innerSteps_ = flaw_ == Flaw::ShortSum ? 1 : random_.pick({1, 2});
-    outerSteps_ = random_.pick({1, 2});
+    depth_ = flaw_ == Flaw::ShortSum ? shape.k / 2 : shape.k * dice_.pick({1, 1, 1, 2});
+    innerSteps_ = flaw_ == Flaw::ShortSum ? 1 : dice_.pick({1, 2});
+    outerSteps_ = dice_.pick({1, 2});
   }
 
   void chooseOperands() {
     const int bits = type_.operand.bits;
     for (Side* side : {&rows_, &columns_}) {
       side->type = type_.operand;
-      side->sumIsContiguous = type_.needsContiguousK() || random_.oneIn(2);
-      side->route = {!random_.oneIn(3), !random_.oneIn(3)};
-      side->sharedPadding = random_.pick({0, 32, 64, 128, 128}) / bits;
+      side->sumIsContiguous = type_.needsContiguousK() || dice_.oneIn(2);
+      side->route = {!dice_.oneIn(3), !dice_.oneIn(3)};
+      side->sharedPadding = dice_.pick({0, 32, 64, 128, 128}) / bits;
     }
     if (flaw_ == Flaw::ShortSum || flaw_ == Flaw::OverwrittenSource) rows_.route = {true, true};
     if (flaw_ == Flaw::MisalignedGlobal) {
@@ -166,7 +145,7 @@ class Writer {
   }
   std::string extent(int n) const { return wide_ ? concat("T.int64(", n, ")") : concat(n); }
   void loop(const Loop& l) {
-    open("for ", l.var, " in ", random_.oneIn(6) ? "T.unroll(" : "range(", extent(l.extent), ")");
+    open("for ", l.var, " in ", dice_.oneIn(6) ? "T.unroll(" : "range(", extent(l.extent), ")");
   }
 
   /// The loops in any order, and sometimes split or fused. Gives the text that stands for each variable.
@@ -174,7 +153,7 @@ class Writer {
     std::vector<Loop> parts;
     std::vector<std::string> values;
     for (const Loop& l : wanted) {
-      if (l.extent % 2 == 0 && l.extent > 2 && random_.oneIn(4)) {
+      if (l.extent % 2 == 0 && l.extent > 2 && dice_.oneIn(4)) {
         parts.insert(parts.end(), {{l.var + "0", l.extent / 2}, {l.var + "1", 2}});
         values.push_back(concat("(", l.var, "0 * 2 + ", l.var, "1)"));
       } else {
@@ -182,8 +161,8 @@ class Writer {
         values.push_back(l.var);
       }
     }
-    for (size_t i = parts.size(); i > 1; --i) std::swap(parts[i - 1], parts[random_.below(static_cast<int>(i))]);
-    const bool fused = parts.size() > 1 && random_.oneIn(4);
+    for (size_t i = parts.size(); i > 1; --i) std::swap(parts[i - 1], parts[dice_.below(static_cast<int>(i))]);
+    const bool fused = parts.size() > 1 && dice_.oneIn(4);
     for (size_t i = 0; i < parts.size() - (fused ? 2 : 0); ++i) loop(parts[i]);
     if (fused) {
       const Loop& outer = parts[parts.size() - 2];
@@ -232,7 +211,7 @@ class Writer {
            resultType());
     line("@T.prim_func");
     open(text.substr(0, text.size() - 2), ")");
-    if (!random_.oneIn(4)) line("T.func_attr({\"tir.noalias\": True})");
+    if (!dice_.oneIn(4)) line("T.func_attr({\"tir.noalias\": True})");
     if (form_ != Form::Block) return;
     line("acc = T.alloc_buffer(", wholeAccumulator(), ")");
     for (const Side* side : {&rows_, &columns_}) {
@@ -317,7 +296,7 @@ class Writer {
 
   void sum() {
     const int indent = indent_;
-    if (random_.oneIn(2)) {
+    if (dice_.oneIn(2)) {
       open("for ko in T.serial(", extent(outerSteps_), ", annotations={\"pragma_tensor_core\": 1})");
     } else {
       open("with T.attr(0, \"pragma_tensor_core\", 1)");
@@ -330,7 +309,7 @@ class Writer {
     for (const Side* side : {&rows_, &columns_}) copyToLocal(*side);
     if (flaw_ == Flaw::OverwrittenSource) open("for again in range(2)");
     if (flaw_ == Flaw::OverwrittenSource ||
-        (rows_.route.shared && rows_.route.local && innerSteps_ == 1 && random_.oneIn(2))) {
+        (rows_.route.shared && rows_.route.local && innerSteps_ == 1 && dice_.oneIn(2))) {
       barrier();
       finish(indent_, concat("A_shared[0, 0] = T.Cast(\"", rows_.type, "\", 1)"));
     }
@@ -404,8 +383,8 @@ class Writer {
     const std::string target = acc(v[0], v[1]);
     if (start_ == Start::AtFirstStep) {
       const int inner = indent_;
-      open("if ", random_.oneIn(2) ? concat(firstStep(), " + ", v[2], " == 0")
-                                   : concat("ko == 0 and ki == 0 and ", v[2], " == 0"));
+      open("if ", dice_.oneIn(2) ? concat(firstStep(), " + ", v[2], " == 0")
+                                 : concat("ko == 0 and ki == 0 and ", v[2], " == 0"));
       finish(inner, concat(target, " = ", number(0)));
     }
     const auto widened = [&](const std::string& value, DType type) {
@@ -417,14 +396,14 @@ class Writer {
     };
     std::string a = factor(rows_, v[0]);
     std::string b = factor(columns_, v[1]);
-    if (random_.oneIn(2)) std::swap(a, b);
+    if (dice_.oneIn(2)) std::swap(a, b);
     std::string term = concat(a, " * ", b);
     if (flaw_ == Flaw::NarrowProduct) term = widened(term, type_.operand);
     std::string sum = target;
     if (flaw_ == Flaw::TransposedSum) {
       sum = acc(concat(rows_.perThread - 1, " - ", v[0]), concat(columns_.perThread - 1, " - ", v[1]));
     }
-    if (random_.oneIn(2)) std::swap(sum, term);
+    if (dice_.oneIn(2)) std::swap(sum, term);
     finish(indent, concat(target, " = ", sum, " + ", term));
   }
 
@@ -459,7 +438,7 @@ class Writer {
     return made;
   }
 
-  Random random_;
+  Dice dice_;
   const TensorCoreType& type_;
   Flaw flaw_ = Flaw::None;
   Form form_;
