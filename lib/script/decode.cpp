@@ -1,7 +1,8 @@
 // Files as people have them: saved by any editor or shell, or copied from a terminal or a web page.
 
+#include <unistd.h>
+
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <locale>
 
@@ -12,32 +13,23 @@ namespace {
 
 constexpr size_t kNowhere = std::string::npos;
 
-/// Nothing unless the bytes are UTF-16, as told by a byte-order mark or by a zero beside the first character.
-std::optional<std::endian> utf16Order(std::string_view bytes) {
-  if (bytes.size() < 2) return std::nullopt;
-  if (bytes.starts_with("\xFF\xFE") || (bytes[0] != '\0' && bytes[1] == '\0')) return std::endian::little;
-  if (bytes.starts_with("\xFE\xFF") || (bytes[0] == '\0' && bytes[1] != '\0')) return std::endian::big;
-  return std::nullopt;
+[[noreturn]] void refuseEncoding() {
+  fail({}, "it is not text, or is damaged or unmarked UTF-16, or UTF-32; save it as UTF-8");
 }
 
-/// What cannot be decoded ends the text with a NUL, which the lexer reports at its place.
 /// This is not iconv, which in a static program loads modules that must match the C library that it was built with.
-std::string toUtf8(std::string_view bytes, std::endian order) {
+std::string utf16ToUtf8(std::string_view bytes) {
   std::u16string units(bytes.size() / 2, u'\0');
   std::memcpy(units.data(), bytes.data(), 2 * units.size());
-  if (order != std::endian::native) {
-    for (char16_t& unit : units) unit = static_cast<char16_t>(unit << 8 | unit >> 8);
-  }
-  std::u8string decoded(3 * units.size(), u8'\0');
+  if (units[0] != u'\uFEFF') swab(bytes.data(), units.data(), static_cast<ssize_t>(2 * units.size()));
+  std::u8string text(3 * units.size(), u8'\0');
   std::mbstate_t state{};
   const char16_t* read = nullptr;
   char8_t* written = nullptr;
   std::use_facet<std::codecvt<char16_t, char8_t, std::mbstate_t>>(std::locale::classic())
-      .out(state, units.data(), units.data() + units.size(), read, decoded.data(), decoded.data() + decoded.size(),
-           written);
-  std::string text(decoded.data(), written);
-  if (read != units.data() + units.size()) text += {'\n', '\0'};
-  return text;
+      .out(state, units.data(), units.data() + units.size(), read, text.data(), text.data() + text.size(), written);
+  if (2 * static_cast<size_t>(read - units.data()) != bytes.size()) refuseEncoding();
+  return {text.data(), written};
 }
 
 /// Drops each `ESC [ ... m`, and makes every line end in a plain newline.
@@ -93,7 +85,8 @@ void dropMarkdown(std::string& text) {
 
 Source decodeScript(std::string name, std::string bytes) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (const std::optional<std::endian> order = utf16Order(bytes)) bytes = toUtf8(bytes, *order);
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) bytes = utf16ToUtf8(bytes);
+  if (bytes.find('\0') != kNowhere) refuseEncoding();
   if (bytes.starts_with(kByteOrderMark)) bytes.erase(0, kByteOrderMark.size());
   dropControlCodes(bytes);
   dropMarkdown(bytes);

@@ -89,16 +89,18 @@ TEST_CASE("every form of a file reads as the clean one", "[script]") {
   }
 }
 
-TEST_CASE("UTF-16 is decoded in either byte order", "[script]") {
+TEST_CASE("UTF-16 is decoded in either byte order if it is marked and whole", "[script]") {
   constexpr std::u16string_view kText = u"\uFEFF@T.prim_func\r\ndef größe():\r\n    assert True, '😀'\r\n";
+  constexpr std::string_view kCure = "damaged or unmarked UTF-16, or UTF-32; save it as UTF-8";
   const std::string expected = runTool({}, "@T.prim_func\ndef größe():\n    assert True, '😀'\n").out;
   REQUIRE(contains(expected, "😀"));
   for (const bool bigEndian : {false, true}) {
     CHECK(runTool({}, utf16(kText, bigEndian)).out == expected);
-    CHECK(runTool({}, utf16(kText.substr(1), bigEndian)).out == expected);
+    checkRefused(utf16(kText.substr(1), bigEndian), kCure);
+    checkRefused(utf16(kText, bigEndian) + "#", kCure);
+    checkRefused(utf16(std::u16string(kText) + u"# " + char16_t{0xDC00} + u"\n", bigEndian), kCure);
   }
-  const std::u16string loneSurrogate = std::u16string(kText) + u"# " + char16_t{0xDC00} + u"\n";
-  checkRefused(utf16(loneSurrogate, false), "the input must be text");
+  checkRefused(std::string("\xFF\xFE\0\0#\0\0\0", 8), kCure);
 }
 
 TEST_CASE("a message counts the lines of the file, fence and all", "[script]") {
@@ -119,7 +121,7 @@ TEST_CASE("input with no function is refused", "[script]") {
   checkRefused(std::string("\x7F"
                            "ELF\x02\x01\x01\0\0",
                            9),
-               "the input must be text");
+               "it is not text");
 }
 
 TEST_CASE("programs well beyond real ones are read", "[script]") {
