@@ -1,5 +1,6 @@
 #include "driver/json.h"
 
+#include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -44,20 +45,20 @@ class TreeBuilder {
   }
 
   bool null() { return add({Json::Kind::Null, "null"}); }
-  bool boolean(bool value) { return add(Json::boolean(value)); }
-  bool number_integer(int64_t value) { return add(Json::number(value)); }
+  bool boolean(bool value) { return add({Json::Kind::Boolean, value ? "true" : "false"}); }
+  bool number_integer(int64_t value) { return add({Json::Kind::Integer, concat(value), value}); }
   bool number_unsigned(uint64_t value) {
-    return add(value <= INT64_MAX ? Json::number(static_cast<int64_t>(value)) : Json{Json::Kind::Real, concat(value)});
+    return value <= INT64_MAX ? number_integer(static_cast<int64_t>(value)) : add({Json::Kind::Real, concat(value)});
   }
   /// JSON has one kind of number, so 128.0 and 1e6 are integers too.
   bool number_float(double value, const std::string& text) {
     const bool whole = std::abs(value) < 0x1p53 && value == std::trunc(value);
-    return add(whole ? Json::number(static_cast<int64_t>(value)) : Json{Json::Kind::Real, text});
+    return whole ? number_integer(static_cast<int64_t>(value)) : add({Json::Kind::Real, text});
   }
-  bool string(const std::string& value) { return add(Json::string(value)); }
+  bool string(const std::string& value) { return add({Json::Kind::String, value}); }
   static bool binary(const Library::binary_t&) { return false; }
-  bool start_object(size_t) { return open(Json::object()); }
-  bool start_array(size_t) { return open(Json::array()); }
+  bool start_object(size_t) { return open({Json::Kind::Object}); }
+  bool start_array(size_t) { return open({Json::Kind::Array}); }
   bool end_object() { return close(); }
   bool end_array() { return close(); }
   bool key(const std::string& name) {
@@ -129,45 +130,61 @@ class TreeBuilder {
   SourceLoc keyLoc_;
 };
 
-Library toLibrary(const Json& value) {
-  Library result;
-  switch (value.kind) {
-    case Json::Kind::Null: break;
-    case Json::Kind::Boolean: return value.integer != 0;
-    case Json::Kind::Integer: return value.integer;
-    case Json::Kind::Real: return std::strtod(value.text.c_str(), nullptr);
-    case Json::Kind::String: return value.text;
-    case Json::Kind::Array:
-      result = Library::array();
-      for (const Json& item : value.items) result.push_back(toLibrary(item));
-      break;
-    case Json::Kind::Object:
-      result = Library::object();
-      for (const Json& item : value.items) result[item.key] = toLibrary(item);
-      break;
+std::string print(const Library& value, int indent) {
+  return value.dump(indent, ' ', /*ensure_ascii=*/false, Library::error_handler_t::replace) + '\n';
+}
+
+Library describeExtent(const std::string& extent) {
+  int64_t number = 0;
+  const char* end = extent.data() + extent.size();
+  const std::from_chars_result read = std::from_chars(extent.data(), end, number);
+  return read.ec == std::errc() && read.ptr == end ? Library(number) : Library(extent);
+}
+
+Library describeParam(const EntryParam& param) {
+  constexpr const char* kKinds[] = {"buffer", "scalar", "pointer"};
+  Library object = {
+      {"name", param.name}, {"kind", kKinds[static_cast<size_t>(param.kind)]}, {"dtype", concat(param.dtype)}};
+  if (param.kind != EntryParam::Kind::Buffer) return object;
+  object["shape"] = Library::array();
+  for (const std::string& extent : param.shape) object["shape"].push_back(describeExtent(extent));
+  object["alignment"] = param.alignment;
+  object["written"] = param.written;
+  return object;
+}
+
+Library describeMessage(const Source& source, LineFinder& lines, const Diagnostic& diagnostic) {
+  Library object;
+  if (!source.name.empty()) object["file"] = source.name;
+  if (diagnostic.loc.known()) {
+    const Position position = lines.find(diagnostic.loc);
+    object["line"] = position.line;
+    object["column"] = position.column;
   }
-  return result;
+  object["severity"] = nameOf(diagnostic.severity);
+  object["message"] = clipMessage(diagnostic.message);
+  for (const Diagnostic& note : diagnostic.notes) object["notes"].push_back(describeMessage(source, lines, note));
+  return object;
 }
 
 }  // namespace
 
-Json Json::boolean(bool value) { return {Kind::Boolean, value ? "true" : "false", value ? 1 : 0}; }
-Json Json::number(int64_t value) { return {Kind::Integer, concat(value), value}; }
-Json Json::string(std::string_view value) { return {Kind::String, std::string(value)}; }
-Json Json::array() { return {Kind::Array}; }
-Json Json::object() { return {Kind::Object}; }
-
-Json& Json::add(std::string_view name, Json value) {
-  value.key = name;
-  items.push_back(std::move(value));
-  return *this;
-}
-
 Json parseJson(std::string_view text) { return TreeBuilder(text).build(); }
 
-std::string printJson(const Json& value, JsonLayout layout) {
-  const int indent = layout == JsonLayout::Indented ? 2 : -1;
-  return toLibrary(value).dump(indent, ' ', /*ensure_ascii=*/false, Library::error_handler_t::replace) + '\n';
+std::string printManifest(const GeneratedCode& code, Language language) {
+  Library manifest = {{"language", language == Language::Cuda ? "cuda" : "c"}};
+  if (language == Language::Cuda) manifest["arch"] = concat("sm_", code.arch.number);
+  Library& functions = manifest["functions"] = Library::array();
+  for (const EntryPoint& entry : code.entryPoints) {
+    Library params = Library::array();
+    for (const EntryParam& param : entry.params) params.push_back(describeParam(param));
+    functions.push_back({{"name", entry.name}, {"symbol", entry.symbol}, {"params", std::move(params)}});
+  }
+  return print(manifest, 2);
+}
+
+std::string printJsonMessage(const Source& source, LineFinder& lines, const Diagnostic& diagnostic) {
+  return print(describeMessage(source, lines, diagnostic), -1);
 }
 
 }  // namespace tirflat

@@ -1,10 +1,13 @@
 #pragma once
 
+// All the JSON that tirflat reads and writes.
+
 #include <cstdint>
 #include <string>
 #include <vector>
 
-#include "tirflat/support/diagnostic.h"
+#include "driver/reporter.h"
+#include "tirflat/codegen/codegen.h"
 
 namespace tirflat {
 
@@ -15,7 +18,6 @@ struct Json {
   Kind kind = Kind::Null;
   /// A string's contents, or how any other scalar is written.
   std::string text;
-  /// A Boolean is 0 or 1.
   int64_t integer = 0;
   /// The elements of an array, or the members of an object, in order.
   std::vector<Json> items;
@@ -23,20 +25,15 @@ struct Json {
   /// For a member of an object.
   std::string key;
   SourceLoc keyLoc;
-
-  static Json boolean(bool value);
-  static Json number(int64_t value);
-  static Json string(std::string_view value);
-  static Json array();
-  static Json object();
-  Json& add(std::string_view key, Json value);
 };
 
 /// Allows comments and a byte-order mark. Throws a located `InputError`.
 Json parseJson(std::string_view text);
 
-enum class JsonLayout : uint8_t { OneLine, Indented };
-/// Ends with a newline.
-std::string printJson(const Json& value, JsonLayout layout);
+/// The text of `--manifest`.
+std::string printManifest(const GeneratedCode& code, Language language);
+
+/// One line of `--diagnostics json`.
+std::string printJsonMessage(const Source& source, LineFinder& lines, const Diagnostic& diagnostic);
 
 }  // namespace tirflat

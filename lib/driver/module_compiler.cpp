@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "driver/manifest.h"
+#include "driver/json.h"
 #include "driver/pass_runner.h"
 #include "driver/threads.h"
 #include "tirflat/ir/verifier.h"

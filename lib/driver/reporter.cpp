@@ -68,18 +68,6 @@ void appendClipped(std::string& out, std::string_view text, size_t most) {
          text.substr(characterStart(text, text.size() - most / 4)));
 }
 
-std::string clipMessage(std::string_view message) {
-  std::string words;
-  while (!message.empty()) {
-    const size_t length = std::min(message.find(' '), message.size() - 1) + 1;
-    appendClipped(words, message.substr(0, length), kMaxTokenBytes);
-    message.remove_prefix(length);
-  }
-  std::string clipped;
-  appendClipped(clipped, words, kMaxMessageBytes);
-  return clipped;
-}
-
 /// The line of `offset`, clipped and cut in two there.
 struct Excerpt {
   std::string before;
@@ -109,21 +97,6 @@ std::string blanksUnder(std::string_view text) {
   return blanks;
 }
 
-Json toJson(const Source& source, LineFinder& lines, const Diagnostic& diagnostic) {
-  Json object = Json::object();
-  if (!source.name.empty()) object.add("file", Json::string(source.name));
-  if (diagnostic.loc.known()) {
-    const Position position = lines.find(diagnostic.loc);
-    object.add("line", Json::number(position.line)).add("column", Json::number(position.column));
-  }
-  object.add("severity", Json::string(nameOf(diagnostic.severity)));
-  object.add("message", Json::string(clipMessage(diagnostic.message)));
-  Json notes = Json::array();
-  for (const Diagnostic& note : diagnostic.notes) notes.items.push_back(toJson(source, lines, note));
-  if (!notes.items.empty()) object.add("notes", std::move(notes));
-  return object;
-}
-
 bool wantsColor(std::string_view choice, const Console& console) {
   if (choice != "auto") return choice == "always";
   const char* noColor = std::getenv("NO_COLOR");
@@ -136,6 +109,18 @@ bool wantsColor(std::string_view choice, const Console& console) {
 std::string_view nameOf(Severity severity) {
   constexpr std::string_view kNames[] = {"error", "warning", "remark", "note"};
   return kNames[static_cast<size_t>(severity)];
+}
+
+std::string clipMessage(std::string_view message) {
+  std::string words;
+  while (!message.empty()) {
+    const size_t length = std::min(message.find(' '), message.size() - 1) + 1;
+    appendClipped(words, message.substr(0, length), kMaxTokenBytes);
+    message.remove_prefix(length);
+  }
+  std::string clipped;
+  appendClipped(clipped, words, kMaxMessageBytes);
+  return clipped;
 }
 
 Position LineFinder::find(SourceLoc loc) {
@@ -162,7 +147,7 @@ void Reporter::report(const Source& source, std::span<const Diagnostic> diagnost
     }
     if (diagnostic.severity == Severity::Error) ++errorCount_;
     if (options_.diagnostics == "json") {
-      out += printJson(toJson(source, lines, diagnostic), JsonLayout::OneLine);
+      out += printJsonMessage(source, lines, diagnostic);
     } else {
       appendText(out, source, lines, diagnostic);
     }

@@ -50,5 +50,7 @@ class Reporter {
 };
 
 std::string_view nameOf(Severity severity);
+/// A message may quote any amount of input, so long words and long messages lose their middles.
+std::string clipMessage(std::string_view message);
 
 }  // namespace tirflat
