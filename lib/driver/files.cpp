@@ -6,10 +6,9 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <climits>
-#include <csignal>
 #include <cstring>
 #include <deque>
+#include <filesystem>
 #include <utility>
 
 #include "driver/threads.h"
@@ -19,13 +18,15 @@
 namespace tirflat {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr int kMaxLinks = 40;
 
 [[noreturn]] void failWithErrno(std::string_view verb, std::string_view name) {
   fail({}, "cannot ", verb, " ", name, ": ", std::strerror(errno));
 }
 
-std::string quoted(std::string_view path) { return concat("'", path, "'"); }
+std::string inQuotes(std::string_view path) { return concat("'", path, "'"); }
 
 class Descriptor {
  public:
@@ -79,29 +80,23 @@ bool writeAll(int descriptor, std::string_view bytes) {
 
 void writePieces(Descriptor& descriptor, const OutputFile& file) {
   for (const std::string& piece : file.pieces) {
-    if (!writeAll(descriptor, piece)) failWithErrno("write", quoted(file.path));
+    if (!writeAll(descriptor, piece)) failWithErrno("write", inQuotes(file.path));
   }
 }
 
-/// Ends with a slash, or is empty.
-std::string folderOf(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
-
 /// Where a chain of symbolic links ends, whether or not a file is there.
-std::string followLinks(std::string path) {
-  char target[PATH_MAX];
-  for (int i = 0; i < kMaxLinks; ++i) {
-    const ssize_t length = readlink(path.c_str(), target, sizeof target);
-    if (length <= 0) break;
-    path = concat(target[0] == '/' ? "" : folderOf(path), std::string_view(target, length));
+fs::path followLinks(fs::path path) {
+  std::error_code error;
+  for (int i = 0; i < kMaxLinks && fs::is_symlink(path, error); ++i) {
+    path.replace_filename(fs::read_symlink(path, error));
   }
   return path;
 }
 
 /// A pipe, a device or an open descriptor is written to, never replaced.
 bool isStream(const std::string& path) {
-  if (path == "-" || path.starts_with("/dev/std") || path.starts_with("/dev/fd/")) return true;
-  struct stat status {};
-  return stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+  std::error_code error;
+  return path == "-" || path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || fs::is_other(path, error);
 }
 
 void writeStream(const OutputFile& file, Console& console) {
@@ -110,7 +105,7 @@ void writeStream(const OutputFile& file, Console& console) {
     return;
   }
   Descriptor descriptor(open(file.path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
-  if (descriptor < 0) failWithErrno("write", quoted(file.path));
+  if (descriptor < 0) failWithErrno("write", inQuotes(file.path));
   writePieces(descriptor, file);
 }
 
@@ -148,7 +143,7 @@ class StagedFile {
   }
 
  private:
-  [[noreturn]] void refuse() const { failWithErrno("write", quoted(file_.path)); }
+  [[noreturn]] void refuse() const { failWithErrno("write", inQuotes(file_.path)); }
 
   off_t size() const {
     size_t total = 0;
@@ -158,7 +153,7 @@ class StagedFile {
 
   int createTemporary() {
     for (int attempt = 0;; ++attempt) {
-      std::string path = concat(folderOf(target_), ".tirflat-", getpid(), "-", attempt);
+      fs::path path = target_.parent_path() / concat(".tirflat-", getpid(), "-", attempt);
       const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
       if (descriptor >= 0) temporary_ = std::move(path);
       if (descriptor >= 0 || errno != EEXIST) return descriptor;
@@ -190,21 +185,17 @@ class StagedFile {
   }
 
   const OutputFile& file_;
-  std::string target_;
-  std::string temporary_;
+  fs::path target_;
+  fs::path temporary_;
 };
-
-bool isSameNode(const struct stat& first, const struct stat& second) {
-  return first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
 
 }  // namespace
 
 std::string readFile(const std::string& path, Console& console) {
   if (path == "-") return console.read();
   const Descriptor descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (descriptor < 0) failWithErrno("read", quoted(path));
-  return readAll(descriptor, quoted(path));
+  if (descriptor < 0) failWithErrno("read", inQuotes(path));
+  return readAll(descriptor, inQuotes(path));
 }
 
 void writeFiles(std::span<const OutputFile> files, Console& console) {
@@ -226,14 +217,11 @@ void writeFiles(std::span<const OutputFile> files, Console& console) {
 
 bool isSameFile(const std::string& first, const std::string& second) {
   if (isStream(first) || isStream(second)) return false;
-  struct stat a {};
-  struct stat b {};
-  if (stat(first.c_str(), &a) == 0 && stat(second.c_str(), &b) == 0) return isSameNode(a, b);
-  const std::string one = followLinks(first);
-  const std::string other = followLinks(second);
-  return one.substr(folderOf(one).size()) == other.substr(folderOf(other).size()) &&
-         stat((folderOf(one) + ".").c_str(), &a) == 0 && stat((folderOf(other) + ".").c_str(), &b) == 0 &&
-         isSameNode(a, b);
+  std::error_code error;
+  if (fs::exists(first, error)) return fs::equivalent(first, second, error);
+  const fs::path one = followLinks("." / fs::path(first));
+  const fs::path other = followLinks("." / fs::path(second));
+  return one.filename() == other.filename() && fs::equivalent(one.parent_path(), other.parent_path(), error);
 }
 
 std::string SystemConsole::read() { return readAll(STDIN_FILENO, "standard input"); }

@@ -26,18 +26,11 @@ class ConsoleSink final : public spdlog::sinks::base_sink<std::mutex> {
 
 }  // namespace
 
-struct Log::Logger : spdlog::logger {
-  using spdlog::logger::logger;
-};
-
 Log::Log(bool enabled, Console& console) {
   if (!enabled) return;
-  logger_ = std::make_shared<Logger>("tirflat", std::make_shared<ConsoleSink>(console));
-  logger_->set_pattern("[%T.%f] %v");
-}
-
-void Log::write(std::string_view message) const {
-  logger_->log(spdlog::level::info, spdlog::string_view_t(message.data(), message.size()));
+  const auto logger = std::make_shared<spdlog::logger>("tirflat", std::make_shared<ConsoleSink>(console));
+  logger->set_pattern("[%T.%f] %v");
+  write_ = [logger](const std::string& message) { logger->log(spdlog::level::info, spdlog::string_view_t(message)); };
 }
 
 }  // namespace tirflat

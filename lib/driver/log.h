@@ -1,6 +1,6 @@
 #pragma once
 
-#include <memory>
+#include <functional>
 
 #include "tirflat/driver/driver.h"
 #include "tirflat/support/text.h"
@@ -14,14 +14,12 @@ class Log {
 
   template <class... Parts>
   void operator()(const Parts&... parts) const {
-    if (logger_) write(concat(parts...));
+    if (write_) write_(concat(parts...));
   }
 
  private:
-  struct Logger;
-  void write(std::string_view message) const;
-
-  std::shared_ptr<Logger> logger_;
+  /// Empty when the log is off.
+  std::function<void(const std::string&)> write_;
 };
 
 }  // namespace tirflat

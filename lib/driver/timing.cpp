@@ -1,27 +1,18 @@
 #include "driver/timing.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
-#include <ctime>
 
 #include "tirflat/support/text.h"
 
 namespace tirflat {
-namespace {
-
-int64_t now() {
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return int64_t{time.tv_sec} * 1'000'000'000 + time.tv_nsec;
-}
-
-}  // namespace
 
 void Timing::measure(std::string_view name, FunctionRef<void()> work) {
   if (!enabled_) return work();
-  const int64_t start = now();
+  const auto start = std::chrono::steady_clock::now();
   work();
-  add({name, now() - start});
+  add({name, std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count()});
 }
 
 void Timing::add(const Timing& other) {
