@@ -8,7 +8,6 @@ option(TIRFLAT_FUZZ "Build the libFuzzer targets, with sanitizers; needs clang" 
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/tools/cmake")
 include(BuildFlags)
-include(BuildInParallel)
 include(Dependencies)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS lib/*.cpp)
@@ -21,7 +20,6 @@ tirflat_use_package(lib/driver/json.cpp nlohmann_json::nlohmann_json)
 tirflat_use_package(lib/driver/log.cpp spdlog::spdlog_header_only)
 target_precompile_headers(tirflat_core PRIVATE <algorithm> <map> <optional> <unordered_map> <unordered_set>
                           include/tirflat/ir/builder.h)
-tirflat_build_in_parallel(tirflat_core)
 
 add_executable(tirflat tools/tirflat/main.cpp)
 target_link_libraries(tirflat PRIVATE tirflat_core)
