@@ -41,3 +41,28 @@ foreach(source IN LISTS fuzzers)
   target_include_directories(tirflat_fuzz_${name} PRIVATE support)
   target_link_libraries(tirflat_fuzz_${name} PRIVATE tirflat_core)
 endforeach()
+
+# Debian keeps lit in a folder for each LLVM version.
+find_package(Python3 3.11 QUIET COMPONENTS Interpreter)
+file(GLOB lit_folders /usr/lib/llvm-*/build/utils/lit)
+find_program(TIRFLAT_LIT NAMES lit lit.py PATHS ${lit_folders})
+if(NOT Python3_FOUND OR NOT TIRFLAT_LIT)
+  message(STATUS "The lit and system tests are left out: they need Python 3.11 and lit")
+  return()
+endif()
+
+set(lit "${TIRFLAT_LIT}")
+if(lit MATCHES "\\.py$")
+  list(PREPEND lit "${Python3_EXECUTABLE}")
+endif()
+add_test(NAME lit COMMAND ${lit} --succinct --verbose --show-unsupported --param "python=${Python3_EXECUTABLE}"
+                          --param "scratch=${PROJECT_BINARY_DIR}/lit" "${CMAKE_CURRENT_SOURCE_DIR}/lit")
+set_tests_properties(lit PROPERTIES ENVIRONMENT_MODIFICATION "PATH=path_list_prepend:$<TARGET_FILE_DIR:tirflat>")
+
+file(GLOB modules CONFIGURE_DEPENDS system/test_*.py)
+foreach(module IN LISTS modules)
+  string(REGEX REPLACE ".*/test_(.*)\\.py" "\\1" name "${module}")
+  add_test(NAME system_${name} COMMAND Python3::Interpreter -B -m unittest --verbose test_${name}
+           WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/system")
+  set_tests_properties(system_${name} PROPERTIES ENVIRONMENT "TIRFLAT_BUILD_DIR=${PROJECT_BINARY_DIR}")
+endforeach()

@@ -27,4 +27,4 @@ for tool in ("cc", "nvcc"):
     if shutil.which(tool, path=path):
         config.available_features.add(tool)
 
-config.substitutions.append(("%python", sys.executable))
+config.substitutions.append(("%python", lit_config.params.get("python", sys.executable)))

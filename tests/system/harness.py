@@ -1,4 +1,4 @@
-"""For tests of the built program as a process. scripts/test runs them, and names the build folder."""
+"""For tests of the built program as a process. CTest runs them, and names the build folder."""
 
 import os
 import subprocess

@@ -7,22 +7,19 @@ import argparse
 import json
 import math
 import random
-import struct
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 Number = int | float
 Json = dict[str, Any]
 
-# How the interpreter's files hold each type. Compiled code differs only for bfloat16 and the sub-byte integers.
-FORMATS = {
-    "bool": "?", "int8": "b", "uint8": "B", "int16": "h", "uint16": "H", "int32": "i", "uint32": "I", "int64": "q",
-    "uint64": "Q", "float16": "e", "bfloat16": "f", "float32": "f", "float64": "d", "int4": "b", "uint4": "B",
-    "int1": "b",
-}  # fmt: skip
+# How the interpreter's files hold the types that NumPy lacks.
+STORED_AS = {"bfloat16": "float32", "int4": "int8", "uint4": "uint8", "int1": "int8"}
 PACKED_BITS = {"int4": 4, "uint4": 4, "int1": 1}
 C_FLAGS = ["-std=c99", "-pedantic", "-O1", "-Wall", "-Wextra", "-Werror", "-fno-sanitize-recover=all"]
 SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow"
@@ -73,12 +70,11 @@ def random_value(rng: random.Random, dtype: str, plain: bool) -> Number:
     return small if plain else rng.choice([low, high, small, small, rng.randint(low, high)])
 
 
-def to_memory(values: list[Number], dtype: str) -> bytes:
+def to_memory(array: np.ndarray, dtype: str) -> bytes:
     if bits := PACKED_BITS.get(dtype):
-        word = sum((int(value) % 2**bits) << i * bits for i, value in enumerate(values))
-        return word.to_bytes((len(values) * bits + 7) // 8, "little")
-    raw = struct.pack(f"<{len(values)}{FORMATS[dtype]}", *values)
-    return b"".join(raw[i + 2 : i + 4] for i in range(0, len(raw), 4)) if dtype == "bfloat16" else raw
+        word = sum((int(value) % 2**bits) << i * bits for i, value in enumerate(array))
+        return word.to_bytes((array.size * bits + 7) // 8, "little")
+    return (array.view("uint16")[1::2] if dtype == "bfloat16" else array).tobytes()
 
 
 def from_memory(raw: bytes, dtype: str, count: int) -> list[Number]:
@@ -86,20 +82,8 @@ def from_memory(raw: bytes, dtype: str, count: int) -> list[Number]:
         word, sign = int.from_bytes(raw, "little"), 8 if dtype == "int4" else 0
         return [((word >> i * bits) % 2**bits ^ sign) - sign for i in range(count)]
     if dtype == "bfloat16":
-        raw = b"".join(b"\0\0" + raw[i : i + 2] for i in range(0, len(raw), 2))
-    return list(struct.unpack(f"<{count}{FORMATS[dtype]}", raw))
-
-
-def to_npy(values: list[Number], dtype: str, shape: list[int]) -> bytes:
-    code = FORMATS[dtype]
-    kind = "b" if code == "?" else "f" if code in "efd" else "u" if code.isupper() else "i"
-    header = repr({"descr": f"<{kind}{struct.calcsize(code)}", "fortran_order": False, "shape": tuple(shape)}).encode()
-    return b"\x93NUMPY\x01\x00" + struct.pack(f"<H{len(header)}s{len(values)}{code}", len(header), header, *values)
-
-
-def from_npy(raw: bytes, dtype: str, count: int) -> list[Number]:
-    layout = f"<{count}{FORMATS[dtype]}"
-    return list(struct.unpack(layout, raw[len(raw) - struct.calcsize(layout) :]))
+        return (np.frombuffer(raw, "uint16").astype("uint32") << 16).view("float32").tolist()
+    return np.frombuffer(raw, dtype).tolist()
 
 
 class Check:
@@ -130,8 +114,9 @@ class Check:
                 continue
             stem, shape = f"{function['name']}.{name}", self.shape_of(param)
             values = [random_value(self.rng, dtype, self.options.plain) for _ in range(math.prod(shape))]
-            size = (self.folder / f"{stem}.bin").write_bytes(to_memory(values, dtype))
-            (self.folder / f"{stem}.npy").write_bytes(to_npy(values, dtype, shape))
+            array = np.array(values, STORED_AS.get(dtype, dtype))
+            size = (self.folder / f"{stem}.bin").write_bytes(to_memory(array, dtype))
+            np.save(self.folder / f"{stem}.npy", array.reshape(shape))
             flags += [f"--arg={name}={stem}.npy", f"--save={name}={stem}.want.npy"]
             before.append(f'void* p{len(before)} = load("{stem}.bin", {size});')
             arguments.append(f"PASS(p{len(after)})")
@@ -145,7 +130,7 @@ class Check:
         found = []
         for stem, dtype, count in self.buffers:
             got = from_memory((self.folder / f"{stem}.bin").read_bytes(), dtype, count)
-            want = from_npy((self.folder / f"{stem}.want.npy").read_bytes(), dtype, count)
+            want = np.load(self.folder / f"{stem}.want.npy").ravel().tolist()
             slack = self.options.tolerance if "float" in dtype else 0
             for i, (a, b) in enumerate(zip(got, want, strict=True)):
                 if not (a == b or (math.isnan(a) and math.isnan(b)) or abs(a - b) < slack * (1 + abs(b))):
