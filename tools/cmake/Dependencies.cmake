@@ -13,14 +13,17 @@ macro(tirflat_find_or_fetch name target url sha256)
     message(STATUS "${name} is not installed: fetching ${url}")
     FetchContent_Declare(${name} URL ${url} URL_HASH SHA256=${sha256})
     FetchContent_MakeAvailable(${name})
+    # Only headers are used, so nothing of the package is built or installed.
+    string(TOLOWER ${name} lower_name)
+    set_property(DIRECTORY "${${lower_name}_SOURCE_DIR}" PROPERTY EXCLUDE_FROM_ALL ON)
   endif()
 endmacro()
 
-# Gives the headers of a package to the one source file that uses it. Nothing is linked, so the program stands alone.
+# Gives a package to the one source file that uses it, as system headers, whose warnings are not ours.
+# Nothing is linked, so the program stands alone.
 # These files are slow to compile and do little work, so they are optimised less.
 function(tirflat_use_package source target)
-  set(folders "$<TARGET_PROPERTY:${target},INTERFACE_INCLUDE_DIRECTORIES>")
-  set_property(SOURCE ${source} APPEND PROPERTY INCLUDE_DIRECTORIES "${folders}")
+  target_include_directories(tirflat_core SYSTEM PRIVATE "$<TARGET_PROPERTY:${target},INTERFACE_INCLUDE_DIRECTORIES>")
   set_property(SOURCE ${source} APPEND PROPERTY COMPILE_DEFINITIONS
                "$<FILTER:$<TARGET_PROPERTY:${target},INTERFACE_COMPILE_DEFINITIONS>,EXCLUDE,SHARED>")
   set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS "$<$<CONFIG:Release>:-O1>")
@@ -35,5 +38,5 @@ tirflat_find_or_fetch(nlohmann_json nlohmann_json::nlohmann_json
   https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz
   d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d)
 tirflat_find_or_fetch(spdlog spdlog::spdlog_header_only
-  https://github.com/gabime/spdlog/archive/refs/tags/v1.14.1.tar.gz
-  1586508029a7d0670dfcb2d97575dcdc242d3868a259742b69f100801ab4e16b)
+  https://github.com/gabime/spdlog/archive/refs/tags/v1.17.0.tar.gz
+  d8862955c6d74e5846b3f580b1605d2428b11d97a410d86e2fb13e857cd3a744)
