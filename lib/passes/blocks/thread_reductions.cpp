@@ -12,8 +12,9 @@
 
 #include "passes/analysis/control_flow.h"
 #include "passes/analysis/let_inliner.h"
-#include "passes/blocks/combiner.h"
 #include "passes/blocks/lower_blocks.h"
+#include "passes/utils/store_all.h"
+#include "tirflat/analysis/reduction.h"
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/ir/intrinsic_calls.h"
 
@@ -86,24 +87,24 @@ class ReductionLowering final : public Rewriter {
 
   /// Gives the statements that add to the thread's own sum.
   StmtList lower(const Block& block) {
-    const Combiner combiner = matchCombiner(build, block);
-    Span span = threadsOf(block, combiner);
-    widenOverLoops(block, combiner, span);
+    const Reduction reduction = Reduction::of(build, block);
+    Span span = threadsOf(block, reduction);
+    widenOverLoops(block, reduction, span);
 
     StmtList before, after;
-    const auto partial = scalars(combiner, "_partial", before);
-    storeAll(build, partial, combiner.reducer.identities, before);
-    const auto total = scalars(combiner, "_total", after);
+    const auto partial = scalars(reduction, "_partial", before);
+    storeAll(build, partial, reduction.reducer.identities, before);
+    const auto total = scalars(reduction, "_total", after);
     const AllReduce allReduce{build.list(valuesOf(partial)), build.boolean(true), build.list(valuesOf(total)),
                               build.list(span.threads)};
-    after.push_back(allReduce.make(build, combiner.reducer));
-    writeBack(block, combiner, span, valuesOf(total), after);
+    after.push_back(allReduce.make(build, reduction.reducer));
+    writeBack(block, reduction, span, valuesOf(total), after);
     Frame& frame = frames_[span.frame];
     frame.before.insert(frame.before.end(), before.begin(), before.end());
     frame.after.insert(frame.after.end(), after.begin(), after.end());
 
     StmtList update;
-    storeAll(build, partial, applyReducer(build, combiner.reducer, valuesOf(partial), combiner.operands), update);
+    storeAll(build, partial, applyReducer(build, reduction.reducer, valuesOf(partial), reduction.terms), update);
     return block.predicate ? StmtList{build.ifThen(block.predicate, update)} : update;
   }
 
@@ -114,14 +115,14 @@ class ReductionLowering final : public Rewriter {
     return false;
   }
 
-  static bool choosesTarget(const Combiner& combiner, const Var* var) {
-    for (const Load* target : combiner.targets) {
+  static bool choosesTarget(const Reduction& reduction, const Var* var) {
+    for (const Load* target : reduction.targets) {
       if (mentions(target, var)) return true;
     }
     return false;
   }
 
-  Span threadsOf(const Block& block, const Combiner& combiner) const {
+  Span threadsOf(const Block& block, const Reduction& reduction) const {
     Span span;
     span.frame = frames_.size() - 1;
     for (const Frame& frame : frames_) {
@@ -132,7 +133,7 @@ class ReductionLowering final : public Rewriter {
              ", and only the threads of one block can combine their results; bind that loop to threadIdx, or split "
              "the reduction into two kernels");
       }
-      if (choosesTarget(combiner, loop->var)) {
+      if (choosesTarget(reduction, loop->var)) {
         fail(block.loc, "block '", block.name, "' uses ", loop->thread.tag,
              " both to reduce and to choose its result; bind the two parts to different thread axes");
       }
@@ -143,40 +144,40 @@ class ReductionLowering final : public Rewriter {
   }
 
   /// Takes in the serial loops directly around the block, as long as nothing else in them needs the result.
-  void widenOverLoops(const Block& block, const Combiner& combiner, Span& span) const {
+  void widenOverLoops(const Block& block, const Reduction& reduction, Span& span) const {
     for (; span.frame > 0; --span.frame) {
       const auto* loop = frames_[span.frame - 1].stmt->as<For>();
       if (!loop || loop->isThread() || loop->loopKind == LoopKind::Parallel) return;
       if (loop->literalExtent() != 1 && !reducesOver(block, loop->var)) return;
-      if (choosesTarget(combiner, loop->var) || interferes(loop->body, frames_[span.frame].stmt, combiner)) return;
+      if (choosesTarget(reduction, loop->var) || interferes(loop->body, frames_[span.frame].stmt, reduction)) return;
       span.add(*loop);
     }
   }
 
-  static bool interferes(Body body, Stmt reduction, const Combiner& combiner) {
+  static bool interferes(Body body, Stmt own, const Reduction& reduction) {
     const auto isTarget = [&](const Buffer* buffer) {
-      for (const Load* target : combiner.targets) {
+      for (const Load* target : reduction.targets) {
         if (target->buffer->data == buffer->data) return true;
       }
       return false;
     };
     const auto reads = [&](Expr e) { return e->as<Load>() && isTarget(e->cast<Load>().buffer); };
     const auto disturbs = [&](Stmt s) {
-      if (const auto* let = s->as<Let>()) return choosesTarget(combiner, let->var);
+      if (const auto* let = s->as<Let>()) return choosesTarget(reduction, let->var);
       if (const auto* realize = s->as<Realize>()) return isTarget(realize->region.buffer);
       if (const auto* allocate = s->as<Allocate>()) return isTarget(allocate->buffer);
       if (const auto* store = s->as<Store>()) return isTarget(store->buffer);
       return s->as<Bind>() || s->as<Declare>() || s->as<Jump>();
     };
     for (const Stmt& s : body) {
-      if (s != reduction && (findExpr(only(s), reads) || findStmt(only(s), disturbs))) return true;
+      if (s != own && (findExpr(only(s), reads) || findStmt(only(s), disturbs))) return true;
     }
     return false;
   }
 
-  SmallVector<const Load*> scalars(const Combiner& combiner, std::string_view suffix, StmtList& out) {
+  SmallVector<const Load*> scalars(const Reduction& reduction, std::string_view suffix, StmtList& out) {
     SmallVector<const Load*> places;
-    for (const Load* target : combiner.targets) {
+    for (const Load* target : reduction.targets) {
       const Buffer* buffer = build.buffer(build.text(target->buffer->name, suffix), target->type, {build.integer(1)},
                                           Scope::named("local"));
       out.push_back(build.allocate(buffer));
@@ -185,18 +186,19 @@ class ReductionLowering final : public Rewriter {
     return places;
   }
 
-  void writeBack(const Block& block, const Combiner& combiner, const Span& span, const ExprList& total, StmtList& out) {
-    const Reducer& reducer = combiner.reducer;
+  void writeBack(const Block& block, const Reduction& reduction, const Span& span, const ExprList& total,
+                 StmtList& out) {
+    const Reducer& reducer = reduction.reducer;
     StmtList first, later;
-    storeAll(build, combiner.targets, applyReducer(build, reducer, valuesOf(combiner.targets), total), later);
-    if (!combiner.initial.empty()) {
+    storeAll(build, reduction.targets, applyReducer(build, reducer, valuesOf(reduction.targets), total), later);
+    if (!reduction.initial.empty()) {
       ExprList initial;
-      for (const Expr value : combiner.initial) initial.push_back(substitute(build, value, span.starts));
-      storeAll(build, combiner.targets,
+      for (const Expr value : reduction.initial) initial.push_back(substitute(build, value, span.starts));
+      storeAll(build, reduction.targets,
                equal(initial, reducer.identities) ? total : applyReducer(build, reducer, initial, total), first);
     }
     Expr isFirst = first.empty() ? build.boolean(false) : startsAxes(block, span);
-    Expr writes = oneWriter(block, combiner, span);
+    Expr writes = oneWriter(block, reduction, span);
     if (block.predicate) {
       // A block that the predicate holds back throughout stores nothing, and one held back at its start has no init.
       forEachConjunct(lets_(block.predicate), [&](Expr conjunct) {
@@ -225,11 +227,11 @@ class ReductionLowering final : public Rewriter {
   }
 
   /// Each thread keeps its own copy of a local result. Any other is stored by the first thread.
-  Expr oneWriter(const Block& block, const Combiner& combiner, const Span& span) {
+  Expr oneWriter(const Block& block, const Reduction& reduction, const Span& span) {
     const auto isLocal = [&](const Load* target) {
       return target->buffer->scope().kind == MemoryKind::Local || isPrivate_.get(target->buffer->data);
     };
-    if (std::all_of(combiner.targets.begin(), combiner.targets.end(), isLocal)) return nullptr;
+    if (std::all_of(reduction.targets.begin(), reduction.targets.end(), isLocal)) return nullptr;
     const std::span<const Replacement> firstThread(span.starts.begin(), span.threads.size());
     requireFirstThread(block, firstThread, span.frame);
     Expr condition = nullptr;

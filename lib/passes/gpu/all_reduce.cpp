@@ -9,8 +9,9 @@
 //
 // Values are always combined in the order of their threads, so every thread gets the same bits.
 
-#include "passes/blocks/combiner.h"
 #include "passes/gpu/lower_gpu.h"
+#include "passes/utils/store_all.h"
+#include "tirflat/analysis/reduction.h"
 #include "tirflat/ir/intrinsic_calls.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
@@ -76,9 +77,9 @@ bool isSymmetric(const Reducer& reducer) {
 }
 
 /// Emits one all-reduce. `values_` holds what each thread has combined so far.
-class Reduction {
+class Emitter {
  public:
-  Reduction(Builder& build, const Reducer& reducer, const Groups& groups, StmtList& out)
+  Emitter(Builder& build, const Reducer& reducer, const Groups& groups, StmtList& out)
       : build_(build), reducer_(reducer), groups_(groups), out_(out) {}
 
   void emit(const AllReduce& reduce) {
@@ -254,7 +255,7 @@ class AllReduceLowering final : public Rewriter {
       fail(s->loc, "an all-reduce needs a \"reduce_scope\" attribute around it, with a combiner for its values");
     }
     const Groups groups = groupsOf(build, kernel_, reduce);
-    Reduction(build, *reducer_, groups, out).emit(reduce);
+    Emitter(build, *reducer_, groups, out).emit(reduce);
   }
 
   const Kernel& kernel_;

@@ -22,7 +22,8 @@ namespace {
 const Store* findProduct(Stmt s) {
   const auto sums = [](Stmt inner) {
     const auto* loop = inner->as<For>();
-    const std::optional<Update> update = loop && !loop->body.empty() ? matchUpdate(loop->body.back()) : std::nullopt;
+    const std::optional<MultiplyAdd> update =
+        loop && !loop->body.empty() ? MultiplyAdd::of(loop->body.back()) : std::nullopt;
     return update && update->store->indices.size() == 1 && !mentions(update->store->indices[0], loop->var);
   };
   const Stmt loop = s->as<For>() ? findStmt(only(s), sums) : nullptr;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/schedule/scalars.h"
+#include "tirflat/analysis/reduction.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::schedule {
@@ -10,11 +11,6 @@ namespace {
 
 /// Lets are written out in the factors, as long as they stay this small.
 constexpr int kMaxInlinedNodes = 200;
-
-bool isElement(Expr e, const Store& store) {
-  const auto* load = e->as<Load>();
-  return load && load->buffer == store.buffer && !load->predicate && equal(load->indices, store.indices);
-}
 
 Expr beforeWidening(Expr e) {
   const auto* cast = e->as<Cast>();
@@ -100,7 +96,7 @@ class Matcher {
 
   bool takeUpdate(Body body) {
     if (!std::all_of(body.begin(), body.end() - 1, [&](Stmt s) { return inlineLet(s); })) return false;
-    const std::optional<Update> update = matchUpdate(lets_.apply(body.last(1))[0]);
+    const std::optional<MultiplyAdd> update = MultiplyAdd::of(lets_.apply(body.last(1))[0]);
     if (!update) return false;
     product_.a = update->a;
     product_.b = update->b;
@@ -163,19 +159,17 @@ bool comesInRuns(Builder& build, Analyzer& facts, const Load& load, const FusedL
 
 }  // namespace
 
-std::optional<Update> matchUpdate(Stmt s) {
+std::optional<MultiplyAdd> MultiplyAdd::of(Stmt s) {
   const auto* store = s->as<Store>();
-  const Binary* sum = store && !store->predicate ? asBinary(store->value, BinaryOp::Add) : nullptr;
-  if (!sum || !sum->type.isScalar() || (!isElement(sum->left, *store) && !isElement(sum->right, *store))) {
-    return std::nullopt;
-  }
-  const Expr term = isElement(sum->left, *store) ? sum->right : sum->left;
+  const auto sum = store && !store->predicate ? Accumulation::of(*store->buffer, store->value) : std::nullopt;
+  const Expr term = sum && sum->isInPlace(*store) ? sum->addend() : nullptr;
+  if (!term || !term->type.isScalar()) return std::nullopt;
   const Binary* product = asBinary(term->type.isFloat() ? beforeWidening(term) : term, BinaryOp::Mul);
   if (!product) return std::nullopt;
   const Expr a = beforeWidening(product->left);
   const Expr b = beforeWidening(product->right);
   const bool alike = a->type.bits == b->type.bits && a->type.bits >= 8 && product == term;
-  return Update{store, alike ? a : product->left, alike ? b : product->right, product != term};
+  return MultiplyAdd{store, alike ? a : product->left, alike ? b : product->right, product != term};
 }
 
 std::optional<Product> matchProduct(Builder& build, Analyzer& facts, const Memories& memories, const For& outermost) {

@@ -7,14 +7,15 @@
 namespace tirflat::schedule {
 
 /// `sum[i] = sum[i] + a * b`
-struct Update {
+struct MultiplyAdd {
   const Store* store;
   /// Without the casts that widen them, if they are then of one size.
   Expr a, b;
   /// The product is rounded to the factors' type before it is widened.
   bool roundsProduct;
+
+  static std::optional<MultiplyAdd> of(Stmt s);
 };
-std::optional<Update> matchUpdate(Stmt s);
 
 /// For each batch, m and n: `prologue`, a sum of `a * b` over k, and `epilogue`. `a` does not depend on n nor `b` on m,
 /// the nest writes nothing that they read, and its iterations are independent.

@@ -56,7 +56,7 @@ class UseMma final : public ScopedRewriter {
   Stmt tensorize(const For& steps) {
     const Nest nest = Nest::of(steps);
     const LoopList loops = nest.loops();
-    const std::optional<Update> update = nest.body.size() == 1 ? matchUpdate(nest.body[0]) : std::nullopt;
+    const std::optional<MultiplyAdd> update = nest.body.size() == 1 ? MultiplyAdd::of(nest.body[0]) : std::nullopt;
     if (!update || nest.headers.size() != 6 || loops.size() != 6 || !update->store->buffer->isFlat()) return nullptr;
     const Analyzer::Scope scope(facts);
     VarList vars = {lane_};

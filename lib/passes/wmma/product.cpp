@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tirflat/analysis/reduction.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/script/script.h"
 
@@ -22,22 +23,6 @@ Expr stripped(const Outline& outline, Expr e, NodeId user) {
       return e;
     }
   }
-}
-
-/// `sum + term`, where `sum` is read from the accumulator.
-struct Accumulation {
-  const Load* sum;
-  Expr term;
-};
-
-std::optional<Accumulation> asAccumulation(const Buffer& accumulator, Expr value) {
-  const Binary* add = asBinary(value, BinaryOp::Add);
-  if (!add) return std::nullopt;
-  for (const auto& [sum, term] : {std::pair(add->left, add->right), std::pair(add->right, add->left)}) {
-    const auto* load = sum->as<Load>();
-    if (load && load->buffer->data == accumulator.data) return Accumulation{load, term};
-  }
-  return std::nullopt;
 }
 
 bool holdsEvery(DType wide, DType narrow) {
@@ -228,8 +213,9 @@ std::string widen(const KernelView& kernel, const Accumulator& accumulator, Prod
 
 bool isMultiplyAdd(const Outline& outline, NodeId id) {
   const auto* store = outline[id].stmt->as<Store>();
-  const auto accumulation = store ? asAccumulation(*store->buffer, store->value) : std::nullopt;
-  const Binary* multiply = accumulation ? asBinary(stripped(outline, accumulation->term, id), BinaryOp::Mul) : nullptr;
+  const auto accumulation = store ? Accumulation::of(*store->buffer, store->value) : std::nullopt;
+  const Expr term = accumulation ? accumulation->addend() : nullptr;
+  const Binary* multiply = term ? asBinary(stripped(outline, term, id), BinaryOp::Mul) : nullptr;
   return multiply && stripped(outline, multiply->left, id)->effect != Effect::Pure &&
          stripped(outline, multiply->right, id)->effect != Effect::Pure;
 }
@@ -279,13 +265,14 @@ Product readProduct(const KernelView& kernel, const Accumulator& accumulator, No
   Product product{*nest, nullptr, std::nullopt, {}, {}, {}};
   {
     const Position position(kernel, *nest);
-    const Accumulation accumulation = *asAccumulation(*nest->buffer, nest->value);
-    if (accumulation.sum->predicate || !kernel.facts.provesEqual(accumulation.sum->indices[0], nest->index)) {
-      fail(loc, "the sum is read from `", describe(accumulation.sum), "` but written to index `", describe(nest->index),
-           "`; add to each element in place");
+    const Accumulation accumulation = *Accumulation::of(*nest->buffer, nest->value);
+    if (accumulation.accumulator->predicate ||
+        !kernel.facts.provesEqual(accumulation.accumulator->indices[0], nest->index)) {
+      fail(loc, "the sum is read from `", describe(accumulation.accumulator), "` but written to index `",
+           describe(nest->index), "`; add to each element in place");
     }
     FactorReader reader(kernel, multiply, product.relays);
-    const Binary& term = reader.multiplication(accumulation.term);
+    const Binary& term = reader.multiplication(accumulation.addend());
     const Load& a = reader.factor(term.left, product.early[0]);
     const Load& b = reader.factor(term.right, product.early[1]);
     product.type = &requireType(loc, a.type, b.type, nest->buffer->dtype, kernel.arch);

@@ -1,4 +1,4 @@
-#include "passes/blocks/combiner.h"
+#include "tirflat/analysis/reduction.h"
 
 #include <limits>
 
@@ -55,7 +55,7 @@ class Matcher {
  public:
   Matcher(Builder& build, const Block& block) : build_(build), block_(block) {}
 
-  Combiner match() {
+  Reduction match() {
     readUpdates();
     readInit();
     for (size_t i = 0; i < updates_.size(); ++i) {
@@ -119,23 +119,13 @@ class Matcher {
     });
   }
 
-  /// What a chain of one operator holds besides `target`. Null if it is no such chain.
-  Expr besides(const Binary& chain, Expr target) {
-    const bool onLeft = readsTarget(chain.left);
-    const Expr inner = onLeft ? chain.left : chain.right;
-    const Expr other = onLeft ? chain.right : chain.left;
-    if (readsTarget(other)) return nullptr;
-    if (equal(inner, target)) return other;
-    const Binary* rest = asBinary(inner, chain.op);
-    const Expr more = rest ? besides(*rest, target) : nullptr;
-    return more ? build_.binary(chain.op, more, other) : nullptr;
-  }
-
   bool matchOperator(size_t i) {
-    const auto* chain = updates_[i]->as<Binary>();
-    Expr identity = chain ? identityOf(build_, chain->op, chain->type) : nullptr;
-    const Expr operand = identity ? besides(*chain, found_.targets[i]) : nullptr;
-    if (!operand) return false;
+    const auto chain = Accumulation::of(*found_.targets[i]->buffer, updates_[i]);
+    Expr identity = chain ? identityOf(build_, chain->op, updates_[i]->type) : nullptr;
+    if (!identity || !equal(chain->accumulator, found_.targets[i])) return false;
+    Expr operand = nullptr;
+    for (const Expr term : chain->terms) operand = operand ? build_.binary(chain->op, operand, term) : term;
+    if (readsTarget(operand)) return false;
     // Every thread may start from the init, if taking it many times changes nothing.
     const bool idempotent = chain->op == BinaryOp::Min || chain->op == BinaryOp::Max;
     if (idempotent && hasConstantInit(i)) identity = found_.initial[i];
@@ -161,7 +151,7 @@ class Matcher {
     own.append(right_);
     for (size_t i = 0; i < updates_.size(); ++i) {
       names.name(found_.targets[i], left_[i]);
-      names.name(found_.operands[i], right_[i]);
+      names.name(found_.terms[i], right_[i]);
     }
     for (Expr& result : results_) {
       if (!result->as<Select>()) continue;
@@ -174,7 +164,7 @@ class Matcher {
   bool hasConstantInit(size_t i) const { return !found_.initial.empty() && isConstant(found_.initial[i]); }
 
   void add(Expr operand, Expr result, Expr identity) {
-    found_.operands.push_back(operand);
+    found_.terms.push_back(operand);
     results_.push_back(result);
     identities_.push_back(identity);
   }
@@ -184,14 +174,31 @@ class Matcher {
 
   Builder& build_;
   const Block& block_;
-  Combiner found_;
+  Reduction found_;
   ExprList updates_, results_, identities_;
   VarList left_, right_;
 };
 
 }  // namespace
 
-Combiner matchCombiner(Builder& build, const Block& block) { return Matcher(build, block).match(); }
+std::optional<Accumulation> Accumulation::of(const Buffer& target, Expr value) {
+  const auto* chain = value->as<Binary>();
+  if (!chain) return std::nullopt;
+  const std::pair<Expr, Expr> sides[] = {{chain->left, chain->right}, {chain->right, chain->left}};
+  for (const auto& [side, term] : sides) {
+    const auto* load = side->as<Load>();
+    if (load && load->buffer->data == target.data) return Accumulation{load, chain->op, {term}};
+  }
+  for (const auto& [side, term] : sides) {
+    std::optional<Accumulation> inner = asBinary(side, chain->op) ? of(target, side) : std::nullopt;
+    if (!inner) continue;
+    inner->terms.push_back(term);
+    return inner;
+  }
+  return std::nullopt;
+}
+
+Reduction Reduction::of(Builder& build, const Block& block) { return Matcher(build, block).match(); }
 
 ExprList applyReducer(Builder& build, const Reducer& reducer, Exprs left, Exprs right) {
   SmallVector<Replacement> operands;
@@ -202,19 +209,6 @@ ExprList applyReducer(Builder& build, const Reducer& reducer, Exprs left, Exprs 
   ExprList results;
   for (const Expr result : reducer.results) results.push_back(substitute(build, result, operands));
   return results;
-}
-
-void storeAll(Builder& build, std::span<const Load* const> places, Exprs values, StmtList& out) {
-  ExprList computed(values);
-  for (size_t i = 0; i < places.size() && places.size() > 1; ++i) {
-    if (values[i]->effect == Effect::Pure || values[i]->as<Load>()) continue;
-    const Var* value = build.var(build.text(places[i]->buffer->name, "_next"), values[i]->type);
-    out.push_back(build.let(value, values[i]));
-    computed[i] = value;
-  }
-  for (size_t i = 0; i < places.size(); ++i) {
-    out.push_back(build.store(places[i]->buffer, places[i]->indices, computed[i]));
-  }
 }
 
 }  // namespace tirflat
