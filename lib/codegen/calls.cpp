@@ -8,7 +8,7 @@ Code ExprPrinter::call(const Call& call) {
   if (isMath(call.op)) return math(call);
   if (isWarpShuffle(call.op)) return warpShuffle(call);
   if (isWmma(call.op)) return wmma(call);
-  if (call.op >= Intrinsic::PtxCpAsync) return ptx(call);
+  if (infoOf(call.op).family == Family::Ptx) return ptx(call);
   switch (call.op) {
     case Intrinsic::CallFunction: return callRoutine(call);
     case Intrinsic::CallExtern:

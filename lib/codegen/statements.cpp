@@ -24,7 +24,7 @@ bool leavesEarly(Body body, bool breakCounts = true) {
 }
 
 bool threadsCooperate(Body body) {
-  return findExpr(body, [](Expr e) { return e->as<Call>() && e->cast<Call>().op >= Intrinsic::StorageSync; });
+  return findExpr(body, [](Expr e) { return e->as<Call>() && infoOf(e->cast<Call>().op).needs != Feature::None; });
 }
 
 bool endsInReturn(Body body) {

@@ -223,7 +223,7 @@ std::pair<Code, int64_t> ExprPrinter::splitAddress(OffsetPointer place, DType el
 }
 
 Code ExprPrinter::ptx(const Call& call) {
-  requireKernel(call, call.op <= Intrinsic::PtxWaitGroup ? 80 : 75);
+  requireKernel(call, infoOf(call.op).needs == Feature::AsyncCopy ? 80 : 75);
   switch (call.op) {
     case Intrinsic::PtxCpAsync: {
       const AsyncCopy copy = AsyncCopy::of(call);

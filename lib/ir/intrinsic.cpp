@@ -2,17 +2,97 @@
 
 #include <iterator>
 
+#include "tirflat/ir/intrinsic_calls.h"
+#include "tirflat/support/integer_math.h"
+
 namespace tirflat {
 namespace {
 
 using enum ResultRule;
 using enum Effect;
+using enum Family;
+using enum Completion;
+using enum ReadWrite;
+using Feature::Gpu, Issuer::Thread, Issuer::Warp;
+
+constexpr int kNone = MemoryOperand::kNone;
+constexpr bool kNeedsImmediates = true;
+
+/// The argument `pointer`, and the offset after it. That counts what the pointer points to, or else `element`.
+MemoryOperand offsetPointer(const Call& call, int pointer, ReadWrite mode, DType element, int64_t bits, int alignment) {
+  const DType pointee = pointeeOf(call.args[pointer]);
+  const int unit = std::max((pointee.isVoid() ? element : pointee).totalBits(), 1);
+  return {pointer, mode, pointer + 1, unit, ceilDiv(bits, unit), alignment};
+}
+
+MemoryOperand fragment(int data, int index, ReadWrite mode) { return {data, mode, index, 0, 1}; }
+
+MemoryOperands looksAtPointer(const Call& /*call*/) { return {{0, ReadWrite::None}}; }
+
+MemoryOperands atomicOperands(const Call& call) { return {{0, Atomic, kNone, call.type.totalBits(), 1}}; }
+
+MemoryOperands allReduceOperands(const Call& call) {
+  const AllReduce reduce = AllReduce::of(call);
+  MemoryOperands operands;
+  for (size_t i = 0; i < reduce.results.size(); ++i) {
+    const auto position = static_cast<int>(&reduce.results[i] - call.args.data());
+    operands.push_back({position, Write, kNone, reduce.values[i]->type.totalBits(), 1});
+  }
+  return operands;
+}
+
+MemoryOperands fillOperands(const Call& /*call*/) { return {fragment(0, 4, Write)}; }
+
+MemoryOperands transferOperands(const Call& call) {
+  const MatrixTransfer transfer = MatrixTransfer::of(call);
+  const Var& data = *transfer.fragment.data;
+  int rows = transfer.shape.rows(data.scope.kind);
+  int columns = data.pointee.isVoid() ? 0 : transfer.shape.columns(data.scope.kind);
+  if (transfer.columnMajor && columns > 0) std::swap(rows, columns);
+  const bool loads = call.op == Intrinsic::LoadMatrixSync;
+  const MemoryOperand tile{5, loads ? Read : Write, kNone, std::max<int>(data.pointee.bits, 1), columns, 32, rows, 6};
+  return loads ? MemoryOperands{tile, fragment(0, 4, Write)} : MemoryOperands{fragment(0, 4, Read), tile};
+}
+
+MemoryOperands wmmaOperands(const Call& /*call*/) {
+  return {fragment(2, 3, Read), fragment(4, 5, Read), fragment(6, 7, Read), fragment(0, 1, Write)};
+}
+
+MemoryOperands copyOperands(const Call& call) {
+  const int bytes = AsyncCopy::of(call).bytes;
+  return {offsetPointer(call, 2, Read, call.type, bytes * 8, bytes),
+          offsetPointer(call, 0, Write, call.type, bytes * 8, bytes)};
+}
+
+MemoryOperands ldmatrixOperands(const Call& call) {
+  const LoadMatrices load = LoadMatrices::of(call);
+  // For transposed bytes the offset is a stride, and names no row.
+  const bool gathers = load.transposed && load.element.bits == 8;
+  return {gathers ? MemoryOperand{5, Read} : offsetPointer(call, 5, Read, call.type, 128, 16),
+          offsetPointer(call, 3, Write, call.type, load.count * 32, 4)};
+}
+
+MemoryOperands mmaOperands(const Call& call) {
+  const PtxMma mma = PtxMma::of(call);
+  const auto registers = [&](int pointer, ReadWrite mode, DType type, int64_t rows, int64_t columns) {
+    return offsetPointer(call, pointer, mode, type, rows * columns / kWarpSize * type.bits, 4);
+  };
+  const auto [m, n, k] = mma.shape;
+  return {registers(6, Read, mma.aType, m, k), registers(8, Read, mma.bType, k, n),
+          registers(10, Both, mma.cType, m, n)};
+}
+
+MemoryOperands mmaFillOperands(const Call& call) { return {offsetPointer(call, 1, Write, call.type, 0, 1)}; }
+
+MemoryOperands mmaStoreOperands(const Call& call) {
+  return {offsetPointer(call, 3, Read, call.type, 0, 1), {2, Write}};
+}
 
 constexpr IntrinsicInfo kIntrinsics[] = {
-    {Intrinsic::Opaque, "", 0, 255, Given, ChangesState},
-    {Intrinsic::CallFunction, "", 0, 255, Given, ChangesState},
-    {Intrinsic::CallExtern, "call_extern", 0, 255, WrittenFirst, ChangesState},
-    {Intrinsic::CallPureExtern, "call_pure_extern", 0, 255, WrittenFirst, ReadsMemory},
+    {Intrinsic::Opaque, "", 0, 255, Given, ChangesState, External},
+    {Intrinsic::CallFunction, "", 0, 255, Given, ChangesState, External},
+    {Intrinsic::CallExtern, "call_extern", 0, 255, WrittenFirst, ChangesState, External},
+    {Intrinsic::CallPureExtern, "call_pure_extern", 0, 255, WrittenFirst, ReadsMemory, External},
     {Intrinsic::IfThenElse, "if_then_else", 3, 3, SecondArgument, Pure},
     {Intrinsic::Likely, "likely", 1, 1, FirstArgument, Pure},
     {Intrinsic::Assume, "assume", 1, 1, Bool, ChangesState},
@@ -20,80 +100,87 @@ constexpr IntrinsicInfo kIntrinsics[] = {
     {Intrinsic::ThreadInvariant, "tvm_thread_invariant", 1, 1, FirstArgument, Pure},
     {Intrinsic::Tuple, "tvm_tuple", 0, 255, Handle, Pure},
     {Intrinsic::Reinterpret, "reinterpret", 1, 1, WrittenFirst, Pure},
-    {Intrinsic::AddressOf, "address_of", 1, 1, Handle, Pure},
-    {Intrinsic::AccessPointer, "tvm_access_ptr", 5, 5, Given, Pure},
+    {Intrinsic::AddressOf, "address_of", 1, 1, Handle, Pure, Address},
+    {Intrinsic::AccessPointer, "tvm_access_ptr", 5, 5, Given, Pure, Address},
     {Intrinsic::TypeAnnotation, "type_annotation", 0, 0, WrittenFirst, Pure},
-    {Intrinsic::AddByteOffset, "handle_add_byte_offset", 2, 2, Handle, Pure},
-    {Intrinsic::IsNullPointer, "isnullptr", 1, 1, Bool, Pure},
-    {Intrinsic::Prefetch, "prefetch", 4, 4, Void, ChangesState},
-    {Intrinsic::AtomicAdd, "atomic_add", 2, 2, SecondArgument, ChangesState},
-    {Intrinsic::Abs, "fabs", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Acos, "acos", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Acosh, "acosh", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Asin, "asin", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Asinh, "asinh", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Atan, "atan", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Atan2, "atan2", 2, 2, FirstArgument, Pure},
-    {Intrinsic::Atanh, "atanh", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Ceil, "ceil", 1, 1, FirstArgument, Pure},
-    {Intrinsic::CopySign, "copysign", 2, 2, FirstArgument, Pure},
-    {Intrinsic::Cos, "cos", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Cosh, "cosh", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Erf, "erf", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Exp, "exp", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Exp2, "exp2", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Exp10, "exp10", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Floor, "floor", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Fma, "fma", 3, 3, FirstArgument, Pure},
-    {Intrinsic::Fmod, "fmod", 2, 2, FirstArgument, Pure},
-    {Intrinsic::Hypot, "hypot", 2, 2, FirstArgument, Pure},
-    {Intrinsic::Ldexp, "ldexp", 2, 2, FirstArgument, Pure},
-    {Intrinsic::Log, "log", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Log1p, "log1p", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Log2, "log2", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Log10, "log10", 1, 1, FirstArgument, Pure},
-    {Intrinsic::NearbyInt, "nearbyint", 1, 1, FirstArgument, Pure},
-    {Intrinsic::NextAfter, "nextafter", 2, 2, FirstArgument, Pure},
-    {Intrinsic::Pow, "pow", 2, 2, FirstArgument, Pure},
-    {Intrinsic::Round, "round", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Rsqrt, "rsqrt", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Sigmoid, "sigmoid", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Sin, "sin", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Sinh, "sinh", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Sqrt, "sqrt", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Tan, "tan", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Tanh, "tanh", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Trunc, "trunc", 1, 1, FirstArgument, Pure},
-    {Intrinsic::IsFinite, "isfinite", 1, 1, Bool, Pure},
-    {Intrinsic::IsInf, "isinf", 1, 1, Bool, Pure},
-    {Intrinsic::IsNan, "isnan", 1, 1, Bool, Pure},
-    {Intrinsic::Popcount, "popcount", 1, 1, FirstArgument, Pure},
-    {Intrinsic::Clz, "clz", 1, 1, Int32, Pure},
-    {Intrinsic::QMultiplyShift, "q_multiply_shift", 4, 4, Int32, Pure},
+    {Intrinsic::AddByteOffset, "handle_add_byte_offset", 2, 2, Handle, Pure, Address},
+    {Intrinsic::IsNullPointer, "isnullptr", 1, 1, Bool, Pure, Other, Feature::None, Thread, looksAtPointer},
+    {Intrinsic::Prefetch, "prefetch", 4, 4, Void, ChangesState, Other, Feature::None, Thread, looksAtPointer},
+    {Intrinsic::AtomicAdd, "atomic_add", 2, 2, SecondArgument, ChangesState, Other, Feature::None, Thread,
+     atomicOperands},
+    {Intrinsic::Abs, "fabs", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Acos, "acos", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Acosh, "acosh", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Asin, "asin", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Asinh, "asinh", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Atan, "atan", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Atan2, "atan2", 2, 2, FirstArgument, Pure, Math},
+    {Intrinsic::Atanh, "atanh", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Ceil, "ceil", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::CopySign, "copysign", 2, 2, FirstArgument, Pure, Math},
+    {Intrinsic::Cos, "cos", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Cosh, "cosh", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Erf, "erf", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Exp, "exp", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Exp2, "exp2", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Exp10, "exp10", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Floor, "floor", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Fma, "fma", 3, 3, FirstArgument, Pure, Math},
+    {Intrinsic::Fmod, "fmod", 2, 2, FirstArgument, Pure, Math},
+    {Intrinsic::Hypot, "hypot", 2, 2, FirstArgument, Pure, Math},
+    {Intrinsic::Ldexp, "ldexp", 2, 2, FirstArgument, Pure, Math},
+    {Intrinsic::Log, "log", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Log1p, "log1p", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Log2, "log2", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Log10, "log10", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::NearbyInt, "nearbyint", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::NextAfter, "nextafter", 2, 2, FirstArgument, Pure, Math},
+    {Intrinsic::Pow, "pow", 2, 2, FirstArgument, Pure, Math},
+    {Intrinsic::Round, "round", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Rsqrt, "rsqrt", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Sigmoid, "sigmoid", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Sin, "sin", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Sinh, "sinh", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Sqrt, "sqrt", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Tan, "tan", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Tanh, "tanh", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::Trunc, "trunc", 1, 1, FirstArgument, Pure, Math},
+    {Intrinsic::IsFinite, "isfinite", 1, 1, Bool, Pure, Lanewise},
+    {Intrinsic::IsInf, "isinf", 1, 1, Bool, Pure, Lanewise},
+    {Intrinsic::IsNan, "isnan", 1, 1, Bool, Pure, Lanewise},
+    {Intrinsic::Popcount, "popcount", 1, 1, FirstArgument, Pure, Lanewise},
+    {Intrinsic::Clz, "clz", 1, 1, Int32, Pure, Lanewise},
+    {Intrinsic::QMultiplyShift, "q_multiply_shift", 4, 4, Int32, Pure, Lanewise},
     {Intrinsic::Dp4a, "dp4a", 2, 3, WrittenFirst, Pure},
     {Intrinsic::VectorLow, "vectorlow", 1, 1, WrittenFirst, Pure},
     {Intrinsic::VectorHigh, "vectorhigh", 1, 1, WrittenFirst, Pure},
     {Intrinsic::VectorCombine, "vectorcombine", 2, 2, WrittenFirst, Pure},
-    {Intrinsic::StorageSync, "tvm_storage_sync", 1, 3, Void, ChangesState},
-    {Intrinsic::ThreadAllReduce, "tvm_thread_allreduce", 4, 255, Void, ChangesState},
-    {Intrinsic::WarpActiveMask, "tvm_warp_activemask", 0, 0, UInt32, ChangesState},
-    {Intrinsic::WarpShuffle, "tvm_warp_shuffle", 5, 5, SecondArgument, ChangesState},
-    {Intrinsic::WarpShuffleUp, "tvm_warp_shuffle_up", 5, 5, SecondArgument, ChangesState},
-    {Intrinsic::WarpShuffleDown, "tvm_warp_shuffle_down", 5, 5, SecondArgument, ChangesState},
-    {Intrinsic::WarpShuffleXor, "tvm_warp_shuffle_xor", 5, 5, SecondArgument, ChangesState},
-    {Intrinsic::FillFragment, "tvm_fill_fragment", 6, 6, Void, ChangesState},
-    {Intrinsic::LoadMatrixSync, "tvm_load_matrix_sync", 8, 8, Void, ChangesState},
-    {Intrinsic::StoreMatrixSync, "tvm_store_matrix_sync", 8, 8, Void, ChangesState},
-    {Intrinsic::MmaSync, "tvm_mma_sync", 8, 8, Void, ChangesState},
-    {Intrinsic::BmmaSync, "tvm_bmma_sync", 8, 8, Void, ChangesState},
-    {Intrinsic::AndBmmaSync, "and_bmma_sync", 8, 8, Void, ChangesState},
-    {Intrinsic::PtxCpAsync, "ptx_cp_async", 5, 6, WrittenFirst, ChangesState},
-    {Intrinsic::PtxCommitGroup, "ptx_commit_group", 0, 0, Void, ChangesState},
-    {Intrinsic::PtxWaitGroup, "ptx_wait_group", 1, 1, Void, ChangesState},
-    {Intrinsic::PtxLdmatrix, "ptx_ldmatrix", 7, 7, WrittenFirst, ChangesState},
-    {Intrinsic::PtxMma, "ptx_mma", 13, 14, WrittenFirst, ChangesState},
-    {Intrinsic::MmaFill, "mma_fill", 3, 3, WrittenFirst, ChangesState},
-    {Intrinsic::MmaStore, "mma_store", 6, 6, WrittenFirst, ChangesState},
+    {Intrinsic::StorageSync, "tvm_storage_sync", 1, 3, Void, ChangesState, Other, Gpu, Issuer::Block},
+    {Intrinsic::ThreadAllReduce, "tvm_thread_allreduce", 4, 255, Void, ChangesState, Other, Gpu, Issuer::Block,
+     allReduceOperands},
+    {Intrinsic::WarpActiveMask, "tvm_warp_activemask", 0, 0, UInt32, ChangesState, Other, Gpu, Warp},
+    {Intrinsic::WarpShuffle, "tvm_warp_shuffle", 5, 5, SecondArgument, ChangesState, WarpShuffle, Gpu, Warp},
+    {Intrinsic::WarpShuffleUp, "tvm_warp_shuffle_up", 5, 5, SecondArgument, ChangesState, WarpShuffle, Gpu, Warp},
+    {Intrinsic::WarpShuffleDown, "tvm_warp_shuffle_down", 5, 5, SecondArgument, ChangesState, WarpShuffle, Gpu, Warp},
+    {Intrinsic::WarpShuffleXor, "tvm_warp_shuffle_xor", 5, 5, SecondArgument, ChangesState, WarpShuffle, Gpu, Warp},
+    {Intrinsic::FillFragment, "tvm_fill_fragment", 6, 6, Void, ChangesState, Wmma, Feature::Wmma, Warp, fillOperands},
+    {Intrinsic::LoadMatrixSync, "tvm_load_matrix_sync", 8, 8, Void, ChangesState, Wmma, Feature::Wmma, Warp,
+     transferOperands},
+    {Intrinsic::StoreMatrixSync, "tvm_store_matrix_sync", 8, 8, Void, ChangesState, Wmma, Feature::Wmma, Warp,
+     transferOperands},
+    {Intrinsic::MmaSync, "tvm_mma_sync", 8, 8, Void, ChangesState, Wmma, Feature::Wmma, Warp, wmmaOperands},
+    {Intrinsic::BmmaSync, "tvm_bmma_sync", 8, 8, Void, ChangesState, Wmma, Feature::Wmma, Warp, wmmaOperands},
+    {Intrinsic::AndBmmaSync, "and_bmma_sync", 8, 8, Void, ChangesState, Wmma, Feature::Wmma, Warp, wmmaOperands},
+    {Intrinsic::PtxCpAsync, "ptx_cp_async", 5, 6, WrittenFirst, ChangesState, Ptx, Feature::AsyncCopy, Thread,
+     copyOperands, CopyGroup, Immediate, kNeedsImmediates},
+    {Intrinsic::PtxCommitGroup, "ptx_commit_group", 0, 0, Void, ChangesState, Ptx, Feature::AsyncCopy},
+    {Intrinsic::PtxWaitGroup, "ptx_wait_group", 1, 1, Void, ChangesState, Ptx, Feature::AsyncCopy, Thread, nullptr,
+     Immediate, CopyGroup, kNeedsImmediates},
+    {Intrinsic::PtxLdmatrix, "ptx_ldmatrix", 7, 7, WrittenFirst, ChangesState, Ptx, Feature::MmaSync, Warp,
+     ldmatrixOperands, Immediate, Immediate, kNeedsImmediates},
+    {Intrinsic::PtxMma, "ptx_mma", 13, 14, WrittenFirst, ChangesState, Ptx, Feature::MmaSync, Warp, mmaOperands},
+    {Intrinsic::MmaFill, "mma_fill", 3, 3, WrittenFirst, ChangesState, Ptx, Feature::MmaSync, Warp, mmaFillOperands},
+    {Intrinsic::MmaStore, "mma_store", 6, 6, WrittenFirst, ChangesState, Ptx, Feature::MmaSync, Warp, mmaStoreOperands},
 };
 
 constexpr bool inOrderOfTheEnum() {
@@ -113,6 +200,24 @@ Intrinsic intrinsicNamed(std::string_view name) {
     if (info.name == name) return info.op;
   }
   return Intrinsic::Opaque;
+}
+
+MemoryOperands memoryOperands(const Call& call) {
+  const IntrinsicInfo& info = infoOf(call.op);
+  try {
+    if (info.operands) return info.operands(call);
+  } catch (const InputError&) {
+    // A form that tirflat does not know is carried along, and refused by whoever has to run or print it.
+  }
+  MemoryOperands operands;
+  for (size_t i = 0; i < call.args.size() && (info.effect != Pure || !call.type.isHandle()); ++i) {
+    if (!isPointer(call.args[i])) continue;
+    const Call* access = asCall(call.args[i], Intrinsic::AccessPointer);
+    const int64_t mask = (access ? literalValue(access->args[4]) : std::nullopt).value_or(3);
+    const auto mode = static_cast<ReadWrite>(mask & (info.effect == ReadsMemory ? 1 : 3));
+    operands.push_back({.pointer = static_cast<int>(i), .mode = mode, .escapes = true});
+  }
+  return operands;
 }
 
 }  // namespace tirflat

@@ -3,7 +3,11 @@
 #include <cstdint>
 #include <string_view>
 
+#include "tirflat/support/small_vector.h"
+
 namespace tirflat {
+
+struct Call;
 
 /// What evaluating an expression may do besides giving a value. Each level includes those before it.
 enum class Effect : uint8_t { Pure, ReadsMemory, ChangesState };
@@ -52,6 +56,60 @@ enum class ResultRule : uint8_t {
   Void,
 };
 
+/// The intrinsics that passes and printers treat alike.
+enum class Family : uint8_t {
+  Other,
+  /// Runs code that tirflat does not see.
+  External,
+  /// Computes an address, and leaves the access to whoever gets that.
+  Address,
+  /// A function of the C math library, applied lane by lane.
+  Math,
+  /// Any other function that is applied lane by lane.
+  Lanewise,
+  WarpShuffle,
+  Wmma,
+  Ptx,
+};
+
+/// The threads that must arrive at a call together.
+enum class Issuer : uint8_t { Thread, Warp, Block };
+
+/// When a call's accesses are over.
+enum class Completion : uint8_t { Immediate, CopyGroup };
+
+/// What the hardware must have.
+enum class Feature : uint8_t { None, Gpu, Wmma, MmaSync, AsyncCopy };
+
+/// Atomic updates need no order among themselves.
+enum class ReadWrite : uint8_t { None, Read, Write, Both, Atomic };
+constexpr bool reads(ReadWrite mode) { return mode != ReadWrite::None && mode != ReadWrite::Write; }
+constexpr bool writes(ReadWrite mode) { return mode != ReadWrite::None && mode != ReadWrite::Read; }
+
+/// What a call does with the memory behind one of its arguments. Arguments go by their positions.
+struct MemoryOperand {
+  static constexpr int kNone = -1;
+
+  /// A pointer, or a `Load` that names a place.
+  int pointer;
+  ReadWrite mode;
+  /// Counts units from the pointer.
+  int offset = kNone;
+  /// 0 where the unit is a whole WMMA fragment.
+  int unitBits = 8;
+  /// The consecutive units that are touched. 0 if any part of the memory may be.
+  int64_t count = 0;
+  /// In bytes, of the first of them.
+  int alignment = 1;
+  /// A tile is `rows` such runs, and `rowStride` counts the units from one to the next.
+  int64_t rows = 1;
+  int rowStride = kNone;
+  /// The callee may keep the pointer.
+  bool escapes = false;
+};
+using MemoryOperands = SmallVector<MemoryOperand, 4>;
+
+/// All that the analyses know of an intrinsic. The interpreter ignores `operands`, so that it finds a wrong row.
 struct IntrinsicInfo {
   Intrinsic op;
   /// After `T.`, as TVM prints it.
@@ -61,15 +119,27 @@ struct IntrinsicInfo {
   uint8_t maxArguments;
   ResultRule result;
   Effect effect;
+  Family family = Family::Other;
+  Feature needs = Feature::None;
+  Issuer issuer = Issuer::Thread;
+  /// Reads come before writes. Without it, a call may do anything with the pointers that it is given.
+  MemoryOperands (*operands)(const Call&) = nullptr;
+  Completion completion = Completion::Immediate;
+  /// The calls that this one waits for.
+  Completion awaits = Completion::Immediate;
+  /// Constants among its arguments become part of the instruction, so loops around it are unrolled before printing.
+  bool needsImmediates = false;
 };
 
 const IntrinsicInfo& infoOf(Intrinsic op);
 /// `Intrinsic::Opaque` if there is none of that name.
 Intrinsic intrinsicNamed(std::string_view name);
+/// None for a call that only computes one pointer from others.
+MemoryOperands memoryOperands(const Call& call);
 
-/// A function of the C math library, applied lane by lane.
-constexpr bool isMath(Intrinsic op) { return op >= Intrinsic::Abs && op <= Intrinsic::Trunc; }
-constexpr bool isWarpShuffle(Intrinsic op) { return op >= Intrinsic::WarpShuffle && op <= Intrinsic::WarpShuffleXor; }
-constexpr bool isWmma(Intrinsic op) { return op >= Intrinsic::FillFragment && op <= Intrinsic::AndBmmaSync; }
+inline bool isMath(Intrinsic op) { return infoOf(op).family == Family::Math; }
+inline bool isLanewise(Intrinsic op) { return isMath(op) || infoOf(op).family == Family::Lanewise; }
+inline bool isWarpShuffle(Intrinsic op) { return infoOf(op).family == Family::WarpShuffle; }
+inline bool isWmma(Intrinsic op) { return infoOf(op).family == Family::Wmma; }
 
 }  // namespace tirflat

@@ -134,6 +134,7 @@ struct PtxMma {
   const Call* make(Builder& build) const;
 };
 
+inline bool isPointer(Expr e) { return e->type.isHandle() && !e->as<StringImm>(); }
 /// The type of the elements that a pointer expression points to, or void if it does not say.
 DType pointeeOf(Expr pointer);
 /// The variable that a pointer expression offsets, or null if there is none.

@@ -27,7 +27,7 @@ struct WarpBuffer {
 using WarpBuffers = std::unordered_map<const Var*, WarpBuffer>;
 
 /// Whether each pointer argument of the call is followed by an offset.
-bool takesOffsets(const Call& call) { return call.op >= Intrinsic::PtxLdmatrix && call.op <= Intrinsic::MmaStore; }
+bool takesOffsets(const Call& call) { return infoOf(call.op).needs == Feature::MmaSync; }
 
 /// Offers each index into warp memory for replacement.
 class WarpIndexRewriter : public ScopedRewriter {

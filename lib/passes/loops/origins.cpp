@@ -12,7 +12,7 @@ namespace {
 bool mixesLanes(Expr e) {
   const auto* call = e->as<Call>();
   if (!call) return e->kind == ExprKind::Shuffle;
-  return call->op != Intrinsic::IfThenElse && (call->op < Intrinsic::Abs || call->op > Intrinsic::QMultiplyShift);
+  return call->op != Intrinsic::IfThenElse && !isLanewise(call->op);
 }
 
 }  // namespace

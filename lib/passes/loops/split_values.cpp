@@ -163,11 +163,7 @@ VectorSplitter::Pieces VectorSplitter::splitCall(const Call& call) {
       return inKernel_ && args[0]->type == args[1]->type && args[0]->type.totalBits() == kRegisterBits
                  ? keepWhole(call)
                  : expandDotProduct(call);
-    default: {
-      const bool isLanewise =
-          (call.op >= Intrinsic::Abs && call.op <= Intrinsic::QMultiplyShift) || isWarpShuffle(call.op);
-      return isLanewise ? splitLanewise(&call) : keepWhole(call);
-    }
+    default: return isLanewise(call.op) || isWarpShuffle(call.op) ? splitLanewise(&call) : keepWhole(call);
   }
 }
 

@@ -27,8 +27,8 @@ bool isInRegisters(const Scope& scope) { return scope.kind == MemoryKind::Local 
 
 /// Its operands become part of an instruction's text, so the compiler's own unrolling comes too late to fold them.
 bool takesImmediates(const Call& call) {
-  return call.op == Intrinsic::PtxCpAsync || call.op == Intrinsic::PtxLdmatrix ||
-         (call.op == Intrinsic::PtxWaitGroup && !literalValue(call.args[0]));
+  return infoOf(call.op).needsImmediates &&
+         !std::all_of(call.args.begin(), call.args.end(), [](Expr argument) { return literalValue(argument); });
 }
 
 /// The variables that index registers, which can only be indexed by constants.
@@ -46,12 +46,10 @@ VarMap<bool> findRegisterIndices(Body body) {
   walkExprs(body, [&](Expr e) {
     if (const auto* load = e->as<Load>()) markAccess(load->buffer, load->indices);
     const auto* call = e->as<Call>();
-    if (!call || call->op < Intrinsic::FillFragment) return;
-    // An offset follows its pointer, except that the shape stands between in a fill, a load or a store.
-    const size_t distance = call->op < Intrinsic::MmaSync ? 4 : 1;
-    for (size_t i = 0; i + distance < call->args.size(); ++i) {
-      const auto* pointer = call->args[i]->as<Var>();
-      if (pointer && isInRegisters(pointer->scope)) mark(call->args[i + distance]);
+    if (!call) return;
+    for (const MemoryOperand& operand : memoryOperands(*call)) {
+      const auto* pointer = call->args[operand.pointer]->as<Var>();
+      if (pointer && isInRegisters(pointer->scope) && operand.offset >= 0) mark(call->args[operand.offset]);
     }
   });
   std::vector<const Let*> lets;

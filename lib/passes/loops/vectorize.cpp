@@ -23,10 +23,6 @@ constexpr int kMostLanes = 128;
 /// A loop that stays scalar is unrolled if it is no longer than this.
 constexpr int kLongestUnrolled = 16;
 
-bool isLanewise(Intrinsic op) {
-  return isMath(op) || (op >= Intrinsic::IsFinite && op <= Intrinsic::Clz) || op == Intrinsic::Reinterpret;
-}
-
 /// One attempt to run a body for `lanes` values of `var` at once, from `first` on.
 class Widener {
  public:
@@ -257,7 +253,8 @@ class Widener {
     if (e->kind == ExprKind::Select) return build_.select(operands[0], operands[1], operands[2]);
     const auto* call = e->as<Call>();
     if (call && call->op == Intrinsic::Likely) return operands[0];
-    if (call && isLanewise(call->op)) return build_.call(call->op, operands, type);
+    if (call && (isLanewise(call->op) || call->op == Intrinsic::Reinterpret))
+      return build_.call(call->op, operands, type);
     return decline(e, "`", describe(e), "` has no vector form");
   }
 

@@ -164,7 +164,7 @@ Place placeOfType(const Call& call) {
 
 std::string_view nameOf(const Printer& p, const Call& call) {
   if (call.op == Intrinsic::Opaque) return call.name;
-  if (p.dialect != Dialect::Tirx || call.op <= Intrinsic::CallPureExtern) return infoOf(call.op).name;
+  if (p.dialect != Dialect::Tirx || infoOf(call.op).family == Family::External) return infoOf(call.op).name;
   // The newer copy takes no predicate.
   const bool hasNewerName = call.op != Intrinsic::PtxCpAsync || call.args.size() == infoOf(call.op).minArguments;
   return !p.wasReadAs(Dialect::Tirx) && hasNewerName ? tirxSpelling(call.op) : call.name;
