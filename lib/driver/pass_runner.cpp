@@ -1,5 +1,8 @@
 #include "driver/pass_runner.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "driver/unified_diff.h"
 #include "tirflat/ir/verifier.h"
 
@@ -7,9 +10,9 @@ namespace tirflat {
 namespace {
 
 /// "'lower-blocks' (a step of 'flatten')"
-std::string describe(const Step& step) {
-  const std::string name = concat("'", step.pass->name, "'");
-  return step.within == step.pass ? name : concat(name, " (a step of '", step.within->name, "')");
+std::string describe(const Pass& pass, const Pass& within) {
+  const std::string name = concat("'", pass.name, "'");
+  return &within == &pass ? name : concat(name, " (a step of '", within.name, "')");
 }
 
 /// Nodes never change, so a pass that keeps these has kept everything that can be run.
@@ -30,63 +33,73 @@ PassRunner::PassRunner(const Surroundings& around, Function& function, Activity&
       checking_(command_.checkPasses) {}
 
 void PassRunner::run() {
-  const Plan& plan = around_.plan;
   if (command_.printChanged) lastText_ = print();
-  for (size_t i = 0; i < plan.steps.size(); ++i) {
-    const Step& step = plan.steps[i];
-    const Function before = function_;
-    activity_.pass = step.pass->name;
-    around_.timing.measure(step.pass->name, [&] { runStep(step); });
-    show(step, plan.shownAs[i]);
-    if (command_.verifyEach || checking_) around_.timing.measure("(verify)", [&] { verifyResult(); });
-    if (checking_) around_.timing.measure("(check)", [&] { check(step, before); });
-  }
-  activity_.pass = {};
-}
-
-void PassRunner::runStep(const Step& step) {
-  const Session& session = around_.plan.session;
-  session.log("running ", step.pass->name, " on ", function_.name);
+  if (checking_) checked_ = function_;
   Builder build(function_);
-  build.loc = function_.loc;
-  PassContext context{function_, build, diagnostics_, arch_, session.configuration.memories, *step.pass, step.options};
-  step.pass->run(context);
+  const std::span<const Memory> memories = around_.plan.session.configuration.memories;
+  for (const PassCall& call : around_.plan.pipeline) {
+    call_ = &call;
+    runPass({function_, build, diagnostics_, arch_, memories, *call.pass, call.options},
+            [&](const Pass& pass, FunctionRef<void()> work) { watch(pass, work); });
+  }
+  // Barriers come late, so only the final program has to be free of races.
+  if (checking_ && lastRun_) around_.timing.measure("(check)", [&] { check(/*checksRaces=*/true); });
 }
 
-void PassRunner::verifyResult() const {
+void PassRunner::watch(const Pass& pass, FunctionRef<void()> work) {
+  const std::string_view outer = std::exchange(activity_.pass, pass.name);
+  if (pass.run) {
+    around_.plan.session.log("running ", pass.name, " on ", function_.name);
+    around_.timing.measure(pass.name, work);
+    lastRun_ = &pass;
+  } else {
+    work();
+  }
+  show(pass);
+  if (command_.verifyEach || checking_) around_.timing.measure("(verify)", [&] { verifyResult(pass); });
+  if (checking_ && pass.run) around_.timing.measure("(check)", [&] { check(/*checksRaces=*/false); });
+  activity_.pass = outer;
+}
+
+void PassRunner::verifyResult(const Pass& pass) const {
   try {
-    verify(function_);
+    if (pass.run) verify(function_);
   } catch (const InputError& error) {
     // The input was well formed, so the pass is to blame.
     internalError(concat("its result is not well formed: ", error.diagnostic.message));
   }
+  for (const Form form : each(skipsSteps(pass, call_->options) ? 0 : pass.establishes)) {
+    if (!isIn(form, function_)) internalError(concat("it did not establish that ", describe(form)));
+  }
 }
 
-void PassRunner::show(const Step& step, std::string_view shownAs) {
-  if (shownAs.empty() && !command_.printChanged) return;
+void PassRunner::show(const Pass& pass) {
+  const bool isShown = std::ranges::count(around_.plan.shown, &pass) > 0;
+  if (!isShown && !(command_.printChanged && pass.run)) return;
   std::string text = print();
-  if (!shownAs.empty()) append(around_.trace, "# IR after ", shownAs, ": ", function_.name, "\n", text, "\n");
+  if (isShown) append(around_.trace, "# IR after ", pass.name, ": ", function_.name, "\n", text, "\n");
   if (!command_.printChanged || text == lastText_) return;
-  append(around_.trace, "--- ", function_.name, ", before ", step.pass->name, "\n");
-  append(around_.trace, "+++ ", function_.name, ", after ", step.pass->name, "\n", unifiedDiff(lastText_, text));
+  append(around_.trace, "--- ", function_.name, ", before ", pass.name, "\n");
+  append(around_.trace, "+++ ", function_.name, ", after ", pass.name, "\n", unifiedDiff(lastText_, text));
   lastText_ = std::move(text);
 }
 
-void PassRunner::check(const Step& step, const Function& before) {
+void PassRunner::check(bool checksRaces) {
   const Plan& plan = around_.plan;
   CompareOptions options{plan.session.runOptions(command_.execution), plan.arguments, command_.execution.seed};
-  // Barriers come late, so only the final program has to be free of races.
-  options.run.checkRaces = options.run.checkRaces && &step == &plan.steps.back();
+  options.run.checkRaces = options.run.checkRaces && checksRaces;
+  const Function before = std::exchange(checked_, function_);
   if (isUntouched(before, function_) && !options.run.checkRaces) return;
 
   const Comparison comparison = compareRuns({before, around_.callees}, {function_, around_.callees}, options);
   if (comparison.verdict == Verdict::Same) return;
+  const std::string pass = describe(*lastRun_, *call_->pass);
   const bool differs = comparison.verdict == Verdict::Different;
   Diagnostic diagnostic{differs ? Severity::Error : Severity::Warning, function_.loc};
   if (differs) {
-    append(diagnostic.message, "the pass ", describe(step), " changed a result of '", function_.name, "': ");
+    append(diagnostic.message, "the pass ", pass, " changed a result of '", function_.name, "': ");
   } else {
-    append(diagnostic.message, "'", function_.name, "' is not checked from the pass ", describe(step), " on: ");
+    append(diagnostic.message, "'", function_.name, "' is not checked from the pass ", pass, " on: ");
   }
   diagnostic.message += comparison.summary;
   if (const std::optional<Diagnostic>& trap = comparison.trap) {

@@ -23,10 +23,10 @@ class PassRunner {
   void run();
 
  private:
-  void runStep(const Step& step);
-  void verifyResult() const;
-  void show(const Step& step, std::string_view shownAs);
-  void check(const Step& step, const Function& before);
+  void watch(const Pass& pass, FunctionRef<void()> work);
+  void verifyResult(const Pass& pass) const;
+  void show(const Pass& pass);
+  void check(bool checksRaces);
   std::string print() const;
 
   const Surroundings& around_;
@@ -37,6 +37,10 @@ class PassRunner {
   Arch arch_;
   /// For `--print-changed`.
   std::string lastText_;
+  /// For `--check-passes`: the function as it was last found right, and the passes that have had it since.
+  Function checked_;
+  const PassCall* call_ = nullptr;
+  const Pass* lastRun_ = nullptr;
   bool checking_;
 };
 

@@ -7,14 +7,6 @@
 namespace tirflat {
 namespace {
 
-template <class Items>
-std::string nearestName(std::string_view name, const Items& items) {
-  std::vector<std::string_view> names;
-  names.reserve(items.size());
-  for (const auto* item : items) names.push_back(item->name);
-  return didYouMean(name, names);
-}
-
 std::vector<std::string> wordsOf(const PassOption& option) {
   if (option.kind == OptionKind::Flag) return {"true", "false"};
   std::vector<std::string> words(1);
@@ -102,19 +94,13 @@ void addMissing(std::vector<OptionValue>& options, std::span<const OptionValue> 
   }
 }
 
-void addSteps(std::vector<Step>& steps, const Pass& pass, const std::vector<OptionValue>& options) {
-  for (const Pass* member : expand(pass, options)) steps.push_back({member, options, &pass});
-}
-
 /// The last value given for each option. One that leaves a step out is dropped, since a back end needs them all.
 std::vector<OptionValue> loweringOptions(const Pass& lowering, const Pipeline& pipeline,
                                          std::span<const OptionValue> defaults) {
   std::vector<OptionValue> options;
   for (auto call = pipeline.rbegin(); call != pipeline.rend(); ++call) addMissing(options, call->options);
   addMissing(options, defaults);
-  std::erase_if(options, [&](const OptionValue& value) {
-    return expand(lowering, {&value, 1}) != expand(lowering, {});
-  });
+  std::erase_if(options, [&](const OptionValue& value) { return skipsSteps(lowering, {&value, 1}); });
   return options;
 }
 
@@ -132,7 +118,9 @@ Pipeline parsePipeline(std::string_view text, SourceLoc start) { return Pipeline
 
 const Pass& passNamed(std::string_view name, SourceLoc loc) {
   if (const Pass* pass = findPass(name)) return *pass;
-  const std::string nearest = nearestName(name, allPasses());
+  std::vector<std::string_view> names;
+  for (const Pass& pass : allPasses()) names.push_back(pass.name);
+  const std::string nearest = didYouMean(name, names);
   fail(loc, "unknown pass '", name, "'", nearest.empty() ? "; --list-passes shows them all" : nearest);
 }
 
@@ -144,7 +132,7 @@ const PassOption& optionNamed(const Pass& pass, std::string_view name, SourceLoc
     names.emplace_back(option->name);
   }
   if (options.empty()) fail(loc, "the pass '", pass.name, "' has no options");
-  const std::string nearest = nearestName(name, options);
+  const std::string nearest = didYouMean(name, std::vector<std::string_view>(names.begin(), names.end()));
   fail(loc, "the pass '", pass.name, "' has no option '", name, "'",
        nearest.empty() ? "; it takes " + listInProse(names, "and") : nearest);
 }
@@ -164,33 +152,25 @@ OptionValue checkedValue(const PassOption& option, std::string_view value, Sourc
   return {std::string(option.name), std::string(value)};
 }
 
-std::vector<Step> planSteps(const Pipeline& pipeline, std::span<const OptionValue> defaults, const Pass* lowering) {
-  std::vector<Step> steps;
-  bool lowered = false;
-  for (const PassCall& call : pipeline) {
-    std::vector<OptionValue> options = call.options;
-    addMissing(options, defaults);
-    addSteps(steps, *call.pass, options);
-    lowered = lowered || (call.pass == lowering && expand(*lowering, options) == expand(*lowering, {}));
+Pipeline completePipeline(Pipeline pipeline, std::span<const OptionValue> defaults, const Pass* lowering) {
+  PassCall last{lowering, lowering ? loweringOptions(*lowering, pipeline, defaults) : std::vector<OptionValue>()};
+  for (PassCall& call : pipeline) {
+    addMissing(call.options, defaults);
+    if (call.pass == lowering && !skipsSteps(*lowering, call.options)) last.pass = nullptr;
   }
-  if (lowering && !lowered) addSteps(steps, *lowering, loweringOptions(*lowering, pipeline, defaults));
-  return steps;
-}
-
-bool endsWith(std::span<const Step> done, const Pass& pass) {
-  const std::vector<const Pass*> members = expand(pass, done.back().options);
-  return members.size() <= done.size() &&
-         std::equal(members.rbegin(), members.rend(), done.rbegin(),
-                    [](const Pass* member, const Step& step) { return member == step.pass; });
+  if (last.pass) pipeline.push_back(std::move(last));
+  return pipeline;
 }
 
 std::string describePasses() {
   std::string out;
-  for (const Pass* pass : allPasses()) {
-    append(out, pass->name, "\n    ", pass->summary, "\n");
-    for (const PassStep& step : pass->steps) append(out, &step == pass->steps.data() ? "    Runs " : ",", step.pass);
-    if (!pass->steps.empty()) out += ", and takes their options\n";
-    for (const PassOption& option : pass->options) describeOption(out, option);
+  for (const Pass& pass : allPasses()) {
+    append(out, pass.name, "\n    ", pass.summary, "\n");
+    for (const PassStep& step : pass.steps) append(out, &step == pass.steps.data() ? "    Runs " : ",", step.pass);
+    if (!pass.steps.empty()) out += pass.run ? " first\n" : ", and takes their options\n";
+    for (const Form form : each(pass.needs)) append(out, "    Needs: ", describe(form), "\n");
+    for (const Form form : each(pass.establishes)) append(out, "    Establishes: ", describe(form), "\n");
+    for (const PassOption& option : pass.options) describeOption(out, option);
   }
   return out;
 }

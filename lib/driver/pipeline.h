@@ -22,20 +22,9 @@ const Pass& passNamed(std::string_view name, SourceLoc loc);
 const PassOption& optionNamed(const Pass& pass, std::string_view name, SourceLoc loc);
 OptionValue checkedValue(const PassOption& option, std::string_view value, SourceLoc loc);
 
-/// A pass that has a `run`, ready to be run.
-struct Step {
-  const Pass* pass = nullptr;
-  std::vector<OptionValue> options;
-  /// The pass in the pipeline that stands for it, which may be itself.
-  const Pass* within = nullptr;
-};
-
-/// The steps of `pipeline`, then those of `lowering` if there is one and the pipeline has not run it.
+/// `pipeline`, then `lowering` if there is one and the pipeline has not run it.
 /// `defaults` hold wherever a call gives no value. The lowering also takes the values that the pipeline gave.
-std::vector<Step> planSteps(const Pipeline& pipeline, std::span<const OptionValue> defaults, const Pass* lowering);
-
-/// Whether all that `pass` stands for has just run, once the steps `done` have.
-bool endsWith(std::span<const Step> done, const Pass& pass);
+Pipeline completePipeline(Pipeline pipeline, std::span<const OptionValue> defaults, const Pass* lowering);
 
 /// The text of `--list-passes`.
 std::string describePasses();

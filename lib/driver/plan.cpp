@@ -1,5 +1,6 @@
 #include "driver/plan.h"
 
+#include <algorithm>
 #include <cctype>
 
 #include "driver/files.h"
@@ -80,28 +81,28 @@ void readFlagValue(std::string_view flag, const std::string& value, Reporter& re
   }
 }
 
-std::vector<Step> stepsOf(const CompileCommand& command, std::optional<Language> language, Session& session) {
+Pipeline pipelineOf(const CompileCommand& command, std::optional<Language> language, Session& session) {
   Pipeline pipeline = session.configuration.pipeline;
   if (const std::optional<std::string>& text = command.pipeline) {
     readFlagValue("pipeline", *text, session.reporter, [&] { pipeline = parsePipeline(*text); });
   }
   const Pass* lowering = language ? findPass(language == Language::Cuda ? "lower-for-cuda" : "lower-for-c") : nullptr;
-  return planSteps(pipeline, session.configuration.passOptions, lowering);
+  return completePipeline(pipeline, session.configuration.passOptions, lowering);
 }
 
-std::vector<std::string_view> stepsToShow(const CompileCommand& command, std::span<const Step> steps,
-                                          Reporter& reporter) {
-  std::vector<std::string_view> shown(steps.size());
+std::vector<const Pass*> passesToShow(const CompileCommand& command, const Pipeline& pipeline, Reporter& reporter) {
+  std::vector<const Pass*> shown;
   for (const std::string& name : command.printAfter) {
-    const Pass* pass = nullptr;
-    if (name != "all") readFlagValue("print-after", name, reporter, [&] { pass = &passNamed(name, {0}); });
-    bool runs = false;
-    for (size_t i = 0; i < steps.size(); ++i) {
-      if (pass && !endsWith(steps.first(i + 1), *pass)) continue;
-      shown[i] = pass ? pass->name : steps[i].pass->name;
-      runs = true;
+    if (name == "all") {
+      for (const Pass& pass : allPasses()) {
+        if (pass.run) shown.push_back(&pass);
+      }
+      continue;
     }
-    if (pass && !runs) reporter.report({Severity::Warning, {}, concat("--print-after: '", name, "' does not run")});
+    readFlagValue("print-after", name, reporter, [&] { shown.push_back(&passNamed(name, {0})); });
+    const auto runsIt = [&](const PassCall& call) { return mayRun(*call.pass, call.options, *shown.back()); };
+    if (std::ranges::none_of(pipeline, runsIt))
+      reporter.report({Severity::Warning, {}, concat("--print-after: '", name, "' does not run")});
   }
   return shown;
 }
@@ -111,8 +112,8 @@ std::vector<std::string_view> stepsToShow(const CompileCommand& command, std::sp
 Plan::Plan(const CompileCommand& command, Session& session)
     : command(command), session(session), language(languageOf(command)), symbolPrefix(symbolPrefixOf(command)) {
   checkUsage(command, session.options, language.has_value());
-  steps = stepsOf(command, language, session);
-  shownAs = stepsToShow(command, steps, session.reporter);
+  pipeline = pipelineOf(command, language, session);
+  shown = passesToShow(command, pipeline, session.reporter);
   if (!command.execution.args.empty()) arguments = readArguments(command.execution.args, session.console);
 }
 

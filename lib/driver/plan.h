@@ -20,9 +20,9 @@ struct Plan {
   /// Nothing for TIR output.
   std::optional<Language> language;
   std::string symbolPrefix;
-  std::vector<Step> steps;
-  /// For each step, the name under which `--print-after` shows its result. Empty if it does not.
-  std::vector<std::string_view> shownAs;
+  Pipeline pipeline;
+  /// For `--print-after`.
+  std::vector<const Pass*> shown;
   /// For `--check-passes`.
   std::vector<Argument> arguments;
 };

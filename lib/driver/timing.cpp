@@ -11,8 +11,11 @@ namespace tirflat {
 void Timing::measure(std::string_view name, FunctionRef<void()> work) {
   if (!enabled_) return work();
   const auto start = std::chrono::steady_clock::now();
+  const int64_t measuredBefore = measured_;
   work();
-  add({name, std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count()});
+  const int64_t all = std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+  add({name, all - (measured_ - measuredBefore)});
+  measured_ = measuredBefore + all;
 }
 
 void Timing::add(const Timing& other) {

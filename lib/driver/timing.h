@@ -13,7 +13,7 @@ class Timing {
  public:
   explicit Timing(bool enabled) : enabled_(enabled) {}
 
-  /// `name` must outlive this object.
+  /// `name` must outlive this object. What `work` measures under other names does not count.
   void measure(std::string_view name, FunctionRef<void()> work);
   void add(const Timing& other);
   /// A table, in the order that the names first came.
@@ -28,6 +28,7 @@ class Timing {
 
   bool enabled_;
   std::vector<Row> rows_;
+  int64_t measured_ = 0;
 };
 
 }  // namespace tirflat

@@ -19,12 +19,35 @@ const OptionValue* findValue(std::span<const OptionValue> options, std::string_v
   return found == options.rend() ? nullptr : &*found;
 }
 
-void collectSteps(const Pass& pass, std::span<const OptionValue> options, std::vector<const Pass*>& out) {
-  if (pass.run) out.push_back(&pass);
-  for (const PassStep& step : pass.steps) {
-    const OptionValue* skip = step.unless.empty() ? nullptr : findValue(options, step.unless);
-    if (!skip || skip->value != "true") collectSteps(passOf(step), options, out);
+bool isSkipped(const PassStep& step, std::span<const OptionValue> options) {
+  const OptionValue* skip = step.unless.empty() ? nullptr : findValue(options, step.unless);
+  return skip && skip->value == "true";
+}
+
+const Pass& establisherOf(Form form) {
+  for (const Pass& pass : allPasses()) {
+    if (pass.establishes & form) return pass;
   }
+  internalError(concat("no pass establishes that ", describe(form)));
+}
+
+/// `skipping` holds the options that may leave steps out: none, where a form depends on them.
+void run(const Pass& pass, std::span<const OptionValue> skipping, const PassContext& outer, PassWatcher watcher) {
+  Function& function = outer.function;
+  watcher(pass, [&] {
+    if (pass.applies && !pass.applies(function)) return;
+    for (const Form form : each(pass.needs)) {
+      if (!isIn(form, function)) run(establisherOf(form), {}, outer, watcher);
+    }
+    for (const PassStep& step : pass.steps) {
+      if (!isSkipped(step, skipping)) run(passOf(step), skipping, outer, watcher);
+    }
+    if (!pass.run) return;
+    Builder build(function);
+    build.loc = function.loc;
+    PassContext context{function, build, outer.diagnostics, outer.arch, outer.memories, pass, outer.options};
+    pass.run(context);
+  });
 }
 
 void collectOptions(const Pass& pass, std::vector<const PassOption*>& out) {
@@ -56,8 +79,8 @@ int64_t PassContext::integer(std::string_view name) const {
 }
 
 const Pass* findPass(std::string_view name) {
-  for (const Pass* pass : allPasses()) {
-    if (pass->name == name) return pass;
+  for (const Pass& pass : allPasses()) {
+    if (pass.name == name) return &pass;
   }
   return nullptr;
 }
@@ -68,19 +91,25 @@ std::vector<const PassOption*> optionsOf(const Pass& pass) {
   return options;
 }
 
-std::vector<const Pass*> expand(const Pass& pass, std::span<const OptionValue> options) {
-  std::vector<const Pass*> steps;
-  collectSteps(pass, options, steps);
-  return steps;
+bool skipsSteps(const Pass& pass, std::span<const OptionValue> options) {
+  return std::any_of(pass.steps.begin(), pass.steps.end(), [&](const PassStep& step) {
+    return isSkipped(step, options) || skipsSteps(passOf(step), options);
+  });
 }
 
+bool mayRun(const Pass& pass, std::span<const OptionValue> options, const Pass& other) {
+  bool found = &pass == &other;
+  for (const Form form : each(pass.needs)) found = found || mayRun(establisherOf(form), {}, other);
+  for (const PassStep& step : pass.steps)
+    found = found || (!isSkipped(step, options) && mayRun(passOf(step), options, other));
+  return found;
+}
+
+void runPass(const PassContext& context, PassWatcher watcher) { run(context.pass, context.options, context, watcher); }
+
 void runNested(const Pass& pass, Function& function, Diagnostics& diagnostics, const PassContext& outer) {
-  for (const Pass* step : expand(pass, outer.options)) {
-    Builder build(function);
-    build.loc = function.loc;
-    PassContext context{function, build, diagnostics, outer.arch, outer.memories, *step, outer.options};
-    step->run(context);
-  }
+  run(pass, {}, {function, outer.build, diagnostics, outer.arch, outer.memories, pass, outer.options},
+      [](const Pass&, FunctionRef<void()> work) { work(); });
 }
 
 }  // namespace tirflat

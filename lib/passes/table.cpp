@@ -1,21 +1,51 @@
-// Every pass: its name, its options, and the function in its own file that runs it.
+// Every pass: its name, its options, its contract, and the function in its own file that runs it.
 
+#include "passes/gpu/kernel.h"
+#include "passes/schedule/nest.h"
+#include "tirflat/ir/keys.h"
+#include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
 
 namespace tirflat {
 
 using PassFunction = void(PassContext&);
 
-PassFunction simplify, lowerBlocks, flattenStorage, lowerAccessPointers, rewriteForTensorCores, lowerThreads, lowerGpu,
-    vectorize, unroll, splitVectors;
+PassFunction simplify, lowerBlocks, flattenStorage, lowerAccessPointers, rewriteForTensorCores;
+PassFunction launchOnce, interleaveVirtualThreads, lowerAllReduces, lowerWarpMemory, synchronize;
+PassFunction vectorize, unroll, splitVectors;
 namespace schedule {
-PassFunction sinkReductions, fuseEpilogues, promoteScalars, tileProducts, useMma, swizzleTiles, mapThreads;
+PassFunction specializeStrides, sinkReductions, fuseEpilogues, promoteScalars, tileProducts, useMma, swizzleTiles,
+    mapThreads;
 PassFunction planDoubleBuffers, stageInRegisters, pipelineLoops, nameAddresses;
 }  // namespace schedule
 
 namespace {
 
 using namespace schedule;
+
+/// Whether a statement has one of the keys, as an attribute or an annotation.
+template <const std::string_view&... Keys>
+bool asksFor(const Function& function) {
+  return findStmt(function.body, [](Stmt s) {
+    if (const auto* attr = s->as<Attr>()) return ((attr->key == Keys) || ...);
+    const Annotations annotations = s->as<For>()        ? s->cast<For>().annotations
+                                    : s->as<Block>()    ? s->cast<Block>().annotations
+                                    : s->as<Allocate>() ? s->cast<Allocate>().annotations
+                                                        : Annotations();
+    return !annotations.empty() && (findAnnotation(annotations, Keys) || ...);
+  });
+}
+
+template <Form Wanted>
+bool lacks(const Function& function) {
+  return !isIn(Wanted, function);
+}
+
+bool hasKernels(const Function& function) {
+  return findStmt(function.body, [](Stmt s) { return asKernel(s) != nullptr; });
+}
+
+constexpr Forms kKernels = kLaunchedOnce | kNoVirtualThreads;
 
 constexpr PassStep kFlatten[] = {{"lower-blocks", "keep-blocks"}, {"flatten-storage"}};
 
@@ -62,54 +92,93 @@ constexpr PassStep kSchedule[] = {
     {"use-mma"},         {"swizzle-tiles"},  {"map-threads"},
 };
 
+constexpr PassStep kBeforeSinking[] = {{"specialize-strides"}, {"simplify"}};
+
+constexpr PassStep kLowerThreads[] = {{"launch-once"}, {"interleave-virtual-threads"}};
+
+constexpr PassStep kLowerGpu[] = {{"lower-all-reduces"}, {"lower-warp-memory"}, {"synchronize"}};
+
 constexpr PassStep kPipeline[] = {{"plan-double-buffers"}, {"stage-in-registers"}, {"pipeline-loops"}};
 
 constexpr PassStep kLowerLoops[] = {{"vectorize"}, {"unroll"}, {"simplify"}, {"split-vectors"}};
 
+// clang-format off
 constexpr Pass kPasses[] = {
-    {.name = "flatten", .summary = "Makes every access go through a 1-d buffer", .steps = kFlatten},
+    {.name = "flatten", .summary = "Makes every access go through a 1-d buffer",
+     .steps = kFlatten, .establishes = kTaggedMemorySized | kAllocated | kFlat},
     {.name = "simplify", .summary = "Folds indices, conditions, lets and trivial loops", .run = simplify},
     {.name = "lower-for-cuda", .summary = "All that CUDA output needs", .steps = kLowerForCuda},
     {.name = "lower-for-c", .summary = "All that C output needs", .steps = kLowerForC},
 
-    {"lower-blocks", "Places and shrinks the buffers of blocks, then removes the blocks", lowerBlocks},
-
-    {"flatten-storage", "Turns realized, bound and shaped buffers into 1-d ones", flattenStorage, kFlattenOptions},
-    {"lower", "Turns access pointers into addresses, and places allocations in tagged memories", lowerAccessPointers},
-
-    {"wmma", "Rewrites the matrix products under pragma_tensor_core into tensor-core calls", rewriteForTensorCores,
-     kWmmaOptions},
+    {.name = "lower-blocks", .summary = "Places and shrinks the buffers of blocks, then removes the blocks",
+     .run = lowerBlocks, .establishes = kNoBlocks},
+    {.name = "flatten-storage", .summary = "Turns realized, bound and shaped buffers into 1-d ones",
+     .run = flattenStorage, .options = kFlattenOptions},
+    {.name = "lower", .summary = "Turns access pointers into addresses, and places allocations in tagged memories",
+     .run = lowerAccessPointers, .applies = lacks<kAddressed>, .needs = kTaggedMemorySized, .establishes = kAddressed},
+    {.name = "wmma", .summary = "Rewrites the matrix products under pragma_tensor_core into tensor-core calls",
+     .run = rewriteForTensorCores, .options = kWmmaOptions},
 
     {.name = "schedule", .summary = "Maps code that has no threads onto a GPU", .steps = kSchedule},
-    {"sink-reductions", "Moves independent loops outermost, and a reduction's start ahead of it", sinkReductions},
-    {"fuse-epilogues", "Joins a matrix product with the nests that use its elements one by one", fuseEpilogues},
-    {"promote-scalars", "Keeps an element in a register while a loop works on it", promoteScalars},
-    {"tile-products", "Splits matrix products over blocks and warps, through shared memory", tileProducts,
-     kTileOptions},
-    {"use-mma", "Multiplies a warp's tile with ldmatrix and mma.sync", useMma},
-    {"swizzle-tiles", "Permutes the rows of shared tiles to avoid bank conflicts", swizzleTiles},
-    {"map-threads", "Makes a kernel of every other nest, a thread for each independent iteration", mapThreads},
-    {.name = "pipeline", .summary = "Overlaps the stages of pipelined and double-buffered loops", .steps = kPipeline},
-    {"plan-double-buffers", "Turns double_buffer_scope into a pipeline of two stages", planDoubleBuffers},
-    {"stage-in-registers", "Splits marked copies into loads and stores, with registers between", stageInRegisters},
-    {"pipeline-loops", "Runs the stages of annotated loops on different iterations at once", pipelineLoops},
-    {"name-addresses", "Names the part of a cp.async or ldmatrix address that a thread computes once", nameAddresses},
+    {.name = "specialize-strides",
+     .summary = "Gives rows that lie apart a version of their own, where strides are symbolic",
+     .run = specializeStrides, .applies = needsThreads, .needs = kFlat},
+    {.name = "sink-reductions", .summary = "Moves independent loops outermost, and a reduction's start ahead of it",
+     .run = sinkReductions, .steps = kBeforeSinking, .applies = needsThreads, .needs = kFlat},
+    {.name = "fuse-epilogues", .summary = "Joins a matrix product with the nests that use its elements one by one",
+     .run = fuseEpilogues, .applies = needsThreads, .needs = kFlat},
+    {.name = "promote-scalars", .summary = "Keeps an element in a register while a loop works on it",
+     .run = promoteScalars, .applies = needsThreads, .needs = kFlat},
+    {.name = "tile-products", .summary = "Splits matrix products over blocks and warps, through shared memory",
+     .run = tileProducts, .options = kTileOptions, .applies = needsThreads, .needs = kFlat},
+    {.name = "use-mma", .summary = "Multiplies a warp's tile with ldmatrix and mma.sync",
+     .run = useMma, .applies = asksFor<keys::kMma>},
+    {.name = "swizzle-tiles", .summary = "Permutes the rows of shared tiles to avoid bank conflicts",
+     .run = swizzleTiles, .applies = asksFor<keys::kSwizzle>},
+    {.name = "map-threads", .summary = "Makes a kernel of every other nest, a thread for each independent iteration",
+     .run = mapThreads, .applies = needsThreads, .needs = kFlat},
 
-    {"lower-threads", "Launches each thread axis once, at the top of its kernel", lowerThreads},
-    {"lower-gpu", "Lowers all-reduces, places barriers and lays out shared memory", lowerGpu},
+    {.name = "pipeline", .summary = "Overlaps the stages of pipelined and double-buffered loops", .steps = kPipeline},
+    {.name = "plan-double-buffers", .summary = "Turns double_buffer_scope into a pipeline of two stages",
+     .run = planDoubleBuffers, .applies = asksFor<keys::kDoubleBuffer>, .needs = kFlat | kAddressed | kKernels},
+    {.name = "stage-in-registers", .summary = "Splits marked copies into loads and stores, with registers between",
+     .run = stageInRegisters, .applies = asksFor<keys::kLocalStage, keys::kBlockLocalStage>,
+     .needs = kFlat | kAddressed | kKernels},
+    {.name = "pipeline-loops", .summary = "Runs the stages of annotated loops on different iterations at once",
+     .run = pipelineLoops,
+     .applies = asksFor<keys::kPipelineStage, keys::kPipelineStep, keys::kDoubleBuffer, keys::kLocalStage,
+                        keys::kBlockLocalStage>,
+     .needs = kFlat | kAddressed | kKernels, .establishes = kNoPipelines},
+    {.name = "name-addresses",
+     .summary = "Names the part of a cp.async or ldmatrix address that a thread computes once", .run = nameAddresses},
+
+    {.name = "lower-threads", .summary = "Leaves each kernel as one nest of launches", .steps = kLowerThreads},
+    {.name = "launch-once", .summary = "Launches each thread axis once, at the top of its kernel",
+     .run = launchOnce, .establishes = kLaunchedOnce},
+    {.name = "interleave-virtual-threads",
+     .summary = "Turns virtual threads into loops around the statements that depend on them",
+     .run = interleaveVirtualThreads, .applies = lacks<kNoVirtualThreads>, .needs = kAllocated | kLaunchedOnce,
+     .establishes = kNoVirtualThreads},
+    {.name = "lower-gpu", .summary = "Makes threads that run freely compute what threads in lockstep do",
+     .steps = kLowerGpu},
+    {.name = "lower-all-reduces", .summary = "Turns all-reduces into shuffles and shared memory",
+     .run = lowerAllReduces, .applies = lacks<kNoAllReduces>, .needs = kAllocated | kKernels,
+     .establishes = kNoAllReduces},
+    {.name = "lower-warp-memory", .summary = "Moves warp buffers to registers or to shared memory",
+     .run = lowerWarpMemory, .applies = hasKernels, .needs = kAllocated | kKernels},
+    {.name = "synchronize", .summary = "Places barriers, and lays out shared memory",
+     .run = synchronize, .applies = hasKernels, .needs = kAllocated | kKernels},
 
     {.name = "lower-loops", .summary = "Vectorizes and unrolls loops", .steps = kLowerLoops},
-    {.name = "vectorize", .summary = "Turns T.vectorized loops into vector statements", .run = vectorize},
+    {.name = "vectorize", .summary = "Turns T.vectorized loops into vector statements",
+     .run = vectorize, .applies = lacks<kNoVectorizedLoops>, .establishes = kNoVectorizedLoops},
     {.name = "unroll", .summary = "Applies T.unroll and the unroll pragmas", .run = unroll},
     {.name = "split-vectors", .summary = "Cuts vectors into aligned accesses and scalars", .run = splitVectors},
 };
+// clang-format on
 
 }  // namespace
 
-std::vector<const Pass*> allPasses() {
-  std::vector<const Pass*> all;
-  for (const Pass& pass : kPasses) all.push_back(&pass);
-  return all;
-}
+std::span<const Pass> allPasses() { return kPasses; }
 
 }  // namespace tirflat

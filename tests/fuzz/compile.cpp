@@ -8,8 +8,8 @@ void tirflat::fuzz(std::string_view input) {
   for (const char* language : {"cuda", "c"}) compile({.emit = language, .verifyEach = true}, input);
 
   // A user may also run any pass alone, on input that it does not expect. One for each input keeps the target quick.
-  const std::vector<const Pass*> passes = allPasses();
-  compile({.pipeline = std::string(passes[input.size() % passes.size()]->name), .verifyEach = true}, input);
+  const std::span<const Pass> passes = allPasses();
+  compile({.pipeline = std::string(passes[input.size() % passes.size()].name), .verifyEach = true}, input);
 
   const ToolResult flat = compile({.pipeline = "flatten,lower,simplify", .verifyEach = true}, input);
   if (flat.status != kExitDone) return;

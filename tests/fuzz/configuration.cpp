@@ -7,7 +7,7 @@ void tirflat::fuzz(std::string_view input) {
   try {
     const Configuration configuration = parseConfiguration(source);
     for (const Memory& memory : configuration.memories) require(memory.unitBits > 0 && memory.alignmentBits > 0, input);
-    planSteps(configuration.pipeline, configuration.passOptions, findPass("lower-for-cuda"));
+    completePipeline(configuration.pipeline, configuration.passOptions, findPass("lower-for-cuda"));
   } catch (const InputError& error) {
     report(source, error);
   }

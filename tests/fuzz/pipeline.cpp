@@ -4,8 +4,8 @@
 
 void tirflat::fuzz(std::string_view input) {
   try {
-    const Pipeline pipeline = parsePipeline(input);
-    for (const Step& step : planSteps(pipeline, {}, findPass("lower-for-cuda"))) require(step.pass->run, input);
+    const Pipeline pipeline = completePipeline(parsePipeline(input), {}, findPass("lower-for-cuda"));
+    for (const PassCall& call : pipeline) require(call.pass, input);
   } catch (const InputError& error) {
     report({"<pipeline>", std::string(input)}, error);
   }

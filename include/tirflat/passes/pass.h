@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "tirflat/ir/builder.h"
+#include "tirflat/support/function_ref.h"
 
 namespace tirflat {
 
@@ -65,23 +66,58 @@ struct PassStep {
   std::string_view unless = {};
 };
 
-/// A pass either has `run`, or stands for its `steps`. It then takes their options too, and hands them on.
+/// A stage of lowering that a pass can rely on, or promise. Missing forms are established in this order.
+enum Form : unsigned {
+  kNoBlocks = 1 << 0,
+  kTaggedMemorySized = 1 << 1,
+  kAllocated = 1 << 2,
+  kFlat = 1 << 3,
+  kAddressed = 1 << 4,
+  kLaunchedOnce = 1 << 5,
+  kNoVirtualThreads = 1 << 6,
+  kNoPipelines = 1 << 7,
+  kNoAllReduces = 1 << 8,
+  kNoVectorizedLoops = 1 << 9,
+};
+/// Several, joined by `|`.
+using Forms = unsigned;
+
+/// Whether the function is in that form.
+bool isIn(Form form, const Function& function);
+/// What is true of a function in that form.
+std::string_view describe(Form form);
+std::vector<Form> each(Forms forms);
+
+/// Where it `applies`, a pass is given the forms that it `needs`, runs its `steps`, and then its own `run`.
+/// It takes the options of its steps too, and hands them on.
 struct Pass {
   std::string_view name;
   std::string_view summary;
   void (*run)(PassContext&) = nullptr;
   std::span<const PassOption> options = {};
   std::span<const PassStep> steps = {};
+  /// Null for always.
+  bool (*applies)(const Function&) = nullptr;
+  Forms needs = 0;
+  /// They hold afterwards, unless an option leaves a step out.
+  Forms establishes = 0;
 };
 
 /// Every pass, in the order that `--list-passes` shows.
-std::vector<const Pass*> allPasses();
+std::span<const Pass> allPasses();
 /// Null if there is none of that name.
 const Pass* findPass(std::string_view name);
 /// The options of a pass and of its steps, each name once.
 std::vector<const PassOption*> optionsOf(const Pass& pass);
-/// The passes with a `run` that `pass` stands for under these options, in order.
-std::vector<const Pass*> expand(const Pass& pass, std::span<const OptionValue> options);
+/// Whether these options leave out a step of `pass`, at any depth.
+bool skipsSteps(const Pass& pass, std::span<const OptionValue> options);
+/// Whether `other` is `pass`, one of its steps, or what may have to establish a form for them.
+bool mayRun(const Pass& pass, std::span<const OptionValue> options, const Pass& other);
+
+/// Is handed each pass in its turn, with the work of running it. The calls for its steps come from within that work.
+using PassWatcher = FunctionRef<void(const Pass&, FunctionRef<void()> work)>;
+/// Runs the pass of `context` under its contract.
+void runPass(const PassContext& context, PassWatcher watcher);
 /// Runs `pass` from inside another one, on `function`, which may be a copy that is then thrown away.
 void runNested(const Pass& pass, Function& function, Diagnostics& diagnostics, const PassContext& outer);
 

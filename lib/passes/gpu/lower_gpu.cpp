@@ -1,49 +1,50 @@
-#include "passes/gpu/lower_gpu.h"
+// The steps of `lower-threads` and `lower-gpu`, each over every kernel of a function.
 
-#include "tirflat/ir/walk.h"
+#include "passes/gpu/lower_gpu.h"
 
 namespace tirflat {
 namespace {
 
-/// Refuses a kernel that is not in the form that the earlier passes leave. Says whether it holds an all-reduce.
-bool inspect(const For& loop, const Kernel& kernel) {
-  if (kernel.launches.empty()) fail(loop.loc, "run 'lower-threads' before 'lower-gpu'");
-  bool reduces = false;
-  walkStmts(kernel.body, [&](Stmt s) {
-    if (asKernel(s)) fail(s->loc, "run 'lower-threads' before 'lower-gpu'");
-    if (s->as<Realize>() || s->as<Bind>() || s->as<Block>()) fail(s->loc, "run 'flatten' before 'lower-gpu'");
-    reduces |= asCall(s) && asCall(s)->op == Intrinsic::ThreadAllReduce;
+void changeKernels(Builder& build, FunctionRef<void(Kernel&)> change) {
+  rewriteKernels(build, [&](const For& loop, StmtList& out) {
+    Kernel kernel = Kernel::of(loop);
+    change(kernel);
+    kernel.emit(build, out);
   });
-  return reduces;
 }
 
 }  // namespace
 
-void lowerThreads(PassContext& context) {
+void launchOnce(PassContext& context) {
   Builder& build = context.build;
   sinkAllocations(build);
-  rewriteKernels(build, [&](const For& loop, StmtList& out) {
-    Kernel kernel = gatherLaunches(build, loop);
-    kernel.body = interleaveVirtualThreads(build, kernel.body);
-    kernel.emit(build, out);
+  rewriteKernels(build, [&](const For& loop, StmtList& out) { gatherLaunches(build, loop).emit(build, out); });
+}
+
+void interleaveVirtualThreads(PassContext& context) {
+  context.function.body = interleaveVirtualThreads(context.build, context.function.body);
+}
+
+void lowerAllReduces(PassContext& context) {
+  changeKernels(context.build, [&](Kernel& kernel) {
+    kernel.body = liftCollectives(context.build, kernel);
+    kernel.body = lowerAllReduces(context.build, kernel);
   });
 }
 
-void lowerGpu(PassContext& context) {
+void lowerWarpMemory(PassContext& context) {
+  changeKernels(context.build, [&](Kernel& kernel) { kernel.body = lowerWarpMemory(context.build, kernel); });
+}
+
+/// One step, since the barriers need to know which buffers share room while they are still separate buffers.
+void synchronize(PassContext& context) {
   Builder& build = context.build;
   SiteFacts facts(build);
-  rewriteKernels(build, [&](const For& loop, StmtList& out) {
-    Kernel kernel = Kernel::of(loop);
-    if (inspect(loop, kernel)) {
-      kernel.body = liftCollectives(build, kernel);
-      kernel.body = lowerAllReduces(build, kernel);
-    }
-    kernel.body = lowerWarpMemory(build, kernel);
+  changeKernels(build, [&](Kernel& kernel) {
     const SharedLayout layout(context, facts, kernel);
     kernel.body = placeBarriers(build, facts, kernel, layout);
     kernel.body = liftCollectives(build, kernel);
     kernel.body = layout.apply(kernel.body);
-    kernel.emit(build, out);
   });
 }
 

@@ -10,6 +10,7 @@ namespace tirflat {
 
 /// Moves local and shared allocations from host code into the one kernel that uses them.
 void sinkAllocations(Builder& build);
+bool canSinkAllocations(const Function& function);
 
 /// Turns the virtual threads of `body` into loops around the statements that depend on them.
 Body interleaveVirtualThreads(Builder& build, Body body);

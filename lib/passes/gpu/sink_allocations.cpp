@@ -26,12 +26,21 @@ const Var* memoryDefinedBy(Stmt s) {
   return s->as<Declare>() ? s->cast<Declare>().buffer->data : nullptr;
 }
 
-class AllocationSinking final : public Rewriter {
+class Strays {
  public:
-  using Rewriter::Rewriter;
+  explicit Strays(const Function& function) { survey(function.body, 0); }
 
-  /// Whether there is anything to move.
-  bool survey(Body body, int hostLoops) {
+  /// The kernel that `s` belongs in, if it is the definition of a stray that can move.
+  const For* homeOf(Stmt s) const {
+    const Var* data = memoryDefinedBy(s);
+    return data && !strays_.get(data).stays ? strays_.get(data).kernel : nullptr;
+  }
+  bool canMove(Body body) const {
+    return found_ && findStmt(body, [&](Stmt s) { return homeOf(s) != nullptr; });
+  }
+
+ private:
+  void survey(Body body, int hostLoops) {
     for (const Stmt& s : body) {
       if (const For* kernel = asKernel(s)) {
         if (found_) walkStmts(only(s), [&](Stmt inner) { noteUses(inner, kernel, hostLoops); });
@@ -46,10 +55,8 @@ class AllocationSinking final : public Rewriter {
       const bool repeats = s->as<While>() || (s->as<For>() && s->cast<For>().literalExtent() != 1);
       forEachBody(s, [&](Body inner) { survey(inner, hostLoops + (repeats ? 1 : 0)); });
     }
-    return found_;
   }
 
- private:
   void noteUses(Stmt s, const For* kernel, int hostLoops) {
     const auto note = [&](const Var* data) {
       if (!strays_.get(data).exists) return;
@@ -67,13 +74,19 @@ class AllocationSinking final : public Rewriter {
     });
   }
 
+  VarMap<Stray> strays_;
+  bool found_ = false;
+};
+
+class AllocationSinking final : public Rewriter {
+ public:
+  AllocationSinking(Builder& build, const Strays& strays) : Rewriter(build), strays_(strays) {}
+
+ private:
   Expr rewriteExpr(Expr e) override { return e; }
 
   void rewriteStmt(Stmt s, StmtList& out) override {
-    const Var* data = memoryDefinedBy(s);
-    if (data && strays_.get(data).kernel && !strays_.get(data).stays) {
-      return definitions_[strays_.get(data).kernel->var].push_back(s);
-    }
+    if (const For* home = strays_.homeOf(s)) return definitions_[home->var].push_back(s);
     out.push_back(asKernel(s) ? withDefinitions(*asKernel(s)) : descend(s));
   }
 
@@ -84,16 +97,17 @@ class AllocationSinking final : public Rewriter {
     return build.stmt(kernel);
   }
 
-  VarMap<Stray> strays_;
+  const Strays& strays_;
   VarMap<std::vector<Stmt>> definitions_;
-  bool found_ = false;
 };
 
 }  // namespace
 
+bool canSinkAllocations(const Function& function) { return Strays(function).canMove(function.body); }
+
 void sinkAllocations(Builder& build) {
-  AllocationSinking sinking(build);
-  if (sinking.survey(build.function().body, 0)) sinking.run();
+  const Strays strays(build.function());
+  if (strays.canMove(build.function().body)) AllocationSinking(build, strays).run();
 }
 
 }  // namespace tirflat

@@ -40,7 +40,6 @@ class Interleaver final : public Rewriter {
 
  private:
   void survey(Stmt s) {
-    if (s->as<Realize>() || s->as<Bind>() || s->as<Block>()) fail(s->loc, "run 'flatten' before 'lower-threads'");
     const Call* call = asCall(s);
     if (call && call->op == Intrinsic::FillFragment) noteTile(FillFragment::of(*call));
     if (call && call->op == Intrinsic::LoadMatrixSync) noteTile(MatrixTransfer::of(*call));

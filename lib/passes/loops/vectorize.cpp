@@ -349,9 +349,6 @@ class Vectorizer final : public ScopedRewriter {
 
 }  // namespace
 
-void vectorize(PassContext& context) {
-  const auto isVectorized = [](Stmt s) { return s->as<For>() && s->cast<For>().loopKind == LoopKind::Vectorized; };
-  if (findStmt(context.function.body, isVectorized)) Vectorizer(context).run();
-}
+void vectorize(PassContext& context) { Vectorizer(context).run(); }
 
 }  // namespace tirflat

@@ -189,8 +189,6 @@ class PipelineLoops final : public ScopedRewriter {
 
 }  // namespace
 
-void pipelineLoops(PassContext& context) {
-  if (lowerIfItHas(context, [](Stmt s) { return Stages::areOn(s) || isHint(s); })) PipelineLoops(context).run();
-}
+void pipelineLoops(PassContext& context) { PipelineLoops(context).run(); }
 
 }  // namespace tirflat::schedule

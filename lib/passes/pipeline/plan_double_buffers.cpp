@@ -103,8 +103,6 @@ class PlanDoubleBuffers final : public ScopedRewriter {
 
 }  // namespace
 
-void planDoubleBuffers(PassContext& context) {
-  if (lowerIfItHas(context, [](Stmt s) { return doubleBuffered(s) != nullptr; })) PlanDoubleBuffers(context).plan();
-}
+void planDoubleBuffers(PassContext& context) { PlanDoubleBuffers(context).plan(); }
 
 }  // namespace tirflat::schedule

@@ -95,8 +95,6 @@ class StageInRegisters final : public Rewriter {
 
 }  // namespace
 
-void stageInRegisters(PassContext& context) {
-  if (lowerIfItHas(context, &isMark)) StageInRegisters(context.build).run();
-}
+void stageInRegisters(PassContext& context) { StageInRegisters(context.build).run(); }
 
 }  // namespace tirflat::schedule

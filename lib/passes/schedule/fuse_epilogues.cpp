@@ -178,8 +178,6 @@ class FuseEpilogues final : public UnboundRewriter {
 
 }  // namespace
 
-void fuseEpilogues(PassContext& context) {
-  if (flattenIfItNeedsThreads(context)) FuseEpilogues(context).run();
-}
+void fuseEpilogues(PassContext& context) { FuseEpilogues(context).run(); }
 
 }  // namespace tirflat::schedule

@@ -269,8 +269,6 @@ class MapThreads final : public UnboundRewriter {
 
 }  // namespace
 
-void mapThreads(PassContext& context) {
-  if (flattenIfItNeedsThreads(context)) MapThreads(context).map();
-}
+void mapThreads(PassContext& context) { MapThreads(context).map(); }
 
 }  // namespace tirflat::schedule

@@ -174,23 +174,6 @@ std::string obstacleTo(const For& loop, bool isOutermost, const Memories& memori
 
 bool needsThreads(const Function& function) { return function.returnType.isVoid() && needsThreads(function.body); }
 
-bool flattenIfItNeedsThreads(PassContext& context) {
-  if (!needsThreads(context.function)) return false;
-  flattenIfNested(context);
-  return true;
-}
-
-void flattenIfNested(PassContext& context) {
-  const auto isNested = [](Stmt s) {
-    const auto* store = s->as<Store>();
-    return s->as<Block>() || s->as<Realize>() || s->as<Bind>() || (store && !store->buffer->isFlat());
-  };
-  const auto readsNested = [](Expr e) { return e->as<Load>() && !e->cast<Load>().buffer->isFlat(); };
-  if (findStmt(context.function.body, isNested) || findExpr(context.function.body, readsNested)) {
-    runNested(*findPass("flatten"), context.function, context.diagnostics, context);
-  }
-}
-
 bool hasThreads(Body body) { return findStmt(body, &isThreadLoop) != nullptr; }
 
 bool mayReturnOnDevice(Stmt s) {

@@ -12,9 +12,6 @@ using LoopList = SmallVector<const For*>;
 
 /// Whether code outside every thread loop writes global memory, which on the way to CUDA is the device's.
 bool needsThreads(const Function& function);
-/// The same question. If the answer is yes, the function is flattened, so that the passes see one form.
-bool flattenIfItNeedsThreads(PassContext& context);
-void flattenIfNested(PassContext& context);
 
 bool hasThreads(Body body);
 /// Whether a `return` in `s` stands in a loop, or under a condition, that may have to run on the device.

@@ -159,8 +159,6 @@ class PromoteScalars final : public UnboundRewriter {
 
 }  // namespace
 
-void promoteScalars(PassContext& context) {
-  if (flattenIfItNeedsThreads(context)) PromoteScalars(context).run();
-}
+void promoteScalars(PassContext& context) { PromoteScalars(context).run(); }
 
 }  // namespace tirflat::schedule

@@ -133,20 +133,17 @@ Expr whenRowsLieApart(Builder& build, const Function& function) {
   return condition;
 }
 
+}  // namespace
+
 /// Nothing is independent while a stride may be 0, so the usual case gets a version of its own.
-void specializeStrides(Builder& build, Function& function) {
+void specializeStrides(PassContext& context) {
+  Builder& build = context.build;
+  Function& function = context.function;
   const Expr condition = whenRowsLieApart(build, function);
   if (!condition || hasThreads(function.body)) return;
   function.body = build.list<Stmt>({build.ifThen(condition, instantiate(build, function.body), function.body)});
 }
 
-}  // namespace
-
-void sinkReductions(PassContext& context) {
-  if (!flattenIfItNeedsThreads(context)) return;
-  specializeStrides(context.build, context.function);
-  runNested(*findPass("simplify"), context.function, context.diagnostics, context);
-  SinkReductions(context).run();
-}
+void sinkReductions(PassContext& context) { SinkReductions(context).run(); }
 
 }  // namespace tirflat::schedule

@@ -69,8 +69,6 @@ class SwizzleTiles final : public ScopedRewriter {
 
 }  // namespace
 
-void swizzleTiles(PassContext& context) {
-  if (findStmt(context.function.body, &isMarked)) SwizzleTiles(context.build).run();
-}
+void swizzleTiles(PassContext& context) { SwizzleTiles(context.build).run(); }
 
 }  // namespace tirflat::schedule

@@ -143,7 +143,6 @@ class TileProducts final : public UnboundRewriter {
 }  // namespace
 
 void tileProducts(PassContext& context) {
-  if (!flattenIfItNeedsThreads(context)) return;
   const Body body = context.function.body;
   if (std::none_of(body.begin(), body.end(), mayReturnOnDevice)) TileProducts(context).run();
 }

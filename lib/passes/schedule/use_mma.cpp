@@ -155,9 +155,6 @@ class UseMma final : public ScopedRewriter {
 
 }  // namespace
 
-void useMma(PassContext& context) {
-  const auto isMarked = [](Stmt s) { return s->as<For>() && hasFlag(s->cast<For>().annotations, keys::kMma); };
-  if (findStmt(context.function.body, isMarked)) UseMma(context.build).run();
-}
+void useMma(PassContext& context) { UseMma(context.build).run(); }
 
 }  // namespace tirflat::schedule

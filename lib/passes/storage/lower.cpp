@@ -312,33 +312,12 @@ class Lower final : public ScopedRewriter {
   int statementScopes_ = 0;
 };
 
-/// Refuses tagged memory that has no size yet.
-bool allocatesTagged(Body body) {
-  bool found = false;
-  const auto refuse = [](const Buffer& buffer, const Scope& scope, SourceLoc loc) {
-    if (scope.isTagged())
-      fail(loc, "'", buffer.name, "' cannot be placed in '", scope.name,
-           "' before it is flattened; use -p flatten,lower");
-  };
-  walkStmts(body, [&](Stmt s) {
-    if (const auto* allocate = s->as<Allocate>()) found = found || allocate->buffer->scope().isTagged();
-    if (const auto* realize = s->as<Realize>(); realize && realize->allocates) {
-      const Buffer& buffer = *realize->region.buffer;
-      refuse(buffer, realize->scope.empty() ? buffer.scope() : Scope::named(realize->scope), s->loc);
-    }
-    if (const auto* block = s->as<Block>()) {
-      for (const Buffer* buffer : block->buffers) refuse(*buffer, buffer->scope(), buffer->loc);
-    }
-  });
-  return found;
-}
-
 }  // namespace
 
 void lowerAccessPointers(PassContext& context) {
-  const Body body = context.function.body;
-  const bool tagged = allocatesTagged(body);
-  if (!tagged && !findExpr(body, [](Expr e) { return asCall(e, Intrinsic::AccessPointer) != nullptr; })) return;
+  const bool tagged = findStmt(context.function.body, [](Stmt s) {
+    return s->as<Allocate>() && s->cast<Allocate>().buffer->scope().isTagged();
+  });
   Lower(context, tagged || !context.memories.empty() ? placeTaggedAllocations(context) : VarMap<int64_t>())
       .lowerFunction();
 }

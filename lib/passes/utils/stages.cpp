@@ -1,7 +1,7 @@
 #include "passes/utils/stages.h"
 
-#include "passes/schedule/nest.h"
 #include "tirflat/ir/keys.h"
+#include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::schedule {
@@ -77,19 +77,5 @@ bool isHint(Stmt s) {
 }
 
 Body withoutHints(Builder& build, Body body) { return DropHints(build).apply(body); }
-
-bool lowerIfItHas(PassContext& context, FunctionRef<bool(Stmt)> test) {
-  const auto becomesHint = [](Stmt s) {
-    const auto* block = s->as<Block>();
-    return block && (findAnnotation(block->annotations, keys::kDoubleBuffer) ||
-                     findAnnotation(block->annotations, keys::kBlockLocalStage));
-  };
-  if (!findStmt(context.function.body, [&](Stmt s) { return test(s) || becomesHint(s); })) return false;
-  flattenIfNested(context);
-  for (const std::string_view pass : {"lower", "lower-threads"}) {
-    runNested(*findPass(pass), context.function, context.diagnostics, context);
-  }
-  return true;
-}
 
 }  // namespace tirflat::schedule

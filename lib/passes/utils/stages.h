@@ -6,7 +6,6 @@
 
 #include "tirflat/ir/keys.h"
 #include "tirflat/passes/pass.h"
-#include "tirflat/support/function_ref.h"
 
 namespace tirflat::schedule {
 
@@ -34,9 +33,5 @@ const Var* doubleBuffered(Stmt s);
 /// An attribute that marks a step, a local stage or a double buffer.
 bool isHint(Stmt s);
 Body withoutHints(Builder& build, Body body);
-
-/// Whether a statement passes `test`, or is a block that will leave a hint. If so, the function is lowered to flat
-/// kernels, where it is not yet.
-bool lowerIfItHas(PassContext& context, FunctionRef<bool(Stmt)> test);
 
 }  // namespace tirflat::schedule

@@ -20,16 +20,15 @@ size_t count(std::string_view text, std::string_view part) {
 }
 
 /// Runs `flatten`, then a pass named "planted", then `simplify`.
-Outcome compileWith(void (*planted)(PassContext&), CompileCommand command = {}) {
+Outcome compileWith(void (*planted)(PassContext&), CompileCommand command = {}, Forms promised = 0) {
   MemoryConsole console;
   const CommonOptions options;
   Reporter reporter(options, console);
   Session session({}, options, console, reporter);
   command.pipeline = "flatten,simplify";
   Plan plan(command, session);
-  const Pass pass{"planted", "", planted};
-  plan.steps.insert(plan.steps.end() - 1, Step{&pass, {}, findPass("flatten")});
-  plan.shownAs.emplace_back();
+  const Pass pass{.name = "planted", .run = planted, .establishes = promised};
+  plan.pipeline.insert(plan.pipeline.end() - 1, {&pass});
   Timing timing(false);
   return compileModule({"in.tir", std::string(kCopy)}, plan, timing).outcome;
 }
@@ -66,14 +65,27 @@ TEST_CASE("--check-passes names the first pass that changes a result", "[driver]
   CHECK((outcome.failed && !outcome.faulted));
   REQUIRE(outcome.messages.size() == 1);
   INFO(outcome.messages[0].message);
-  CHECK(outcome.messages[0].message.starts_with(
-      "the pass 'planted' (a step of 'flatten') changed a result of 'copy': B["));
+  CHECK(outcome.messages[0].message.starts_with("the pass 'planted' changed a result of 'copy': B["));
 }
 
 TEST_CASE("--verify-each blames the pass that broke the program", "[driver]") {
   const Outcome outcome = compileWith(dropAParameter, {.verifyEach = true});
   CHECK(outcome.faulted);
   CHECK(contains(outcome.messages.at(0).message, "'planted', in the function 'copy': its result is not well formed"));
+}
+
+TEST_CASE("--verify-each holds a pass to the form that it promises", "[driver]") {
+  const auto vectorizeTheLoop = [](PassContext& context) {
+    StmtList body(context.function.body);
+    For loop = body.back()->cast<For>();
+    loop.loopKind = LoopKind::Vectorized;
+    body.back() = context.build.stmt(loop);
+    context.function.body = context.build.list(body);
+  };
+  CHECK(!compileWith(vectorizeTheLoop, {.verifyEach = true}, kFlat).failed);
+  const Outcome outcome = compileWith(vectorizeTheLoop, {.verifyEach = true}, kFlat | kNoVectorizedLoops);
+  CHECK(outcome.faulted);
+  CHECK(contains(outcome.messages.at(0).message, "it did not establish that no vectorized loop is left"));
 }
 
 TEST_CASE("a broken invariant names the pass and the function", "[driver]") {

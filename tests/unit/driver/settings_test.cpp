@@ -26,20 +26,13 @@ std::string pipelineRefusal(const std::string& text) {
 }
 std::string configurationRefusal(const std::string& text) { return refusal(text, parseConfiguration); }
 
-std::vector<const Pass*> passesOf(const std::vector<Step>& steps) {
-  std::vector<const Pass*> passes;
-  passes.reserve(steps.size());
-  for (const Step& step : steps) passes.push_back(step.pass);
-  return passes;
-}
-
 /// What the last run of `pass` is given for `option`.
-std::string valueFor(const std::vector<Step>& steps, std::string_view pass, std::string_view option) {
+std::string valueFor(const Pipeline& pipeline, std::string_view pass, std::string_view option) {
   std::string value;
-  for (const Step& step : steps) {
-    if (step.pass->name != pass) continue;
+  for (const PassCall& call : pipeline) {
+    if (!mayRun(*call.pass, call.options, *findPass(pass))) continue;
     value = "default";
-    for (const OptionValue& given : step.options) value = given.name == option ? given.value : value;
+    for (const OptionValue& given : call.options) value = given.name == option ? given.value : value;
   }
   return value;
 }
@@ -77,12 +70,12 @@ TEST_CASE("an integer option keeps to its range", "[driver]") {
 }
 
 TEST_CASE("options with one name agree, since a value reaches every pass that has the name", "[driver]") {
-  for (const Pass* pass : allPasses()) {
-    for (const PassOption& option : pass->options) {
-      INFO(pass->name << " " << option.name);
+  for (const Pass& pass : allPasses()) {
+    for (const PassOption& option : pass.options) {
+      INFO(pass.name << " " << option.name);
       CHECK_NOTHROW(checkedValue(option, option.defaultValue, {}));
-      for (const Pass* other : allPasses()) {
-        for (const PassOption& twin : other->options) {
+      for (const Pass& other : allPasses()) {
+        for (const PassOption& twin : other.options) {
           if (twin.name != option.name) continue;
           CHECK((twin.kind == option.kind && twin.choices == option.choices));
           CHECK((twin.least == option.least && twin.most == option.most));
@@ -95,17 +88,18 @@ TEST_CASE("options with one name agree, since a value reaches every pass that ha
 TEST_CASE("options reach the lowering for a back end", "[driver]") {
   const Pass* cuda = findPass("lower-for-cuda");
   const std::vector<OptionValue> configured = {{"required", "true"}};
-  CHECK(valueFor(planSteps({}, {}, cuda), "wmma", "required") == "default");
-  CHECK(valueFor(planSteps({}, configured, cuda), "wmma", "required") == "true");
-  CHECK(valueFor(planSteps(parsePipeline("wmma{required}"), {}, cuda), "wmma", "required") == "true");
-  CHECK(valueFor(planSteps(parsePipeline("wmma{required=false}"), configured, cuda), "wmma", "required") == "false");
+  CHECK(valueFor(completePipeline({}, {}, cuda), "wmma", "required") == "default");
+  CHECK(valueFor(completePipeline({}, configured, cuda), "wmma", "required") == "true");
+  CHECK(valueFor(completePipeline(parsePipeline("wmma{required}"), {}, cuda), "wmma", "required") == "true");
+  CHECK(valueFor(completePipeline(parsePipeline("wmma{required=false}"), configured, cuda), "wmma", "required") ==
+        "false");
 }
 
 TEST_CASE("the lowering runs whole, and once", "[driver]") {
   const Pass* c = findPass("lower-for-c");
-  CHECK(passesOf(planSteps(parsePipeline("lower-for-c"), {}, c)) == expand(*c, {}));
-  CHECK(endsWith(planSteps(parsePipeline("flatten{keep-blocks}"), {}, c), *c));
-  CHECK(valueFor(planSteps(parsePipeline("lower-for-c{keep-blocks}"), {}, c), "lower-blocks", "keep-blocks") ==
+  CHECK(completePipeline(parsePipeline("lower-for-c"), {}, c).size() == 1);
+  CHECK(completePipeline(parsePipeline("flatten{keep-blocks}"), {}, c).back().pass == c);
+  CHECK(valueFor(completePipeline(parsePipeline("lower-for-c{keep-blocks}"), {}, c), "lower-blocks", "keep-blocks") ==
         "default");
 }
 

@@ -104,7 +104,7 @@ class MeaningCheck {
     const std::optional<std::string> after = compile(part, plan);
     REQUIRE(after.has_value());
     checkRoundTrip(*after);
-    plan.steps.clear();
+    plan.pipeline.clear();
     command.dialect.clear();
     const std::optional<std::string> before = compile(part, plan);
     REQUIRE(before.has_value());

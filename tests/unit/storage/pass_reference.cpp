@@ -65,15 +65,19 @@ TEST_CASE("the examples of the pass reference are what tirflat prints", "[storag
 
 TEST_CASE("the pass reference has every pass, with its options and an example", "[storage]") {
   const std::string page = readText(sourcePath(kPage));
-  for (const Pass* pass : allPasses()) {
-    INFO(pass->name);
-    if (!pass->run) {
-      CHECK(contains(page, concat("`", pass->name, "`")));
+  for (const Pass& pass : allPasses()) {
+    INFO(pass.name);
+    // The steps of these share one example.
+    const auto describesIt = [&](std::string_view whole) {
+      return whole != pass.name && contains(sectionOf(page, whole), concat("| `", pass.name, "` |"));
+    };
+    if (!pass.run || describesIt("lower-threads") || describesIt("lower-gpu")) {
+      CHECK(contains(page, concat("`", pass.name, "`")));
       continue;
     }
-    const std::string section = sectionOf(page, pass->name);
+    const std::string section = sectionOf(page, pass.name);
     CHECK(contains(section, kCommand));
-    for (const PassOption& option : pass->options) {
+    for (const PassOption& option : pass.options) {
       INFO(option.name);
       CHECK(contains(section, concat("| `", option.name, "` | `", option.defaultValue, "` |")));
     }
