@@ -10,7 +10,7 @@ namespace tirflat {
 
 using PassFunction = void(PassContext&);
 
-PassFunction simplify, lowerBlocks, flattenStorage, lowerAccessPointers, rewriteForTensorCores;
+PassFunction checkBounds, simplify, lowerBlocks, flattenStorage, lowerAccessPointers, rewriteForTensorCores;
 PassFunction launchOnce, interleaveVirtualThreads, lowerAllReduces, lowerWarpMemory, synchronize;
 PassFunction vectorize, unroll, splitVectors;
 namespace schedule {
@@ -50,11 +50,11 @@ constexpr Forms kKernels = kLaunchedOnce | kNoVirtualThreads;
 constexpr PassStep kFlatten[] = {{"lower-blocks", "keep-blocks"}, {"flatten-storage"}};
 
 constexpr PassStep kLowerForCuda[] = {
-    {"schedule"}, {"flatten"},  {"wmma"},      {"lower"},       {"lower-threads"},
-    {"pipeline"}, {"simplify"}, {"lower-gpu"}, {"lower-loops"}, {"name-addresses"},
+    {"check-bounds"}, {"schedule"}, {"flatten"},   {"wmma"},        {"lower"},          {"lower-threads"},
+    {"pipeline"},     {"simplify"}, {"lower-gpu"}, {"lower-loops"}, {"name-addresses"},
 };
 
-constexpr PassStep kLowerForC[] = {{"flatten"}, {"lower"}, {"simplify"}, {"split-vectors"}};
+constexpr PassStep kLowerForC[] = {{"check-bounds"}, {"flatten"}, {"lower"}, {"simplify"}, {"split-vectors"}};
 
 constexpr PassOption kFlattenOptions[] = {
     {"keep-blocks", OptionKind::Flag, "false", "Leave blocks in place, with flat buffers and regions"},
@@ -110,6 +110,7 @@ constexpr Pass kPasses[] = {
     {.name = "lower-for-cuda", .summary = "All that CUDA output needs", .steps = kLowerForCuda},
     {.name = "lower-for-c", .summary = "All that C output needs", .steps = kLowerForC},
 
+    {.name = "check-bounds", .summary = "Warns of accesses that are sure to leave their buffers", .run = checkBounds},
     {.name = "lower-blocks", .summary = "Places and shrinks the buffers of blocks, then removes the blocks",
      .run = lowerBlocks, .establishes = kNoBlocks},
     {.name = "flatten-storage", .summary = "Turns realized, bound and shaped buffers into 1-d ones",
