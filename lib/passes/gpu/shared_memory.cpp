@@ -39,9 +39,14 @@ class SizeFinder {
 
   std::vector<SharedArray> arrays;
 
+  bool isInner(Expr e) const { return inner_.contains(e->as<Var>()); }
+
   void visit(Body body, const ControlSite* site) {
     for (const Stmt s : body) {
-      if (const auto* let = s->as<Let>(); let && !lets_.learn(*let)) inner_.insert(let->var);
+      if (const auto* let = s->as<Let>(); let) {
+        lets_.learn(*let);
+        inner_.insert(let->var);
+      }
       const auto* allocate = s->as<Allocate>();
       if (allocate && allocate->buffer->scope().kind == MemoryKind::Shared) {
         arrays.push_back({allocate, bytesOf(*allocate->buffer, site)});
@@ -59,11 +64,22 @@ class SizeFinder {
     Expr count = build_.integer(1, kInt64);
     for (const Expr extent : buffer.shape) count = build_.mul(lets_(extent), count);
     const int bits = buffer.dtype.totalBits();
-    const Expr bytes = facts.simplify(bits % 8 == 0 ? build_.mul(count, bits / 8)
-                                                    : build_.floorDiv(build_.add(build_.mul(count, bits), 7), 8));
-    const auto isInner = [&](Expr e) { return inner_.contains(e->as<Var>()); };
+    // Threads update integers of less than a byte by whole words.
+    const Expr bytes = facts.simplify(
+        buffer.dtype.bits >= 8 ? build_.mul(count, bits / 8)
+                               : build_.mul(build_.floorDiv(build_.add(build_.mul(count, bits), 31), 32), 4));
     const int64_t most = facts.bounds(bytes).hi;
-    if (!bytes->as<IntImm>() && bytes->effect == Effect::Pure && !findExpr(bytes, isInner)) return bytes;
+    const auto isKnownAtLaunch = [&](Expr e) {
+      return !e->as<IntImm>() && e->effect == Effect::Pure && !findExpr(e, [&](Expr part) { return isInner(part); });
+    };
+    if (isKnownAtLaunch(bytes)) return bytes;
+    if (most > Arch::kMaxStaticSharedBytes) {
+      VarList loops;
+      for (const ControlSite* outer = site; outer; outer = outer->parent) loops.push_back(outer->loop->var);
+      const std::optional<IndexRange> range = facts.range(facts.linear(bytes), loops);
+      const Expr largest = range ? facts.expr(range->highest, kInt64) : bytes;
+      if (isKnownAtLaunch(largest)) return largest;
+    }
     if (most > kLargestSize) {
       fail(buffer.loc, "the size of the shared buffer '", buffer.name,
            "' has no limit that is known when the kernel is launched; give it a constant size");
@@ -121,8 +137,10 @@ SharedLayout::SharedLayout(PassContext& context, SiteFacts& facts, const Kernel&
     tenants.push_back({allocate->buffer->data, *size, *size >= kLeastSaving ? kAlignment : kSmallAlignment});
     apart += roundUp(*size, kSmallAlignment);
   }
-  if (isDynamic && finder.arrays.size() == 1 && finder.arrays[0].allocate->buffer->dtype == kUInt8 &&
-      finder.arrays[0].allocate->buffer->scope().isDynamicShared()) {
+  // A pool of bytes that is laid out already stays as it is.
+  const Buffer& first = *finder.arrays[0].allocate->buffer;
+  if (finder.arrays.size() == 1 && first.dtype == kUInt8 && first.scope().isDynamicShared() &&
+      !findExpr(first.shape[0], [&](Expr e) { return e->effect != Effect::Pure || finder.isInner(e); })) {
     return;
   }
   const int64_t packed = pack(kernel.body, tenants);
