@@ -121,11 +121,10 @@ const Var* StmtPrinter::printSharedArray(const Buffer& buffer) {
                bytes / elementBytes(buffer), "];");
     return buffer.data;
   }
-  if (kernel_->dynamicSharedBytes) internalError("a kernel has two dynamic shared allocations");
-  kernel_->dynamicSharedBytes =
-      frame_.build.mul(frame_.build.convert(lengthOf(buffer), kInt64), int64_t{elementBytes(buffer)});
-  // It has linkage, so its name must be unique in the file.
-  frame_.defineAtFileScope(buffer.data, frame_.unit.names.global(buffer.name));
+  if (kernel_->dynamicSharedBytes || buffer.dtype != kUInt8) internalError("dynamic shared memory is not one pool");
+  kernel_->dynamicSharedBytes = frame_.build.convert(lengthOf(buffer), kInt64);
+  // It has linkage, so a name from the source could clash with anything that a system header declares.
+  frame_.defineAtFileScope(buffer.data, "tf_shared");
   out().line("extern __shared__ __align__(", kDynamicSharedAlignment, ") ", type, ' ', frame_.nameOf(buffer.data),
              "[];");
   return nullptr;

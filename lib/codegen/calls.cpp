@@ -1,6 +1,7 @@
 // Intrinsics, external functions, and calls between the functions of a module.
 
 #include "codegen/expr_printer.h"
+#include "tirflat/ir/keys.h"
 
 namespace tirflat::codegen {
 
@@ -155,14 +156,19 @@ Code ExprPrinter::atomicAdd(const Call& call) {
     fail(call.loc, "T.", call.name, " on ", type, " has no translation to ", frame_.unit.languageName(),
          "; use a type of 32 or 64 bits");
   }
+  const std::optional<bool> isPrivate = frame_.isPrivate(baseOf(call.args[0]));
   // Unsigned sums wrap, and are the only 64-bit ones that CUDA has.
-  const bool asUnsigned = type.isInteger() && (type.bits == 64 || !frame_.onDevice);
+  const bool asUnsigned = type.isInteger() && (type.bits == 64 || !frame_.onDevice || isPrivate != false);
   const DType held = asUnsigned ? DType::UInt(type.bits) : type;
   const bool asLongLong = frame_.onDevice && held == kUInt64;
   const Code place =
       asLongLong ? castTo("unsigned long long*", pointer(call.args[0]).code) : pointer(call.args[0], held, false);
-  Code old =
-      callTo(frame_.onDevice ? "atomicAdd" : prelude_.helper("fetch_add", held), place, convert(call.args[1], held));
+  const std::string_view name = asLongLong ? "unsigned long long" : frame_.type(held);
+  const std::string add = !frame_.onDevice ? prelude_.helper("fetch_add", held)
+                          : isPrivate == false
+                              ? "atomicAdd"
+                              : concat(prelude_.helper(isPrivate ? "add_in_place" : "add_anywhere"), '<', name, '>');
+  Code old = callTo(add, place, convert(call.args[1], held));
   return held == type ? old : castTo(frame_.type(type), std::move(old));
 }
 
@@ -218,14 +224,31 @@ Code ExprPrinter::callExtern(const Call& call) {
   return callTo(name, joined(arguments));
 }
 
-Routine& ExprPrinter::routineOf(const Call& call) {
-  const auto found = frame_.unit.routines.find(call.name);
-  if (found == frame_.unit.routines.end()) {
-    fail(call.loc, "'", call.name, "' is not among the functions that are being compiled");
+/// The entry point, or else a copy that is made for calls like this one.
+std::string ExprPrinter::symbolFor(Routine& routine, const Call& call) {
+  const Pointers& pointers = frame_.pointers;
+  const bool disjointParameters = hasFlag(frame_.function.attributes, keys::kNoAlias);
+  CallNeeds needs{.onDevice = frame_.onDevice};
+  for (size_t i = 0; i < call.args.size() && hasFlag(routine.function->attributes, keys::kNoAlias); ++i) {
+    for (const Expr other : call.args.first(i)) {
+      if (!call.args[i]->type.isHandle() || !other->type.isHandle()) continue;
+      const Var* a = baseOf(call.args[i]);
+      const Var* b = baseOf(other);
+      needs.overlap |= !a || !b || pointers.rootOf(a) == pointers.rootOf(b) || pointers.hasUnknownOrigin(a) ||
+                       pointers.hasUnknownOrigin(b) ||
+                       (!disjointParameters && pointers.isParameter(a) && pointers.isParameter(b));
+    }
   }
-  Routine& routine = found->second;
-  if (!routine.function) routine.function = std::make_unique<const Function>(frame_.unit.reload(routine.number));
-  return routine;
+  if (needs == CallNeeds{}) {
+    routine.calledOnHost = true;
+    return routine.symbol;
+  }
+  std::string& symbol = routine.copies[needs];
+  if (symbol.empty()) {
+    symbol = frame_.unit.names.global(concat(routine.symbol, needs.onDevice ? "_device" : "_overlapping"));
+    frame_.unit.pendingCopies.push_back({routine.number, needs, symbol});
+  }
+  return symbol;
 }
 
 std::vector<std::string> ExprPrinter::argumentsFor(const Function& callee, const Call& call) {
@@ -252,23 +275,16 @@ std::vector<std::string> ExprPrinter::argumentsFor(const Function& callee, const
 }
 
 Code ExprPrinter::callEntryPoint(const Call& call, std::string_view result) {
-  Routine& routine = routineOf(call);
-  routine.calledOnHost = true;
+  Routine& routine = frame_.unit.calleeOf(call);
   std::vector<std::string> arguments = argumentsFor(*routine.function, call);
   if (!result.empty()) arguments.push_back(concat('&', result));
   if (frame_.unit.isCuda()) arguments.push_back(frame_.useStream());
-  return callTo(routine.symbol, joined(arguments));
+  return callTo(symbolFor(routine, call), joined(arguments));
 }
 
 Code ExprPrinter::callRoutine(const Call& call) {
-  Routine& routine = routineOf(call);
-  if (frame_.onDevice) {
-    if (routine.deviceSymbol.empty()) frame_.unit.pendingDeviceFunctions.push_back(&routine);
-    if (routine.deviceSymbol.empty()) {
-      routine.deviceSymbol = frame_.unit.names.global(concat(routine.symbol, "_device"));
-    }
-    return callTo(routine.deviceSymbol, joined(argumentsFor(*routine.function, call)));
-  }
+  Routine& routine = frame_.unit.calleeOf(call);
+  if (frame_.onDevice) return callTo(symbolFor(routine, call), joined(argumentsFor(*routine.function, call)));
   // An entry point returns a status, which the statement looks at afterwards, and gives its value through a pointer.
   const DType type = routine.function->returnType;
   const std::string result = type.isVoid() ? "" : frame_.unit.names.local("result");

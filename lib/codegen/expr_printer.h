@@ -17,8 +17,8 @@ class ExprPrinter {
   Code index(Expr e) { return inRole(Role::Position, e); }
   /// A pointer expression as a pointer to `element`.
   Code pointer(Expr e, DType element, bool isConst);
-  /// A statement, without its semicolon. `contended` says that other threads may be storing nearby.
-  Code store(const Store& store, bool contended);
+  /// A statement, without its semicolon.
+  Code store(const Store& store, bool inParallelLoop);
   /// A call to the entry point of another function, with `result` as the place for its value, if it has one.
   Code callEntryPoint(const Call& call, std::string_view result);
 
@@ -62,7 +62,8 @@ class ExprPrinter {
   Expr positionOf(const Buffer& buffer, Exprs indices, SourceLoc loc);
   void requireReachable(const Buffer& buffer, SourceLoc loc);
   Code array(const Buffer& buffer, bool reads = true);
-  Code vectorPlace(const Buffer& buffer, Expr position, DType type, bool isConst);
+  bool isPunned(const Buffer& buffer, DType type) const;
+  Expr raggedEndOf(const Var* data);
   Code bitPosition(Expr position, DType type);
   Pointer address(const Buffer& buffer, Expr position, bool reads = true);
   Pointer pointer(Expr e);
@@ -95,7 +96,7 @@ class ExprPrinter {
   Code barrier(const Call& call);
   Code callExtern(const Call& call);
   Code callRoutine(const Call& call);
-  Routine& routineOf(const Call& call);
+  std::string symbolFor(Routine& routine, const Call& call);
   std::vector<std::string> argumentsFor(const Function& callee, const Call& call);
   void requireKernel(const Call& call, int leastArch = 0);
   [[noreturn]] void refuse(const Call& call);

@@ -11,7 +11,7 @@ Frame::Frame(Unit& unit, const Function& original)
       function(original),
       build(function),
       facts(build),
-      pointers(original),
+      pointers(original, !unit.isCuda()),
       written(pointers.writtenIn(original.body)) {}
 
 std::string Frame::define(const Var* var, std::string_view wanted) {
@@ -56,6 +56,13 @@ std::vector<const Var*> Frame::takeCaptures() {
 bool Frame::isConst(const Var* pointer) const {
   if (pointers.isConstantData(pointer)) return true;
   return !written.contains(pointers.rootOf(pointer)) && !pointers.hasUnknownOrigin(pointer);
+}
+
+std::optional<bool> Frame::isPrivate(const Var* pointer) const {
+  if (!pointer || pointers.hasUnknownOrigin(pointer)) return std::nullopt;
+  // In a function that a kernel calls, a parameter may point anywhere, and every allocation is an array of its own.
+  if (kernel_ == 0) return pointers.isParameter(pointer) ? std::nullopt : std::optional(true);
+  return pointers.rootOf(pointer)->scope.kind == MemoryKind::Local;
 }
 
 std::string Frame::typeOf(const Var* var) {

@@ -54,6 +54,8 @@ class Frame {
 
   std::string_view type(DType type, SourceLoc loc = {}) { return unit.prelude.type(type, loc); }
   bool isConst(const Var* pointer) const;
+  /// Whether device code points into a thread's own memory. Nothing if only the address can tell.
+  std::optional<bool> isPrivate(const Var* pointer) const;
   /// "const float*" for a pointer.
   std::string typeOf(const Var* var);
   void requireOneAxis(const Buffer& buffer, SourceLoc loc) const;

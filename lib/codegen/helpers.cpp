@@ -72,6 +72,29 @@ static __device__ inline void $F(uint8_t* bytes, int64_t bit, int width, int val
   atomicAnd((unsigned*)(byte - lead), ~mask | ones);
   atomicOr((unsigned*)(byte - lead), ones);
 })"},
+    {"store_bits_anywhere", R"(static __device__ inline void $F(uint8_t* bytes, int64_t bit, int width, int value) {
+  if (__isLocal(bytes)) return tf_store_bits(bytes, bit, width, value);
+  asm("" : "+l"(bytes));  // or nvcc warns of this branch for a pointer that never takes it
+  tf_store_bits_atomic(bytes, bit, width, value);
+})",
+     Header::StdInt, "store_bits_atomic"},
+    {"store_bits_before",
+     R"(// A word that reaches past `end` is not the caller's to update, so its bytes are stored under a lock.
+static __device__ inline void $F(const void* end, uint8_t* bytes, int64_t bit, int width, int value) {
+  volatile uint8_t* const byte = bytes + (bit >> 3);
+  if (((uintptr_t)byte | 3) < (uintptr_t)end) return tf_store_bits_atomic(bytes, bit, width, value);
+  static int lock;
+  const unsigned mask = ((1u << width) - 1) << (bit & 7);
+  for (bool done = false; !done;) {
+    if (atomicCAS(&lock, 0, 1) != 0) continue;
+    __threadfence();
+    *byte = (uint8_t)((*byte & ~mask) | (((unsigned)value << (bit & 7)) & mask));
+    __threadfence();
+    atomicExch(&lock, 0);
+    done = true;
+  }
+})",
+     Header::StdInt, "store_bits_atomic"},
 
     // C alone.
     {"load", R"($Q $T $F(const void* array, int64_t i) {
@@ -143,6 +166,64 @@ $Q To $F(From from) {
   return to;
 })",
      Header::String},
+    {"read", R"(// Memory of any type may be read as a T. nvcc allows that of a cast, and would copy byte by byte.
+template <class T>
+static __device__ inline T $F(const void* from) {
+#ifdef __NVCC__
+  return *(const T*)from;
+#else
+  T value;
+  __builtin_memcpy((void*)&value, __builtin_assume_aligned(from, sizeof value), sizeof value);
+  return value;
+#endif
+})"},
+    {"write", R"(template <class T>
+static __device__ inline void $F(void* to, T value) {
+#ifdef __NVCC__
+  *(T*)to = value;
+#else
+  __builtin_memcpy(__builtin_assume_aligned(to, sizeof value), &value, sizeof value);
+#endif
+})"},
+    {"word", R"(// A register's worth of elements of any type.
+#ifdef __NVCC__
+typedef uint32_t $F;
+#else
+typedef uint32_t __attribute__((may_alias)) $F;
+#endif)"},
+    {"add_in_place", R"(// For memory that only this thread sees, on which CUDA has no atomics.
+template <class T>
+static __device__ inline T $F(T* place, T value) {
+  const T old = *place;
+  *place = old + value;
+  return old;
+})"},
+    {"add_anywhere", R"(template <class T>
+static __device__ inline T $F(T* place, T value) {
+  if (__isLocal(place)) return tf_add_in_place(place, value);
+  asm("" : "+l"(place));  // or nvcc warns of this branch for a pointer that never takes it
+  return atomicAdd(place, value);
+})",
+     Header::StdInt, "add_in_place"},
+    {"launch", R"(// Unlike <<<>>> and cudaGetLastError, this gives no error that an earlier call has left behind.
+template <class Kernel, class... Args>
+static cudaError_t $F(Kernel* kernel, dim3 grid, dim3 block, size_t shared, cudaStream_t stream, Args... args) {
+  void* addresses[] = {&args..., nullptr};
+  return cudaLaunchKernel((const void*)kernel, grid, block, addresses, shared, stream);
+})"},
+    {"allow_shared",
+     R"(// The limit belongs to the kernel and not to this call, so every caller sets the same one: the device's.
+template <class Kernel>
+static cudaError_t $F(Kernel* kernel, int64_t bytes) {
+  if (bytes <= 48 * 1024) return cudaSuccess;
+  int device = 0, most = 0;
+  cudaFuncAttributes own;
+  if (cudaError_t error = cudaGetDevice(&device)) return error;
+  if (cudaError_t error = cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device)) return error;
+  if (cudaError_t error = cudaFuncGetAttributes(&own, (const void*)kernel)) return error;
+  most -= (int)own.sharedSizeBytes;
+  return cudaFuncSetAttribute((const void*)kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
+})"},
     {"temporary", R"(namespace {
 // Device memory that is taken and given back in the order of a stream.
 struct $F {
@@ -171,6 +252,13 @@ static __device__ inline void $F(void* to, const void* from, bool valid = true) 
     asm volatile("cp.async.ca.shared.global [%0+%1], [%2+%3], %5, %4;"
                  :: "r"(shared), "n"(ToOffset), "l"(from), "n"(FromOffset), "r"(size), "n"(Bytes) : "memory");
   }
+})"},
+    {"gather_transposed", R"(// PTX cannot transpose bytes. Loads a 32x16 tile as two B operands of mma.sync.
+template <class T>
+static __device__ inline void $F(T* own, const T* tile, int stride) {
+  const int lane = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32;
+#pragma unroll
+  for (int i = 0; i < 16; ++i) own[i] = tile[(i % 8 / 4 * 16 + lane % 4 * 4 + i % 4) * stride + i / 8 * 8 + lane / 4];
 })"},
     {"mma_store", R"(// Writes the 16x16 tile whose elements are spread over a warp as two results of mma.sync.
 template <class T>

@@ -65,7 +65,7 @@ void StmtPrinter::printLaunch(const For& outermost) {
   frame_.beginKernel();
   printKernelBody(launch);
   const std::vector<const Var*> captures = frame_.takeCaptures();
-  const std::vector<std::string> parameters = kernelParameters(captures, outermost.loc);
+  const std::vector<std::string> parameters = kernelParameters(captures, outermost);
   frame_.onDevice = false;
   kernel_ = nullptr;
   frame_.written = std::move(hostWritten);
@@ -95,7 +95,7 @@ void StmtPrinter::printKernelBody(const Launch& launch) {
   }
 }
 
-std::vector<std::string> StmtPrinter::kernelParameters(const std::vector<const Var*>& captures, SourceLoc loc) {
+std::vector<std::string> StmtPrinter::kernelParameters(const std::vector<const Var*>& captures, const For& kernel) {
   const Pointers& pointers = frame_.pointers;
   // A pointer is the only way to its memory unless it has a relative here, or the caller may have passed overlapping
   // ones.
@@ -109,14 +109,18 @@ std::vector<std::string> StmtPrinter::kernelParameters(const std::vector<const V
     fromCaller += pointers.isParameter(var);
   }
   const bool mayOverlap = fromCaller > 1 && !hasFlag(frame_.function.attributes, keys::kNoAlias);
+  // The compiler takes `__restrict__` to rule out other threads too, and would move accesses across a barrier.
+  const bool synchronizes = findExpr(kernel.body, [](Expr e) {
+    return asCall(e, Intrinsic::StorageSync) || asCall(e, Intrinsic::CallFunction) || asCall(e, Intrinsic::CallExtern);
+  });
   std::vector<std::string> parameters;
   for (const Var* var : captures) {
     const bool isPointer = var->type.isHandle();
     if (isPointer && pointers.rootOf(var)->scope.kind == MemoryKind::Local) {
-      fail(loc, "this kernel uses '", var->name, "', which is local memory of the host; make it global");
+      fail(kernel.loc, "this kernel uses '", var->name, "', which is local memory of the host; make it global");
     }
-    const bool alone =
-        isPointer && !anyUnknown && family[pointers.rootOf(var)] == 1 && !(mayOverlap && pointers.isParameter(var));
+    const bool alone = isPointer && !anyUnknown && family[pointers.rootOf(var)] == 1 &&
+                       !(mayOverlap && pointers.isParameter(var)) && (!synchronizes || frame_.isConst(var));
     parameters.push_back(concat(frame_.typeOf(var), alone ? " __restrict__ " : " ", frame_.nameOf(var)));
   }
   return parameters;
@@ -197,11 +201,11 @@ void StmtPrinter::printLaunchCall(const Launch& launch, const Kernel& kernel, co
   if (kernel.dynamicSharedBytes) {
     shared = launchSize(kernel.dynamicSharedBytes);
     if (frame_.facts.bounds(kernel.dynamicSharedBytes).hi > Arch::kMaxStaticSharedBytes - kernel.staticSharedBytes) {
-      checkStatus(callTo("cudaFuncSetAttribute", name, "cudaFuncAttributeMaxDynamicSharedMemorySize", shared));
+      checkStatus(callTo(frame_.unit.prelude.helper("allow_shared"), name, shared));
     }
   }
-  out().line(name, "<<<", grid, ", ", block, ", ", shared, ", ", frame_.useStream(), ">>>(", arguments, ");");
-  checkStatus({"cudaGetLastError()"});
+  checkStatus(callTo(frame_.unit.prelude.helper("launch"), name, grid, block, shared,
+                     concat(frame_.useStream(), arguments.empty() ? "" : ", ", arguments)));
   if (hasWork) out().close();
 }
 

@@ -21,7 +21,10 @@ void ExprPrinter::requireReachable(const Buffer& buffer, SourceLoc loc) {
   if (frame_.unit.isCuda() && !frame_.onDevice &&
       frame_.pointers.rootOf(buffer.data)->scope.kind != MemoryKind::Local) {
     fail(loc, "'", buffer.name, "' is device memory, but this access is outside every kernel; put it under a thread ",
-         "launch, of extent 1 if need be");
+         "launch, of extent 1 if need be",
+         frame_.function.isPrivate || frame_.function.returnType.isVoid()
+             ? ""
+             : ", or mark a function that only kernels call private=True");
   }
 }
 
@@ -32,9 +35,9 @@ Code ExprPrinter::array(const Buffer& buffer, bool reads) {
   return castPointer(std::move(base), storageOf(buffer.dtype), frame_.isConst(data));
 }
 
-Code ExprPrinter::vectorPlace(const Buffer& buffer, Expr position, DType type, bool isConst) {
-  const std::string pointerType = concat(isConst ? "const " : "", frame_.type(type, position->loc), '*');
-  return prefix("*", castTo(pointerType, address(buffer, position, /*reads=*/isConst).code));
+/// Whether C's aliasing rule forbids a plain access of this type.
+bool ExprPrinter::isPunned(const Buffer& buffer, DType type) const {
+  return !type.isScalar() || frame_.pointers.isPunned(buffer.data, type);
 }
 
 Code ExprPrinter::bitPosition(Expr position, DType type) {
@@ -47,9 +50,12 @@ Code ExprPrinter::load(const Load& load) {
   const Buffer& buffer = *load.buffer;
   requireReachable(buffer, load.loc);
   const Expr position = positionOf(buffer, load.indices, load.loc);
-  if (!load.type.isScalar()) return vectorPlace(buffer, position, load.type, true);
-  if (!frame_.unit.isCuda() && frame_.pointers.isPunned(buffer.data, load.type)) {
-    return callTo(prelude_.helper("load", load.type), frame_.use(buffer.data), index(position));
+  if (isPunned(buffer, load.type)) {
+    if (!frame_.onDevice && load.type.isScalar()) {
+      return callTo(prelude_.helper("load", load.type), frame_.use(buffer.data), index(position));
+    }
+    return callTo(concat(prelude_.helper("read"), '<', frame_.type(load.type, load.loc), '>'),
+                  address(buffer, position).code);
   }
   Code elements = array(buffer);
   if (!isPacked(load.type)) return subscript(std::move(elements), index(position));
@@ -57,7 +63,7 @@ Code ExprPrinter::load(const Load& load) {
   return load.type.minValue() < 0 ? wrapped(std::move(bits), load.type) : bits;
 }
 
-Code ExprPrinter::store(const Store& store, bool contended) {
+Code ExprPrinter::store(const Store& store, bool inParallelLoop) {
   const Buffer& buffer = *store.buffer;
   const DType type = store.value->type;
   requireReachable(buffer, store.loc);
@@ -66,14 +72,48 @@ Code ExprPrinter::store(const Store& store, bool contended) {
   }
   const Expr position = positionOf(buffer, store.indices, store.loc);
   const Code value = type.isHandle() ? pointer(store.value, kVoid, false) : inRole(Role::Stored, store.value);
-  if (!type.isScalar()) return {concat(vectorPlace(buffer, position, type, false), " = ", value)};
-  if (!frame_.unit.isCuda() && frame_.pointers.isPunned(buffer.data, type)) {
-    return callTo(prelude_.helper("store", type), frame_.use(buffer.data), index(position), value);
+  if (isPunned(buffer, type)) {
+    if (!frame_.onDevice && type.isScalar()) {
+      return callTo(prelude_.helper("store", type), frame_.use(buffer.data), index(position), value);
+    }
+    return callTo(concat(prelude_.helper("write"), '<', frame_.type(type, store.loc), '>'),
+                  address(buffer, position).code, value);
   }
   Code elements = array(buffer, isPacked(type));
   if (!isPacked(type)) return {concat(subscript(std::move(elements), index(position)), " = ", value)};
-  const std::string_view helper = !contended ? "store_bits" : frame_.onDevice ? "store_bits_atomic" : "store_bits_omp";
-  return callTo(prelude_.helper(helper), elements, bitPosition(position, type), type.bits, value);
+  const std::string operands = concat(elements, ", ", bitPosition(position, type), ", ", type.bits, ", ", value);
+  if (!frame_.onDevice) return callTo(prelude_.helper(inParallelLoop ? "store_bits_omp" : "store_bits"), operands);
+  // Threads that share a byte update its word atomically.
+  const std::optional<bool> isPrivate = frame_.isPrivate(buffer.data);
+  if (isPrivate != false) {
+    const std::string plain = prelude_.helper("store_bits");
+    return callTo(isPrivate ? plain : prelude_.helper("store_bits_anywhere"), operands);
+  }
+  const Expr end = raggedEndOf(buffer.data);
+  return end ? callTo(prelude_.helper("store_bits_before"), pointer(end).code, operands)
+             : callTo(prelude_.helper("store_bits_atomic"), operands);
+}
+
+/// The end of the parameter that `data` points into, if that may lie inside a word. Allocations are whole words.
+Expr ExprPrinter::raggedEndOf(const Var* data) {
+  Builder& build = frame_.build;
+  for (const Param& param : frame_.function.params) {
+    const Buffer* whole = param.buffer;
+    if (!whole || whole->data != frame_.pointers.rootOf(data)) continue;
+    Expr count = build.integer(1, kInt64);
+    for (size_t i = 0; i < whole->rank(); ++i) {
+      count =
+          whole->strides.empty()
+              ? build.mul(count, whole->shape[i])
+              : build.add(count, build.mul(build.convert(build.sub(whole->shape[i], 1), kInt64), whole->strides[i]));
+    }
+    if (whole->elemOffset) count = build.add(count, whole->elemOffset);
+    const Expr bytes =
+        frame_.facts.simplify(build.floorDiv(build.add(build.mul(count, whole->dtype.totalBits()), 7), 8));
+    if (frame_.facts.knownFactor(frame_.facts.linear(bytes)) % 4 == 0) return nullptr;
+    return build.call(Intrinsic::AddByteOffset, {whole->data, bytes});
+  }
+  return nullptr;
 }
 
 ExprPrinter::Pointer ExprPrinter::address(const Buffer& buffer, Expr position, bool reads) {

@@ -27,7 +27,7 @@ bool leavesUnchanged(const Call& call, Expr argument) {
 
 }  // namespace
 
-Pointers::Pointers(const Function& function) {
+Pointers::Pointers(const Function& function, bool copiesPunned) : copiesPunned_(copiesPunned) {
   for (const Param& param : function.params) {
     facts_[param.var].element = storageOf(param.var->pointee);
     facts_[param.buffer ? param.buffer->data : param.var].isParameter = true;
@@ -51,7 +51,7 @@ const Var* Pointers::rootOf(const Var* pointer) const {
 }
 
 bool Pointers::isPunned(const Var* pointer, DType accessed) const {
-  return accessed.bits > 8 && storageOf(accessed) != elementOf(rootOf(pointer));
+  return accessed.bits > 8 && (storageOf(accessed) != elementOf(rootOf(pointer)) || hasUnknownOrigin(pointer));
 }
 
 void Pointers::noteDefinition(Stmt s) {
@@ -72,7 +72,9 @@ void Pointers::noteDefinition(Stmt s) {
   }
 }
 
-void Pointers::noteAccess(const Buffer& buffer, DType type) { requireAlignment(buffer.data, type.totalBits() / 8); }
+void Pointers::noteAccess(const Buffer& buffer, DType type) {
+  if (!copiesPunned_ || !isPunned(buffer.data, type)) requireAlignment(buffer.data, type.totalBits() / 8);
+}
 
 void Pointers::requireAlignment(const Var* pointer, int bytes) {
   if (!pointer) return;
@@ -104,6 +106,7 @@ void Pointers::noteCall(const Call& call) {
       for (const FragmentRef& other : {mma.b, mma.c, mma.d}) noteFragment(other.data, {shape}, call.loc);
       return;
     }
+    case Intrinsic::AtomicAdd: return requireAlignment(baseOf(call.args[0]), call.args[1]->type.totalBits() / 8);
     case Intrinsic::PtxCpAsync: {
       const AsyncCopy copy = AsyncCopy::of(call);
       requireAlignment(baseOf(copy.source.base), copy.bytes);

@@ -21,7 +21,8 @@ struct FragmentType {
 /// A root is a pointer that is not an offset from another: a parameter, an allocation, or one of unknown origin.
 class Pointers {
  public:
-  explicit Pointers(const Function& function);
+  /// C copies a value of another type byte by byte, which needs no alignment.
+  Pointers(const Function& function, bool copiesPunned);
 
   const Var* rootOf(const Var* pointer) const;
   /// What the C pointer points to. Void for nothing in particular.
@@ -56,6 +57,7 @@ class Pointers {
   void noteFragment(const Var* data, FragmentType type, SourceLoc loc);
   void requireAlignment(const Var* pointer, int bytes);
 
+  bool copiesPunned_;
   VarMap<Facts> facts_;
 };
 

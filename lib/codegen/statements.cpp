@@ -84,12 +84,7 @@ const Var* StmtPrinter::print(Stmt s) {
     case StmtKind::Allocate: return printAllocate(s->cast<Allocate>());
     case StmtKind::Declare:
     case StmtKind::Prefetch: break;
-    case StmtKind::Store: {
-      const auto& store = s->cast<Store>();
-      const bool isPrivate = frame_.pointers.rootOf(store.buffer->data)->scope.kind == MemoryKind::Local;
-      out().line(expr_.store(store, frame_.onDevice ? !isPrivate : inParallelLoop_), ';');
-      break;
-    }
+    case StmtKind::Store: out().line(expr_.store(s->cast<Store>(), inParallelLoop_), ';'); break;
     case StmtKind::Evaluate: printEvaluate(s->cast<Evaluate>().value); break;
     case StmtKind::Assert: printAssert(s->cast<Assert>()); break;
     case StmtKind::If: printIf(s->cast<If>()); break;

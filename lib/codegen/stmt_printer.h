@@ -88,7 +88,7 @@ class StmtPrinter {
   void printLaunch(const For& outermost);
   Launch launchOf(const For& outermost);
   void printKernelBody(const Launch& launch);
-  std::vector<std::string> kernelParameters(const std::vector<const Var*>& captures, SourceLoc loc);
+  std::vector<std::string> kernelParameters(const std::vector<const Var*>& captures, const For& kernel);
   std::string launchBounds(const Launch& launch, const Kernel& kernel);
   void checkLimits(const Launch& launch, const Kernel& kernel);
   Code launchSize(Expr size);
@@ -118,6 +118,7 @@ class StmtPrinter {
 /// The statuses of a C entry point.
 inline constexpr std::string_view kAssertionFailed = "1";
 inline constexpr std::string_view kOutOfMemory = "2";
+inline constexpr std::string_view kMisaligned = "3";
 
 /// Refuses a store that gives one element different values in different threads. `launches` is the kernel's nest.
 void refuseRaces(Frame& frame, std::span<const For* const> launches);

@@ -59,15 +59,14 @@ std::string constraints(std::string_view constraint, std::string_view array, int
 
 std::string defineLoadMatrices(Prelude& prelude, const LoadMatrices& load) {
   const std::string name = concat("tf_ldmatrix_x", load.count, load.transposed ? "_trans" : "");
-  prelude.include(Header::StdInt);
+  prelude.helper("word");
   prelude.define(
-      name,
-      concat("// `Offset` is added to `row`, in bytes.\ntemplate <int Offset = 0>\n", "static __device__ inline void ",
-             name, "(void* to, const void* row) {\n", "  uint32_t* const r = (uint32_t*)to;\n",
-             "  asm volatile(\"ldmatrix.sync.aligned.m8n8.x", load.count, load.transposed ? ".trans" : "",
-             ".shared.b16 ", registerList(0, load.count), ", [%", load.count, "+%", load.count + 1, "];\"\n",
-             "               : ", constraints("=r", "r", load.count), "\n",
-             "               : \"r\"((uint32_t)__cvta_generic_to_shared(row)), \"n\"(Offset) : \"memory\");\n}"));
+      name, concat("// `Offset` is added to `row`, in bytes.\ntemplate <int Offset = 0>\n",
+                   "static __device__ inline void ", name, "(void* to, const void* row) {\n",
+                   "  tf_word* const r = (tf_word*)to;\n", "  asm volatile(\"ldmatrix.sync.aligned.m8n8.x", load.count,
+                   load.transposed ? ".trans" : "", ".shared.b16 ", registerList(0, load.count), ", [%", load.count,
+                   "+%", load.count + 1, "];\"\n", "               : ", constraints("=r", "r", load.count), "\n",
+                   "               : \"r\"((uint32_t)__cvta_generic_to_shared(row)), \"n\"(Offset) : \"memory\");\n}"));
   return name;
 }
 
@@ -89,14 +88,14 @@ std::string defineMma(Prelude& prelude, const PtxMma& mma, SourceLoc loc) {
   const int inB = n * rowBits / kWarpBits;
   const int inC = m * n * mma.cType.bits / kWarpBits;
   const bool floats = mma.cType == kFloat32;
-  const std::string_view cWord = floats ? "float" : "uint32_t";
+  const std::string_view cWord = floats ? "float" : "tf_word";
   const std::string shape = concat('m', m, 'n', n, 'k', k);
   const std::string name = concat("tf_mma_", shape, '_', a, '_', b, '_', c, mma.saturate ? "_saturating" : "");
-  prelude.include(Header::StdInt);
+  prelude.helper("word");
   prelude.define(
       name, concat("static __device__ inline void ", name, "(void* sum, const void* left, const void* right) {\n", "  ",
                    cWord, "* const c = (", cWord, "*)sum;\n",
-                   "  const uint32_t *const a = (const uint32_t*)left, *const b = (const uint32_t*)right;\n",
+                   "  const tf_word *const a = (const tf_word*)left, *const b = (const tf_word*)right;\n",
                    "  asm(\"mma.sync.aligned.", shape, ".row.col", mma.saturate ? ".satfinite." : ".", c, '.', a, '.',
                    b, '.', c, " \"\n", "      \"", registerList(0, inC), ", ", registerList(inC, inA), ", ",
                    registerList(inC + inA, inB), ", ", registerList(0, inC), ";\"\n", "      : ",
@@ -244,6 +243,11 @@ Code ExprPrinter::ptx(const Call& call) {
     case Intrinsic::PtxLdmatrix: {
       const LoadMatrices load = LoadMatrices::of(call);
       const Code to = offsetAddress(load.target, load.element);
+      if (load.transposed && load.element.bits == 8) {
+        if (load.count != 4) fail(call.loc, "a transposed T.", call.name, " of bytes must load 4 matrices");
+        return callTo(prelude_.helper("gather_transposed"), castTo("uint8_t*", to),
+                      pointer(load.source.base, kUInt8, true), index(load.source.offset));
+      }
       const auto [row, offset] = splitAddress(load.source, load.element);
       return callTo(defineLoadMatrices(prelude_, load) + templateArguments({offset}), to, row);
     }

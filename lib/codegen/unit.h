@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <unordered_map>
 
 #include "codegen/names.h"
@@ -16,9 +17,18 @@ struct Routine {
   std::string symbol;
   /// False if an earlier function has it.
   bool ownsSymbol = false;
-  /// Empty until a kernel calls it.
-  std::string deviceSymbol;
+  /// The symbols of its copies.
+  std::map<CallNeeds, std::string> copies;
   bool calledOnHost = false;
+  /// Known once it has been asked.
+  std::optional<bool> needsDevice;
+};
+
+/// A `static` copy of a function, for calls that cannot use its entry point.
+struct Copy {
+  size_t number;
+  CallNeeds needs;
+  std::string symbol;
 };
 
 /// What the functions of one generated file share.
@@ -28,6 +38,14 @@ struct Unit {
 
   bool isCuda() const { return options.language == Language::Cuda; }
   std::string_view languageName() const { return isCuda() ? "CUDA" : "C"; }
+  /// The function that `call` names, loaded.
+  Routine& calleeOf(const Call& call) {
+    const auto found = routines.find(call.name);
+    if (found == routines.end()) fail(call.loc, "'", call.name, "' is not among the functions that are being compiled");
+    Routine& routine = found->second;
+    if (!routine.function) routine.function = std::make_unique<const Function>(reload(routine.number, {}));
+    return routine;
+  }
 
   CodegenOptions options;
   CodeGenerator::Reload reload;
@@ -36,8 +54,8 @@ struct Unit {
   Prelude prelude;
   Names names;
   std::unordered_map<std::string_view, Routine> routines;
-  /// Called from kernels, and not printed yet.
-  std::deque<Routine*> pendingDeviceFunctions;
+  /// Called, and not printed yet.
+  std::deque<Copy> pendingCopies;
 };
 
 }  // namespace tirflat::codegen

@@ -8,6 +8,7 @@
 #include "driver/json.h"
 #include "driver/pass_runner.h"
 #include "driver/threads.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/verifier.h"
 #include "tirflat/ir/walk.h"
 
@@ -77,8 +78,8 @@ class ModuleCompiler {
     }
     if (!plan_.language) return printModuleHeader(result_.output.emplace_back(), module_, plan_.dialectFor(module_));
     generator_.emplace(
-        CodegenOptions{*plan_.language, plan_.symbolPrefix}, [this](size_t number) { return lowerAgain(number); },
-        generatorMessages_);
+        CodegenOptions{*plan_.language, plan_.symbolPrefix},
+        [this](size_t number, CallNeeds needs) { return lowerAgain(number, needs); }, generatorMessages_);
     for (const size_t index : selected_) generator_->declare(module_.functions[index].name);
   }
 
@@ -135,12 +136,15 @@ class ModuleCompiler {
     }
   }
 
-  void compileFunction(size_t index, Batch& batch, Activity& activity, Diagnostics& diagnostics) const {
+  void compileFunction(size_t index, Batch& batch, Activity& activity, Diagnostics& diagnostics,
+                       CallNeeds needs = {}) const {
     std::optional<Function> function;
     activity.phase = "reading";
     batch.timing.measure("(read)", [&] { function = parseFunction(module_, index, diagnostics); });
     batch.timing.measure("(verify)", [&] { verify(*function); });
     activity.phase = {};
+    if (needs.overlap)
+      function->attributes = Builder(*function).annotate(function->attributes, keys::kNoAlias, nullptr);
     const PassRunner::Surroundings around{plan_, module_, callees_, batch.trace, batch.timing};
     PassRunner(around, *function, activity, diagnostics).run();
     if (plan_.language) return batch.lowered.push_back(std::move(*function));
@@ -169,11 +173,11 @@ class ModuleCompiler {
   }
 
   /// For a caller. Its messages and traces come when its own turn does.
-  Function lowerAgain(size_t number) const {
+  Function lowerAgain(size_t number, CallNeeds needs) const {
     Batch scratch{{}, Timing(false)};
     Activity activity(module_.functions[selected_[number]].name);
     Diagnostics ignored;
-    compileFunction(selected_[number], scratch, activity, ignored);
+    compileFunction(selected_[number], scratch, activity, ignored, needs);
     return std::move(scratch.lowered.front());
   }
 

@@ -45,13 +45,23 @@ struct GeneratedCode {
   Arch arch;
 };
 
+/// What a call needs of its callee that an entry point does not give.
+struct CallNeeds {
+  /// It runs in one thread of a kernel.
+  bool onDevice = false;
+  /// Its arguments may overlap, though it says that they do not.
+  bool overlap = false;
+
+  auto operator<=>(const CallNeeds&) const = default;
+};
+
 /// Makes one file from functions after the pass `lower-for-cuda` or `lower-for-c`. It takes them one at a time and
 /// keeps only their text. Each that has no translation adds a located error to `diagnostics`, and the result is then
 /// of no use.
 class CodeGenerator {
  public:
   /// Gives the function with this number again, lowered, for one that calls it.
-  using Reload = std::function<Function(size_t)>;
+  using Reload = std::function<Function(size_t, CallNeeds)>;
 
   CodeGenerator(const CodegenOptions& options, Reload reload, Diagnostics& diagnostics);
   ~CodeGenerator();

@@ -10,5 +10,6 @@ int main(void) {
   printf("result %g\n", result);
   printf("status %d\n", statuses_outer(values, 2, &result));
   printf("status %d\n", statuses_huge(values, INT64_MAX / 2));
+  printf("status %d\n", statuses_huge((float*)((uintptr_t)values + 2), 1));
   return 0;
 }
