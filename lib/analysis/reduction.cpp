@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "analysis/selection.h"
+#include "tirflat/arith/analyzer.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 
@@ -68,6 +70,15 @@ class Matcher {
     }
     abstractSelections();
     found_.reducer = {build_.list(left_), build_.list(right_), build_.list(results_), build_.list(identities_)};
+    for (size_t i = 0; i < results_.size(); ++i) {
+      const auto ties = results_[i]->as<Select>() ? proveSelection(build_, found_.reducer, i) : Ties::DoNotShow;
+      if (!ties) {
+        fail(updates_[i]->loc.known() ? updates_[i]->loc : block_.loc, "block '", block_.name,
+             "' reduces across threads, but this selection may depend on how its terms are grouped; compare the same "
+             "function of the result and of the term, or bind no reduce axis to threads");
+      }
+      found_.ties.push_back(*ties);
+    }
     return found_;
   }
 
@@ -140,24 +151,28 @@ class Matcher {
     const bool keeps = equal(select->ifTrue, found_.targets[i]);
     const Expr operand = keeps ? select->ifFalse : select->ifTrue;
     if (readsTarget(operand) || (!keeps && !equal(select->ifFalse, found_.targets[i]))) return false;
-    add(operand, select, found_.initial[i]);
+    add(operand, build_.select(select->condition, keeps ? left_[i] : right_[i], keeps ? right_[i] : left_[i]),
+        found_.initial[i]);
     return true;
   }
 
-  /// A selection may compare any of the targets and operands, and nothing else.
+  /// A selection may compare targets and their terms, and nothing else. Two targets may have the same term.
   void abstractSelections() {
-    Abstractor names(build_);
     VarList own = left_;
     own.append(right_);
-    for (size_t i = 0; i < updates_.size(); ++i) {
-      names.name(found_.targets[i], left_[i]);
+    for (size_t i = 0; i < results_.size(); ++i) {
+      const auto* select = results_[i]->as<Select>();
+      if (!select) continue;
+      Abstractor names(build_);
+      for (size_t j = 0; j < results_.size(); ++j) {
+        if (!findExpr(select->condition, [&](Expr e) { return equal(e, found_.targets[j]); })) continue;
+        names.name(found_.targets[j], left_[j]);
+        names.name(found_.terms[j], right_[j]);
+      }
       names.name(found_.terms[i], right_[i]);
-    }
-    for (Expr& result : results_) {
-      if (!result->as<Select>()) continue;
-      result = names.apply(result);
+      results_[i] = names.apply(select);
       const auto isForeign = [&](Expr e) { return e->as<Load>() || (e->as<Var>() && !mentionsAny(e, own)); };
-      if (findExpr(result, isForeign)) refuse(result->loc);
+      if (findExpr(results_[i], isForeign)) refuse(updates_[i]->loc);
     }
   }
 
@@ -199,6 +214,51 @@ std::optional<Accumulation> Accumulation::of(const Buffer& target, Expr value) {
 }
 
 Reduction Reduction::of(Builder& build, const Block& block) { return Matcher(build, block).match(); }
+
+void Reduction::add(Builder& build, Expr term, Expr identity, FunctionRef<Expr(Expr, Expr)> combine) {
+  const auto append = [&]<class T>(std::span<const T>& list, std::type_identity_t<T> item) {
+    SmallVector<T> longer(list);
+    longer.push_back(item);
+    list = build.list(longer);
+  };
+  append(reducer.left, build.var(build.text("x", terms.size()), term->type));
+  append(reducer.right, build.var(build.text("y", terms.size()), term->type));
+  append(reducer.results, combine(reducer.left.back(), reducer.right.back()));
+  append(reducer.identities, identity);
+  terms.push_back(term);
+  ties.push_back(Ties::DoNotShow);
+  if (!initial.empty()) initial.push_back(identity);
+}
+
+Reducer Reduction::orderBy(Builder& build, Expr position) {
+  ExprList results(reducer.results);
+  for (size_t i = 0; i < targets.size(); ++i) {
+    if (ties[i] == Ties::DoNotShow) continue;
+    const Expr keeps = keepsLeft(build, reducer, i);
+    // The init comes before every term.
+    const auto holdsPosition = [&](size_t j) {
+      const Expr term = terms[j]->as<Cast>() ? terms[j]->cast<Cast>().operand : terms[j];
+      return terms[j]->type.isIndex() && term->type.isIndex() && literalValue(reducer.identities[j]).value_or(0) < 0 &&
+             equal(keepsLeft(build, reducer, j), keeps) && constantDifference(term, position) == 0;
+    };
+    size_t own = 0;
+    while (own < terms.size() && !holdsPosition(own)) ++own;
+    if (own == terms.size()) {
+      add(build, position, build.constant(-1, position->type),
+          [&](Expr left, Expr right) { return build.select(keeps, left, right); });
+      results.push_back(nullptr);
+    }
+    SmallVector<Replacement> swap;
+    for (size_t j = 0; j < terms.size(); ++j) {
+      swap.push_back({reducer.left[j], reducer.right[j]});
+      swap.push_back({reducer.right[j], reducer.left[j]});
+    }
+    const Expr wins = build.select(build.less(reducer.left[own], Expr{reducer.right[own]}), keeps,
+                                   build.negation(substitute(build, keeps, swap)));
+    for (const size_t j : {i, own}) results[j] = build.select(wins, reducer.left[j], reducer.right[j]);
+  }
+  return {reducer.left, reducer.right, build.list(results), reducer.identities};
+}
 
 ExprList applyReducer(Builder& build, const Reducer& reducer, Exprs left, Exprs right) {
   SmallVector<Replacement> operands;

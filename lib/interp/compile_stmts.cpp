@@ -1,5 +1,7 @@
 // Statements. Where the lanes can part ways, a `Mask` holds those that take each way.
 
+#include <algorithm>
+
 #include "interp/compiler.h"
 #include "tirflat/ir/walk.h"
 
@@ -27,6 +29,17 @@ bool isLoweredReduction(const Block& block) {
          findExpr(block.body, [](Expr e) { return asCall(e, Intrinsic::ThreadAllReduce) != nullptr; });
 }
 
+/// Whether `s` is a reduction block, or loops around nothing else.
+bool isReductionNest(Stmt s) {
+  if (const auto* loop = s->as<For>()) {
+    return loop->thread.kind != ThreadKind::Virtual && loop->body.size() == 1 && isReductionNest(loop->body[0]) &&
+           !findStmt(loop->body, [](Stmt inner) { return inner->as<Jump>(); });
+  }
+  const auto* block = s->as<Block>();
+  const auto reduces = [](const BlockAxis& axis) { return axis.kind == AxisKind::Reduce; };
+  return block && std::any_of(block->axes.begin(), block->axes.end(), reduces) && !isLoweredReduction(*block);
+}
+
 }  // namespace
 
 void Compiler::body(Body stmts) {
@@ -47,6 +60,7 @@ void Compiler::releaseMemories(size_t first) {
 }
 
 void Compiler::stmt(Stmt s) {
+  if (kernel_ && !kernel_->turns && isReductionNest(s)) return inAxisOrder([&] { stmt(s); });
   ++statementCount_;
   switch (s->kind) {
     case StmtKind::Let: return let(s->cast<Let>());
@@ -184,30 +198,33 @@ void Compiler::block(const Block& node) {
 
 void Compiler::blockContents(const Block& node) {
   Axes reducedAxes = 0;
+  Value positions, state;
   std::optional<Reg> atStart;
   for (const BlockAxis& axis : node.axes) {
     if (!axis.value) refuse(node.loc, "the axis '", axis.var->name, "' of the block is bound to no value");
     const Reg position = index(axis.value);
     define(axis.var, {position});
+    state.push_back(position);
     if (axis.kind != AxisKind::Reduce) continue;
+    positions.push_back(position);
     reducedAxes |= position.axes & ~kAnyLane;
     if (node.init.empty()) continue;
     const Reg first = compare(BinaryOp::Equal, position, index(axis.begin), kInt64);
     atStart = atStart ? apply(BinaryOp::And, *atStart, first, kBool, node.loc) : first;
   }
-  const size_t outerMemories = openMemories_.size();
-  for (const Buffer* buffer : node.buffers) allocate(*buffer, nullptr).provisional = true;
-  for (Stmt match : node.matches) stmt(match);
   const auto compute = [&] {
+    const size_t outerMemories = openMemories_.size();
+    for (const Buffer* buffer : node.buffers) allocate(*buffer, nullptr).provisional = true;
+    for (Stmt match : node.matches) stmt(match);
     if (!node.init.empty()) branch(atStart.value_or(constant(1)), capture([&] { body(node.init); }), {});
     body(node.body);
+    releaseMemories(outerMemories);
   };
-  if (reducedAxes != 0 && !isLoweredReduction(node)) {
-    oneThreadAtATime(reducedAxes, compute);
-  } else {
-    compute();
-  }
-  releaseMemories(outerMemories);
+  Turns* const turns = kernel_ ? kernel_->turns : nullptr;
+  if (!turns) return compute();
+  const Override inner(kernel_->turns, nullptr);
+  if (atStart) state.push_back(*atStart);
+  reducedAxes != 0 ? takeTurns(*turns, reducedAxes, positions, state, compute) : compute();
 }
 
 void Compiler::jump(const Jump& node) {

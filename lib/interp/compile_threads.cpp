@@ -144,18 +144,56 @@ void Compiler::virtualThreads(const For& node) {
   });
 }
 
-/// A block that reduces across threads: they take turns, and all see what each leaves in its local memory.
-void Compiler::oneThreadAtATime(Axes axes, FunctionRef<void()> compile) {
-  const Override serial(kernel_->serialAxes, kernel_->serialAxes | axes);
-  emit([axes, code = capture(compile)](Machine& m) {
-    std::vector<Lanes> turns(m.width());
-    for (Lane lane : m.active()) turns[lane - m.withoutAxes(lane, axes)].push_back(lane);
-    const Mask turn(m);
-    for (const Lanes& lanes : turns) {
-      if (lanes.empty()) continue;
-      m.active() = lanes;
-      m.run(code);
+/// The runs of a block that reduces across threads, which wait until the loops directly around it have named them all.
+struct Compiler::Turns {
+  struct Turn {
+    /// The values of the reduce axes, then the thread's place along the axes that reduce, then the iteration.
+    std::vector<Word> order;
+    Lane lane;
+    std::vector<Word> state;
+  };
+  const Enclosing* outside;
+  Code code = {};
+  /// The registers that the loops and the block's axes set.
+  std::span<const Reg> state = {};
+  std::vector<Turn>* queue = nullptr;
+};
+
+/// Such a block means what the serial loops over its reduce axes do, which shows in how it settles ties.
+void Compiler::inAxisOrder(FunctionRef<void()> compile) {
+  Turns* const turns = arena_.make(Turns{loops_});
+  const Override open(kernel_->turns, turns);
+  emit([turns, loops = capture(compile)](Machine& m) {
+    std::vector<Turns::Turn> queue;
+    turns->queue = &queue;
+    m.run(loops);
+    std::stable_sort(queue.begin(), queue.end(), [](const auto& a, const auto& b) { return a.order < b.order; });
+    const Mask mask(m);
+    for (auto turn = queue.begin(); turn != queue.end();) {
+      m.active().clear();
+      for (const auto first = turn; turn != queue.end() && turn->order == first->order; ++turn) {
+        m.active().push_back(turn->lane);
+        for (size_t i = 0; i < turns->state.size(); ++i) m.column(turns->state[i])[turn->lane] = turn->state[i];
+      }
+      m.run(turns->code);
       m.races.synchronizeBlock();
+    }
+  });
+}
+
+/// The threads along `axes` take turns, and all see what each leaves in its local memory.
+void Compiler::takeTurns(Turns& turns, Axes axes, const Value& positions, Value state, FunctionRef<void()> compile) {
+  const Override serial(kernel_->serialAxes, kernel_->serialAxes | axes);
+  for (const Enclosing* loop = loops_; loop != turns.outside; loop = loop->outer) state.push_back(loop->value);
+  turns.state = keep<Reg>(state);
+  turns.code = capture(compile);
+  emit([&turns, axes, positions = keep<Reg>(positions)](Machine& m) {
+    const Word iteration = std::ssize(*turns.queue);
+    for (Lane lane : m.active()) {
+      Turns::Turn& turn = turns.queue->emplace_back(Turns::Turn{{}, lane, {}});
+      for (const Reg& position : positions) turn.order.push_back(m.column(position)[lane]);
+      turn.order.insert(turn.order.end(), {Word{lane - m.withoutAxes(lane, axes)}, iteration});
+      for (const Reg& reg : turns.state) turn.state.push_back(m.column(reg)[lane]);
     }
   });
 }

@@ -250,7 +250,9 @@ class Compiler {
   Reg coordinate(int axis);
   void threadBody(const For& node, Reg number);
   void virtualThreads(const For& node);
-  void oneThreadAtATime(Axes axes, FunctionRef<void()> compile);
+  struct Turns;
+  void inAxisOrder(FunctionRef<void()> compile);
+  void takeTurns(Turns& turns, Axes axes, const Value& positions, Value state, FunctionRef<void()> compile);
 
   // What threads do together: compile_collectives.cpp.
 
@@ -280,6 +282,8 @@ class Compiler {
     bool allocatesLocally = false;
     /// The axes along which the enclosing reduction block runs one thread at a time.
     Axes serialAxes = 0;
+    /// Set between the outermost of the loops directly around a reduction block and that block.
+    Turns* turns = nullptr;
     /// The memories up to this one were allocated outside.
     uint32_t firstMemory = 0;
   };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tirflat/ir/builder.h"
+#include "tirflat/support/function_ref.h"
 
 namespace tirflat {
 
@@ -19,16 +20,33 @@ struct Accumulation {
   }
 };
 
+/// What a result makes of two terms of which neither is better.
+enum class Ties : uint8_t {
+  /// Any order of the terms gives the same.
+  DoNotShow,
+  FirstWins,
+  /// The last wins, at least among some terms.
+  FollowOrder,
+};
+
 /// The body of a reduction block, taken apart: `targets[i] = reducer.results[i](targets, terms)`.
 struct Reduction {
   SmallVector<const Load*> targets;
   ExprList terms;
   /// What the block's init stores to each target. Empty if it has none.
   ExprList initial;
+  /// Associative. Its left operand has to hold the earlier terms, unless no ties show.
   Reducer reducer;
+  SmallVector<Ties> ties;
 
   /// Knows `+`, `*`, `min`, `max`, the logical and bitwise operators, and selections such as argmax. Refuses the rest.
   static Reduction of(Builder& build, const Block& block);
+
+  /// Appends a result that has no target.
+  void add(Builder& build, Expr term, Expr identity, FunctionRef<Expr(Expr left, Expr right)> combine);
+  /// Gives a reducer that takes its operands in any order. Each result whose ties show goes with the `position` of its
+  /// term, counted from 0, which is added unless it is a result already.
+  Reducer orderBy(Builder& build, Expr position);
 };
 
 /// The results of `reducer` for these operands.

@@ -7,12 +7,16 @@
 //           with T.init():                    =>   T.tvm_thread_allreduce(1, partial[0], True, total[0], tx)
 //               B[0] = 0                           if tx == 0:
 //           B[0] = B[0] + A[v]                         B[0] = total[0]
+//
+// Ties go as if the terms came in the order of the reduce axes. Where the threads do not keep that order, each partial
+// result carries the position of its term.
 
 #include <algorithm>
 
 #include "passes/analysis/control_flow.h"
 #include "passes/analysis/let_inliner.h"
 #include "passes/blocks/lower_blocks.h"
+#include "passes/gpu/kernel.h"
 #include "passes/utils/store_all.h"
 #include "tirflat/analysis/reduction.h"
 #include "tirflat/arith/analyzer.h"
@@ -46,6 +50,8 @@ class ReductionLowering final : public Rewriter {
     SmallVector<Replacement> starts;
     /// The outermost frame of the loops that each thread sums over on its own.
     size_t frame;
+    /// The thread's number among those that reduce together.
+    Expr member = nullptr;
 
     void add(const For& loop) {
       vars.push_back(loop.var);
@@ -62,11 +68,16 @@ class ReductionLowering final : public Rewriter {
     }
     if (const auto* let = s->as<Let>()) isHidden_[let->var] = !lets_.learn(*let) && differsByThread(let->value);
     frames_.push_back({s, {}, {}});
+    for (size_t i = 0; s->as<Jump>() && i + 1 < frames_.size(); ++i) {
+      if (asKernel(frames_[i].stmt)) continue;
+      forEachExpr(frames_[i].stmt, [&](Expr e) { threadsLeave_ |= differsByThread(e); });
+    }
     const StmtList rewritten = s->as<Block>() ? lower(s->cast<Block>()) : StmtList{descend(s)};
     out.append(frames_.back().before);
     out.append(rewritten);
     out.append(frames_.back().after);
     frames_.pop_back();
+    threadsLeave_ &= !frames_.empty();
   }
 
   bool differsByThread(Expr value) {
@@ -87,25 +98,97 @@ class ReductionLowering final : public Rewriter {
 
   /// Gives the statements that add to the thread's own sum.
   StmtList lower(const Block& block) {
-    const Reduction reduction = Reduction::of(build, block);
+    Reduction reduction = Reduction::of(build, block);
     Span span = threadsOf(block, reduction);
     widenOverLoops(block, reduction, span);
+    const bool elects = !isLocal(reduction) && !firstThreadArrives(span);
+    if (elects) {
+      reduction.add(build, span.member, build.integer(INT32_MAX),
+                    [&](Expr left, Expr right) { return build.binary(BinaryOp::Min, left, right); });
+    }
+    const size_t elected = reduction.terms.size() - 1;
+    const auto [inThread, acrossThreads] = keepingTies(block, reduction, span);
 
     StmtList before, after;
     const auto partial = scalars(reduction, "_partial", before);
-    storeAll(build, partial, reduction.reducer.identities, before);
+    ExprList identities(reduction.reducer.identities);
+    // A thread can store the result even if the predicate leaves it no term.
+    if (elects) identities[elected] = span.member;
+    storeAll(build, partial, identities, before);
     const auto total = scalars(reduction, "_total", after);
     const AllReduce allReduce{build.list(valuesOf(partial)), build.boolean(true), build.list(valuesOf(total)),
                               build.list(span.threads)};
-    after.push_back(allReduce.make(build, reduction.reducer));
-    writeBack(block, reduction, span, valuesOf(total), after);
+    after.push_back(allReduce.make(build, acrossThreads));
+    reduction.reducer = acrossThreads;
+    writeBack(block, reduction, span, valuesOf(total), elects ? total[elected] : nullptr, after);
     Frame& frame = frames_[span.frame];
     frame.before.insert(frame.before.end(), before.begin(), before.end());
     frame.after.insert(frame.after.end(), after.begin(), after.end());
 
     StmtList update;
-    storeAll(build, partial, applyReducer(build, reduction.reducer, valuesOf(partial), reduction.terms), update);
+    storeAll(build, partial, applyReducer(build, inThread, valuesOf(partial), reduction.terms), update);
     return block.predicate ? StmtList{build.ifThen(block.predicate, update)} : update;
+  }
+
+  /// The reducers that add a term to a thread's partial result, and that combine two of those.
+  std::pair<Reducer, Reducer> keepingTies(const Block& block, Reduction& reduction, const Span& span) {
+    const Ties ties = *std::max_element(reduction.ties.begin(), reduction.ties.end());
+    if (ties == Ties::DoNotShow) return {reduction.reducer, reduction.reducer};
+    Expr position = build.integer(0);
+    for (const BlockAxis& axis : block.axes) {
+      position = build.add(build.mul(position, build.sub(axis.end, axis.begin)), build.sub(axis.value, axis.begin));
+    }
+    // The loops in the order that their terms are combined, slowest first: around the all-reduce, across it, and in it.
+    SmallVector<const For*> loops;
+    const auto take = [&](size_t begin, size_t end, FunctionRef<bool(const For&)> test) {
+      for (size_t i = begin; i < end; ++i) {
+        const auto* loop = frames_[i].stmt->as<For>();
+        if (loop && reducesOver(block, loop->var) && test(*loop)) loops.push_back(loop);
+      }
+      return loops.size();
+    };
+    size_t kernel = 0;
+    while (!asKernel(frames_[kernel].stmt)) ++kernel;
+    const size_t outer = take(kernel, span.frame, [](const For& loop) { return !loop.isThread(); });
+    size_t own = outer;
+    for (const int dimension : {2, 1, 0}) {
+      own = take(kernel, span.frame, [&](const For& loop) { return loop.thread == ThreadAxis::thread(dimension); });
+    }
+    take(span.frame, frames_.size(), [](const For&) { return true; });
+    if (ties == Ties::FirstWins && ascends(position, loops, loops.size()))
+      return {reduction.reducer, reduction.reducer};
+
+    const size_t results = reduction.terms.size();
+    const Reducer anyOrder = reduction.orderBy(build, position);
+    // A position that has no target is forgotten from one all-reduce to the next.
+    if (reduction.terms.size() > results && !ascends(position, loops, outer)) {
+      fail(block.loc, "block '", block.name,
+           "' settles ties by the order of its terms, and the loops around its "
+           "all-reduce take them in another; make the threads the fastest part of the reduce axis");
+    }
+    const auto ownLoops = std::span<const For* const>(loops).subspan(own);
+    return {ascends(position, ownLoops, ownLoops.size()) ? reduction.reducer : anyOrder, anyOrder};
+  }
+
+  /// Whether each step of the first `count` loops goes past all that the loops after it reach.
+  bool ascends(Expr position, std::span<const For* const> loops, size_t count) {
+    const Analyzer::Scope scope(facts_);
+    bindLoops();
+    VarList inner;
+    for (size_t i = loops.size(); i-- > 0; inner.push_back(loops[i]->var)) {
+      if (i >= count) continue;
+      const auto range = facts_.range(facts_.linear(lets_(position)), inner);
+      const Var* var = loops[i]->var;
+      const Linear next = facts_.linear(var) + (loops[i]->step ? facts_.linear(loops[i]->step) : 1);
+      if (!range || !facts_.provesLess(range->highest, facts_.refine(range->lowest, var, next))) return false;
+    }
+    return true;
+  }
+
+  void bindLoops() {
+    for (const Frame& frame : frames_) {
+      if (const auto* loop = frame.stmt->as<For>()) facts_.bindLoop(*loop);
+    }
   }
 
   static bool reducesOver(const Block& block, const Var* var) {
@@ -137,6 +220,9 @@ class ReductionLowering final : public Rewriter {
         fail(block.loc, "block '", block.name, "' uses ", loop->thread.tag,
              " both to reduce and to choose its result; bind the two parts to different thread axes");
       }
+      const Expr number = build.convert(build.sub(loop->var, loop->begin), kInt32);
+      const Expr count = build.convert(build.sub(loop->end, loop->begin), kInt32);
+      span.member = span.member ? build.add(build.mul(span.member, count), number) : number;
       span.threads.push_back(loop->var);
       span.add(*loop);
     }
@@ -177,8 +263,10 @@ class ReductionLowering final : public Rewriter {
 
   SmallVector<const Load*> scalars(const Reduction& reduction, std::string_view suffix, StmtList& out) {
     SmallVector<const Load*> places;
-    for (const Load* target : reduction.targets) {
-      const Buffer* buffer = build.buffer(build.text(target->buffer->name, suffix), target->type, {build.integer(1)},
+    for (size_t i = 0; i < reduction.terms.size(); ++i) {
+      const std::string_view added = reduction.reducer.results[i]->as<Select>() ? "position" : "writer";
+      const std::string_view name = i < reduction.targets.size() ? reduction.targets[i]->buffer->name : added;
+      const Buffer* buffer = build.buffer(build.text(name, suffix), reduction.reducer.left[i]->type, {build.integer(1)},
                                           Scope::named("local"));
       out.push_back(build.allocate(buffer));
       places.push_back(build.load(buffer, {build.integer(0)}));
@@ -186,11 +274,14 @@ class ReductionLowering final : public Rewriter {
     return places;
   }
 
-  void writeBack(const Block& block, const Reduction& reduction, const Span& span, const ExprList& total,
+  /// `elected` is the lowest thread that took part, or null if that is always the first.
+  void writeBack(const Block& block, const Reduction& reduction, const Span& span, const ExprList& total, Expr elected,
                  StmtList& out) {
     const Reducer& reducer = reduction.reducer;
     StmtList first, later;
-    storeAll(build, reduction.targets, applyReducer(build, reducer, valuesOf(reduction.targets), total), later);
+    ExprList soFar = valuesOf(reduction.targets);
+    soFar.append(reducer.identities.subspan(soFar.size()));
+    storeAll(build, reduction.targets, applyReducer(build, reducer, soFar, total), later);
     if (!reduction.initial.empty()) {
       ExprList initial;
       for (const Expr value : reduction.initial) initial.push_back(substitute(build, value, span.starts));
@@ -198,7 +289,11 @@ class ReductionLowering final : public Rewriter {
                equal(initial, reducer.identities) ? total : applyReducer(build, reducer, initial, total), first);
     }
     Expr isFirst = first.empty() ? build.boolean(false) : startsAxes(block, span);
-    Expr writes = oneWriter(block, reduction, span);
+    Expr writes = elected ? build.equals(span.member, elected) : nullptr;
+    if (elected && !isLiteral(isFirst, 0)) isFirst = build.both(isFirst, build.equals(elected, 0));
+    for (size_t i = 0; i < span.threads.size() && !elected && !isLocal(reduction); ++i) {
+      writes = build.both(writes, build.equals(span.starts[i].var, span.starts[i].value));
+    }
     if (block.predicate) {
       // A block that the predicate holds back throughout stores nothing, and one held back at its start has no init.
       forEachConjunct(lets_(block.predicate), [&](Expr conjunct) {
@@ -226,28 +321,24 @@ class ReductionLowering final : public Rewriter {
     return starts ? facts_.simplify(starts) : build.boolean(true);
   }
 
-  /// Each thread keeps its own copy of a local result. Any other is stored by the first thread.
-  Expr oneWriter(const Block& block, const Reduction& reduction, const Span& span) {
-    const auto isLocal = [&](const Load* target) {
+  /// Each thread keeps its own copy of a local result. Any other is stored by one thread.
+  bool isLocal(const Reduction& reduction) const {
+    return std::all_of(reduction.targets.begin(), reduction.targets.end(), [&](const Load* target) {
       return target->buffer->scope().kind == MemoryKind::Local || isPrivate_.get(target->buffer->data);
-    };
-    if (std::all_of(reduction.targets.begin(), reduction.targets.end(), isLocal)) return nullptr;
-    const std::span<const Replacement> firstThread(span.starts.begin(), span.threads.size());
-    requireFirstThread(block, firstThread, span.frame);
-    Expr condition = nullptr;
-    for (const auto& [thread, start] : firstThread) condition = build.both(condition, build.equals(thread, start));
-    return condition;
+    });
   }
 
-  /// Refuses a branch or a loop around the all-reduce that runs other threads without the one that stores their result.
-  void requireFirstThread(const Block& block, std::span<const Replacement> firstThread, size_t depth) {
-    for (size_t i = 0; i < depth; ++i) {
-      const Expr enters = entryCondition(frames_[i].stmt, frames_[i + 1].stmt);
-      if (!enters || holdsAtStart(lets_(enters), firstThread)) continue;
-      fail(frames_[i].stmt->loc, "block '", block.name,
-           "' reduces across threads, and the first of them, which stores the result, may be kept out here; move "
-           "the condition into T.where, or into the value with T.if_then_else");
+  /// Whether the first thread gets to the all-reduce whenever another does.
+  bool firstThreadArrives(const Span& span) {
+    for (size_t i = 0; i < span.frame; ++i) {
+      const Stmt& s = frames_[i].stmt;
+      const bool repeats = s->as<While>() || (s->as<For>() && !asKernel(s));
+      if (repeats && findStmt(only(s), [](Stmt inner) { return inner->as<Jump>(); })) return false;
+      if (s->as<While>() && differsByThread(s->cast<While>().condition)) return false;
+      const Expr enters = entryCondition(s, frames_[i + 1].stmt);
+      if (enters && !holdsAtStart(lets_(enters), {span.starts.begin(), span.threads.size()})) return false;
     }
+    return !threadsLeave_;
   }
 
   /// When a thread gets from `outer` to its child `inner`. Null for always.
@@ -265,10 +356,12 @@ class ReductionLowering final : public Rewriter {
   bool holdsAtStart(Expr condition, std::span<const Replacement> starts) {
     const Expr atStart = substitute(build, condition, starts);
     const Analyzer::Scope scope(facts_);
-    for (const Frame& frame : frames_) {
-      if (const auto* loop = frame.stmt->as<For>()) facts_.bindLoop(*loop);
-    }
-    if (findExpr(atStart, [&](Expr e) { return e->as<Var>() && isHidden_.get(e->as<Var>()); })) return false;
+    bindLoops();
+    const auto isHidden = [&](Expr e) {
+      if (const auto* load = e->as<Load>()) return load->buffer->scope().kind == MemoryKind::Local;
+      return e->as<Var>() && isHidden_.get(e->as<Var>());
+    };
+    if (findExpr(atStart, isHidden)) return false;
     if (equal(atStart, condition)) return true;
     facts_.assume(condition);
     return facts_.proves(atStart);
@@ -279,6 +372,8 @@ class ReductionLowering final : public Rewriter {
   /// The lets that differ between threads in ways that `lets_` does not show.
   VarMap<bool> isHidden_;
   std::vector<Frame> frames_;
+  /// Some threads may have jumped away while others go on.
+  bool threadsLeave_ = false;
   Analyzer facts_{build};
 };
 
