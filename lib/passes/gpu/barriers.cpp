@@ -47,7 +47,7 @@ class BarrierPlacer {
       threads *= std::min<int64_t>(kernel_.threadExtent(dimension).value_or(1), Arch::kMaxThreadsPerBlock);
       hasWholeWarps_ &= kernel_.threadExtent(dimension).has_value();
     }
-    hasWholeWarps_ &= threads % kWarpSize == 0;
+    hasWholeWarps_ &= threads % kWarpSize == 0 && !findReturn(kernel_.body);
     Sequence top{site};
     append(top, kernel_.body);
     return build_.list(top.body);

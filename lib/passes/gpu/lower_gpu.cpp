@@ -2,6 +2,8 @@
 
 #include "passes/gpu/lower_gpu.h"
 
+#include "tirflat/ir/walk.h"
+
 namespace tirflat {
 namespace {
 
@@ -11,6 +13,13 @@ void changeKernels(Builder& build, FunctionRef<void(Kernel&)> change) {
     change(kernel);
     kernel.emit(build, out);
   });
+}
+
+/// A barrier does not wait for threads that have returned, but a shuffle or a partial sum does need them.
+bool reducesAfterReturn(Body body) {
+  const auto reduces = [](Expr e) { return asCall(e, Intrinsic::ThreadAllReduce); };
+  while (!body.empty() && !findReturn(body.first(1))) body = body.subspan(1);
+  return findExpr(body, reduces);
 }
 
 }  // namespace
@@ -27,6 +36,7 @@ void interleaveVirtualThreads(PassContext& context) {
 
 void lowerAllReduces(PassContext& context) {
   changeKernels(context.build, [&](Kernel& kernel) {
+    if (reducesAfterReturn(kernel.body)) kernel.body = guardReturns(context.build, kernel.body);
     kernel.body = liftCollectives(context.build, kernel);
     kernel.body = lowerAllReduces(context.build, kernel);
   });

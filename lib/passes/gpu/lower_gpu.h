@@ -18,6 +18,11 @@ Body interleaveVirtualThreads(Builder& build, Body body);
 /// Moves "warp" buffers to registers or to shared memory.
 Body lowerWarpMemory(Builder& build, const Kernel& kernel);
 
+/// Null if there is none.
+Stmt findReturn(Body body);
+/// Replaces each `return` of a flat body by guards around all that follows it.
+Body guardReturns(Builder& build, Body body);
+
 /// Takes barriers and all-reduces out of the branches and loops in which a block's threads may part.
 Body liftCollectives(Builder& build, const Kernel& kernel);
 

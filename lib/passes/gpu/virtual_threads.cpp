@@ -291,7 +291,7 @@ class VirtualThreadLowering final : public Rewriter {
     replace(original->var,
             build.add(original->step ? build.mul(thread, apply(original->step)) : thread, apply(original->begin)));
     if (!number) open_.push_back(&threads);
-    threads.body = withPragmas(build, *original, apply(original->body));
+    threads.body = withPragmas(build, *original, guardReturns(build, apply(original->body)));
     if (number) return out.append(threads.body);
     open_.pop_back();
 

@@ -37,6 +37,7 @@ class Printer {
   bool usesOwnNames = false;
   /// TVM leaves a lambda to Python, whose `and`, `or` and `not` do not work on expressions.
   bool inLambda = false;
+  bool inKernel = false;
   bool hasBlocks = false;
   /// Whether a buffer with no `layout=` would be given one.
   bool hasDefaultLayouts = false;

@@ -106,6 +106,8 @@ void printPrefetch(Printer& p, const Prefetch& prefetch) {
 
 void printJump(Printer& p, const Jump& jump) {
   if (jump.jumpKind != JumpKind::Return) return jump.jumpKind == JumpKind::Break ? p.out("break") : p.out("continue");
+  // TVM reads no bare `return`.
+  if (p.inKernel && !jump.value) return p.out("T.thread_return()");
   p.out("return");
   if (!jump.value) return;
   p.out(' ');
@@ -189,6 +191,7 @@ void printLaunch(Printer& p, const For& loop, bool isLast) {
 
 void printLoop(Printer& p, const For& loop, bool isLast) {
   const size_t scope = p.names.openScope();
+  const bool wasInKernel = std::exchange(p.inKernel, p.inKernel || loop.isThread());
   if (loop.loopKind == LoopKind::Launch && countsFromZero(loop)) {
     printLaunch(p, loop, isLast);
   } else {
@@ -205,6 +208,7 @@ void printLoop(Printer& p, const For& loop, bool isLast) {
     }
     printSuite(p, nest.back()->body);
   }
+  p.inKernel = wasInKernel;
   p.names.closeScope(scope);
 }
 

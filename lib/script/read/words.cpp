@@ -52,7 +52,7 @@ constexpr Row<Word> kWords[] = {
     {"meta_var", Word::MetaVar}, {"hint", Word::Hint}, {"device_entry", Word::DeviceEntry}, {"Assert", Word::Assert},
     {"evaluate", Word::Evaluate}, {"prefetch", Word::Prefetch}, {"store", Word::Store},
     {"masked_store", Word::MaskedStore}, {"buffer_store", Word::BufferStore}, {"ret", Word::Return},
-    {"Return", Word::Return}, {"break_loop", Word::Break}, {"Break", Word::Break}, {"continue_loop", Word::Continue},
+    {"Return", Word::Return}, {"thread_return", Word::Return}, {"break_loop", Word::Break}, {"Break", Word::Break}, {"continue_loop", Word::Continue},
     {"Continue", Word::Continue}, {"preflattened_buffer", Word::Ignored}, {"env_thread", Word::EnvThread},
     {"cta_id", Word::BlockIds}, {"thread_id", Word::ThreadIds}, {"thread_id_in_wg", Word::ThreadIds},
     {"warpgroup_id", Word::ThreadIds}, {"warp_id", Word::ThreadIds}, {"warp_id_in_wg", Word::ThreadIds},

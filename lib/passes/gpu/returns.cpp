@@ -1,0 +1,103 @@
+// Keeps a thread that returns in step with the others, and idle, for where they need it to take part:
+//
+//   for k in range(4):                running[0] = True
+//       if t + k >= n:                for k in range(4):
+//           return              =>        if running[0]:
+//       ...                                   if t + k >= n:
+//                                                 running[0] = False
+//                                             if running[0]:
+//                                                 ...
+//
+// Loops run to their end, so that all threads still agree on the iteration.
+
+#include "passes/gpu/lower_gpu.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat {
+namespace {
+
+bool isReturn(Stmt s) { return s->as<Jump>() && s->cast<Jump>().jumpKind == JumpKind::Return; }
+
+class ReturnGuarder {
+ public:
+  explicit ReturnGuarder(Builder& build) : build_(build) {}
+
+  Body run(Body body) {
+    const Body guarded = guard(body, /*isLast=*/true);
+    if (!running_) return guarded;
+    StmtList out{build_.allocate(running_->buffer), setRunning(true)};
+    out.append(guarded);
+    return build_.list(out);
+  }
+
+ private:
+  Expr running() {
+    if (running_) return running_;
+    const Expr zero = build_.integer(0);
+    return running_ = build_.load(build_.buffer("running", kBool, {build_.integer(1)}, Scope::named("local")), {zero});
+  }
+  Stmt setRunning(bool value) {
+    running();
+    return build_.store(running_->buffer, running_->indices, build_.boolean(value));
+  }
+
+  /// Nothing follows a body that `isLast`, so a return only has to skip the rest of it.
+  Body guard(Body body, bool isLast) {
+    size_t first = 0;
+    while (first < body.size() && !findReturn(only(body[first]))) ++first;
+    if (first == body.size()) return body;
+    StmtList out(body.first(first));
+    const Stmt s = body[first];
+    const Body rest = body.subspan(first + 1);
+    const auto* branch = s->as<If>();
+    build_.loc = s->loc;
+    if (const auto* jump = s->as<Jump>()) {
+      if (jump->value && jump->value->effect == Effect::ChangesState) out.push_back(build_.evaluate(jump->value));
+      if (!isLast) out.push_back(setRunning(false));
+    } else if (isLast && branch && branch->elseBody.empty() && isReturn(branch->thenBody.back())) {
+      const Body leaving = guard(branch->thenBody, true);
+      const Body staying = guard(rest, true);
+      out.push_back(leaving.empty() ? build_.ifThen(build_.negation(branch->condition), staying)
+                                    : build_.ifThen(branch->condition, leaving, staying));
+    } else {
+      out.push_back(guardWithin(s, isLast && rest.empty()));
+      if (!rest.empty()) out.push_back(build_.ifThen(running(), guard(rest, isLast)));
+    }
+    return build_.list(out);
+  }
+
+  Stmt guardWithin(Stmt s, bool isLast) {
+    if (const auto* original = s->as<If>()) {
+      If branch = *original;
+      branch.thenBody = guard(branch.thenBody, isLast);
+      branch.elseBody = guard(branch.elseBody, isLast);
+      return build_.stmt(branch);
+    }
+    if (const auto* original = s->as<For>()) {
+      For loop = *original;
+      loop.body = build_.list({build_.ifThen(running(), guard(loop.body, false))});
+      if (loop.loopKind == LoopKind::Vectorized) loop.loopKind = LoopKind::Serial;
+      return build_.stmt(loop);
+    }
+    if (const auto* original = s->as<While>()) {
+      While loop = *original;
+      loop.condition = build_.both(running(), loop.condition);
+      loop.body = guard(loop.body, false);
+      return build_.stmt(loop);
+    }
+    Attr attr = s->cast<Attr>();
+    attr.body = guard(attr.body, isLast);
+    return build_.stmt(attr);
+  }
+
+  Builder& build_;
+  const Load* running_ = nullptr;
+};
+
+}  // namespace
+
+Stmt findReturn(Body body) { return findStmt(body, &isReturn); }
+
+Body guardReturns(Builder& build, Body body) { return ReturnGuarder(build).run(body); }
+
+}  // namespace tirflat
