@@ -13,8 +13,9 @@ namespace {
 
 constexpr size_t kNowhere = std::string::npos;
 
-[[noreturn]] void refuseEncoding() {
-  fail({}, "it is not text, or is damaged or unmarked UTF-16, or UTF-32; save it as UTF-8");
+[[noreturn]] void refuseAfter(std::string_view readable) {
+  fail({}, "line ", 1 + std::count(readable.begin(), readable.end(), '\n'),
+       " is not text: the file is damaged or unmarked UTF-16, or UTF-32; save it as UTF-8");
 }
 
 /// This is not iconv, which in a static program loads modules that must match the C library that it was built with.
@@ -28,8 +29,9 @@ std::string utf16ToUtf8(std::string_view bytes) {
   char8_t* written = nullptr;
   std::use_facet<std::codecvt<char16_t, char8_t, std::mbstate_t>>(std::locale::classic())
       .out(state, units.data(), units.data() + units.size(), read, text.data(), text.data() + text.size(), written);
-  if (2 * static_cast<size_t>(read - units.data()) != bytes.size()) refuseEncoding();
-  return {text.data(), written};
+  std::string decoded(text.data(), written);
+  if (2 * static_cast<size_t>(read - units.data()) != bytes.size()) refuseAfter(decoded);
+  return decoded;
 }
 
 /// Drops each `ESC [ ... m`, and makes every line end in a plain newline.
@@ -86,7 +88,7 @@ void dropMarkdown(std::string& text) {
 Source decodeScript(std::string name, std::string bytes) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) bytes = utf16ToUtf8(bytes);
-  if (bytes.find('\0') != kNowhere) refuseEncoding();
+  if (const size_t zero = bytes.find('\0'); zero != kNowhere) refuseAfter({bytes.data(), zero});
   if (bytes.starts_with(kByteOrderMark)) bytes.erase(0, kByteOrderMark.size());
   dropControlCodes(bytes);
   dropMarkdown(bytes);

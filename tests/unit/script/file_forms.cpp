@@ -98,7 +98,7 @@ TEST_CASE("UTF-16 is decoded in either byte order if it is marked and whole", "[
     CHECK(runTool({}, utf16(kText, bigEndian)).out == expected);
     checkRefused(utf16(kText.substr(1), bigEndian), kCure);
     checkRefused(utf16(kText, bigEndian) + "#", kCure);
-    checkRefused(utf16(std::u16string(kText) + u"# " + char16_t{0xDC00} + u"\n", bigEndian), kCure);
+    checkRefused(utf16(std::u16string(kText) + u"# " + char16_t{0xDC00} + u"\n", bigEndian), "line 4 is not text");
   }
   checkRefused(std::string("\xFF\xFE\0\0#\0\0\0", 8), kCure);
 }
@@ -121,7 +121,7 @@ TEST_CASE("input with no function is refused", "[script]") {
   checkRefused(std::string("\x7F"
                            "ELF\x02\x01\x01\0\0",
                            9),
-               "it is not text");
+               "line 1 is not text");
 }
 
 TEST_CASE("programs well beyond real ones are read", "[script]") {
