@@ -1,6 +1,8 @@
 #include "driver/log.h"
 
 #define FMT_HEADER_ONLY 1
+// clang 21 refuses the way in which fmt 10 checks format strings, and none is written here.
+#define FMT_CONSTEVAL
 #include <spdlog/logger.h>
 #include <spdlog/sinks/base_sink.h>
 

@@ -20,7 +20,7 @@ macro(tirflat_find_or_fetch name target url sha256)
 endmacro()
 
 # Gives a package to the one source file that uses it, as system headers, whose warnings are not ours.
-# Nothing is linked, so the program stands alone.
+# No shared library is linked, so the program stands alone.
 # These files are slow to compile and do little work, so they are optimised less.
 function(tirflat_use_package source target)
   target_include_directories(tirflat_core SYSTEM PRIVATE "$<TARGET_PROPERTY:${target},INTERFACE_INCLUDE_DIRECTORIES>")
@@ -28,6 +28,11 @@ function(tirflat_use_package source target)
                "$<FILTER:$<TARGET_PROPERTY:${target},INTERFACE_COMPILE_DEFINITIONS>,EXCLUDE,SHARED>")
   set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS "$<$<CONFIG:Release>:-O1>")
   set_property(SOURCE ${source} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+  # CLI11 can be installed precompiled, and its headers then lack the code.
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL "STATIC_LIBRARY")
+    target_link_libraries(tirflat_core INTERFACE "$<LINK_ONLY:${target}>")
+  endif()
 endfunction()
 
 find_package(Threads REQUIRED)
