@@ -24,6 +24,16 @@
 namespace tirflat::schedule {
 namespace {
 
+/// A pipeline holds its body several times, so nested ones multiply. Those around a body that has grown more stay
+/// loops.
+constexpr int64_t kMaxGrowth = 8;
+
+int64_t sizeOf(Body body) {
+  int64_t statements = 0;
+  walkStmts(body, [&](Stmt) { ++statements; });
+  return statements;
+}
+
 class PipelineLoops final : public ScopedRewriter {
  public:
   explicit PipelineLoops(PassContext& context)
@@ -149,6 +159,9 @@ class PipelineLoops final : public ScopedRewriter {
       return "only a serial or unrolled loop that counts by ones can be";
     }
     if (loop.begin->effect != Effect::Pure || loop.end->effect != Effect::Pure) return "its bounds read memory";
+    if (sizeOf(all) > kMaxGrowth * sizeOf(loop.body)) {
+      return concat("the pipelines within it have already made its body more than ", kMaxGrowth, " times as long");
+    }
     return takeDefinitions(definitions, request);
   }
 
