@@ -20,6 +20,9 @@ namespace {
 /// A larger temporary goes to global memory, since CUDA reserves local memory for every thread that could be resident.
 constexpr int64_t kMaxLocalBytes = 4096;
 
+/// Threads with such temporaries share this much memory. If it is too little for all iterations, each takes several.
+constexpr int64_t kScratchBytes = int64_t{256} << 20;
+
 /// A small nest gets small blocks, which spread over more multiprocessors.
 int64_t threadsPerBlock(std::optional<int64_t> total) {
   constexpr int64_t kLarge = 256;
@@ -173,20 +176,30 @@ class MapThreads final : public UnboundRewriter {
     Expr total = fused.extent(build, facts);
     if (!literalValue(total)) total = build.convert(total, kInt64);  // the last block may pass the end of int32
     if (literalValue(total) == 0) return;
-    const int64_t threads = threadsPerBlock(literalValue(total));
+    Body body = Nest::of(outermost).without(build, independent);
+    const Expr workers = affordableThreads(body, total, accesses, out);
+    const int64_t threads = threadsPerBlock(literalValue(workers));
     const DType type = total->type;
     const Var* block = build.var("block", type);
     const Var* thread = build.var("thread", type);
-    const Expr position = build.add(build.mul(block, threads), thread);
+    const Expr worker = build.add(build.mul(block, threads), thread);
+    For turns;
+    turns.var = workers == total ? nullptr : build.var("position", type);
 
     SmallVector<Replacement> values;
-    fused.unfuse(build, position, values);
-    Body body = placeTemporaries(Nest::of(outermost).without(build, independent), total, position, accesses, out);
-    body = instantiate(build, body, values);
-    if (literalValue(total).value_or(1) % threads != 0)
-      body = build.list<Stmt>({build.ifThen(build.less(position, total), body)});
+    fused.unfuse(build, turns.var ? turns.var : worker, values);
+    body = instantiate(build, placeTemporaries(body, workers, worker, accesses, out), values);
+    if (turns.var) {
+      turns.begin = worker;
+      turns.end = total;
+      turns.step = workers;
+      turns.body = body;
+      body = build.list<Stmt>({build.stmt(turns)});
+    }
+    if (literalValue(workers).value_or(1) % threads != 0)
+      body = build.list<Stmt>({build.ifThen(build.less(worker, workers), body)});
     const Stmt threadLoop = build.launch(ThreadAxis::thread(0), thread, build.constant(threads, type), body);
-    const Expr blocks = build.floorDiv(build.add(total, threads - 1), threads);
+    const Expr blocks = build.floorDiv(build.add(workers, threads - 1), threads);
     out.push_back(build.launch(ThreadAxis::block(0), block, blocks, {threadLoop}));
   }
 
@@ -214,6 +227,35 @@ class MapThreads final : public UnboundRewriter {
     return loops;
   }
 
+  /// Whether each thread's temporary is a slice of a global one.
+  static bool isSliced(const Allocate& allocate, const Copies& slices, const Accesses& accesses) {
+    if (!slices.canMultiply(allocate)) return false;
+    const Expr size = allocate.buffer->shape[0];
+    const int64_t most = kMaxLocalBytes * 8 / allocate.buffer->dtype.totalBits();
+    return literalValue(size).value_or(most + 1) > most && size->effect == Effect::Pure &&
+           !mentionsAny(size, accesses.defined);
+  }
+
+  /// `total` itself, or fewer if their slices would pass `kScratchBytes`.
+  Expr affordableThreads(Body body, Expr total, const Accesses& accesses, StmtList& out) {
+    const Copies slices(build, body);
+    Expr bytes = build.integer(0, kInt64);
+    walkStmts(body, [&](Stmt s) {
+      if (!s->as<Allocate>() || !isSliced(s->cast<Allocate>(), slices, accesses)) return;
+      const Buffer& buffer = *s->cast<Allocate>().buffer;
+      bytes = build.add(bytes, build.mul(build.convert(buffer.shape[0], kInt64), buffer.dtype.totalBits() / 8));
+    });
+    if (isLiteral(bytes, 0)) return total;
+    const auto atLeastOne = [&](Expr e) { return build.fold(BinaryOp::Max, e, int64_t{1}); };
+    const Expr most =
+        build.convert(build.floorDiv(build.integer(kScratchBytes, kInt64), atLeastOne(bytes)), total->type);
+    if (literalValue(total) && literalValue(total) <= literalValue(most)) return total;
+    const Expr count = atLeastOne(build.fold(BinaryOp::Min, total, most));
+    if (literalValue(count)) return count;
+    out.push_back(build.let(build.var("workers", count->type), count));
+    return out.back()->cast<Let>().var;
+  }
+
   /// Makes each temporary of a kernel local if it is small, and else a slice of a global one for each thread.
   Body placeTemporaries(Body body, Expr threads, Expr thread, const Accesses& accesses, StmtList& out) {
     Copies slices(build, body);
@@ -221,11 +263,7 @@ class MapThreads final : public UnboundRewriter {
     walkStmts(body, [&](Stmt s) {
       const auto* allocate = s->as<Allocate>();
       if (!allocate || !allocate->contents.empty() || allocate->buffer->rank() != 1) return;
-      const Expr size = allocate->buffer->shape[0];
-      const int64_t most = kMaxLocalBytes * 8 / allocate->buffer->dtype.totalBits();
-      const bool isLarge = literalValue(size).value_or(most + 1) > most;
-      if (isLarge && size->effect == Effect::Pure && !mentionsAny(size, accesses.defined) &&
-          slices.canMultiply(*allocate)) {
+      if (isSliced(*allocate, slices, accesses)) {
         out.push_back(slices.multiply(*allocate, build.convert(threads, kInt64), build.convert(thread, kInt64), {}));
       } else if (!allocate->buffer->scope().isTagged()) {
         local.move(*allocate, "local");
