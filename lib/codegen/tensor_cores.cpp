@@ -233,12 +233,9 @@ Code ExprPrinter::ptx(const Call& call) {
     }
     case Intrinsic::PtxCommitGroup: return {R"(asm volatile("cp.async.commit_group;" ::: "memory"))"};
     case Intrinsic::PtxWaitGroup: {
-      const auto pending = literalValue(call.args[0]);
-      if (pending < 0) {
-        fail(call.loc,
-             "T.ptx_wait_group takes a number that is known when compiling; unroll the loop that it depends on");
-      }
-      return {concat("asm volatile(\"cp.async.wait_group ", *pending, R"(;" ::: "memory"))")};
+      // The instruction takes a constant. To wait for every group is right whatever the count is.
+      const int64_t pending = std::max<int64_t>(literalValue(call.args[0]).value_or(0), 0);
+      return {concat("asm volatile(\"cp.async.wait_group ", pending, R"(;" ::: "memory"))")};
     }
     case Intrinsic::PtxLdmatrix: {
       const LoadMatrices load = LoadMatrices::of(call);

@@ -36,6 +36,12 @@ inline constexpr std::string_view kBlockLocalStage = "tir.manifest_shared_memory
 /// Around the statements that fill a buffer, asks for two versions of it.
 inline constexpr std::string_view kDoubleBuffer = "double_buffer_scope";
 
+/// After its body, the asynchronous copies that were started form a group.
+inline constexpr std::string_view kAsyncCommit = "async_commit_queue_scope";
+inline constexpr std::string_view kAsyncWait = "async_wait_queue_scope";
+/// Within a wait: its body starts once no more than this many groups are under way.
+inline constexpr std::string_view kAsyncWaitCount = "async_wait_inflight_count";
+
 // Storage.
 
 inline constexpr std::string_view kDimAlign = "buffer_dim_align";

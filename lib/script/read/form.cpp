@@ -123,6 +123,7 @@ void openAttr(Reader& r, const Datum* node, std::string_view key, Expr value, So
   Attr* attr = r.openStatement<Attr>(loc);
   attr->node = node;
   attr->key = key;
+  r.sawAsyncScope |= key == keys::kAsyncCommit || key == keys::kAsyncWaitCount;
   attr->value = value;
 }
 

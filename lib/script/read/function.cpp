@@ -171,6 +171,7 @@ void readFunction(Reader& r) {
   r.function.params = r.build.list(r.params);
   r.function.attributes = withoutRepeats(r, r.attributes);
   r.function.body = r.takeStatements(0);
+  spellOutAsyncScopes(r);
   addRootBlock(r);
   findSymbols(r);
 }

@@ -107,6 +107,7 @@ class Reader {
   std::vector<Annotation> attributes;
   std::vector<OpenBlock> blocks;
   bool sawBlock = false;
+  bool sawAsyncScope = false;
   /// The launch that `T.thread_id` and its kin share.
   For* threadLaunch = nullptr;
   int expressionDepth = 0;
@@ -346,6 +347,8 @@ void expectTargets(const Form& form, Targets targets, size_t count);
 
 /// Whether the scalar that `target` defines is only ever read.
 bool isNeverReassigned(Reader& r, Target target);
+/// Turns the attributes that commit and wait for `cp.async` into calls.
+void spellOutAsyncScopes(Reader& r);
 
 // loop.cpp
 
