@@ -50,7 +50,7 @@ void ExprPrinter::requireKernel(const Call& call, int leastArch) {
     fail(call.loc, "T.", call.name, " runs only in a CUDA kernel, and this is ", frame_.placeName(),
          frame_.unit.isCuda() ? "; put it under a thread launch" : "; emit CUDA instead");
   }
-  const int arch = frame_.unit.arch.number;
+  const int arch = frame_.unit.target.arch;
   if (arch < leastArch) {
     fail(call.loc, "this T.", call.name, " needs --arch sm_", leastArch, " or later, not sm_", arch);
   }

@@ -131,7 +131,7 @@ std::string StmtPrinter::launchBounds(const Launch& launch, const Kernel& kernel
   for (const Expr extent : launch.block) {
     if (extent) threads = threads * Interval{1, frame_.facts.bounds(extent).hi};
   }
-  const int64_t most = std::min<int64_t>(threads.hi, Arch::kMaxThreadsPerBlock);
+  const int64_t most = std::min<int64_t>(threads.hi, Target::kMaxThreadsPerBlock);
   return concat("__launch_bounds__(", most, kernel.minBlocks > 0 ? concat(", ", *kernel.minBlocks) : "", ") ");
 }
 
@@ -147,22 +147,22 @@ void StmtPrinter::checkLimits(const Launch& launch, const Kernel& kernel) {
            "; split the loop, and bind only a part of it");
     }
     if (isThread) threads *= least;
-    if (threads > Arch::kMaxThreadsPerBlock) {
+    if (threads > Target::kMaxThreadsPerBlock) {
       fail(loop->loc, "this launch brings a block to ", threads, " threads, and CUDA allows ",
-           Arch::kMaxThreadsPerBlock, "; bind more of the work to blockIdx");
+           Target::kMaxThreadsPerBlock, "; bind more of the work to blockIdx");
     }
   }
-  const Arch arch = frame_.unit.arch;
+  const Target target = frame_.unit.target;
   const int64_t dynamic =
       kernel.dynamicSharedBytes ? std::max<int64_t>(frame_.facts.bounds(kernel.dynamicSharedBytes).lo, 0) : 0;
   const int64_t shared = kernel.staticSharedBytes + dynamic;
-  if (shared > arch.maxSharedBytes()) {
-    fail(loc, "this kernel needs ", shared, " bytes of shared memory, and sm_", arch.number, " has ",
-         arch.maxSharedBytes(), " for a block; use smaller tiles or another --arch");
+  if (shared > target.maxSharedBytes()) {
+    fail(loc, "this kernel needs ", shared, " bytes of shared memory, and ", target, " has ", target.maxSharedBytes(),
+         " for a block; use smaller tiles or another --arch");
   }
-  if (kernel.staticSharedBytes > Arch::kMaxStaticSharedBytes) {
+  if (kernel.staticSharedBytes > Target::kMaxStaticSharedBytes) {
     fail(loc, "this kernel needs ", kernel.staticSharedBytes, " bytes of static shared memory, and CUDA allows ",
-         Arch::kMaxStaticSharedBytes, "; use the scope \"shared.dyn\"");
+         Target::kMaxStaticSharedBytes, "; use the scope \"shared.dyn\"");
   }
 }
 
@@ -200,7 +200,7 @@ void StmtPrinter::printLaunchCall(const Launch& launch, const Kernel& kernel, co
   Code shared{"0"};
   if (kernel.dynamicSharedBytes) {
     shared = launchSize(kernel.dynamicSharedBytes);
-    if (frame_.facts.bounds(kernel.dynamicSharedBytes).hi > Arch::kMaxStaticSharedBytes - kernel.staticSharedBytes) {
+    if (frame_.facts.bounds(kernel.dynamicSharedBytes).hi > Target::kMaxStaticSharedBytes - kernel.staticSharedBytes) {
       checkStatus(callTo(frame_.unit.prelude.helper("allow_shared"), name, shared));
     }
   }

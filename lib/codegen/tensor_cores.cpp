@@ -123,7 +123,7 @@ std::string fragmentTypeName(Frame& frame, const Buffer& buffer) {
     fail(buffer.loc, "WMMA has no ", shape, " fragment of ", buffer.dtype, "; it has 16x16x16, 32x8x16 and 8x32x16, ",
          "8x8x32 for 4 bits, and 8x8x128 for 1 bit");
   }
-  const int arch = frame.unit.arch.number;
+  const int arch = frame.unit.target.arch;
   if (arch < element.leastArch) {
     fail(buffer.loc, "a fragment of ", buffer.dtype, " needs --arch sm_", element.leastArch, " or later, not sm_",
          arch);

@@ -50,7 +50,7 @@ struct Unit {
   CodegenOptions options;
   CodeGenerator::Reload reload;
   /// Of the function that is being printed.
-  Arch arch;
+  Target target;
   Prelude prelude;
   Names names;
   std::unordered_map<std::string_view, Routine> routines;

@@ -173,7 +173,7 @@ Json parseJson(std::string_view text) { return TreeBuilder(text).build(); }
 
 std::string printManifest(const GeneratedCode& code, Language language) {
   Library manifest = {{"language", language == Language::Cuda ? "cuda" : "c"}};
-  if (language == Language::Cuda) manifest["arch"] = concat("sm_", code.arch.number);
+  if (language == Language::Cuda) manifest["arch"] = concat(code.target);
   Library& functions = manifest["functions"] = Library::array();
   for (const EntryPoint& entry : code.entryPoints) {
     Library params = Library::array();

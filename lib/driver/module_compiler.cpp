@@ -160,7 +160,7 @@ class ModuleCompiler {
     result_.trace += std::exchange(batch.trace, {});
     result_.output.push_back(std::move(batch.text));
     for (const Function& function : std::exchange(batch.lowered, {})) {
-      generate([&] { generator_->define(function, plan_.archFor(function)); });
+      generate([&] { generator_->define(function, plan_.targetFor(function)); });
     }
   }
 

@@ -29,7 +29,7 @@ PassRunner::PassRunner(const Surroundings& around, Function& function, Activity&
       function_(function),
       activity_(activity),
       diagnostics_(diagnostics),
-      arch_(around.plan.archFor(function)),
+      target_(around.plan.targetFor(function)),
       checking_(command_.checkPasses) {}
 
 void PassRunner::run() {
@@ -39,7 +39,7 @@ void PassRunner::run() {
   const std::span<const Memory> memories = around_.plan.session.configuration.memories;
   for (const PassCall& call : around_.plan.pipeline) {
     call_ = &call;
-    runPass({function_, build, diagnostics_, arch_, memories, *call.pass, call.options},
+    runPass({function_, build, diagnostics_, target_, memories, *call.pass, call.options},
             [&](const Pass& pass, FunctionRef<void()> work) { watch(pass, work); });
   }
   // Barriers come late, so only the final program has to be free of races.

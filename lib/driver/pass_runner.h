@@ -34,7 +34,7 @@ class PassRunner {
   Function& function_;
   Activity& activity_;
   Diagnostics& diagnostics_;
-  Arch arch_;
+  Target target_;
   /// For `--print-changed`.
   std::string lastText_;
   /// For `--check-passes`: the function as it was last found right, and the passes that have had it since.

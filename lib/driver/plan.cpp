@@ -57,7 +57,7 @@ void checkPaths(const CompileCommand& command, const CommonOptions& common, bool
 }
 
 void checkUsage(const CompileCommand& command, const CommonOptions& common, bool emitsCode) {
-  if (!command.arch.empty() && Arch::named(command.arch).number == 0) {
+  if (!command.arch.empty() && !Target::named(command.arch)) {
     throw UsageError{concat("--arch: expected a name such as sm_80 or sm_90, found '", command.arch, "'")};
   }
   if (!command.manifest.empty() || !command.header.empty()) {
@@ -117,10 +117,8 @@ Plan::Plan(const CompileCommand& command, Session& session)
   if (!command.execution.args.empty()) arguments = readArguments(command.execution.args, session.console);
 }
 
-Arch Plan::archFor(const Function& function) const {
-  if (!command.arch.empty()) return Arch::named(command.arch);
-  const Arch own = Arch::named(targetOf(function).arch);
-  return own.number != 0 ? own : Arch{};
+Target Plan::targetFor(const Function& function) const {
+  return Target::named(command.arch.empty() ? targetOf(function).arch : command.arch).value_or(Target{});
 }
 
 Dialect Plan::dialectFor(const ModuleOutline& module) const {

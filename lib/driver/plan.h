@@ -12,7 +12,7 @@ struct Plan {
   Plan(const CompileCommand& command, Session& session);
 
   /// `--arch`, else the function's own target, else the default.
-  Arch archFor(const Function& function) const;
+  Target targetFor(const Function& function) const;
   Dialect dialectFor(const ModuleOutline& module) const;
 
   const CompileCommand& command;

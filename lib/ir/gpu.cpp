@@ -1,7 +1,5 @@
 #include "tirflat/ir/gpu.h"
 
-#include <charconv>
-
 namespace tirflat {
 namespace {
 
@@ -48,25 +46,5 @@ ThreadAxis ThreadAxis::tagged(std::string_view tag) {
 
 ThreadAxis ThreadAxis::block(int dimension) { return tagged(kBlockTags[dimension]); }
 ThreadAxis ThreadAxis::thread(int dimension) { return tagged(kThreadTags[dimension]); }
-
-int Arch::maxSharedBytes() const {
-  constexpr int kKiB = 1024;
-  if (number < 70) return kMaxStaticSharedBytes;
-  if (number < 75) return 96 * kKiB;
-  if (number < 80) return 64 * kKiB;
-  if (number == 80 || number == 87) return 163 * kKiB;
-  if (number >= 90 && number < 120) return 227 * kKiB;
-  return 99 * kKiB;
-}
-
-Arch Arch::named(std::string_view name) {
-  if (!name.starts_with("sm_")) return {0};
-  name.remove_prefix(3);
-  if (name.ends_with('a') || name.ends_with('f')) name.remove_suffix(1);
-  int number = 0;
-  const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), number);
-  const bool whole = error == std::errc() && end == name.data() + name.size();
-  return {whole && number >= 30 && number < 1000 ? number : 0};
-}
 
 }  // namespace tirflat

@@ -45,7 +45,7 @@ void run(const Pass& pass, std::span<const OptionValue> skipping, const PassCont
     if (!pass.run) return;
     Builder build(function);
     build.loc = function.loc;
-    PassContext context{function, build, outer.diagnostics, outer.arch, outer.memories, pass, outer.options};
+    PassContext context{function, build, outer.diagnostics, outer.target, outer.memories, pass, outer.options};
     pass.run(context);
   });
 }
@@ -108,7 +108,7 @@ bool mayRun(const Pass& pass, std::span<const OptionValue> options, const Pass& 
 void runPass(const PassContext& context, PassWatcher watcher) { run(context.pass, context.options, context, watcher); }
 
 void runNested(const Pass& pass, Function& function, Diagnostics& diagnostics, const PassContext& outer) {
-  run(pass, {}, {function, outer.build, diagnostics, outer.arch, outer.memories, pass, outer.options},
+  run(pass, {}, {function, outer.build, diagnostics, outer.target, outer.memories, pass, outer.options},
       [](const Pass&, FunctionRef<void()> work) { work(); });
 }
 

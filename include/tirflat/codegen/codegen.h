@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tirflat/ir/function.h"
+#include "tirflat/ir/target.h"
 
 namespace tirflat {
 
@@ -42,7 +43,7 @@ struct GeneratedCode {
   std::string header;
   std::vector<EntryPoint> entryPoints;
   /// One file is built for one architecture, so it is the newest that any function names.
-  Arch arch;
+  Target target;
 };
 
 /// What a call needs of its callee that an entry point does not give.
@@ -68,7 +69,7 @@ class CodeGenerator {
 
   /// Name every function first, then define each in the same order.
   void declare(std::string_view name);
-  void define(const Function& function, Arch arch);
+  void define(const Function& function, Target target);
   GeneratedCode finish();
 
  private:

@@ -43,18 +43,4 @@ struct ThreadAxis {
   bool operator==(const ThreadAxis& other) const { return tag == other.tag; }
 };
 
-/// A generation of NVIDIA GPUs, and what a kernel may ask of it.
-struct Arch {
-  /// 80 for sm_80.
-  int number = 80;
-
-  static constexpr int kMaxThreadsPerBlock = 1024;
-  static constexpr int kMaxStaticSharedBytes = 48 * 1024;
-  /// The most that one block can have, when it asks for it as dynamic shared memory.
-  int maxSharedBytes() const;
-
-  /// Reads "sm_80" or "sm_90a". Gives the number 0 for anything else.
-  static Arch named(std::string_view name);
-};
-
 }  // namespace tirflat

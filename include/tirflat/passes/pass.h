@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "tirflat/ir/builder.h"
+#include "tirflat/ir/target.h"
 #include "tirflat/support/function_ref.h"
 
 namespace tirflat {
@@ -48,7 +49,7 @@ struct PassContext {
   Function& function;
   Builder& build;
   Diagnostics& diagnostics;
-  Arch arch;
+  Target target;
   std::span<const Memory> memories;
   const Pass& pass;
   std::span<const OptionValue> options;

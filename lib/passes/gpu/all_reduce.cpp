@@ -14,6 +14,7 @@
 #include "tirflat/analysis/reduction.h"
 #include "tirflat/ir/intrinsic_calls.h"
 #include "tirflat/ir/rewriter.h"
+#include "tirflat/ir/target.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/script/script.h"
 #include "tirflat/support/integer_math.h"
@@ -165,7 +166,7 @@ class Emitter {
     constexpr int64_t kMostInOneRound = 16;
     const auto parts = publish(groups_.groupSize, groups_.member, nullptr);
     const int64_t size = literalValue(groups_.groupSize).value_or(0);
-    if (size <= kMostInOneRound || size > Arch::kMaxThreadsPerBlock) return gather(parts, groups_.groupSize);
+    if (size <= kMostInOneRound || size > Target::kMaxThreadsPerBlock) return gather(parts, groups_.groupSize);
     int64_t chunk = 1;
     while (chunk * chunk < size) ++chunk;
     const Expr chunks = build_.integer(ceilDiv(size, chunk));
@@ -187,7 +188,7 @@ class Emitter {
   /// The threads for which `writes` holds put their values in a slot, and all wait for that.
   SmallVector<Slots> publish(Expr count, Expr slot, Expr writes) {
     Expr size = build_.mul(groups_.groupCount, count);
-    if (!size->as<IntImm>()) size = build_.integer(Arch::kMaxThreadsPerBlock);
+    if (!size->as<IntImm>()) size = build_.integer(Target::kMaxThreadsPerBlock);
     SmallVector<Slots> parts;
     StmtList stores;
     for (const Expr value : values_) {

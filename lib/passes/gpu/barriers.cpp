@@ -16,6 +16,7 @@
 #include "passes/gpu/access_set.h"
 #include "passes/gpu/hazard.h"
 #include "passes/gpu/lower_gpu.h"
+#include "tirflat/ir/target.h"
 
 namespace tirflat {
 namespace {
@@ -44,7 +45,7 @@ class BarrierPlacer {
     for (const Launch& launch : kernel_.launches) site = counterSite(site, launch.var, launch.extent);
     int64_t threads = 1;
     for (int dimension = 0; dimension < 3; ++dimension) {
-      threads *= std::min<int64_t>(kernel_.threadExtent(dimension).value_or(1), Arch::kMaxThreadsPerBlock);
+      threads *= std::min<int64_t>(kernel_.threadExtent(dimension).value_or(1), Target::kMaxThreadsPerBlock);
       hasWholeWarps_ &= kernel_.threadExtent(dimension).has_value();
     }
     hasWholeWarps_ &= threads % kWarpSize == 0 && !findReturn(kernel_.body);

@@ -73,7 +73,7 @@ class SizeFinder {
       return !e->as<IntImm>() && e->effect == Effect::Pure && !findExpr(e, [&](Expr part) { return isInner(part); });
     };
     if (isKnownAtLaunch(bytes)) return bytes;
-    if (most > Arch::kMaxStaticSharedBytes) {
+    if (most > Target::kMaxStaticSharedBytes) {
       VarList loops;
       for (const ControlSite* outer = site; outer; outer = outer->parent) loops.push_back(outer->loop->var);
       const std::optional<IndexRange> range = facts.range(facts.linear(bytes), loops);
@@ -144,7 +144,7 @@ SharedLayout::SharedLayout(PassContext& context, SiteFacts& facts, const Kernel&
     return;
   }
   const int64_t packed = pack(kernel.body, tenants);
-  if (!isDynamic && apart <= Arch::kMaxStaticSharedBytes && apart - packed < kLeastSaving) return;
+  if (!isDynamic && apart <= Target::kMaxStaticSharedBytes && apart - packed < kLeastSaving) return;
 
   build_.loc = finder.arrays[0].allocate->loc;
   for (const Tenant& tenant : tenants) {
@@ -157,7 +157,7 @@ SharedLayout::SharedLayout(PassContext& context, SiteFacts& facts, const Kernel&
     places_[allocate->buffer->data] = {start, std::nullopt};
     end = build_.add(start, bytes);
   }
-  isDynamic |= packed > Arch::kMaxStaticSharedBytes;
+  isDynamic |= packed > Target::kMaxStaticSharedBytes;
   pool_ =
       build_.buffer({.name = "shared_pool",
                      .dtype = kUInt8,

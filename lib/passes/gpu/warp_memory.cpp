@@ -10,6 +10,7 @@
 
 #include "passes/gpu/lower_gpu.h"
 #include "tirflat/arith/scoped_rewriter.h"
+#include "tirflat/ir/target.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/support/integer_math.h"
 
@@ -42,7 +43,7 @@ class WarpIndexRewriter : public ScopedRewriter {
       thread = build.add(build.mul(launch->var, count), thread);
       count = build.mul(count, launch->extent);
     }
-    warps = ceilDiv(literalValue(count).value_or(Arch::kMaxThreadsPerBlock), kWarpSize);
+    warps = ceilDiv(literalValue(count).value_or(Target::kMaxThreadsPerBlock), kWarpSize);
   }
 
  protected:

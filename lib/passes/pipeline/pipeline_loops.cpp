@@ -73,7 +73,7 @@ class PipelineLoops final : public ScopedRewriter {
     kernel_ = kernel;
     dependence_.reset();
     place_.forbidsBarriers = findStmt(only(kernel), [](Stmt s) { return s->as<Jump>(); }) != nullptr;
-    spareSharedBytes_ = context_.arch.maxSharedBytes();
+    spareSharedBytes_ = context_.target.maxSharedBytes();
     walkStmts(only(kernel), [&](Stmt s) {
       if (const auto* allocate = s->as<Allocate>()) spareSharedBytes_ -= sharedBytesOf(*allocate);
     });
@@ -103,7 +103,7 @@ class PipelineLoops final : public ScopedRewriter {
   Pipeline pipeline(const For& loop) {
     PipelineRequest request{.loop = Stages{}.annotate(build, loop),
                             .maySynchronize = place_.inKernel && !place_.forbidsBarriers && isUniform(&loop),
-                            .hasAsyncCopies = context_.arch.number >= kFirstAsyncArch,
+                            .hasAsyncCopies = context_.target.has(Feature::AsyncCopy),
                             .threads = threads_};
     walkStmts(loop.body, [&](Stmt s) {
       if (const Var* memory = doubleBuffered(s)) request.doubled.push_back(memory);

@@ -76,7 +76,7 @@ class PlanDoubleBuffers final : public ScopedRewriter {
       }
       if (!findStmt(only(s), [&](Stmt inner) { return doubled.contains(doubleBuffered(inner)); })) {
         for (int i = Stages::areOn(s) ? 3 : 1; i > 0; --i) addStep(1, 1);
-      } else if (context_.arch.number >= kFirstAsyncArch &&
+      } else if (context_.target.has(Feature::AsyncCopy) &&
                  makeAsynchronous(build, facts, withoutHints(build, only(s)))) {
         addStep(0, 0);
         stages.async = {0};

@@ -82,7 +82,7 @@ class KernelBuilder {
         a_{product.a, m_, a},
         b_{product.b, n_, b} {}
 
-  Stmt kernel(Arch arch) {
+  Stmt kernel(Target target) {
     const Expr rows = tilesAlong(m_);
     const Expr columns = tilesAlong(n_);
     const Expr groups = build.floorDiv(build.add(rows, kRowsPerGroup - 1), kRowsPerGroup);
@@ -103,7 +103,7 @@ class KernelBuilder {
     if (!product_.batch.loops.empty()) {
       product_.batch.unfuse(build, define("batch", build.floorDiv(group, groups), work), batch_);
     }
-    work.append(blockWork(arch));
+    work.append(blockWork(target));
     const bool hasSpareBlocks = literalValue(rows).value_or(1) % groupRows != 0;
     const StmtList body = hasSpareBlocks ? StmtList{build.ifThen(build.less(row, rows), work)} : work;
     const Stmt lanes = build.launch(ThreadAxis::thread(0), lane_, build.index(kWarpSize), body);
@@ -143,12 +143,12 @@ class KernelBuilder {
     return divides(side.tile, side) ? nullptr : build.less(build.add(side.origin, offset), side.size);
   }
 
-  Body blockWork(Arch arch) {
+  Body blockWork(Target target) {
     const int count = tiling_.warpM * tiling_.warpN / kWarpSize;
     sums_ = build.buffer("sums", tiling_.accumulator, {build.index(count)}, Scope::named("local"));
     StmtList work = {build.allocate(sums_)};
     work.append(start());
-    Stmt loop = mainLoop(arch);
+    Stmt loop = mainLoop(target);
     if (tiling_.multiplier == Multiplier::Wmma) {
       loop = wrapInAttribute(build, keys::kTensorCore, only(loop));
     }
@@ -215,11 +215,11 @@ class KernelBuilder {
     return forEachElement(one, forwardScalars(build, memories_, build.list(body)));
   }
 
-  Stmt mainLoop(Arch arch) {
+  Stmt mainLoop(Target target) {
     const Var* tile = build.var("k_tile", k_.size->type);
     k_.origin = build.mul(tile, k_.tile);
     StmtList body = {allocateTile(a_), allocateTile(b_)};
-    const bool isAsync = arch.number >= kFirstAsyncArch;
+    const bool isAsync = target.has(Feature::AsyncCopy);
     for (const Operand* operand : {&a_, &b_}) {
       const Stmt step = copy(*operand, isAsync);
       body.push_back(isAsync ? step : throughRegisters(*operand, step));
@@ -323,8 +323,8 @@ class KernelBuilder {
 }  // namespace
 
 Stmt makeKernel(Builder& build, Analyzer& facts, const Memories& memories, const Product& product, const Tiling& tiling,
-                OperandLayout a, OperandLayout b, Arch arch) {
-  const Stmt kernel = KernelBuilder(build, facts, memories, product, tiling, a, b).kernel(arch);
+                OperandLayout a, OperandLayout b, Target target) {
+  const Stmt kernel = KernelBuilder(build, facts, memories, product, tiling, a, b).kernel(target);
   return SumIndices(build).apply(only(kernel))[0];
 }
 

@@ -133,7 +133,7 @@ class TileProducts final : public UnboundRewriter {
     const Tiling tiling = chooseTiling(problem, context);
     context.diagnostics.remark(product.loc, "a product of ", product.a->type, " into ", product.sum->dtype, ": ",
                                tiling, "; copies of ", a.width * bytes, " and ", b.width * bytes, " bytes");
-    return makeKernel(build, facts, memories, product, tiling, a, b, context.arch);
+    return makeKernel(build, facts, memories, product, tiling, a, b, context.target);
   }
 
   static constexpr size_t kMaxHostLoops = 2;

@@ -4,7 +4,7 @@
 
 #include "passes/pipeline/async_copies.h"
 #include "passes/schedule/product.h"
-#include "passes/wmma/tiles.h"
+#include "tirflat/ir/target.h"
 #include "tirflat/support/integer_math.h"
 
 namespace tirflat::schedule {
@@ -20,15 +20,15 @@ Multiplier chooseMultiplier(const Problem& problem, const PassContext& context) 
   const std::string_view wanted = context.choice("mma");
   const DType accumulator = accumulatorFor(problem);
   const auto supports = [&](DType operand) {
-    const TensorCoreType* type = findTensorCoreType(operand, accumulator);
-    return type && type->leastArch <= context.arch.number && operand.bits >= 8;
+    const MmaInstruction* type = findMma(Family::Wmma, operand, accumulator);
+    return type && context.target.has(*type) && operand.bits >= 8;
   };
   // Sums of 16-bit floats are kept in float32 all the same, which only loses less.
   const bool sumFits = problem.sum == accumulator || (problem.sum.isFloat() && problem.sum == problem.a);
   if (wanted == "none" || !sumFits || !supports(problem.a) || !supports(problem.b)) return Multiplier::Scalar;
-  const bool hasMmaSync = context.arch.number >= kFirstAsyncArch;
+  const bool hasMmaSync = context.target.has(Feature::AsyncCopy);  // its kernels are built on cp.async
   if (wanted == "sync" && !hasMmaSync) {
-    fail(problem.loc, "mma=sync needs sm_80 or later, and the target is sm_", context.arch.number,
+    fail(problem.loc, "mma=sync needs sm_80 or later, and the target is ", context.target,
          "; raise --arch or use mma=wmma");
   }
   if (hasMmaSync && wanted != "wmma" && (problem.a == problem.b || problem.a.isInteger())) return Multiplier::MmaSync;
@@ -64,7 +64,7 @@ int64_t sharedBytes(const Problem& problem, const Tiling& tiling) {
 }
 
 /// Code for sm_80 also runs on sm_86 and sm_89, which have less.
-int portableSharedBytes(Arch arch) { return (arch.number / 10 == 8 ? Arch{86} : arch).maxSharedBytes(); }
+int portableSharedBytes(Target target) { return (target.arch / 10 == 8 ? Target{86} : target).maxSharedBytes(); }
 
 void override(int& value, std::string_view option, const Problem& problem, const PassContext& context) {
   const int64_t given = context.integer(option);
@@ -73,7 +73,7 @@ void override(int& value, std::string_view option, const Problem& problem, const
   value = static_cast<int>(given);
 }
 
-void check(const Problem& problem, const Tiling& tiling, Arch arch) {
+void check(const Problem& problem, const Tiling& tiling, Target target) {
   if (std::min(tiling.warpM, tiling.warpN) < kSmallestSide || tiling.warpM > tiling.m || tiling.warpN > tiling.n) {
     fail(problem.loc, "a warp's tile is ", tiling.warpM, "x", tiling.warpN, " and the block's ", tiling.m, "x",
          tiling.n, "; each side of a warp's must be from 16 up to the block's");
@@ -81,13 +81,13 @@ void check(const Problem& problem, const Tiling& tiling, Arch arch) {
   if (tiling.k < 2 * tiling.step) {
     fail(problem.loc, "tile-k is ", tiling.k, "; for ", problem.a, " use at least ", 2 * tiling.step);
   }
-  if (tiling.threads() > Arch::kMaxThreadsPerBlock) {
+  if (tiling.threads() > Target::kMaxThreadsPerBlock) {
     fail(problem.loc, "these tiles need ", tiling.threads(), " threads in a block, and the most is ",
-         Arch::kMaxThreadsPerBlock, "; raise warp-m or warp-n");
+         Target::kMaxThreadsPerBlock, "; raise warp-m or warp-n");
   }
-  if (sharedBytes(problem, tiling) > arch.maxSharedBytes()) {
-    fail(problem.loc, "these tiles need ", sharedBytes(problem, tiling), " bytes of shared memory, and sm_",
-         arch.number, " has ", arch.maxSharedBytes(), "; lower stages or tile-k");
+  if (sharedBytes(problem, tiling) > target.maxSharedBytes()) {
+    fail(problem.loc, "these tiles need ", sharedBytes(problem, tiling), " bytes of shared memory, and ", target,
+         " has ", target.maxSharedBytes(), "; lower stages or tile-k");
   }
 }
 
@@ -109,17 +109,17 @@ Tiling chooseTiling(const Problem& problem, const PassContext& context) {
   override(tiling.warpN, "warp-n", problem, context);
 
   // Rows of 128 bytes in three stages where that fits and k is long enough, else of 64 bytes in four.
-  const bool isAsync = context.arch.number >= kFirstAsyncArch;
+  const bool isAsync = context.target.has(Feature::AsyncCopy);
   tiling.k = fitted(128 / bytes, problem.k, 64 / bytes);
   tiling.stages = 3;
   const bool isShortOfRegisters = scalar || !isAsync || isNarrow(problem) || problem.hasSymbolicStrides;
-  if (isShortOfRegisters || sharedBytes(problem, tiling) > portableSharedBytes(context.arch)) {
+  if (isShortOfRegisters || sharedBytes(problem, tiling) > portableSharedBytes(context.target)) {
     tiling.k = 64 / bytes;
   }
   override(tiling.k, "tile-k", problem, context);
   tiling.stages = !isAsync ? 2 : tiling.k * bytes <= 64 ? 4 : 3;
   override(tiling.stages, "stages", problem, context);
-  check(problem, tiling, context.arch);
+  check(problem, tiling, context.target);
   return tiling;
 }
 

@@ -68,7 +68,9 @@ class UseMma final : public ScopedRewriter {
     const auto [k, i, j, half, e] = std::tuple(vars[1], vars[2], vars[3], vars[4], vars[5]);
     const int rows = static_cast<int>(*loops[2]->literalExtent());
     const int columns = static_cast<int>(*loops[3]->literalExtent());
-    const MmaShape shape{16, 8, 32 / bytesOf(update->a->type)};
+    const MmaInstruction* instruction = findMma(Family::Ptx, update->a->type, update->store->value->type);
+    if (!instruction) return nullptr;
+    const MmaShape shape = instruction->shapes[0];
     if (loops[1]->literalExtent() != shape.k || columns % 2 != 0 || loops[4]->literalExtent() != 2 ||
         loops[5]->literalExtent() != 2 ||
         !facts.provesEqual(update->store->indices[0], place(place(place(i, columns, j), 2, half), 2, e))) {

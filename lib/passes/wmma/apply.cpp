@@ -121,7 +121,7 @@ class Emitter {
     Stmts out;
     const FragmentRef a = loadOperand(step, step.a, "wmma.matrix_a", out);
     const FragmentRef b = loadOperand(step, step.b, "wmma.matrix_b", out);
-    const Stmt multiply = build_.evaluate(MmaSync{sum, a, b, sum}.make(build_, step.type->multiply));
+    const Stmt multiply = build_.evaluate(MmaSync{sum, a, b, sum}.make(build_, step.type->op));
     append(out, inLoops(step.a.loops, inLoops(step.b.loops, {multiply})));
     return out;
   }

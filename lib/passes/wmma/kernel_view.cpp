@@ -99,9 +99,9 @@ Warps::Warps(Builder& build, const Outline& outline) : build_(build) {
     const Launch* launch = kernel.find(ThreadAxis::thread(dimension));
     if (!launch) continue;
     const int64_t extent = kernel.threadExtent(dimension).value_or(0);
-    if (extent < 1 || extent > Arch::kMaxThreadsPerBlock) {
+    if (extent < 1 || extent > Target::kMaxThreadsPerBlock) {
       fail(launch->loc, launch->axis.tag, " has ", describe(launch->extent), " threads; it needs a constant from 1 to ",
-           Arch::kMaxThreadsPerBlock);
+           Target::kMaxThreadsPerBlock);
     }
     const int64_t lanes = std::min(extent, missing);
     straddles |= extent % lanes != 0 || missing % lanes != 0;

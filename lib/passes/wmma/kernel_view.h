@@ -2,6 +2,7 @@
 
 #include "passes/wmma/nest.h"
 #include "tirflat/ir/id_map.h"
+#include "tirflat/ir/target.h"
 #include "tirflat/support/function_ref.h"
 
 namespace tirflat::wmma {
@@ -79,7 +80,7 @@ struct KernelView {
   const Pointers& pointers;
   const Outline& outline;
   const Warps& warps;
-  Arch arch;
+  Target target;
 
   /// The first statement from `begin` up to `end` that may change what `e` reads, or `kNoNode`.
   NodeId findWriter(Expr e, NodeId begin, NodeId end) const;

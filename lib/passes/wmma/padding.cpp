@@ -86,7 +86,7 @@ Stmt pad(const KernelView& kernel, const Padding& padding) {
     if (access.data == buffer.data && access.escapes) return nullptr;
   }
   const auto size = allocated ? kernel.facts.constantValue(allocated->shape[0]) : std::nullopt;
-  if (!size || *size > kernel.arch.maxSharedBytes() * int64_t{8}) return nullptr;
+  if (!size || *size > kernel.target.maxSharedBytes() * int64_t{8}) return nullptr;
   return Padder(kernel, *allocated, *size, padding).apply(only(outline[0].stmt))[0];
 }
 

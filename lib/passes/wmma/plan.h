@@ -33,7 +33,7 @@ struct Step {
     NestLoops earlyLoops;
   };
   Operand a, b;
-  const TensorCoreType* type = nullptr;
+  const MmaInstruction* type = nullptr;
 };
 
 /// Statements of one body that keep using the local buffer. The fragments are copied to it and back around them.

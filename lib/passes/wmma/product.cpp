@@ -93,14 +93,14 @@ class FactorReader {
   std::vector<const Var*>& relays_;
 };
 
-const TensorCoreType& requireType(SourceLoc loc, DType a, DType b, DType accumulator, Arch arch) {
+const MmaInstruction& requireType(SourceLoc loc, DType a, DType b, DType accumulator, Target target) {
   if (a != b) fail(loc, "the operands are ", a, " and ", b, "; tensor cores need both of one type");
-  if (const TensorCoreType* type = findTensorCoreType(a, accumulator)) {
-    if (arch.number >= type->leastArch) return *type;
-    fail(loc, a, " products need --arch sm_", type->leastArch, " or later, not sm_", arch.number);
+  if (const MmaInstruction* type = findMma(Family::Wmma, a, accumulator)) {
+    if (target.has(*type)) return *type;
+    fail(loc, a, " products need --arch sm_", type->leastArch, " or later, not ", target);
   }
   std::vector<std::string> operands, accumulators;
-  for (const TensorCoreType& type : kTensorCoreTypes) {
+  for (const MmaInstruction& type : wmmaMatmuls()) {
     if (operands.empty() || operands.back() != concat(type.operand)) operands.push_back(concat(type.operand));
     if (type.operand == a) accumulators.push_back(concat(type.accumulator));
   }
@@ -275,7 +275,7 @@ Product readProduct(const KernelView& kernel, const Accumulator& accumulator, No
     const Binary& term = reader.multiplication(accumulation.addend());
     const Load& a = reader.factor(term.left, product.early[0]);
     const Load& b = reader.factor(term.right, product.early[1]);
-    product.type = &requireType(loc, a.type, b.type, nest->buffer->dtype, kernel.arch);
+    product.type = &requireType(loc, a.type, b.type, nest->buffer->dtype, kernel.target);
     product.nest.value = kernel.build.binary(BinaryOp::Mul, &a, &b);
   }
   std::string obstacle;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "passes/wmma/kernel_view.h"
-#include "passes/wmma/tiles.h"
+#include "tirflat/ir/target.h"
 
 namespace tirflat::wmma {
 
@@ -19,7 +19,7 @@ struct EarlyLoad {
 struct Product {
   /// Its value is `a * b`, in their own type: loads from global or shared memory that the nest's root does not change.
   Nest nest;
-  const TensorCoreType* type;
+  const MmaInstruction* type;
   /// A store among the same loops that gives each element its first value, before anything is added to it.
   std::optional<Nest> init;
   /// Why the nest is no wider: a note for a refusal.

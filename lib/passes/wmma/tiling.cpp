@@ -9,6 +9,10 @@
 namespace tirflat::wmma {
 namespace {
 
+/// A tile's address and leading dimension must be multiples of this many elements: 16 bytes, or one row or column of
+/// `contiguous` elements if that is less.
+int tileAlignment(DType element, int contiguous) { return std::min(128 / element.bits, contiguous); }
+
 enum Coordinate : uint8_t { kRow, kColumn, kDepth };
 
 /// The least stride in an address that breaks the alignment, and is long enough to be that of a row.

@@ -194,7 +194,7 @@ class FunctionRewriter {
       const std::vector<NodeId> multiplies = multipliesInto(outline, accumulator, askedOutside);
       if (multiplies.empty()) return original;  // nothing read their sum, so they went with an earlier rewrite
       const Warps warps(build_, outline);
-      const KernelView kernel{build_, facts_, pointers_, outline, warps, context_.arch};
+      const KernelView kernel{build_, facts_, pointers_, outline, warps, context_.target};
       try {
         const Plan plan = match(kernel, multiplies);
         const Stmt rewritten = apply(kernel, plan);
@@ -233,10 +233,9 @@ class FunctionRewriter {
 
   void requireSharedMemory(Stmt before, Stmt after, SourceLoc loc) const {
     const int64_t needed = sharedBytes(after);
-    if (needed <= std::max<int64_t>(context_.arch.maxSharedBytes(), sharedBytes(before))) return;
-    fail(loc, "with padding and staging, the kernel needs ", needed, " bytes of shared memory; sm_",
-         context_.arch.number, " has ", context_.arch.maxSharedBytes(),
-         ", so use smaller tiles or store the product as it is");
+    if (needed <= std::max<int64_t>(context_.target.maxSharedBytes(), sharedBytes(before))) return;
+    fail(loc, "with padding and staging, the kernel needs ", needed, " bytes of shared memory; ", context_.target,
+         " has ", context_.target.maxSharedBytes(), ", so use smaller tiles or store the product as it is");
   }
 
   PassContext& context_;

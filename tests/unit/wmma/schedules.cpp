@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "dice.h"
-#include "passes/wmma/tiles.h"
+#include "tirflat/ir/target.h"
 #include "tirflat/support/integer_math.h"
 
 namespace tirflat::wmma {
@@ -60,7 +60,7 @@ struct Loop {
 
 class Writer {
  public:
-  explicit Writer(uint64_t seed) : dice_(seed), type_(kTensorCoreTypes[seed % std::size(kTensorCoreTypes)]) {
+  explicit Writer(uint64_t seed) : dice_(seed), type_(wmmaMatmuls()[seed % wmmaMatmuls().size()]) {
     if (dice_.oneIn(3)) flaw_ = static_cast<Flaw>(1 + dice_.below(kFlawCount));
     if (flaw_ == Flaw::NarrowProduct && (type_.operand == type_.accumulator || type_.operand.bits < 8)) {
       flaw_ = Flaw::None;
@@ -73,7 +73,7 @@ class Writer {
     wide_ = dice_.oneIn(5);
     transposedResult_ = dice_.oneIn(3);
     batches_ = dice_.pick({1, 1, 2});
-    barriers_ = seed / std::size(kTensorCoreTypes) % 2 == 1;
+    barriers_ = seed / wmmaMatmuls().size() % 2 == 1;
     chooseTiles();
     chooseOperands();
   }
@@ -439,7 +439,7 @@ class Writer {
   }
 
   Dice dice_;
-  const TensorCoreType& type_;
+  const MmaInstruction& type_;
   Flaw flaw_ = Flaw::None;
   Form form_;
   Start start_;

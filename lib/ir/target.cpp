@@ -1,0 +1,81 @@
+#include "tirflat/ir/target.h"
+
+#include <algorithm>
+#include <charconv>
+
+namespace tirflat {
+namespace {
+
+constexpr DType kInt4 = DType::Int(4), kUInt4 = DType::UInt(4), kInt1 = DType::Int(1);
+
+constexpr MmaShape kWmma[] = {{16, 16, 16}, {32, 8, 16}, {8, 32, 16}}, kWmma4[] = {{8, 8, 32}},
+                   kWmma1[] = {{8, 8, 128}};
+constexpr MmaShape kAmpere16[] = {{16, 8, 16}, {16, 8, 8}}, kTuring16[] = {{16, 8, 8}};
+constexpr MmaShape kAmpere8[] = {{16, 8, 32}, {16, 8, 16}}, kTuring8[] = {{8, 8, 16}};
+constexpr MmaShape kAmpere4[] = {{16, 8, 64}, {16, 8, 32}}, kTuring4[] = {{8, 8, 32}};
+
+// clang-format off
+constexpr MmaInstruction kInstructions[] = {
+    {Intrinsic::MmaSync, kFloat16, kFloat32, kWmma, 70},     {Intrinsic::MmaSync, kFloat16, kFloat16, kWmma, 70},
+    {Intrinsic::MmaSync, kBFloat16, kFloat32, kWmma, 80},
+    {Intrinsic::MmaSync, kInt8, kInt32, kWmma, 72},          {Intrinsic::MmaSync, kUInt8, kInt32, kWmma, 72},
+    {Intrinsic::MmaSync, kInt4, kInt32, kWmma4, 75},         {Intrinsic::MmaSync, kUInt4, kInt32, kWmma4, 75},
+    {Intrinsic::AndBmmaSync, kInt1, kInt32, kWmma1, 80},     {Intrinsic::BmmaSync, kInt1, kInt32, kWmma1, 75},
+
+    {Intrinsic::PtxMma, kFloat16, kFloat32, kAmpere16, 80},  {Intrinsic::PtxMma, kFloat16, kFloat32, kTuring16, 75},
+    {Intrinsic::PtxMma, kFloat16, kFloat16, kAmpere16, 80},  {Intrinsic::PtxMma, kFloat16, kFloat16, kTuring16, 75},
+    {Intrinsic::PtxMma, kBFloat16, kFloat32, kAmpere16, 80},
+    {Intrinsic::PtxMma, kInt8, kInt32, kAmpere8, 80},        {Intrinsic::PtxMma, kInt8, kInt32, kTuring8, 75},
+    {Intrinsic::PtxMma, kUInt8, kInt32, kAmpere8, 80},       {Intrinsic::PtxMma, kUInt8, kInt32, kTuring8, 75},
+    {Intrinsic::PtxMma, kInt4, kInt32, kAmpere4, 80},        {Intrinsic::PtxMma, kInt4, kInt32, kTuring4, 75},
+    {Intrinsic::PtxMma, kUInt4, kInt32, kAmpere4, 80},       {Intrinsic::PtxMma, kUInt4, kInt32, kTuring4, 75},
+};
+// clang-format on
+
+}  // namespace
+
+std::span<const MmaInstruction> mmaInstructions() { return kInstructions; }
+
+std::span<const MmaInstruction> wmmaMatmuls() {
+  return {kInstructions, std::ranges::find(kInstructions, Intrinsic::BmmaSync, &MmaInstruction::op)};
+}
+
+const MmaInstruction* findMma(Family family, DType operand, DType accumulator) {
+  for (const MmaInstruction& row : kInstructions) {
+    if (infoOf(row.op).family == family && row.operand == operand && row.accumulator == accumulator) return &row;
+  }
+  return nullptr;
+}
+
+int Target::maxSharedBytes() const {
+  constexpr int kKiB = 1024;
+  if (arch < 70) return kMaxStaticSharedBytes;
+  if (arch < 75) return 96 * kKiB;
+  if (arch < 80) return 64 * kKiB;
+  if (arch == 80 || arch == 87) return 163 * kKiB;
+  if (arch >= 90 && arch < 120) return 227 * kKiB;
+  return 99 * kKiB;
+}
+
+int Target::leastArch(Feature feature) {
+  switch (feature) {
+    case Feature::None:
+    case Feature::Gpu: break;
+    case Feature::Wmma: return 70;
+    case Feature::MmaSync: return 75;
+    case Feature::AsyncCopy: return 80;
+  }
+  return 0;
+}
+
+std::optional<Target> Target::named(std::string_view name) {
+  if (!name.starts_with("sm_")) return std::nullopt;
+  Target target{0, name.ends_with('a') ? "a" : name.ends_with('f') ? "f" : ""};
+  const char* const end = name.data() + name.size() - target.suffix.size();
+  const bool whole = std::from_chars(name.data() + 3, end, target.arch).ptr == end;
+  return whole && target.arch >= 30 && target.arch < 1000 ? std::optional(target) : std::nullopt;
+}
+
+void appendTo(std::string& out, const Target& target) { append(out, "sm_", target.arch, target.suffix); }
+
+}  // namespace tirflat
