@@ -246,7 +246,8 @@ Expr Rewriter::descend(Expr e) {
     case ExprKind::Load: {
       const auto& node = e->cast<Load>();
       const Buffer* buffer = use(node.buffer);
-      const Exprs indices = apply(node.indices);
+      Exprs indices = apply(node.indices);
+      rewriteAccess(buffer, indices);
       const Expr predicate = apply(node.predicate);
       if (buffer == node.buffer && same(indices, node.indices) && predicate == node.predicate) return e;
       return build.load(buffer, indices, predicate);
@@ -372,8 +373,11 @@ Stmt Rewriter::descend(Stmt s) {
     case StmtKind::Store: {
       Edit<Store> edit(s->cast<Store>());
       edit.set(&Store::value, apply(edit.node.value));
-      edit.set(&Store::buffer, use(edit.node.buffer));
-      edit.set(&Store::indices, apply(edit.node.indices));
+      const Buffer* buffer = use(edit.node.buffer);
+      Exprs indices = apply(edit.node.indices);
+      rewriteAccess(buffer, indices);
+      edit.set(&Store::buffer, buffer);
+      edit.set(&Store::indices, indices);
       edit.set(&Store::predicate, apply(edit.node.predicate));
       return edit.finish(build);
     }

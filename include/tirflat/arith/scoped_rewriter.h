@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/ir/rewriter.h"
 
@@ -9,7 +11,12 @@ namespace tirflat {
 /// One that changes nothing is the way to read a function with facts at hand.
 class ScopedRewriter : public Rewriter {
  public:
-  explicit ScopedRewriter(Builder& build) : Rewriter(build), facts(build) {}
+  explicit ScopedRewriter(Builder& build) : Rewriter(build), own_(build), facts(*own_) {}
+  /// Starts from what `outer` knows, for a part of a function.
+  ScopedRewriter(Builder& build, Analyzer& outer) : Rewriter(build), facts(outer) {}
+
+ private:
+  std::optional<Analyzer> own_;
 
  protected:
   void openScope() override { facts.openScope(); }
@@ -19,7 +26,7 @@ class ScopedRewriter : public Rewriter {
   void noteValue(const Var* var, Expr value) override { facts.bindValue(var, value); }
   void noteCondition(Expr condition, bool holds) override { facts.assume(condition, holds); }
 
-  Analyzer facts;
+  Analyzer& facts;
 };
 
 }  // namespace tirflat

@@ -6,7 +6,7 @@
 
 namespace tirflat {
 
-/// Changes the IR through three hooks. `descend` rewrites every child of a node, geometry and annotations too,
+/// Changes the IR through its hooks. `descend` rewrites every child of a node, geometry and annotations too,
 /// and gives the same node back if none changed. When a buffer's geometry changes, its uses follow.
 class Rewriter {
  public:
@@ -36,6 +36,9 @@ class Rewriter {
   virtual void rewriteStmt(Stmt s, StmtList& out) { out.push_back(descend(s)); }
   /// For a pass that looks at several statements together.
   virtual void rewriteBody(Body body, StmtList& out);
+
+  /// Is offered the buffer and the indices of each load and store, once `descend` has rewritten them.
+  virtual void rewriteAccess(const Buffer*& /*buffer*/, Exprs& /*indices*/) {}
 
   Expr descend(Expr e);
   Stmt descend(Stmt s);

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/intrinsic_calls.h"
-#include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::schedule {
@@ -15,20 +15,14 @@ bool hasOnlyZeroBits(Expr e) {
   return real ? real->value == 0 && !std::signbit(real->value) : isLiteral(e, 0);
 }
 
-class Converter final : public Rewriter {
+class Converter final : public ScopedRewriter {
  public:
-  Converter(Builder& build, Analyzer& facts) : Rewriter(build), facts_(facts) {}
+  using ScopedRewriter::ScopedRewriter;
 
   bool failed = false;
   int copies = 0;
 
  private:
-  void openScope() override { facts_.openScope(); }
-  void closeScope() override { facts_.closeScope(); }
-  void noteLoop(const For& loop) override { facts_.bindLoop(loop); }
-  void noteValue(const Var* var, Expr value) override { facts_.bindValue(var, value); }
-  void noteCondition(Expr condition, bool holds) override { facts_.assume(condition, holds); }
-
   void rewriteStmt(Stmt s, StmtList& out) override {
     const auto* loop = s->as<For>();
     const bool isVector = loop && loop->loopKind == LoopKind::Vectorized && loop->literalExtent();
@@ -43,8 +37,8 @@ class Converter final : public Rewriter {
   }
 
   Stmt convertLoop(const For& loop) {
-    const Analyzer::Scope scope(facts_);
-    facts_.bindLoop(loop);
+    const Analyzer::Scope scope(facts);
+    facts.bindLoop(loop);
     const auto* guard = loop.body.size() == 1 ? loop.body[0]->as<If>() : nullptr;
     const Body body = guard && guard->elseBody.empty() ? guard->thenBody : loop.body;
     const Expr condition = guard ? forAllLanes(guard->condition, loop.var) : nullptr;
@@ -55,7 +49,7 @@ class Converter final : public Rewriter {
 
   /// Null if the lanes may disagree.
   Expr forAllLanes(Expr condition, const Var* lane) {
-    if (lane && mentions(condition, lane)) condition = facts_.simplify(condition);
+    if (lane && mentions(condition, lane)) condition = facts.simplify(condition);
     const bool varies = lane && mentions(condition, lane);
     return !varies && condition->type.isScalar() && condition->effect == Effect::Pure ? condition : nullptr;
   }
@@ -89,14 +83,12 @@ class Converter final : public Rewriter {
     Expr index = indices[0];
     if (const auto* ramp = index->as<Ramp>(); ramp && isLiteral(ramp->stride, 1)) index = ramp->base;
     if (!index->type.isScalar()) return nullptr;
-    Linear first = facts_.linear(index);
-    if (lane) first = first - facts_.linear(lane);
-    if (lane && facts_.dependsOn(first, {&lane, 1})) return nullptr;
-    if (facts_.knownFactor(first) % (bits / buffer->dtype.totalBits()) != 0) return nullptr;
+    Linear first = facts.linear(index);
+    if (lane) first = first - facts.linear(lane);
+    if (lane && facts.dependsOn(first, {&lane, 1})) return nullptr;
+    if (facts.knownFactor(first) % (bits / buffer->dtype.totalBits()) != 0) return nullptr;
     return build.addressOf(buffer, {lane ? substitute(build, index, {{lane, build.index(0)}}) : index});
   }
-
-  Analyzer& facts_;
 };
 
 }  // namespace

@@ -146,7 +146,7 @@ class LoopPipeliner {
       if (!use.allocation) continue;
       const bool canMultiply = copies.canMultiply(*use.allocation);
       if (use.copies > 1 && !canMultiply)
-        return decline(memories_.nameOf(use.memory), " needs copies, but is viewed as several types");
+        return decline(memories_.nameOf(use.memory), " needs copies, but has a view that does not fit it");
       const auto& doubled = request_.doubled;
       if (canMultiply && std::find(doubled.begin(), doubled.end(), use.memory) != doubled.end()) {
         use.copies = std::max(use.copies, 2);

@@ -13,6 +13,7 @@
 #include "passes/utils/copies.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
+#include "tirflat/support/integer_math.h"
 
 namespace tirflat::schedule {
 namespace {
@@ -243,7 +244,7 @@ class MapThreads final : public UnboundRewriter {
     walkStmts(body, [&](Stmt s) {
       if (!s->as<Allocate>() || !isSliced(s->cast<Allocate>(), slices, accesses)) return;
       const Buffer& buffer = *s->cast<Allocate>().buffer;
-      bytes = build.add(bytes, build.mul(build.convert(buffer.shape[0], kInt64), buffer.dtype.totalBits() / 8));
+      bytes = build.add(bytes, build.mul(build.convert(buffer.shape[0], kInt64), ceilDiv(buffer.dtype.totalBits(), 8)));
     });
     if (isLiteral(bytes, 0)) return total;
     const auto atLeastOne = [&](Expr e) { return build.fold(BinaryOp::Max, e, int64_t{1}); };

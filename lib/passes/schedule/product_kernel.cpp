@@ -28,26 +28,14 @@ class SumIndices final : public ScopedRewriter {
   using ScopedRewriter::ScopedRewriter;
 
  private:
-  Expr rewriteExpr(Expr e) override {
-    e = descend(e);
-    const auto* load = e->as<Load>();
-    return load ? build.load(load->buffer, asSums(load->indices), load->predicate) : e;
-  }
-
-  void rewriteStmt(Stmt s, StmtList& out) override {
-    s = descend(s);
-    const auto* store = s->as<Store>();
-    out.push_back(store ? build.store(store->buffer, asSums(store->indices), store->value, store->predicate) : s);
-  }
-
-  ExprList asSums(Exprs indices) {
+  void rewriteAccess(const Buffer*& /*buffer*/, Exprs& indices) override {
     ExprList result(indices);
     for (Expr& index : result) {
       if (!index->type.isIndex() || index->effect != Effect::Pure) continue;
       const Linear sum = facts.linear(index);
       if (!sum.overflowed) index = facts.expr(sum, facts.computableIn(sum, kInt32) ? kInt32 : kInt64);
     }
-    return result;
+    indices = build.list(result);
   }
 };
 

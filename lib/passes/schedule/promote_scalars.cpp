@@ -26,16 +26,11 @@ class Redirect final : public Rewriter {
   std::unordered_map<const Var*, const Buffer*> scalars;
 
  private:
-  Expr rewriteExpr(Expr e) override {
-    const auto* load = e->as<Load>();
-    const auto found = load ? scalars.find(load->buffer->data) : scalars.end();
-    return found == scalars.end() ? descend(e) : build.load(found->second, {build.index(0)});
-  }
-  void rewriteStmt(Stmt s, StmtList& out) override {
-    const auto* store = s->as<Store>();
-    const auto found = store ? scalars.find(store->buffer->data) : scalars.end();
-    out.push_back(found == scalars.end() ? descend(s)
-                                         : build.store(found->second, {build.index(0)}, apply(store->value)));
+  void rewriteAccess(const Buffer*& buffer, Exprs& indices) override {
+    const auto found = scalars.find(buffer->data);
+    if (found == scalars.end()) return;
+    buffer = found->second;
+    indices = build.list({build.index(0)});
   }
 };
 

@@ -17,32 +17,22 @@ namespace {
 /// Eight pieces cover the 32 banks.
 constexpr int64_t kPiecesPerLine = 8;
 
-bool isMarked(Stmt s) { return s->as<Allocate>() && hasFlag(s->cast<Allocate>().annotations, keys::kSwizzle); }
-
 class SwizzleTiles final : public ScopedRewriter {
  public:
   using ScopedRewriter::ScopedRewriter;
 
  private:
-  Expr rewriteExpr(Expr e) override {
-    e = descend(e);
-    const auto* load = e->as<Load>();
-    if (!load || !isSwizzled_.get(load->buffer->data)) return e;
-    return build.load(load->buffer, swizzled(*load->buffer, load->indices), load->predicate);
-  }
-
   void rewriteStmt(Stmt s, StmtList& out) override {
-    if (isMarked(s)) return out.push_back(adopt(s->cast<Allocate>()));
-    s = descend(s);
-    const auto* store = s->as<Store>();
-    if (!store || !isSwizzled_.get(store->buffer->data)) return out.push_back(s);
-    out.push_back(build.store(store->buffer, swizzled(*store->buffer, store->indices), store->value, store->predicate));
-  }
-
-  Stmt adopt(Allocate allocate) {
+    if (!s->as<Allocate>() || !hasFlag(s->cast<Allocate>().annotations, keys::kSwizzle))
+      return out.push_back(descend(s));
+    Allocate allocate = s->cast<Allocate>();
     isSwizzled_[allocate.buffer->data] = true;
     allocate.annotations = build.annotate(allocate.annotations, keys::kSwizzle, nullptr);
-    return build.stmt(allocate);
+    out.push_back(build.stmt(allocate));
+  }
+
+  void rewriteAccess(const Buffer*& buffer, Exprs& indices) override {
+    if (isSwizzled_.get(buffer->data)) indices = build.list(swizzled(*buffer, indices));
   }
 
   ExprList swizzled(const Buffer& tile, Exprs indices) {

@@ -1,133 +1,60 @@
 #include "passes/utils/copies.h"
 
 #include <algorithm>
+#include <numeric>
 
+#include "tirflat/ir/intrinsic_calls.h"
 #include "tirflat/ir/walk.h"
 
-namespace tirflat::schedule {
-namespace {
+namespace tirflat {
 
-/// Copies of shared memory start this far apart, so that each has the same alignment and banks.
-constexpr int kBankRowBits = 1024;
-
-}  // namespace
-
-Copies::Copies(Builder& build, Body body) : Rewriter(build) {
+Copies::Copies(Builder& build, Body body) : BufferRemapper(build) {
+  const auto note = [&](const auto& use) {
+    const MemoryKind kind = use.fragment.data->scope.kind;
+    fragmentSizes_[use.fragment.data] = int64_t{use.shape.rows(kind)} * use.shape.columns(kind);
+  };
   walkStmts(body, [&](Stmt s) {
     if (const auto* declare = s->as<Declare>()) views_.emplace(declare->buffer->data, declare->buffer);
-    const Call* call = asCall(s);
-    if (call && call->op == Intrinsic::FillFragment) {
-      fragmentShapes_[FillFragment::of(*call).fragment.data] = FillFragment::of(*call).shape;
-    } else if (call && (call->op == Intrinsic::LoadMatrixSync || call->op == Intrinsic::StoreMatrixSync)) {
-      fragmentShapes_[MatrixTransfer::of(*call).fragment.data] = MatrixTransfer::of(*call).shape;
-    }
+    const Intrinsic op = asCall(s) ? asCall(s)->op : Intrinsic::Opaque;
+    if (op == Intrinsic::FillFragment) note(FillFragment::of(*asCall(s)));
+    if (op == Intrinsic::LoadMatrixSync || op == Intrinsic::StoreMatrixSync) note(MatrixTransfer::of(*asCall(s)));
   });
 }
 
 bool Copies::canMultiply(const Allocate& allocation) const {
   const Buffer& buffer = *allocation.buffer;
-  if (!buffer.isFlat() || !allocation.contents.empty() || buffer.dtype.bits < 8) return false;
-  if (buffer.scope().isFragment() && !fragmentShapes_.contains(buffer.data)) return false;
+  if (!buffer.isFlat() || !allocation.contents.empty()) return false;
+  if (buffer.scope().isFragment() && !fragmentSizes_.contains(buffer.data)) return false;
+  const Expr bits = build.mul(build.convert(buffer.shape[0], kInt64), buffer.dtype.totalBits());
+  const auto fits = [&](int unitBits) {
+    return buffer.dtype.totalBits() % unitBits == 0 || isLiteral(build.floorMod(bits, unitBits), 0);
+  };
   const auto [first, last] = views_.equal_range(buffer.data);
   return std::all_of(first, last,
-                     [&](const auto& view) { return view.second->isFlat() && view.second->dtype == buffer.dtype; });
+                     [&](const auto& view) { return view.second->isFlat() && fits(view.second->dtype.totalBits()); });
 }
 
 const Allocate* Copies::multiply(const Allocate& allocation, Expr count, Expr chosen, Scope scope) {
   const Buffer& old = *allocation.buffer;
-  Expr stride = old.shape[0];
-  if (scope.kind == MemoryKind::Shared) {
-    const int64_t row = std::max(1, kBankRowBits / old.dtype.totalBits());
-    stride = build.mul(build.floorDiv(build.add(stride, row - 1), row), row);
-  }
+  const int bits = old.dtype.totalBits();
+  // Shared copies all get the same alignment and banks, and no two global ones share a byte.
+  const int boundary = scope.kind == MemoryKind::Shared ? 1024 : scope.kind == MemoryKind::Global ? 8 : 1;
+  const int64_t run = boundary / std::gcd(boundary, bits);
+  const Expr stride = build.mul(build.floorDiv(build.add(old.shape[0], run - 1), run), run);
   Buffer storage = old;
   storage.data = build.pointer(old.data->name, old.data->pointee, scope);
   storage.shape = build.list<Expr>({build.mul(count, stride)});
-  if (scope.isFragment()) {
-    const MmaShape shape = fragmentShapes_.at(old.data);
-    stride = build.floorDiv(stride, int64_t{shape.rows(scope.kind)} * shape.columns(scope.kind));
-  }
-  Allocate result = allocation;
-  result.buffer = build.buffer(storage);
-  result.condition = nullptr;
-  result.asPointer = false;
-  targets_[old.data] = {result.buffer, build.mul(chosen, stride)};
-  return build.stmt(result);
+  const auto shift = [=, this](Expr index, int unitBits) -> Expr {
+    const Expr units = unitBits == bits ? stride
+                       : unitBits == 0  ? build.floorDiv(stride, fragmentSizes_.at(old.data))
+                                        : build.floorDiv(build.mul(stride, bits), unitBits);
+    const Expr start = build.mul(apply(chosen), units);
+    const auto* ramp = index->as<Ramp>();
+    if (!ramp) return build.add(start, index);
+    const Expr base = build.add(start, ramp->base);
+    return build.ramp(base, build.convert(ramp->stride, base->type), index->type.lanes);
+  };
+  return remap(allocation, build.buffer(storage), shift, /*hoists=*/true);
 }
 
-const Copies::Target* Copies::targetOf(Expr pointer) const {
-  const auto found = targets_.find(pointer->as<Var>());
-  return found == targets_.end() ? nullptr : &found->second;
-}
-
-Expr Copies::shifted(const Target& target, Expr index) {
-  index = apply(index);
-  const auto* ramp = index->as<Ramp>();
-  if (!ramp) return build.add(target.offset, index);
-  const Expr base = build.add(target.offset, ramp->base);
-  return build.ramp(base, build.convert(ramp->stride, base->type), index->type.lanes);
-}
-
-FragmentRef Copies::shifted(const FragmentRef& fragment) {
-  const Target* target = targetOf(fragment.data);
-  if (!target) return {fragment.data, apply(fragment.index)};
-  return {target->storage->data, shifted(*target, fragment.index)};
-}
-
-OffsetPointer Copies::shifted(const OffsetPointer& pointer) {
-  const Target* target = targetOf(pointer.base);
-  if (!target) return {apply(pointer.base), apply(pointer.offset)};
-  return {target->storage->data, shifted(*target, pointer.offset)};
-}
-
-Expr Copies::rewriteExpr(Expr e) {
-  if (const auto* call = e->as<Call>()) return rewriteCall(*call);
-  if (const Target* target = targetOf(e)) return build.addressOf(target->storage, {target->offset});
-  const auto* load = e->as<Load>();
-  const Target* target = load ? targetOf(load->buffer->data) : nullptr;
-  return target ? build.load(target->storage, {shifted(*target, load->indices[0])}, apply(load->predicate))
-                : descend(e);
-}
-
-Expr Copies::rewriteCall(const Call& call) {
-  switch (call.op) {
-    case Intrinsic::FillFragment: {
-      const FillFragment fill = FillFragment::of(call);
-      return FillFragment{shifted(fill.fragment), fill.shape, apply(fill.value)}.make(build);
-    }
-    case Intrinsic::LoadMatrixSync:
-    case Intrinsic::StoreMatrixSync: {
-      const auto [fragment, shape, pointer, stride, columnMajor] = MatrixTransfer::of(call);
-      return MatrixTransfer{shifted(fragment), shape, apply(pointer), apply(stride), columnMajor}.make(build, call.op);
-    }
-    case Intrinsic::MmaSync:
-    case Intrinsic::BmmaSync:
-    case Intrinsic::AndBmmaSync: {
-      const MmaSync mma = MmaSync::of(call);
-      return MmaSync{shifted(mma.d), shifted(mma.a), shifted(mma.b), shifted(mma.c)}.make(build, call.op);
-    }
-    case Intrinsic::PtxLdmatrix: {
-      LoadMatrices load = LoadMatrices::of(call);
-      for (OffsetPointer* pointer : {&load.target, &load.source}) *pointer = shifted(*pointer);
-      return load.make(build);
-    }
-    case Intrinsic::PtxMma: {
-      PtxMma mma = PtxMma::of(call);
-      for (OffsetPointer* pointer : {&mma.a, &mma.b, &mma.c}) *pointer = shifted(*pointer);
-      return mma.make(build);
-    }
-    default: return descend(&call);
-  }
-}
-
-void Copies::rewriteStmt(Stmt s, StmtList& out) {
-  if (const auto* allocate = s->as<Allocate>(); allocate && targetOf(allocate->buffer->data)) return;
-  if (const auto* declare = s->as<Declare>(); declare && targetOf(declare->buffer->data)) return;
-  const auto* store = s->as<Store>();
-  const Target* target = store ? targetOf(store->buffer->data) : nullptr;
-  if (!target) return out.push_back(descend(s));
-  out.push_back(build.store(target->storage, {shifted(*target, store->indices[0])}, apply(store->value),
-                            apply(store->predicate)));
-}
-
-}  // namespace tirflat::schedule
+}  // namespace tirflat
