@@ -19,35 +19,33 @@ Stmt withoutUnread(Builder& build, Stmt kernel, Vars buffers) {
   const Outline outline(only(kernel));
   std::vector<Edit> edits(outline.size());
   for (const Var* data : buffers) {
-    const auto keepsIt = [&](const Outline::Access& access) {
-      if (access.data != data || edits[access.node].removed) return false;
-      return !access.writes || access.escapes || outline.findBarrier(access.node, access.node + 1) != kNoNode;
-    };
-    if (std::any_of(outline.accesses().begin(), outline.accesses().end(), keepsIt)) continue;
-    for (NodeId id = 0; id < outline.size(); ++id) {
-      const Stmt s = outline[id].stmt;
-      const Buffer* buffer = nullptr;
-      if (const auto* store = s->as<Store>()) buffer = store->buffer;
-      if (const auto* allocate = s->as<Allocate>()) buffer = allocate->buffer;
-      if (const auto* declare = s->as<Declare>()) buffer = declare->buffer;
-      edits[id].removed |= buffer && buffer->data == data;
+    const Outline::Uses& uses = outline.usesOf(data);
+    const auto stays = [&](NodeId id) { return !edits[id].removed; };
+    const auto hasEffect = [&](NodeId id) { return outline.findBarrier(id, id + 1) != kNoNode; };
+    if ((uses.allocation != kNoNode && !stays(uses.allocation)) ||
+        std::any_of(uses.readers.begin(), uses.readers.end(), stays) || !uses.escapes.empty() ||
+        std::any_of(uses.writers.begin(), uses.writers.end(), hasEffect)) {
+      continue;
     }
+    for (const NodeId id : uses.writers) edits[id].removed = true;
+    for (const NodeId id : uses.views) edits[id].removed = true;
+    if (uses.allocation != kNoNode) edits[uses.allocation].removed = true;
   }
   return outline.edited(build, edits)[0];
 }
 
 class Emitter {
  public:
-  Emitter(const KernelView& kernel, const Plan& plan)
+  Emitter(const KernelView& kernel, const Plan& plan, std::vector<Edit>& edits)
       : kernel_(kernel),
         build_(kernel.build),
         facts_(kernel.facts),
         plan_(plan),
         shape_(plan.patch.shape),
-        edits_(kernel.outline.size()) {}
+        edits_(edits) {}
 
-  Stmt run() {
-    edits_[plan_.allocation].after = allocations();
+  void run() {
+    append(edits_[plan_.allocation].after, allocations());
     if (!plan_.spans.empty() && !isLiteral(local_->shape[0], plan_.localSize)) enlarge(edits_[plan_.allocation]);
     for (const Step& step : plan_.steps) {
       build_.loc = kernel_.outline.loc(step.store);
@@ -60,9 +58,6 @@ class Emitter {
       append(edits_[span.first].before, span.isFirstUse ? clearLocal() : exchange(false));
       if (span.writes && !span.isLastUse) append(edits_[span.last].after, exchange(true));
     }
-    std::vector<const Var*> unread = plan_.relays;
-    if (plan_.spans.empty()) unread.push_back(plan_.accumulator->data);
-    return withoutUnread(build_, kernel_.outline.edited(build_, edits_)[0], unread);
   }
 
  private:
@@ -256,7 +251,7 @@ class Emitter {
   Analyzer& facts_;
   const Plan& plan_;
   MmaShape shape_;
-  std::vector<Edit> edits_;
+  std::vector<Edit>& edits_;
   const Buffer* fragments_ = nullptr;
   const Buffer* stage_ = nullptr;
   const Buffer* local_ = plan_.accumulator;
@@ -264,6 +259,15 @@ class Emitter {
 
 }  // namespace
 
-Stmt apply(const KernelView& kernel, const Plan& plan) { return Emitter(kernel, plan).run(); }
+Stmt apply(const KernelView& kernel, std::span<const Plan> plans) {
+  std::vector<Edit> edits(kernel.outline.size());
+  std::vector<const Var*> unread;
+  for (const Plan& plan : plans) {
+    Emitter(kernel, plan, edits).run();
+    unread.insert(unread.end(), plan.relays.begin(), plan.relays.end());
+    if (plan.spans.empty()) unread.push_back(plan.accumulator->data);
+  }
+  return withoutUnread(kernel.build, kernel.outline.edited(kernel.build, edits)[0], unread);
+}
 
 }  // namespace tirflat::wmma

@@ -150,21 +150,27 @@ Expr Warps::number() const {
 }
 
 NodeId KernelView::findWriter(Expr e, NodeId begin, NodeId end) const {
-  for (const Outline::Access& access : outline.accesses(begin, end)) {
-    const auto isChanged = [&](Expr inner) {
-      const auto* load = inner->as<Load>();
-      return load && pointers.mayOverlap(load->buffer->data, access.data);
-    };
-    if (access.writes && findExpr(e, isChanged)) return access.node;
-  }
-  return kNoNode;
+  NodeId first = kNoNode;
+  walk(e, [&](Expr inner) {
+    const auto* load = inner->as<Load>();
+    const NodeId writer = load ? findUser(load->buffer->data, begin, end, kNoNode, /*writers=*/true) : kNoNode;
+    if (writer != kNoNode) first = end = writer;
+  });
+  return first;
 }
 
-NodeId KernelView::findUser(const Var* data, NodeId begin, NodeId end, NodeId except) const {
-  for (const Outline::Access& access : outline.accesses(begin, end)) {
-    if (access.node != except && pointers.mayOverlap(data, access.data)) return access.node;
-  }
-  return kNoNode;
+NodeId KernelView::findUser(const Var* data, NodeId begin, NodeId end, NodeId except, bool writers) const {
+  NodeId first = kNoNode;
+  const auto search = [&](const Var* other) {
+    if (!pointers.mayOverlap(data, other)) return;
+    const Outline::Uses& uses = outline.usesOf(other);
+    for (const NodeId user : between(writers ? uses.writers : uses.users, begin, end)) {
+      if (user != except) return void(first = end = user);
+    }
+  };
+  search(data);
+  for (const Var* other : pointers.isComputed(data) ? outline.pointers() : outline.foreignPointers()) search(other);
+  return first;
 }
 
 Position::Position(const KernelView& kernel, NodeId id) : scope_(kernel.facts) {

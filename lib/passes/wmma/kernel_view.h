@@ -22,6 +22,7 @@ class Pointers {
   explicit Pointers(const Function& function);
 
   bool mayOverlap(const Var* a, const Var* b) const;
+  bool isComputed(const Var* pointer) const { return origins_.get(pointer).source == Source::Computed; }
   /// Of the buffer's first element, in bytes. 0 for a pointer that the function computes.
   int alignmentOf(const Buffer& buffer) const;
 
@@ -84,8 +85,8 @@ struct KernelView {
 
   /// The first statement from `begin` up to `end` that may change what `e` reads, or `kNoNode`.
   NodeId findWriter(Expr e, NodeId begin, NodeId end) const;
-  /// The first one, other than `except`, that may read or write the memory.
-  NodeId findUser(const Var* data, NodeId begin, NodeId end, NodeId except) const;
+  /// The first one, other than `except`, that may read or write the memory, or with `writers`, write it.
+  NodeId findUser(const Var* data, NodeId begin, NodeId end, NodeId except, bool writers = false) const;
 };
 
 /// While it lasts, the kernel's `facts` are those just before a statement, or inside a nest.

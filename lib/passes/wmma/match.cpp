@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "passes/wmma/plan.h"
 #include "tirflat/ir/walk.h"
@@ -171,24 +172,20 @@ class Planner {
   /// The outermost statement around `use` that holds no multiply.
   NodeId statementAround(NodeId use) const {
     const auto holdsMultiply = [&](NodeId id) {
-      return std::any_of(products_.begin(), products_.end(),
-                         [&](const Product& p) { return outline_.contains(id, p.nest.store); });
+      return !between(accumulator_.multiplies, id, outline_[id].end).empty();
     };
     while (!holdsMultiply(outline_[use].parent)) use = outline_[use].parent;
     return use;
   }
 
-  bool isPlanned(NodeId use) const {
-    return std::any_of(products_.begin(), products_.end(),
-                       [&](const Product& p) { return p.nest.store == use || (p.init && p.init->store == use); });
-  }
-
   void planOtherUses() {
     const std::span<const NodeId> uses = accumulator_.uses;
+    std::unordered_set<NodeId> planned;
+    for (const Step& step : plan_.steps) planned.insert(step.store);
     bool afterSpan = false;
     for (size_t i = 0, next = 0; i < uses.size(); i = next) {
       next = i + 1;
-      if (isPlanned(uses[i])) {
+      if (planned.contains(uses[i])) {
         afterSpan = false;
         continue;
       }
@@ -205,9 +202,8 @@ class Planner {
       ScalarSpan& span = plan_.spans.back();
       span.last = statement;
       span.isLastUse = runsOnce && next == uses.size();
-      for (const Outline::Access& access : outline_.accesses(statement, outline_[statement].end)) {
-        span.writes |= access.writes && access.data == accumulator_.buffer->data;
-      }
+      span.writes |=
+          !between(outline_.usesOf(accumulator_.buffer->data).writers, statement, outline_[statement].end).empty();
     }
   }
 

@@ -103,6 +103,10 @@ bool countsItsStatements(Stmt s) {
   return loop && findAnnotation(loop->annotations, keys::kPipelineStage);
 }
 
+std::span<const NodeId> between(std::span<const NodeId> nodes, NodeId begin, NodeId end) {
+  return {std::lower_bound(nodes.begin(), nodes.end(), begin), std::lower_bound(nodes.begin(), nodes.end(), end)};
+}
+
 Outline::Outline(Body body) : body_(body) { add(body, kNoNode, false); }
 
 void Outline::add(Body body, NodeId parent, bool inElse) {
@@ -120,7 +124,23 @@ void Outline::add(Body body, NodeId parent, bool inElse) {
     }
     nodes_[id].end = size();
     if (s->as<Let>() || s->as<Assert>()) context = id;
+    if (const auto* let = s->as<Let>()) lets_[let->var] = id;
+    if (const auto* allocate = s->as<Allocate>()) uses_[allocate->buffer->data].allocation = id;
+    if (const auto* declare = s->as<Declare>()) uses_[declare->buffer->data].views.push_back(id);
   }
+}
+
+void Outline::addAccess(NodeId id, const Var* data, bool writes, bool escapes) {
+  Uses& uses = uses_[data];
+  if (uses.users.empty()) pointers_.push_back(data);
+  if (uses.users.empty() && uses.allocation == kNoNode) foreign_.push_back(data);
+  const auto note = [&](std::vector<NodeId>& nodes) {
+    if (nodes.empty() || nodes.back() != id) nodes.push_back(id);
+  };
+  note(uses.users);
+  if (writes) note(uses.writers);
+  if (escapes) note(uses.escapes);
+  if (!writes) note(uses.readers);
 }
 
 void Outline::addAccesses(NodeId id) {
@@ -130,15 +150,15 @@ void Outline::addAccesses(NodeId id) {
     addAccesses(id, e, !call || call->op != Intrinsic::LoadMatrixSync);
     if (e->effect == Effect::ChangesState && !(call && isWmma(call->op))) barriers_.push_back(id);
   });
-  if (const auto* store = s->as<Store>()) accesses_.push_back({id, store->buffer->data, true, false});
+  if (const auto* store = s->as<Store>()) addAccess(id, store->buffer->data, true, false);
 }
 
 void Outline::addAccesses(NodeId id, Expr e, bool pointersWrite) {
-  if (const auto* load = e->as<Load>()) accesses_.push_back({id, load->buffer->data, false, false});
-  if (const auto* var = e->as<Var>(); var && var->type.isHandle()) accesses_.push_back({id, var, pointersWrite, true});
+  if (const auto* load = e->as<Load>()) addAccess(id, load->buffer->data, false, false);
+  if (const auto* var = e->as<Var>(); var && var->type.isHandle()) addAccess(id, var, pointersWrite, true);
   if (const Call* address = asCall(e, Intrinsic::AddressOf)) {
     if (const auto* place = address->args[0]->as<Load>()) {
-      accesses_.push_back({id, place->buffer->data, pointersWrite, true});
+      addAccess(id, place->buffer->data, pointersWrite, true);
     }
   }
   forEachOperand(e, [&](Expr operand) { addAccesses(id, operand, pointersWrite); });
@@ -149,18 +169,9 @@ NodeId Outline::ancestorBeside(NodeId inner, NodeId sibling) const {
   return inner;
 }
 
-NodeId Outline::findLet(const Var* var, NodeId user) const {
-  for (NodeId id = nodes_[user].context; id != kNoNode; id = nodes_[id].context) {
-    if (const auto* let = nodes_[id].stmt->as<Let>(); let && let->var == var) return id;
-  }
-  return kNoNode;
-}
-
-std::span<const Outline::Access> Outline::accesses(NodeId begin, NodeId end) const {
-  const auto from = [&](NodeId id) {
-    return std::partition_point(accesses_.begin(), accesses_.end(), [&](const Access& a) { return a.node < id; });
-  };
-  return {from(begin), from(end)};
+const Outline::Uses& Outline::usesOf(const Var* data) const {
+  static const Uses none;
+  return uses_.contains(data) ? uses_.at(data) : none;
 }
 
 NodeId Outline::findBarrier(NodeId begin, NodeId end) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <unordered_map>
 #include <vector>
 
 #include "tirflat/arith/analyzer.h"
@@ -12,6 +13,9 @@ inline constexpr NodeId kNoNode = -1;
 
 /// A pipelined loop's annotations have one entry for each statement of its body, so that number must not change.
 bool countsItsStatements(Stmt s);
+
+/// The part of a sorted list from `begin` up to `end`.
+std::span<const NodeId> between(std::span<const NodeId> nodes, NodeId begin, NodeId end);
 
 /// What becomes of one statement.
 struct Edit {
@@ -34,13 +38,10 @@ class Outline {
     bool inElse = false;
   };
 
-  /// One statement's own use of a memory.
-  struct Access {
-    NodeId node;
-    const Var* data;
-    bool writes;
-    /// Through a pointer, and not a load or a store.
-    bool escapes;
+  /// All that the statements do with one pointer, in order.
+  struct Uses {
+    NodeId allocation = kNoNode;
+    std::vector<NodeId> views, users, readers, writers, escapes;
   };
 
   explicit Outline(Body body);
@@ -52,12 +53,13 @@ class Outline {
   bool areSiblings(NodeId a, NodeId b) const { return nodes_[a].firstSibling == nodes_[b].firstSibling; }
   /// The statement that holds `inner` in the same body as `sibling`, or `kNoNode`.
   NodeId ancestorBeside(NodeId inner, NodeId sibling) const;
-  /// The let that defines `var` for the statement `user`, or `kNoNode`.
-  NodeId findLet(const Var* var, NodeId user) const;
+  /// The let that defines `var`, or `kNoNode`.
+  NodeId findLet(const Var* var) const { return lets_.contains(var) ? lets_.at(var) : kNoNode; }
 
-  /// Of the statements from `begin` up to `end`, in order.
-  std::span<const Access> accesses(NodeId begin, NodeId end) const;
-  std::span<const Access> accesses() const { return accesses_; }
+  const Uses& usesOf(const Var* data) const;
+  /// The pointers that are used here and allocated elsewhere, or computed.
+  Vars foreignPointers() const { return foreign_; }
+  Vars pointers() const { return pointers_; }
   /// The first statement from `begin` up to `end` that may make threads wait for each other, or `kNoNode`.
   NodeId findBarrier(NodeId begin, NodeId end) const;
 
@@ -69,12 +71,15 @@ class Outline {
 
  private:
   void add(Body body, NodeId parent, bool inElse);
+  void addAccess(NodeId id, const Var* data, bool writes, bool escapes);
   void addAccesses(NodeId id);
   void addAccesses(NodeId id, Expr e, bool pointersWrite);
 
   Body body_;
   std::vector<Node> nodes_;
-  std::vector<Access> accesses_;
+  std::unordered_map<const Var*, Uses> uses_;
+  std::unordered_map<const Var*, NodeId> lets_;
+  std::vector<const Var*> pointers_, foreign_;
   std::vector<NodeId> barriers_;
 };
 

@@ -21,33 +21,37 @@ Expr paddedIndex(Builder& build, Analyzer& facts, const Padding& padding, Expr i
   return facts.simplify(build.add(index, build.mul(build.floorDiv(index, pitch), padding.paddedPitch - pitch)));
 }
 
+const Allocate* allocationOf(const Outline& outline, const Buffer& buffer) {
+  const NodeId allocation = outline.usesOf(buffer.data).allocation;
+  return allocation == kNoNode ? nullptr : outline[allocation].stmt->as<Allocate>();
+}
+
 }  // namespace
 
-Stmt pad(const KernelView& kernel, const Padding& padding) {
-  const Outline& outline = kernel.outline;
-  const Buffer& buffer = *padding.buffer;
-  const Allocate* allocation = nullptr;
-  for (NodeId id = 0; id < outline.size(); ++id) {
-    const auto* allocate = outline[id].stmt->as<Allocate>();
-    const auto* declare = outline[id].stmt->as<Declare>();
-    const Buffer* view = allocate ? allocate->buffer : declare ? declare->buffer : nullptr;
-    if (!view || view->data != buffer.data) continue;
-    if (!view->isFlat() || view->dtype != buffer.dtype || (allocate && !allocate->contents.empty())) return nullptr;
-    if (allocate) allocation = allocate;
+bool canPad(const KernelView& kernel, const Buffer& buffer) {
+  const Outline::Uses& uses = kernel.outline.usesOf(buffer.data);
+  const Allocate* allocate = allocationOf(kernel.outline, buffer);
+  const auto isAlike = [&](const Buffer& view) { return view.isFlat() && view.dtype == buffer.dtype; };
+  if (!allocate || !allocate->contents.empty() || !isAlike(*allocate->buffer) || !uses.escapes.empty()) return false;
+  for (const NodeId view : uses.views) {
+    if (!isAlike(*kernel.outline[view].stmt->cast<Declare>().buffer)) return false;
   }
-  for (const Outline::Access& access : outline.accesses()) {
-    if (access.data == buffer.data && access.escapes) return nullptr;
-  }
-  const auto size = allocation ? kernel.facts.constantValue(allocation->buffer->shape[0]) : std::nullopt;
-  if (!size || *size > kernel.target.maxSharedBytes() * int64_t{8}) return nullptr;
+  return kernel.facts.constantValue(allocate->buffer->shape[0]).value_or(INT64_MAX) <=
+         kernel.target.maxSharedBytes() * int64_t{8};
+}
 
+Stmt pad(const KernelView& kernel, std::span<const Padding> paddings) {
   Builder& build = kernel.build;
-  Buffer padded = *allocation->buffer;
-  padded.shape = build.list({build.index(ceilDiv(*size, padding.pitch) * padding.paddedPitch)});
   BufferRemapper remapper(build, kernel.facts);
-  remapper.remap(*allocation, build.buffer(padded),
-                 [&](Expr index, int) { return paddedIndex(build, kernel.facts, padding, index); });
-  return remapper.apply(only(outline[0].stmt))[0];
+  for (const Padding& padding : paddings) {
+    const Allocate& allocation = *allocationOf(kernel.outline, *padding.buffer);
+    Buffer padded = *allocation.buffer;
+    const int64_t size = *kernel.facts.constantValue(padded.shape[0]);
+    padded.shape = build.list({build.index(ceilDiv(size, padding.pitch) * padding.paddedPitch)});
+    remapper.remap(allocation, build.buffer(padded),
+                   [&](Expr index, int) { return paddedIndex(build, kernel.facts, padding, index); });
+  }
+  return remapper.apply(only(kernel.outline[0].stmt))[0];
 }
 
 }  // namespace tirflat::wmma

@@ -64,10 +64,12 @@ struct Plan {
 
 /// The plan for the multiply-adds that share one accumulator. A refusal is an `InputError`.
 Plan match(const KernelView& kernel, std::vector<NodeId> multiplies);
-/// The kernel that carries out the plan. It cannot fail.
-Stmt apply(const KernelView& kernel, const Plan& plan);
+/// The kernel that carries out the plans. It cannot fail.
+Stmt apply(const KernelView& kernel, std::span<const Plan> plans);
 
-/// Null unless the kernel allocates the buffer, and only loads and stores reach it.
-Stmt pad(const KernelView& kernel, const Padding& padding);
+/// Whether the kernel allocates the buffer, and only loads and stores reach it.
+bool canPad(const KernelView& kernel, const Buffer& buffer);
+/// Each padding is for another buffer.
+Stmt pad(const KernelView& kernel, std::span<const Padding> paddings);
 
 }  // namespace tirflat::wmma

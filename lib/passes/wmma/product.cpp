@@ -10,15 +10,14 @@ namespace tirflat::wmma {
 namespace {
 
 /// What `e` converts or names, as far as that goes.
-Expr stripped(const Outline& outline, Expr e, NodeId user) {
+Expr stripped(const Outline& outline, Expr e) {
   while (true) {
     if (const auto* cast = e->as<Cast>()) {
       e = cast->operand;
     } else if (const auto* broadcast = e->as<Broadcast>()) {
       e = broadcast->value;
-    } else if (const NodeId let = e->as<Var>() ? outline.findLet(e->as<Var>(), user) : kNoNode; let != kNoNode) {
+    } else if (const NodeId let = e->as<Var>() ? outline.findLet(e->as<Var>()) : kNoNode; let != kNoNode) {
       e = outline[let].stmt->cast<Let>().value;
-      user = let;
     } else {
       return e;
     }
@@ -56,7 +55,7 @@ class FactorReader {
       if (const auto* cast = e->as<Cast>()) {
         conversions.push_back(e->type);
         e = cast->operand;
-      } else if (var && kernel_.outline.findLet(var, multiply_) != kNoNode) {
+      } else if (var && kernel_.outline.findLet(var) != kNoNode) {
         e = trace(e, early);
       } else if (!load || load->predicate || !load->buffer->isFlat() || load->indices[0]->effect != Effect::Pure) {
         fail(e->loc, "the operand `", describe(e), "` is not a plain load; store it in shared memory first");
@@ -140,11 +139,8 @@ bool storesOnlyAtFirst(const KernelView& kernel, const Nest& init) {
 }
 
 bool allocatesAnOperand(const Outline& outline, Expr value, NodeId parent) {
-  return findStmt(only(outline[parent].stmt), [&](Stmt s) {
-    const auto* allocate = s->as<Allocate>();
-    return allocate && findExpr(value, [&](Expr e) {
-             return e->as<Load>() && e->cast<Load>().buffer->data == allocate->buffer->data;
-           });
+  return findExpr(value, [&](Expr e) {
+    return e->as<Load>() && outline.contains(parent, outline.usesOf(e->cast<Load>().buffer->data).allocation);
   });
 }
 
@@ -163,8 +159,7 @@ std::string memoryObstacle(const KernelView& kernel, const Accumulator& accumula
 }
 
 std::span<const NodeId> within(std::span<const NodeId> nodes, const Outline& outline, NodeId parent) {
-  return {std::lower_bound(nodes.begin(), nodes.end(), parent),
-          std::lower_bound(nodes.begin(), nodes.end(), outline[parent].end)};
+  return between(nodes, parent, outline[parent].end);
 }
 
 /// The store `first`, as far out as `parent`, if it may run for every element before the product runs for any.
@@ -215,9 +210,9 @@ bool isMultiplyAdd(const Outline& outline, NodeId id) {
   const auto* store = outline[id].stmt->as<Store>();
   const auto accumulation = store ? Accumulation::of(*store->buffer, store->value) : std::nullopt;
   const Expr term = accumulation ? accumulation->addend() : nullptr;
-  const Binary* multiply = term ? asBinary(stripped(outline, term, id), BinaryOp::Mul) : nullptr;
-  return multiply && stripped(outline, multiply->left, id)->effect != Effect::Pure &&
-         stripped(outline, multiply->right, id)->effect != Effect::Pure;
+  const Binary* multiply = term ? asBinary(stripped(outline, term), BinaryOp::Mul) : nullptr;
+  return multiply && stripped(outline, multiply->left)->effect != Effect::Pure &&
+         stripped(outline, multiply->right)->effect != Effect::Pure;
 }
 
 const Load& Product::factor(int side) const {
@@ -229,12 +224,11 @@ Accumulator readAccumulator(const KernelView& kernel, std::vector<NodeId> multip
   const Outline& outline = kernel.outline;
   const auto& multiply = outline[multiplies[0]].stmt->cast<Store>();
   const Buffer& view = *multiply.buffer;
-  Accumulator accumulator{nullptr, kNoNode, {}, std::move(multiplies)};
-  for (NodeId id = 0; id < outline.size(); ++id) {
-    const auto* allocate = outline[id].stmt->as<Allocate>();
-    if (!allocate || allocate->buffer->data != view.data || !allocate->contents.empty()) continue;
-    accumulator.buffer = allocate->buffer;
-    accumulator.allocation = id;
+  const Outline::Uses& uses = outline.usesOf(view.data);
+  Accumulator accumulator{nullptr, uses.allocation, uses.users, std::move(multiplies)};
+  if (uses.allocation != kNoNode) {
+    const auto& allocate = outline[uses.allocation].stmt->cast<Allocate>();
+    if (allocate.contents.empty()) accumulator.buffer = allocate.buffer;
   }
   if (view.scope().name != "local" || !accumulator.buffer) {
     fail(multiply.loc, "the sum is kept in ", nameOf(view), ", in ", view.scope().name,
@@ -244,13 +238,10 @@ Accumulator readAccumulator(const KernelView& kernel, std::vector<NodeId> multip
     fail(multiply.loc, nameOf(view), " is not allocated as a flat array of ", view.dtype.element(),
          "; give it its own");
   }
-  for (const Outline::Access& access : outline.accesses()) {
-    if (access.data != view.data) continue;
-    if (access.escapes && outline[access.node].stmt->as<Let>()) {
-      fail(outline.loc(access.node), "a pointer to ", nameOf(view),
-           " is kept, but a fragment has no address; use the buffer itself");
-    }
-    if (accumulator.uses.empty() || accumulator.uses.back() != access.node) accumulator.uses.push_back(access.node);
+  for (const NodeId id : uses.escapes) {
+    if (!outline[id].stmt->as<Let>()) continue;
+    fail(outline.loc(id), "a pointer to ", nameOf(view),
+         " is kept, but a fragment has no address; use the buffer itself");
   }
   return accumulator;
 }

@@ -47,14 +47,12 @@ std::optional<Diagnostic> findChange(const KernelView& kernel, Expr value, std::
 Nest findCopy(const KernelView& kernel, const Load& load, NodeId user) {
   const Outline& outline = kernel.outline;
   const std::string_view name = load.buffer->name;
-  NodeId writer = kNoNode;
-  for (const Outline::Access& access : outline.accesses(0, user)) {
-    if (access.writes && access.data == load.buffer->data) writer = access.node;
-  }
-  if (writer == kNoNode) {
+  const auto earlier = between(outline.usesOf(load.buffer->data).writers, 0, user);
+  if (earlier.empty()) {
     fail(outline.loc(user), name, " is not filled before the multiply; copy each tile, then use it");
   }
 
+  const NodeId writer = earlier.back();
   std::optional<Nest> copy = Nest::of(kernel.build, outline, writer);
   if (!copy || copy->buffer->dtype != load.buffer->dtype) {
     fail(outline.loc(writer), name, " is not filled by a plain copy; stage it through shared memory");
@@ -69,12 +67,10 @@ Nest findCopy(const KernelView& kernel, const Load& load, NodeId user) {
   }
 
   const NodeId end = outline[outline.ancestorBeside(user, copy->root)].end;
-  for (const Outline::Access& access : outline.accesses(copy->root, end)) {
-    if (!access.writes || access.node == writer || !kernel.pointers.mayOverlap(access.data, load.buffer->data)) {
-      continue;
-    }
+  if (const NodeId other = kernel.findUser(load.buffer->data, copy->root, end, writer, /*writers=*/true);
+      other != kNoNode) {
     refuse(outline.loc(writer), concat(name, " is filled in more than one place; use one copy for each multiply"),
-           outline.loc(access.node), "it is also written here");
+           outline.loc(other), "it is also written here");
   }
   trimToGuard(kernel, *copy);
   return *copy;
@@ -117,7 +113,7 @@ std::optional<std::vector<Replacement>> iterationThatWrites(const KernelView& ke
 
 Traced traceBack(const KernelView& kernel, Expr e, NodeId user) {
   if (const auto* var = e->as<Var>()) {
-    const NodeId definition = kernel.outline.findLet(var, user);
+    const NodeId definition = kernel.outline.findLet(var);
     const Expr value = kernel.outline[definition].stmt->cast<Let>().value;
     if (auto change = findChange(kernel, value, var->name, definition, user)) throw InputError(std::move(*change));
     return {value, std::nullopt};

@@ -21,6 +21,7 @@
 #include "tirflat/passes/pass.h"
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 #include "passes/gpu/kernel.h"
@@ -48,6 +49,11 @@ std::optional<bool> pragmaOf(Stmt s) {
 }
 
 bool asksForTensorCores(Stmt s) { return pragmaOf(s) == true; }
+
+bool callsTensorCores(Stmt s) { return asCall(s) && (isWmma(asCall(s)->op) || asCall(s)->op == Intrinsic::PtxMma); }
+
+/// Whether the statement uses tensor cores already, or says that it is not to.
+bool settlesTensorCores(Stmt s) { return callsTensorCores(s) || pragmaOf(s) == false; }
 
 bool isAsked(const Outline& outline, NodeId id, bool outside) {
   while ((id = outline[id].parent) != kNoNode) {
@@ -123,6 +129,24 @@ class PragmaRemover final : public Rewriter {
   bool inCountedBody_ = false;
 };
 
+/// The products into one accumulator, which are rewritten or declined together.
+struct Candidate {
+  const Var* accumulator;
+  std::optional<Diagnostic> refusal = {};
+  /// Padding and remarks count only if the rewrite follows.
+  int paddings = 0;
+  Diagnostics remarks = {};
+};
+
+/// One try at all the products of a kernel.
+struct Round {
+  int64_t sharedBytes, mostSharedBytes;
+  std::vector<Plan> plans = {};
+  std::vector<Padding> paddings = {};
+  /// The memories whose layout a plan counts on, and those that are about to be padded.
+  std::unordered_set<const Var*> tiled = {}, padded = {};
+};
+
 /// Rewrites the products of a function that is flat, and whose kernels are each one nest of launches.
 class FunctionRewriter {
  public:
@@ -155,8 +179,7 @@ class FunctionRewriter {
  private:
   void requireProduct(NodeId pragma) {
     for (NodeId id = pragma; id < host_[pragma].end; ++id) {
-      const Call* call = asCall(host_[id].stmt);
-      if (isMultiplyAdd(host_, id) || (call && (isWmma(call->op) || call->op == Intrinsic::PtxMma))) return;
+      if (isMultiplyAdd(host_, id) || callsTensorCores(host_[id].stmt)) return;
     }
     decline(context_,
             refusalAt(host_.loc(pragma),
@@ -164,64 +187,101 @@ class FunctionRewriter {
   }
 
   Stmt rewriteKernel(NodeId launch) {
-    std::vector<const Var*> accumulators;
+    std::vector<Candidate> candidates;
+    std::unordered_set<const Var*> seen;
     for (NodeId id = launch; id < host_[launch].end; ++id) {
       if (!isMultiplyAdd(host_, id) || !isAsked(host_, id, false)) continue;
-      const Var* data = targetOf(host_, id).data;
-      if (std::find(accumulators.begin(), accumulators.end(), data) == accumulators.end()) accumulators.push_back(data);
+      if (const Var* data = targetOf(host_, id).data; seen.insert(data).second) candidates.push_back({data});
     }
-    Stmt kernel = host_[launch].stmt;
-    if (accumulators.empty()) return kernel;
+    const Stmt original = host_[launch].stmt;
+    if (candidates.empty()) return original;
     const Analyzer::Scope scope(facts_);
     host_.learn(facts_, launch);
-    for (const Var* accumulator : accumulators) {
-      try {
-        kernel = rewriteProduct(kernel, accumulator, isAsked(host_, launch, false));
-      } catch (InputError& refusal) {
-        declined_[accumulator] = true;
-        decline(context_, std::move(refusal.diagnostic));
-      }
+    const auto paddedInVain = [](const Candidate& candidate) { return candidate.refusal && candidate.paddings > 0; };
+    Stmt kernel = nullptr;
+    while (!kernel || std::any_of(candidates.begin(), candidates.end(), paddedInVain)) {
+      for (Candidate& candidate : candidates) candidate = {candidate.accumulator, candidate.refusal};
+      kernel = rewriteProducts(original, candidates, isAsked(host_, launch, false));
+    }
+    for (Candidate& candidate : candidates) {
+      for (const Diagnostic& remark : candidate.remarks.all()) context_.diagnostics.add(remark);
+      declined_[candidate.accumulator] = candidate.refusal.has_value();
+      if (candidate.refusal) decline(context_, std::move(*candidate.refusal));
     }
     return kernel;
   }
 
-  /// All or nothing: padding and remarks count only if the rewrite follows.
-  Stmt rewriteProduct(Stmt original, const Var* accumulator, bool askedOutside) {
-    Diagnostics remarks;
-    Stmt launch = original;
-    for (int paddings = 0;; ++paddings) {
+  /// Plans all the products on one outline, again after each round of padding, and then edits the kernel once.
+  Stmt rewriteProducts(Stmt launch, std::span<Candidate> candidates, bool askedOutside) {
+    const int64_t room = std::max<int64_t>(context_.target.maxSharedBytes(), sharedBytes(launch));
+    while (true) {
       const Outline outline(only(launch));
-      const std::vector<NodeId> multiplies = multipliesInto(outline, accumulator, askedOutside);
-      if (multiplies.empty()) return original;  // nothing read their sum, so they went with an earlier rewrite
-      const Warps warps(build_, outline);
-      const KernelView kernel{build_, facts_, pointers_, outline, warps, context_.target};
+      std::optional<Warps> warps;
       try {
-        const Plan plan = match(kernel, multiplies);
-        const Stmt rewritten = apply(kernel, plan);
-        requireSharedMemory(original, rewritten, outline.loc(plan.allocation));
-        remarkOn(outline, plan, remarks);
-        for (const Diagnostic& remark : remarks.all()) context_.diagnostics.add(remark);
-        return rewritten;
-      } catch (const NeedsPadding& refusal) {
-        const Padding& padding = refusal.padding;
-        const Stmt padded = paddings < kMaxPaddings ? pad(kernel, padding) : nullptr;
-        if (!padded) throw;
-        remarks.remark(refusal.diagnostic.loc, "padded the rows of ", nameOf(*padding.buffer), " from ", padding.pitch,
-                       " to ", padding.paddedPitch, " elements, to align them for tensor cores");
-        launch = padded;
+        warps.emplace(build_, outline);
+      } catch (const InputError& refusal) {
+        for (Candidate& candidate : candidates) candidate.refusal = refusal.diagnostic;
+        return launch;
       }
+      const KernelView kernel{build_, facts_, pointers_, outline, *warps, context_.target};
+      Round round{sharedBytes(launch), room};
+      for (Candidate& candidate : candidates) {
+        try {
+          if (!candidate.refusal)
+            plan(kernel, multipliesInto(outline, candidate.accumulator, askedOutside), candidate, round);
+        } catch (InputError& refusal) {
+          candidate.refusal = std::move(refusal.diagnostic);
+        }
+      }
+      if (round.paddings.empty()) {
+        for (auto plan = round.plans.begin(); Candidate & candidate : candidates) {
+          if (!candidate.refusal) remarkOn(outline, *plan++, candidate.remarks);
+        }
+        return round.plans.empty() ? launch : wmma::apply(kernel, round.plans);
+      }
+      launch = pad(kernel, round.paddings);
+    }
+  }
+
+  /// Adds the candidate's plan to the round, or the padding that it waits for.
+  void plan(const KernelView& kernel, std::vector<NodeId> multiplies, Candidate& candidate, Round& round) const {
+    try {
+      Plan plan = match(kernel, std::move(multiplies));
+      const MmaShape shape = plan.patch.shape;
+      const int64_t stage =
+          plan.spans.empty() ? 0 : kernel.warps.count() * shape.m * shape.n * plan.accumulator->dtype.bits / 8;
+      if (round.sharedBytes + stage > round.mostSharedBytes) {
+        fail(kernel.outline.loc(plan.allocation), "with padding and staging, the kernel needs ",
+             round.sharedBytes + stage, " bytes of shared memory; ", context_.target, " has ",
+             context_.target.maxSharedBytes(), ", so use smaller tiles or store the product as it is");
+      }
+      round.sharedBytes += stage;
+      for (const Step& step : plan.steps) {
+        for (const Buffer* buffer : {step.memory.buffer, step.a.tile.buffer, step.b.tile.buffer}) {
+          if (buffer) round.tiled.insert(buffer->data);
+        }
+      }
+      round.plans.push_back(std::move(plan));
+    } catch (const NeedsPadding& refusal) {
+      const Padding& padding = refusal.padding;
+      const Var* data = padding.buffer->data;
+      if (round.padded.contains(data)) return;
+      if (round.tiled.contains(data) || candidate.paddings == kMaxPaddings || !canPad(kernel, *padding.buffer)) throw;
+      ++candidate.paddings;
+      candidate.remarks.remark(refusal.diagnostic.loc, "padded the rows of ", nameOf(*padding.buffer), " from ",
+                               padding.pitch, " to ", padding.paddedPitch, " elements, to align them for tensor cores");
+      round.padded.insert(data);
+      round.paddings.push_back(padding);
     }
   }
 
   /// Beside a product of tensor-core types, one of the accumulator's own type is only part of an epilogue.
   static std::vector<NodeId> multipliesInto(const Outline& outline, const Var* accumulator, bool askedOutside) {
     std::vector<NodeId> all, widening;
-    for (const Outline::Access& access : outline.accesses()) {
-      const NodeId id = access.node;
-      if (access.data != accumulator || !access.writes || access.escapes || !isMultiplyAdd(outline, id) ||
-          !isAsked(outline, id, askedOutside)) {
+    for (const NodeId id : outline.usesOf(accumulator).writers) {
+      if (!isMultiplyAdd(outline, id) || targetOf(outline, id).data != accumulator ||
+          !isAsked(outline, id, askedOutside))
         continue;
-      }
       all.push_back(id);
       if (findExpr(outline[id].stmt->cast<Store>().value,
                    [](Expr e) { return e->as<Cast>() && e->effect != Effect::Pure; })) {
@@ -229,13 +289,6 @@ class FunctionRewriter {
       }
     }
     return widening.empty() ? all : widening;
-  }
-
-  void requireSharedMemory(Stmt before, Stmt after, SourceLoc loc) const {
-    const int64_t needed = sharedBytes(after);
-    if (needed <= std::max<int64_t>(context_.target.maxSharedBytes(), sharedBytes(before))) return;
-    fail(loc, "with padding and staging, the kernel needs ", needed, " bytes of shared memory; ", context_.target,
-         " has ", context_.target.maxSharedBytes(), ", so use smaller tiles or store the product as it is");
   }
 
   PassContext& context_;
@@ -253,6 +306,10 @@ namespace tirflat {
 
 void rewriteForTensorCores(PassContext& context) {
   const Stmt pragma = findStmt(context.function.body, &wmma::asksForTensorCores);
+  if (!pragma && context.flag("required") && !findStmt(context.function.body, &wmma::settlesTensorCores)) {
+    context.diagnostics.warning(context.function.loc, "no tensor cores: nothing in '", context.function.name,
+                                "' is under ", keys::kTensorCore, "; put that pragma around the loops of the sum");
+  }
   if (!pragma) return;
   Function flat = context.function;
   Diagnostics lowering;
