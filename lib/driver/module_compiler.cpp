@@ -145,7 +145,9 @@ class ModuleCompiler {
     activity.phase = {};
     if (needs.overlap)
       function->attributes = Builder(*function).annotate(function->attributes, keys::kNoAlias, nullptr);
-    const PassRunner::Surroundings around{plan_, module_, callees_, batch.trace, batch.timing};
+    // What one thread calls has no threads to be spread over.
+    const Pass* skipped = needs.onDevice ? findPass("schedule") : nullptr;
+    const PassRunner::Surroundings around{plan_, module_, callees_, batch.trace, batch.timing, skipped};
     PassRunner(around, *function, activity, diagnostics).run();
     if (plan_.language) return batch.lowered.push_back(std::move(*function));
 

@@ -47,6 +47,7 @@ void PassRunner::run() {
 }
 
 void PassRunner::watch(const Pass& pass, FunctionRef<void()> work) {
+  if (&pass == around_.skipped) return;
   const std::string_view outer = std::exchange(activity_.pass, pass.name);
   if (pass.run) {
     around_.plan.session.log("running ", pass.name, " on ", function_.name);

@@ -17,6 +17,8 @@ class PassRunner {
     /// Gets the text of `--print-after` and `--print-changed`.
     std::string& trace;
     Timing& timing;
+    /// Left out wherever it would run.
+    const Pass* skipped = nullptr;
   };
 
   PassRunner(const Surroundings& around, Function& function, Activity& activity, Diagnostics& diagnostics);
