@@ -23,7 +23,9 @@ struct Span {
 class Motion {
  public:
   Motion(Algebra& algebra, Vars over) : algebra_(algebra), over_(over) {
-    for (const Var* var : over) outermost_ = std::min(outermost_, factsOf(var).bindOrder);
+    for (const Var* var : over) {
+      if (const uint32_t order = factsOf(var).bindOrder) outermost_ = std::min(outermost_, order);
+    }
   }
 
   bool runs(const Var* var) const { return std::find(over_.begin(), over_.end(), var) != over_.end(); }
@@ -134,11 +136,11 @@ class Inversion {
     return atom->expr ? !motion_.moves(atom) : isKnown(atom->left) && isKnown(atom->right);
   }
 
- private:
   bool isKnown(const Linear& sum) {
     return !sum.overflowed && std::all_of(sum.terms.begin(), sum.terms.end(), [&](Term t) { return isKnown(t.atom); });
   }
 
+ private:
   /// An atom is known once its stride is more than all the other unknown terms can make up for.
   void peel(const Linear& sum) {
     if (sum.overflowed) return;
@@ -211,6 +213,12 @@ std::optional<Digits> Analyzer::digits(const Linear& index, Vars over) {
   std::stable_sort(result.digits.begin(), result.digits.end(),
                    [](const Digit& a, const Digit& b) { return std::abs(a.stride) < std::abs(b.stride); });
   return result;
+}
+
+bool Analyzer::determines(std::span<const Linear> indices, const Linear& value, Vars over) {
+  Inversion inversion(*algebra_, over);
+  inversion.solve(indices);
+  return inversion.isKnown(value);
 }
 
 bool Analyzer::determines(std::span<const Linear> indices, Vars determined, Vars over) {

@@ -85,7 +85,12 @@ MemoryOperands mmaOperands(const Call& call) {
 MemoryOperands mmaFillOperands(const Call& call) { return {offsetPointer(call, 1, Write, call.type, 0, 1)}; }
 
 MemoryOperands mmaStoreOperands(const Call& call) {
-  return {offsetPointer(call, 3, Read, call.type, 0, 1), {2, Write}};
+  MemoryOperand tile = offsetPointer(call, 2, Write, call.type, 0, 1);
+  tile.offset = kNone;
+  tile.count = literalValue(call.args[1]).value_or(0);
+  tile.rows = literalValue(call.args[0]).value_or(INT32_MAX);
+  tile.rowStride = 5;
+  return {offsetPointer(call, 3, Read, call.type, 0, 1), tile};
 }
 
 constexpr IntrinsicInfo kIntrinsics[] = {
@@ -173,7 +178,8 @@ constexpr IntrinsicInfo kIntrinsics[] = {
     {Intrinsic::AndBmmaSync, "and_bmma_sync", 8, 8, Void, ChangesState, Wmma, Feature::Wmma, Warp, wmmaOperands},
     {Intrinsic::PtxCpAsync, "ptx_cp_async", 5, 6, WrittenFirst, ChangesState, Ptx, Feature::AsyncCopy, Thread,
      copyOperands, CopyGroup, Immediate, kNeedsImmediates},
-    {Intrinsic::PtxCommitGroup, "ptx_commit_group", 0, 0, Void, ChangesState, Ptx, Feature::AsyncCopy},
+    {Intrinsic::PtxCommitGroup, "ptx_commit_group", 0, 0, Void, ChangesState, Ptx, Feature::AsyncCopy, Thread, nullptr,
+     CopyGroup},
     {Intrinsic::PtxWaitGroup, "ptx_wait_group", 1, 1, Void, ChangesState, Ptx, Feature::AsyncCopy, Thread, nullptr,
      Immediate, CopyGroup, kNeedsImmediates},
     {Intrinsic::PtxLdmatrix, "ptx_ldmatrix", 7, 7, WrittenFirst, ChangesState, Ptx, Feature::MmaSync, Warp,

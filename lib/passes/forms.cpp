@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "passes/gpu/kernel.h"
 #include "passes/gpu/lower_gpu.h"
+#include "tirflat/analysis/kernel.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"

@@ -1,7 +1,7 @@
 // Every pass: its name, its options, its contract, and the function in its own file that runs it.
 
-#include "passes/gpu/kernel.h"
 #include "passes/schedule/nest.h"
+#include "tirflat/analysis/kernel.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"

@@ -113,6 +113,7 @@ class Analyzer {
   /// Whether two runs that give the same `indices` must have had the same values of `determined`, a part of `over`.
   /// With all of `over`, that makes the indices one-to-one.
   bool determines(std::span<const Linear> indices, Vars determined, Vars over);
+  bool determines(std::span<const Linear> indices, const Linear& value, Vars over);
 
   /// How often each rewriting rule has fired, by name, so that a test can see that it reaches them all.
   std::vector<std::pair<std::string_view, int64_t>> ruleCounts() const;

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "passes/analysis/control_flow.h"
-#include "passes/analysis/let_inliner.h"
-#include "passes/analysis/pointer_use.h"
-#include "passes/gpu/kernel.h"
+#include "passes/blocks/pointer_use.h"
+#include "tirflat/analysis/control_flow.h"
+#include "tirflat/analysis/kernel.h"
+#include "tirflat/analysis/let_inliner.h"
 #include "tirflat/ir/intrinsic_calls.h"
 
 namespace tirflat {

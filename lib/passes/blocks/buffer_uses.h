@@ -1,7 +1,7 @@
 #pragma once
 
-#include "passes/analysis/control_site.h"
 #include "passes/blocks/lower_blocks.h"
+#include "tirflat/analysis/control_site.h"
 
 namespace tirflat {
 

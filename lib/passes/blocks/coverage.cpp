@@ -10,7 +10,7 @@
 
 #include <algorithm>
 
-#include "passes/analysis/control_flow.h"
+#include "tirflat/analysis/control_flow.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 

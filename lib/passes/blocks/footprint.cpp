@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "passes/analysis/control_flow.h"
+#include "tirflat/analysis/control_flow.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat {

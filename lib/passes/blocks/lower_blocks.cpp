@@ -1,5 +1,5 @@
 #include "passes/blocks/lower_blocks.h"
-#include "passes/gpu/kernel.h"
+#include "passes/utils/launches.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat {

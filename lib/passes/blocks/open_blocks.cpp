@@ -8,8 +8,8 @@
 //               B[vi] = 0
 //           B[vi] = B[vi] + A[vi, vk]
 
-#include "passes/analysis/let_inliner.h"
 #include "passes/blocks/lower_blocks.h"
+#include "tirflat/analysis/let_inliner.h"
 #include "tirflat/ir/keys.h"
 
 namespace tirflat {

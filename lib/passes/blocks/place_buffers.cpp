@@ -12,7 +12,7 @@
 #include <algorithm>
 
 #include "passes/blocks/coverage.h"
-#include "passes/gpu/kernel.h"
+#include "tirflat/analysis/kernel.h"
 #include "tirflat/ir/rewriter.h"
 
 namespace tirflat {

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "passes/analysis/let_inliner.h"
 #include "passes/blocks/lower_blocks.h"
-#include "passes/gpu/kernel.h"
+#include "tirflat/analysis/kernel.h"
+#include "tirflat/analysis/let_inliner.h"
 #include "tirflat/arith/analyzer.h"
 
 namespace tirflat {

@@ -13,11 +13,11 @@
 
 #include <algorithm>
 
-#include "passes/analysis/control_flow.h"
-#include "passes/analysis/let_inliner.h"
 #include "passes/blocks/lower_blocks.h"
-#include "passes/gpu/kernel.h"
 #include "passes/utils/store_all.h"
+#include "tirflat/analysis/control_flow.h"
+#include "tirflat/analysis/kernel.h"
+#include "tirflat/analysis/let_inliner.h"
 #include "tirflat/analysis/reduction.h"
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/ir/intrinsic_calls.h"

@@ -11,48 +11,36 @@
 
 #include <algorithm>
 
-#include "passes/analysis/control_flow.h"
-#include "passes/analysis/dependence.h"
-#include "passes/gpu/access_set.h"
 #include "passes/gpu/hazard.h"
 #include "passes/gpu/lower_gpu.h"
-#include "tirflat/ir/target.h"
+#include "tirflat/analysis/control_flow.h"
+#include "tirflat/analysis/uniformity.h"
+#include "tirflat/ir/keys.h"
 
 namespace tirflat {
 namespace {
 
 struct Summary {
   /// What may come before the first barrier, and after the last.
-  AccessSet entry, exit;
+  Pending entry, exit;
   /// The weakest barrier that every way through passes.
-  Wait passes = Wait::None;
+  BarrierScope passes = BarrierScope::None;
   /// What may come between the last barrier and a `break` or `continue`.
-  AccessSet escaping;
+  Pending escaping;
   bool escapes = false;
 };
 
 class BarrierPlacer {
  public:
-  BarrierPlacer(Builder& build, SiteFacts& facts, const Kernel& kernel, AccessFinder& accesses)
+  BarrierPlacer(Builder& build, Analyzer& analyzer, Aliases& aliases, const Kernel& kernel, const SharedLayout& layout,
+                const Accesses& accesses)
       : build_(build),
-        kernel_(kernel),
         accesses_(accesses),
-        dependence_(kernel.body, kernel.threadVars()),
-        hazards_(build, facts, kernel) {}
+        uniformity_(kernel.body, kernel.threadVars()),
+        hazards_(build, analyzer, aliases, kernel, layout, accesses, uniformity_),
+        hasWholeWarps_(kernel.threadCount().value_or(1) % kWarpSize == 0 && !findReturn(kernel.body)) {}
 
-  Body run() {
-    const ControlSite* site = nullptr;
-    for (const Launch& launch : kernel_.launches) site = counterSite(site, launch.var, launch.extent);
-    int64_t threads = 1;
-    for (int dimension = 0; dimension < 3; ++dimension) {
-      threads *= std::min<int64_t>(kernel_.threadExtent(dimension).value_or(1), Target::kMaxThreadsPerBlock);
-      hasWholeWarps_ &= kernel_.threadExtent(dimension).has_value();
-    }
-    hasWholeWarps_ &= threads % kWarpSize == 0 && !findReturn(kernel_.body);
-    Sequence top{site};
-    append(top, kernel_.body);
-    return build_.list(top.body);
-  }
+  Body run(Body body, const ControlSite* site) { return build_.list(placeIn(body, site, site, {}).body); }
 
  private:
   /// A body as it is put together.
@@ -61,38 +49,24 @@ class BarrierPlacer {
     StmtList body = {};
     Summary summary = {};
     /// For the statements before the first barrier: where each starts, and its own entry.
-    std::vector<std::pair<size_t, AccessSet>> openings = {};
+    std::vector<std::pair<size_t, Pending>> openings = {};
   };
 
-  const ControlSite* counterSite(const ControlSite* parent, const Var* counter, Expr extent) {
-    For loop;
-    loop.var = counter;
-    return loopSite(build_, parent, *build_.stmt(loop), {build_.constant(0, counter->type), extent});
-  }
-
-  Wait conflict(const AccessSet& earlier, const AccessSet& later, Succession when) {
-    Wait most = Wait::None;
-    later.forEach([&](AccessSet::Entry second) {
-      for (const AccessSet::Entry& first : earlier.near(*second.access)) {
-        if (most == Wait::Block) return;
-        const Wait wait = hazards_.between(*first.access, *second.access, when);
-        if (wait == Wait::Block || !(first.warpsWaited || second.warpsWaited)) most = std::max(most, wait);
-        if (wait != Wait::None) conflictLoc_ = second.access->loc;
-      }
-    });
+  BarrierScope conflict(const Pending& earlier, const Pending& later, Runs runs) {
+    const BarrierScope scope = hazards_.between(earlier, later, runs);
     // A warp barrier waits for all 32 lanes.
-    return most == Wait::Warp && (divergence_ > 0 || !hasWholeWarps_) ? Wait::Block : most;
+    return scope == BarrierScope::Warp && (divergence_ > 0 || !hasWholeWarps_) ? BarrierScope::Block : scope;
   }
 
-  Stmt barrier(Wait wait) {
-    build_.loc = conflictLoc_;
-    if (wait == Wait::Block) return build_.barrier();
+  Stmt barrier(BarrierScope wait) {
+    build_.loc = hazards_.loc;
+    if (wait == BarrierScope::Block) return build_.barrier();
     return build_.evaluate(build_.call(Intrinsic::StorageSync, {build_.string("warp")}));
   }
 
-  Summary summaryOf(const AccessList& accesses) {
+  Summary summaryOf(std::span<const Access> accesses) {
     Summary summary;
-    for (const MemoryAccess* access : accesses) summary.entry.add(hazards_, {access});
+    hazards_.add(summary.entry, accesses);
     summary.exit = summary.entry;
     return summary;
   }
@@ -100,52 +74,59 @@ class BarrierPlacer {
   /// Continues the sequence with what `next` sums up, after a barrier if it needs one.
   void follow(Sequence& sequence, const Summary& next) {
     Summary& all = sequence.summary;
-    if (const Wait wait = conflict(all.exit, next.entry, {sequence.site}); wait != Wait::None) {
+    if (const BarrierScope wait = conflict(all.exit, next.entry, {sequence.site}); wait != BarrierScope::None) {
       sequence.body.push_back(barrier(wait));
       follow(sequence, {.passes = wait});
     }
-    if (all.passes != Wait::Block) {
-      AccessSet entry;
-      entry.add(hazards_, next.entry, all.passes == Wait::Warp);
-      all.entry.add(hazards_, entry);
+    if (all.passes != BarrierScope::Block) {
+      Pending entry;
+      hazards_.add(entry, next.entry, all.passes == BarrierScope::Warp);
+      hazards_.add(all.entry, entry);
       sequence.openings.emplace_back(sequence.body.size(), std::move(entry));
     }
     if (next.escapes) {
-      all.escaping.add(hazards_, all.exit);
-      all.escaping.add(hazards_, next.escaping);
+      hazards_.add(all.escaping, all.exit);
+      hazards_.add(all.escaping, next.escaping);
       all.escapes = true;
     }
-    if (next.passes == Wait::Block) all.exit = {};
-    if (next.passes == Wait::Warp) all.exit.noteWarpBarrier();
-    all.exit.add(hazards_, next.exit);
+    if (next.passes == BarrierScope::Block) all.exit = {};
+    if (next.passes == BarrierScope::Warp) all.exit.noteWarpBarrier();
+    hazards_.add(all.exit, next.exit);
     all.passes = std::max(all.passes, next.passes);
   }
 
-  void append(Sequence& sequence, Body body) {
-    for (const Stmt s : body) append(sequence, s);
-  }
-
   void append(Sequence& sequence, Stmt s) {
-    Summary summary = summaryOf(accesses_.operandsOf(s, sequence.site));
+    const std::span<const Access> own = accesses_.of(next_, next_ + 1);
+    const Accesses::Statement& statement = accesses_.statements[next_++];
+    if (const auto* store = s->as<Store>()) return appendStore(sequence, *store, own);
+    Summary summary = summaryOf(own);
+    if (const Call* call = asCall(s); call && infoOf(call->op).awaits != Completion::Immediate) {
+      hazards_.addCompletions(summary.exit, *call, statement.site);
+    }
     switch (s->kind) {
-      case StmtKind::Store: return appendStore(sequence, s->cast<Store>(), summary);
-      case StmtKind::If: s = placeInIf(s->cast<If>(), sequence.site, summary); break;
-      case StmtKind::For: s = placeInFor(s->cast<For>(), sequence.site, summary); break;
-      case StmtKind::While: s = placeInWhile(s->cast<While>(), sequence.site, summary); break;
-      case StmtKind::Attr: s = placeInAttr(s->cast<Attr>(), sequence.site, summary); break;
+      case StmtKind::If: s = placeInIf(s->cast<If>(), statement, summary); break;
+      case StmtKind::For: s = placeInFor(s->cast<For>(), statement, summary); break;
+      case StmtKind::While: s = placeInWhile(s->cast<While>(), statement, summary); break;
+      case StmtKind::Attr: s = placeInAttr(s->cast<Attr>(), statement.site, summary); break;
       case StmtKind::Jump: summary.escapes = s->cast<Jump>().jumpKind != JumpKind::Return; break;
-      default: summary.passes = isBlockBarrier(s) ? Wait::Block : isWarpBarrier(s) ? Wait::Warp : Wait::None;
+      default:
+        summary.passes = isBlockBarrier(s)  ? BarrierScope::Block
+                         : isWarpBarrier(s) ? BarrierScope::Warp
+                                            : BarrierScope::None;
     }
     follow(sequence, summary);
     sequence.body.push_back(s);
   }
 
   /// In `S[tx] = S[tx + 1]`, all threads read before any writes.
-  void appendStore(Sequence& sequence, const Store& store, const Summary& operands) {
-    const Summary target = summaryOf(accesses_.targetOf(store, sequence.site));
-    if (conflict(operands.exit, target.entry, {sequence.site}) == Wait::None) {
+  void appendStore(Sequence& sequence, const Store& store, std::span<const Access> accesses) {
+    const auto written = std::find_if(accesses.begin(), accesses.end(),
+                                      [](auto& one) { return one.buffer && !one.call && one.writes(); });
+    const Summary operands = summaryOf({accesses.begin(), written});
+    const Summary target = summaryOf({written, accesses.end()});
+    if (conflict(operands.exit, target.entry, {sequence.site}) == BarrierScope::None) {
       Summary both = operands;
-      both.entry.add(hazards_, target.entry);
+      hazards_.add(both.entry, target.entry);
       both.exit = both.entry;
       follow(sequence, both);
       return sequence.body.push_back(&store);
@@ -171,33 +152,33 @@ class BarrierPlacer {
   /// A body that runs after `head`, which its own statement evaluates.
   Sequence placeIn(Body body, const ControlSite* site, const ControlSite* outer, const Summary& head) {
     Sequence inner{site};
-    append(inner, body);
-    if (const Wait wait = conflict(head.exit, inner.summary.entry, {outer}); wait != Wait::None) {
+    for (const Stmt s : body) append(inner, s);
+    if (const BarrierScope wait = conflict(head.exit, inner.summary.entry, {outer}); wait != BarrierScope::None) {
       insertBarrier(inner, 0, wait);
     }
     return inner;
   }
 
   /// Puts a barrier before one of the sequence's openings.
-  void insertBarrier(Sequence& sequence, size_t opening, Wait wait) {
+  void insertBarrier(Sequence& sequence, size_t opening, BarrierScope wait) {
     const size_t position = sequence.openings[opening].first;
     sequence.body.push_back(barrier(wait));
     std::rotate(sequence.body.begin() + position, sequence.body.end() - 1, sequence.body.end());
-    if (wait == Wait::Block) sequence.openings.resize(opening);
+    if (wait == BarrierScope::Block) sequence.openings.resize(opening);
     for (size_t i = opening; i < sequence.openings.size(); ++i) {
       ++sequence.openings[i].first;
       sequence.openings[i].second.noteWarpBarrier();
     }
     sequence.summary.entry = {};
-    for (const auto& [start, entry] : sequence.openings) sequence.summary.entry.add(hazards_, entry);
+    for (const auto& [start, entry] : sequence.openings) hazards_.add(sequence.summary.entry, entry);
     sequence.summary.passes = std::max(sequence.summary.passes, wait);
   }
 
   /// Adds to `summary` a body that comes after what it holds.
   void include(Summary& summary, const Summary& inner) {
-    summary.entry.add(hazards_, inner.entry);
-    summary.exit.add(hazards_, inner.exit);
-    summary.escaping.add(hazards_, inner.escaping);
+    hazards_.add(summary.entry, inner.entry);
+    hazards_.add(summary.exit, inner.exit);
+    hazards_.add(summary.escaping, inner.escaping);
     summary.escapes |= inner.escapes;
   }
 
@@ -209,16 +190,14 @@ class BarrierPlacer {
     return build_.stmt(attr);
   }
 
-  Stmt placeInIf(const If& original, const ControlSite* site, Summary& summary) {
-    const bool diverges = dependence_.diverges(&original);
-    const Expr condition = accesses_.resolve(original.condition);
+  Stmt placeInIf(const If& original, const Accesses::Statement& statement, Summary& summary) {
+    const bool diverges = uniformity_.diverges(&original);
     divergence_ += diverges ? 1 : 0;
-    const Sequence first = placeIn(original.thenBody, guardSite(build_, site, condition), site, summary);
+    const Sequence first = placeIn(original.thenBody, statement.inner[0], statement.site, summary);
     // Where the threads part, some are in one branch while others are in the other.
     Summary head = summary;
-    if (diverges) head.exit.add(hazards_, first.summary.exit);
-    const ControlSite* otherwise = guardSite(build_, site, condition ? build_.negation(condition) : nullptr);
-    const Sequence second = placeIn(original.elseBody, otherwise, site, head);
+    if (diverges) hazards_.add(head.exit, first.summary.exit);
+    const Sequence second = placeIn(original.elseBody, statement.inner[1], statement.site, head);
     divergence_ -= diverges ? 1 : 0;
 
     include(summary, first.summary);
@@ -230,89 +209,79 @@ class BarrierPlacer {
     return build_.stmt(branch);
   }
 
-  /// Threads keep step by the number of the iteration, so accesses are described by that.
-  const ControlSite* siteOf(const For& loop, const ControlSite* outer) {
-    Expr trips = accesses_.resolve(tripCount(build_, loop));
-    if (!trips || !trips->as<IntImm>()) {
-      const int64_t most = trips ? hazards_.factsAt(outer).bounds(trips).hi : INT32_MAX;
-      trips = build_.integer(std::clamp<int64_t>(most, 1, INT32_MAX));
-    }
-    if (isLiteral(loop.begin, 0) && !loop.step && loop.var->type.isIndex()) {
-      return counterSite(outer, loop.var, build_.convert(trips, loop.var->type));
-    }
-    const Var* trip = build_.var("trip", trips->type.isIndex() ? trips->type : kInt64);
-    const Expr value = build_.add(loop.begin, loop.step ? build_.mul(trip, loop.step) : trip);
-    accesses_.bind(loop.var, loop.var->type.isIndex() ? build_.convert(value, loop.var->type) : nullptr);
-    return counterSite(outer, trip, build_.convert(trips, trip->type));
-  }
-
   /// Orders each iteration after those before it.
   void placeAcrossIterations(Sequence& inner) {
     Summary& summary = inner.summary;
-    summary.exit.add(hazards_, summary.escaping);
-    const bool isFenced = summary.passes == Wait::Block && !summary.escapes;
-    const Succession when{inner.site, isFenced ? Succession::NextIteration : Succession::AnyLaterIteration};
+    hazards_.add(summary.exit, summary.escaping);
+    const bool isFenced = summary.passes == BarrierScope::Block && !summary.escapes;
+    const Runs when{inner.site, isFenced ? Runs::NextIteration : Runs::LaterIteration};
     for (size_t i = 0; i < inner.openings.size(); ++i) {
-      const Wait wait = conflict(summary.exit, inner.openings[i].second, when);
-      if (wait != Wait::None) insertBarrier(inner, isFenced ? i : 0, wait);
+      const BarrierScope wait = conflict(summary.exit, inner.openings[i].second, when);
+      if (wait != BarrierScope::None) insertBarrier(inner, isFenced ? i : 0, wait);
     }
   }
 
-  Stmt placeInFor(const For& original, const ControlSite* site, Summary& summary) {
-    const bool diverges = dependence_.diverges(&original);
+  Stmt placeInFor(const For& original, const Accesses::Statement& statement, Summary& summary) {
+    const bool diverges = uniformity_.diverges(&original);
     divergence_ += diverges ? 1 : 0;
-    Sequence inner = placeIn(original.body, siteOf(original, site), site, summary);
+    Sequence inner = placeIn(original.body, statement.inner[0], statement.site, summary);
     const std::optional<int64_t> trips = literalValue(tripCount(build_, original));
     if (trips != 1 || inner.summary.escapes) placeAcrossIterations(inner);
     divergence_ -= diverges ? 1 : 0;
 
     if (trips > 0 && !inner.summary.escapes) summary.passes = inner.summary.passes;
-    summary.entry.add(hazards_, inner.summary.entry);
-    summary.exit.add(hazards_, inner.summary.exit);
+    hazards_.add(summary.entry, inner.summary.entry);
+    hazards_.add(summary.exit, inner.summary.exit);
     For loop = original;
     loop.body = build_.list(inner.body);
-    if (loop.loopKind == LoopKind::Vectorized && inner.summary.passes != Wait::None) loop.loopKind = LoopKind::Unrolled;
+    if (loop.loopKind == LoopKind::Vectorized && inner.summary.passes != BarrierScope::None)
+      loop.loopKind = LoopKind::Unrolled;
     return build_.stmt(loop);
   }
 
-  Stmt placeInWhile(const While& original, const ControlSite* site, Summary& summary) {
-    const bool diverges = dependence_.diverges(&original);
+  Stmt placeInWhile(const While& original, const Accesses::Statement& statement, Summary& summary) {
+    const bool diverges = uniformity_.diverges(&original);
     divergence_ += diverges ? 1 : 0;
-    const ControlSite* trips = counterSite(site, build_.var("trip"), build_.integer(INT32_MAX));
-    Sequence inner = placeIn(original.body, trips, site, summary);
+    const ControlSite* trips = statement.inner[0];
+    Sequence inner = placeIn(original.body, trips, statement.site, summary);
     // The condition is read again after the body.
-    const Summary again = summaryOf(accesses_.operandsOf(&original, trips));
-    if (conflict(inner.summary.escaping, again.entry, {trips}) != Wait::None) {
+    const Summary again = summary;
+    if (conflict(inner.summary.escaping, again.entry, {trips}) != BarrierScope::None) {
       fail(original.loc, "this loop's condition reads what other threads wrote before a 'continue'; use a branch");
     }
     follow(inner, again);
     placeAcrossIterations(inner);
     divergence_ -= diverges ? 1 : 0;
 
-    summary.entry.add(hazards_, inner.summary.entry);
-    summary.exit.add(hazards_, inner.summary.exit);
+    hazards_.add(summary.entry, inner.summary.entry);
+    hazards_.add(summary.exit, inner.summary.exit);
     While loop = original;
     loop.body = build_.list(inner.body);
     return build_.stmt(loop);
   }
 
   Builder& build_;
-  const Kernel& kernel_;
-  AccessFinder& accesses_;
-  const Dependence dependence_;
+  const Accesses& accesses_;
+  const Uniformity uniformity_;
   Hazards hazards_;
   /// How many of the branches and loops around the current statement the threads may take differently.
   int divergence_ = 0;
-  bool hasWholeWarps_ = true;
-  SourceLoc conflictLoc_;
+  const bool hasWholeWarps_;
+  /// The number of the next statement.
+  int next_ = 0;
 };
 
 }  // namespace
 
-Body placeBarriers(Builder& build, SiteFacts& facts, const Kernel& kernel, const SharedLayout& layout) {
-  if (kernel.threadExtent(0) == 1 && kernel.threadExtent(1) == 1 && kernel.threadExtent(2) == 1) return kernel.body;
-  AccessFinder accesses(build, kernel, layout);
-  return accesses.findsNothing() ? kernel.body : BarrierPlacer(build, facts, kernel, accesses).run();
+Body placeBarriers(Builder& build, Analyzer& analyzer, Aliases& aliases, const Kernel& kernel,
+                   const SharedLayout& layout) {
+  if (kernel.threadCount() == 1) return kernel.body;
+  const ControlSite* site = nullptr;
+  for (const Launch& launch : kernel.launches) {
+    site = counterSite(build, site, nullptr, launch.var, {build.constant(0, launch.var->type), launch.extent});
+  }
+  const Accesses accesses(build, aliases, kernel.body, {.site = site, .countsIterations = true});
+  return BarrierPlacer(build, analyzer, aliases, kernel, layout, accesses).run(kernel.body, site);
 }
 
 }  // namespace tirflat

@@ -1,57 +1,56 @@
 #pragma once
 
-#include "passes/gpu/memory_access.h"
+#include <map>
+
+#include "passes/gpu/shared_memory.h"
+#include "tirflat/analysis/dependences.h"
 
 namespace tirflat {
 
 /// Which threads have to wait for each other. Each includes those before it.
-enum class Wait : uint8_t { None, Warp, Block };
+enum class BarrierScope : uint8_t { None, Warp, Block };
 
-/// How a later access follows an earlier one. Both are inside `site`, whose outer loops stand still.
-struct Succession {
-  enum Kind : uint8_t { SameIteration, NextIteration, AnyLaterIteration };
-  const ControlSite* site;
-  Kind kind = SameIteration;
+/// Accesses that no block barrier has followed yet, by the memory that they touch.
+struct Pending {
+  struct List {
+    /// Without, and with, a warp barrier between.
+    std::vector<const Access*> accesses[2];
+    size_t mergeAt = 16;
+  };
+  std::map<uint32_t, List> byMemory;
+
+  void noteWarpBarrier();
 };
 
-/// Decides whether two accesses can touch the same memory from different threads.
+/// Decides which barrier must stand between the accesses of a kernel's threads.
 class Hazards {
  public:
-  Hazards(Builder& build, SiteFacts& facts, const Kernel& kernel) : build_(build), facts_(facts), kernel_(kernel) {}
+  Hazards(Builder& build, Analyzer& analyzer, Aliases& aliases, const Kernel& kernel, const SharedLayout& layout,
+          const Accesses& accesses, const Uniformity& uniformity);
 
-  Wait between(const MemoryAccess& earlier, const MemoryAccess& later, Succession when);
-  Builder& builder() { return build_; }
-  Analyzer& factsAt(const ControlSite* site) { return facts_.at(site); }
+  /// Leaves out private memory, and memory that the kernel never writes.
+  void add(Pending& set, std::span<const Access> accesses);
+  /// A wait for asynchronous copies writes their targets, as far as later accesses can tell.
+  void addCompletions(Pending& set, const Call& wait, const ControlSite* site);
+  void add(Pending& set, const Pending& other, bool warpsWaited = false);
+  BarrierScope between(const Pending& earlier, const Pending& later, Runs runs);
+
+  /// Of the later access of the last hazard that was found.
+  SourceLoc loc;
 
  private:
-  /// What is known of an access while some loops run.
-  struct Shape {
-    const MemoryAccess* access = nullptr;
-    const ControlSite* site = nullptr;
-    bool siteRuns = false;
-    bool isKnown = false;
-    Linear bit;
-    VarList over;
-    std::optional<IndexRange> range;
-    std::optional<Digits> digits;
-    /// The value of each thread variable that the guards leave only one.
-    std::optional<int64_t> pinned[3];
-  };
-
-  const Shape& shapeOf(const MemoryAccess& access, Succession when);
-  bool areApart(const IndexRange& earlier, const IndexRange& later, Succession when);
-  Wait byOwners(const MemoryAccess& earlier, const MemoryAccess& later, Succession when);
-  Wait byEqualPlaces(const MemoryAccess& earlier, const MemoryAccess& later, Succession when);
-  bool mayReachNeighbour(const Shape& earlier, const Shape& later, const Term& step);
-  bool looksOwned(const Shape& earlier, const Shape& later);
-  /// `agreedAbove` gives the least d for which two threads are known to have the same `var // d`, or 0 for none.
-  Wait waitFor(const Shape& earlier, const Shape& later, FunctionRef<int64_t(const Var*)> agreedAbove) const;
-  int64_t lanesAlong(int dimension) const;
+  void insert(Pending& set, const Access* access, bool warpsWaited);
+  BarrierScope between(const Access& earlier, const Access& later, Runs runs);
+  BarrierScope atOnePlace(const Access& earlier, const Access& later, Runs runs);
 
   Builder& build_;
-  SiteFacts& facts_;
+  Aliases& aliases_;
   const Kernel& kernel_;
-  std::unordered_map<const MemoryAccess*, Shape> shapes_;
+  const SharedLayout& layout_;
+  const Accesses& accesses_;
+  Dependences dependences_;
+  bool writesUnknownMemory_ = false;
+  VarList copyTargets_;
 };
 
 }  // namespace tirflat

@@ -8,10 +8,10 @@
 //
 // A loop that threads run unequally often becomes one that all run, around such a branch.
 
-#include "passes/analysis/control_flow.h"
-#include "passes/analysis/dependence.h"
-#include "passes/analysis/let_inliner.h"
 #include "passes/gpu/lower_gpu.h"
+#include "tirflat/analysis/control_flow.h"
+#include "tirflat/analysis/let_inliner.h"
+#include "tirflat/analysis/uniformity.h"
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/ir/intrinsic_calls.h"
 
@@ -25,8 +25,8 @@ Stmt findCollective(Body body) {
 
 class Lifter {
  public:
-  Lifter(Builder& build, const Kernel& kernel, const Dependence& dependence)
-      : build_(build), kernel_(kernel), dependence_(dependence), lets_(build) {}
+  Lifter(Builder& build, const Kernel& kernel, const Uniformity& uniformity)
+      : build_(build), kernel_(kernel), uniformity_(uniformity), lets_(build) {}
 
   /// `guard` is null, or says for which threads `body` runs. It reads no memory.
   Body lift(Body body, Expr guard) {
@@ -74,11 +74,11 @@ class Lifter {
 
   void liftFrom(Stmt s, Expr guard, StmtList& out) {
     if (const auto* branch = s->as<If>()) return liftFromIf(*branch, guard, out);
-    if (const auto* loop = s->as<For>(); loop && dependence_.diverges(s)) return evenOut(*loop, guard, out);
+    if (const auto* loop = s->as<For>(); loop && uniformity_.diverges(s)) return evenOut(*loop, guard, out);
     if (const auto* loop = s->as<For>()) return out.push_back(around(*loop, guard));
     if (const auto* attr = s->as<Attr>()) return out.push_back(around(*attr, guard));
     if (const auto* loop = s->as<While>()) {
-      if (guard || dependence_.diverges(s)) refuse(s);
+      if (guard || uniformity_.diverges(s)) refuse(s);
       return out.push_back(around(*loop, guard));
     }
     if (guard && !isBlockBarrier(s)) return liftAllReduce(*asCall(s), guard, out);
@@ -92,7 +92,7 @@ class Lifter {
   }
 
   void liftFromIf(If branch, Expr guard, StmtList& out) {
-    if (!dependence_.varies(branch.condition) && (!guard || isSafeAnywhere(branch.condition))) {
+    if (!uniformity_.isDivergent(branch.condition) && (!guard || isSafeAnywhere(branch.condition))) {
       branch.thenBody = lift(branch.thenBody, guard);
       branch.elseBody = lift(branch.elseBody, guard);
       return out.push_back(build_.stmt(branch));
@@ -108,7 +108,7 @@ class Lifter {
   }
 
   void evenOut(const For& loop, Expr guard, StmtList& out) {
-    const Expr trips = dependence_.isLeftUnevenly(&loop) ? nullptr : mostTrips(loop);
+    const Expr trips = uniformity_.isLeftUnevenly(&loop) ? nullptr : mostTrips(loop);
     if (!trips) refuse(&loop);
     const Var* trip = build_.var(build_.text(loop.var->name, "_trip"), loop.var->type);
     const Stmt value = build_.let(loop.var, build_.add(loop.begin, loop.step ? build_.mul(trip, loop.step) : trip));
@@ -126,7 +126,7 @@ class Lifter {
     for (const Launch& launch : kernel_.launches) facts.bindRange(launch.var, build_.integer(0), launch.extent);
     const std::optional<IndexRange> range = facts.range(facts.linear(extent), kernel_.threadVars());
     const Expr most = range ? facts.expr(range->highest, loop.var->type) : nullptr;
-    return dependence_.varies(most) ? nullptr : most;
+    return uniformity_.isDivergent(most) ? nullptr : most;
   }
 
   /// The threads outside the branch take part with the identity, and drop the result.
@@ -158,7 +158,7 @@ class Lifter {
 
   Builder& build_;
   const Kernel& kernel_;
-  const Dependence& dependence_;
+  const Uniformity& uniformity_;
   LetInliner lets_;
 };
 
@@ -166,8 +166,8 @@ class Lifter {
 
 Body liftCollectives(Builder& build, const Kernel& kernel) {
   if (!findCollective(kernel.body)) return kernel.body;
-  const Dependence dependence(kernel.body, kernel.threadVars());
-  return Lifter(build, kernel, dependence).lift(kernel.body, nullptr);
+  const Uniformity uniformity(kernel.body, kernel.threadVars());
+  return Lifter(build, kernel, uniformity).lift(kernel.body, nullptr);
 }
 
 }  // namespace tirflat

@@ -1,6 +1,7 @@
 // The steps of `lower-threads` and `lower-gpu`, each over every kernel of a function.
 
 #include "passes/gpu/lower_gpu.h"
+#include "passes/utils/launches.h"
 
 #include "tirflat/ir/walk.h"
 
@@ -50,9 +51,10 @@ void lowerWarpMemory(PassContext& context) {
 void synchronize(PassContext& context) {
   Builder& build = context.build;
   SiteFacts facts(build);
+  Aliases aliases(build);
   changeKernels(build, [&](Kernel& kernel) {
     const SharedLayout layout(context, facts, kernel);
-    kernel.body = placeBarriers(build, facts, kernel, layout);
+    kernel.body = placeBarriers(build, facts.at(nullptr), aliases, kernel, layout);
     kernel.body = liftCollectives(build, kernel);
     kernel.body = layout.apply(kernel.body);
   });

@@ -2,9 +2,9 @@
 
 // The steps of `lower-threads` and `lower-gpu`.
 
-#include "passes/analysis/control_site.h"
-#include "passes/gpu/kernel.h"
 #include "passes/gpu/shared_memory.h"
+#include "tirflat/analysis/aliases.h"
+#include "tirflat/analysis/kernel.h"
 
 namespace tirflat {
 
@@ -32,6 +32,7 @@ Body lowerAllReduces(Builder& build, const Kernel& kernel);
 void storeResult(Builder& build, Expr result, Expr value, StmtList& out);
 
 /// Adds the barriers that the body lacks. They may be in branches that `liftCollectives` has yet to split.
-Body placeBarriers(Builder& build, SiteFacts& facts, const Kernel& kernel, const SharedLayout& layout);
+Body placeBarriers(Builder& build, Analyzer& analyzer, Aliases& aliases, const Kernel& kernel,
+                   const SharedLayout& layout);
 
 }  // namespace tirflat

@@ -9,8 +9,8 @@
 
 #include <unordered_set>
 
-#include "passes/analysis/let_inliner.h"
 #include "passes/storage/packing.h"
+#include "tirflat/analysis/let_inliner.h"
 #include "tirflat/ir/intrinsic_calls.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/support/integer_math.h"

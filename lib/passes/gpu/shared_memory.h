@@ -3,8 +3,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "passes/analysis/control_site.h"
-#include "passes/gpu/kernel.h"
+#include "tirflat/analysis/control_site.h"
+#include "tirflat/analysis/kernel.h"
 #include "tirflat/passes/pass.h"
 
 namespace tirflat {

@@ -6,13 +6,14 @@
 //       S[tx] = A[k * 32 + tx]                      for v in T.unroll(2):
 //       L[k % 4] = S[v * 16 + k]                        L[v * 4 + k % 4] = S[v * 16 + k]
 
-#include "passes/analysis/control_flow.h"
-#include "passes/analysis/dependence.h"
-#include "passes/analysis/let_inliner.h"
-#include "passes/analysis/pointer_use.h"
 #include "passes/gpu/lower_gpu.h"
-#include "passes/gpu/virtual_exchange.h"
+#include "passes/utils/launches.h"
+#include "tirflat/analysis/control_flow.h"
+#include "tirflat/analysis/dependences.h"
+#include "tirflat/analysis/let_inliner.h"
+#include "tirflat/analysis/uniformity.h"
 #include "tirflat/arith/analyzer.h"
+#include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/intrinsic_calls.h"
 
 namespace tirflat {
@@ -24,8 +25,17 @@ constexpr int64_t kMostUnrolledThreads = 16;
 /// current virtual thread.
 class Interleaver final : public Rewriter {
  public:
-  Interleaver(Builder& build, const For& threads)
-      : Rewriter(build), threads_(threads), dependence_(threads.body, Vars(&threads.var, 1)), lets_(build) {
+  /// `lockstep` has the variables of all threads that keep step with these, real and virtual, and their own.
+  Interleaver(Builder& build, Analyzer& analyzer, Aliases& aliases, const For& threads, Vars lockstep)
+      : Rewriter(build),
+        analyzer_(analyzer),
+        aliases_(aliases),
+        threads_(threads),
+        lockstep_(lockstep),
+        uniformity_(threads.body, Vars(&threads.var, 1)),
+        acrossAll_(threads.body, lockstep),
+        lets_(build),
+        allLets_(build) {
     walkStmts(threads.body, [&](Stmt s) { survey(s); });
   }
 
@@ -54,24 +64,22 @@ class Interleaver final : public Rewriter {
 
   /// A definition that no array can hold, so that all its uses have to share its loop.
   bool definesForOneThread(Stmt s) const {
-    if (const auto* let = s->as<Let>()) return let->var->type.isHandle() && dependence_.varies(let->var);
-    return (s->as<Allocate>() || s->as<Declare>()) && dependence_.diverges(s);
+    if (const auto* let = s->as<Let>()) return let->var->type.isHandle() && uniformity_.isDivergent(let->var);
+    return (s->as<Allocate>() || s->as<Declare>()) && uniformity_.diverges(s);
   }
 
   void interleave(Stmt s, Expr guard, StmtList& out) {
     if (const auto* allocate = s->as<Allocate>()) return out.push_back(widen(*allocate));
     if (const auto* declare = s->as<Declare>()) return out.push_back(widen(*declare));
     if (const auto* let = s->as<Let>()) return interleaveLet(*let, guard, out);
-    if (isBlockBarrier(s) || isWarpBarrier(s) || (!guard && !dependence_.varies(s))) return apply(s, out);
+    if (isBlockBarrier(s) || isWarpBarrier(s) || (!guard && !uniformity_.isDivergent(s))) return apply(s, out);
     if (const auto* store = s->as<Store>()) return interleaveStore(*store, guard, out);
     if (const auto* branch = s->as<If>()) return interleaveIf(*branch, guard, out);
-    if (const auto* loop = s->as<For>(); loop && loop->loopKind != LoopKind::Vectorized && !dependence_.diverges(s)) {
+    if (const auto* loop = s->as<For>()) return interleaveLoop(*loop, guard, out);
+    if (const auto* loop = s->as<While>(); loop && !guard && !uniformity_.diverges(s)) {
       return out.push_back(around(*loop, guard));
     }
-    if (const auto* loop = s->as<While>(); loop && !guard && !dependence_.diverges(s)) {
-      return out.push_back(around(*loop, guard));
-    }
-    if (const auto* attr = s->as<Attr>(); attr && attr->key != AllReduce::kAttribute && !dependence_.diverges(s)) {
+    if (const auto* attr = s->as<Attr>(); attr && attr->key != AllReduce::kAttribute && !uniformity_.diverges(s)) {
       return out.push_back(around(*attr, guard));
     }
     wrapWhole(only(s), guard, out);
@@ -90,16 +98,25 @@ class Interleaver final : public Rewriter {
     return build.stmt(node);
   }
 
+  void interleaveLoop(const For& original, Expr guard, StmtList& out) {
+    const Stmt s = &original;
+    const bool diverges = uniformity_.diverges(s);
+    if ((diverges || original.loopKind == LoopKind::Vectorized) && !findExchange(only(s)))
+      return wrap(only(s), guard, out);
+    if (diverges) return wrapWhole(only(s), guard, out);
+    For loop = original;
+    if (loop.loopKind == LoopKind::Vectorized) loop.loopKind = LoopKind::Serial;
+    out.push_back(around(loop, guard));
+  }
+
   void interleaveIf(If branch, Expr guard, StmtList& out) {
-    if (!dependence_.varies(branch.condition) && (!guard || isSafeAnywhere(branch.condition))) {
+    if (!uniformity_.isDivergent(branch.condition) && (!guard || isSafeAnywhere(branch.condition))) {
       branch.thenBody = interleaved(branch.thenBody, guard);
       branch.elseBody = interleaved(branch.elseBody, guard);
       return out.push_back(build.stmt(branch));
     }
     const Stmt whole = build.stmt(branch);
-    if (!findExchange(only(whole)) && !findSharedStore(build, threads_, dependence_, lets_, only(whole))) {
-      return wrap(only(whole), guard, out);
-    }
+    if (!findStmt(only(whole), &isBlockBarrier) && !findExchange(only(whole))) return wrap(only(whole), guard, out);
     const Expr taken =
         branch.condition->effect == Effect::Pure ? branch.condition : remember("taken", branch.condition, guard, out);
     interleave(branch.thenBody, build.both(guard, taken), out);
@@ -107,13 +124,14 @@ class Interleaver final : public Rewriter {
   }
 
   void interleaveLet(const Let& let, Expr guard, StmtList& out) {
-    if (!dependence_.varies(let.var)) return apply(&let, out);
+    allLets_.learn(let);
+    if (!uniformity_.isDivergent(let.var)) return apply(&let, out);
     values_[let.var] = lets_.learn(let) ? lets_(let.var) : remember(let.var->name, let.value, guard, out);
   }
 
   void interleaveStore(const Store& store, Expr guard, StmtList& out) {
-    bool hasOwnPlace = guard || dependence_.varies(store.buffer->data) || dependence_.varies(store.predicate);
-    for (const Expr index : store.indices) hasOwnPlace |= dependence_.varies(index);
+    bool hasOwnPlace = guard || uniformity_.isDivergent(store.buffer->data) || uniformity_.isDivergent(store.predicate);
+    for (const Expr index : store.indices) hasOwnPlace |= uniformity_.isDivergent(index);
     if (!hasOwnPlace && store.buffer->scope().kind == MemoryKind::Shared) {
       fail(store.loc, "the virtual threads store their own values to one element of '", store.buffer->name,
            "', which belongs to the whole block; index it by '", threads_.var->name, "', or make it local");
@@ -121,35 +139,39 @@ class Interleaver final : public Rewriter {
     Store last = store;
     const Stmt self = &store;
     // Every thread reads before any of them writes.
-    if (findExchange(only(self))) last.value = remember(store.buffer->name, store.value, guard, out);
+    if (findExchange(only(self))) {
+      const auto held = [&](Expr e) {
+        return e && e->effect != Effect::Pure ? remember(store.buffer->name, e, guard, out) : e;
+      };
+      ExprList indices;
+      for (const Expr index : store.indices) indices.push_back(held(index));
+      last.indices = build.list(indices);
+      last.value = held(store.value);
+      last.predicate = held(store.predicate);
+    }
     const Stmt s = build.stmt(last);
     wrap(only(s), guard, out);
   }
 
-  /// A statement at which one virtual thread may wait for another, or read what another wrote. Null if there is none.
-  Stmt findExchange(Body body) const {
-    std::unordered_map<const Var*, const Store*> written;
-    const Stmt found = findStmt(body, [&](Stmt s) {
-      const auto* store = s->as<Store>();
-      if (!store || dependence_.varies(store->buffer->data) || !dependence_.varies(s)) return isBlockBarrier(s);
-      return !equal(written.try_emplace(store->buffer->data, store).first->second->indices, store->indices);
-    });
-    if (found || written.empty()) return found;
-    const Expr read = findExpr(body, [&](Expr e) {
-      const auto store = e->as<Load>() ? written.find(e->cast<Load>().buffer->data) : written.end();
-      return store != written.end() && !equal(store->second->indices, e->cast<Load>().indices);
-    });
-    return read ? written.at(read->cast<Load>().buffer->data) : nullptr;
+  /// Where `body` writes what another virtual thread may touch there too. If nowhere, they may run it one by one.
+  std::optional<Access> findExchange(Body body) {
+    const Accesses accesses(build, aliases_, body, {.lets = &allLets_});
+    Dependences dependences(build, analyzer_, aliases_, accesses, lockstep_, &acrossAll_);
+    const bool repeats = findStmt(body, [](Stmt s) { return s->as<For>() || s->as<While>(); });
+    const auto conflicts = [&](const Access& write, const Access& other) {
+      if (write.root() && uniformity_.isDivergent(write.root())) return false;  // each has its own part
+      // Threads that store to one place at once have no order to keep.
+      return (&write != &other || repeats) && dependences.mayConflict(write, other, Vars(&threads_.var, 1));
+    };
+    if (const Access* write = dependences.findConflict(conflicts)) return *write;
+    return std::nullopt;
   }
 
   /// Runs statements that cannot be interleaved for one thread after another.
   void wrapWhole(Body body, Expr guard, StmtList& out) {
-    // An update of whole vectors in place has no iterations to keep in order.
-    const auto* loop = body.size() == 1 ? body[0]->as<For>() : nullptr;
-    const bool isSafe = loop && loop->loopKind == LoopKind::Vectorized && !findExchange(body);
-    if (const Store* store = isSafe ? nullptr : findSharedStore(build, threads_, dependence_, lets_, body)) {
-      fail(store->loc, "virtual threads may exchange values through '", store->buffer->name,
-           "' in a loop that they run differently; give the loop the same bounds for all, and guard its body");
+    if (const std::optional<Access> write = findExchange(body)) {
+      fail(write->loc, "virtual threads may exchange values through '", aliases_.nameOf(write->root()),
+           "' in code that they run differently; give its loops the same bounds for all, and guard their bodies");
     }
     wrap(body, guard, out);
   }
@@ -177,7 +199,7 @@ class Interleaver final : public Rewriter {
 
   Stmt widen(Allocate allocate) {
     const Buffer* one = allocate.buffer;
-    if (dependence_.varies(one->data)) {
+    if (uniformity_.isDivergent(one->data)) {
       parts_[one->data] = one;
       allocate.buffer = widen(*one);
     }
@@ -241,29 +263,22 @@ class Interleaver final : public Rewriter {
   }
 
   Expr ownFragments(const Call& call) {
-    const auto own = [&](FragmentRef& fragment) {
-      if (!parts_.contains(fragment.data) || !tileSizes_[fragment.data]) return;
-      const Expr count = build.floorDiv(parts_[fragment.data]->shape[0], tileSizes_[fragment.data]);
-      fragment.index = ownPart(fragment.index, count);
-    };
-    if (call.op == Intrinsic::FillFragment) {
-      FillFragment fill = FillFragment::of(call);
-      own(fill.fragment);
-      return fill.make(build);
+    ExprList args(call.args);
+    for (const MemoryOperand& operand : memoryOperands(call)) {
+      const auto* data = args[operand.pointer]->as<Var>();
+      if (operand.unitBits != 0 || !parts_.contains(data) || !tileSizes_[data]) continue;
+      args[operand.offset] = ownPart(args[operand.offset], build.floorDiv(parts_[data]->shape[0], tileSizes_[data]));
     }
-    if (call.op == Intrinsic::LoadMatrixSync || call.op == Intrinsic::StoreMatrixSync) {
-      MatrixTransfer transfer = MatrixTransfer::of(call);
-      own(transfer.fragment);
-      return transfer.make(build, call.op);
-    }
-    MmaSync product = MmaSync::of(call);
-    for (FragmentRef* fragment : {&product.d, &product.a, &product.b, &product.c}) own(*fragment);
-    return product.make(build, call.op);
+    return build.withArgs(call, args);
   }
 
+  Analyzer& analyzer_;
+  Aliases& aliases_;
   const For& threads_;
-  const Dependence dependence_;
-  LetInliner lets_;
+  const Vars lockstep_;
+  const Uniformity uniformity_, acrossAll_;
+  /// Those that differ between the virtual threads, and all.
+  LetInliner lets_, allLets_;
   /// What stands for each let that differs between the threads.
   std::unordered_map<const Var*, Expr> values_;
   /// The allocations that have a part for each thread, as they were.
@@ -272,14 +287,21 @@ class Interleaver final : public Rewriter {
 };
 
 /// Lowers the innermost virtual threads first.
-class VirtualThreadLowering final : public Rewriter {
+class VirtualThreadLowering final : public ScopedRewriter {
  public:
-  using Rewriter::Rewriter;
+  explicit VirtualThreadLowering(Builder& build) : ScopedRewriter(build), aliases_(build) {}
 
  private:
   void rewriteStmt(Stmt s, StmtList& out) override {
-    const auto* original = s->as<For>();
-    if (!original || original->thread.kind != ThreadKind::Virtual) return out.push_back(descend(s));
+    const auto* loop = s->as<For>();
+    const size_t outer = lockstep_.size();
+    if (loop && loop->thread.kind == ThreadKind::Thread) lockstep_.push_back(loop->var);
+    loop && loop->thread.kind == ThreadKind::Virtual ? lower(loop, out) : out.push_back(descend(s));
+    lockstep_.truncate(outer);
+    if (!out.empty()) aliases_.note(out.back());
+  }
+
+  void lower(const For* original, StmtList& out) {
     const Expr count = tripCount(build, *original);
     const Expr number = numberOf(*original, count);
     For threads;
@@ -290,13 +312,18 @@ class VirtualThreadLowering final : public Rewriter {
     const Expr thread = number ? build.convert(number, original->var->type) : threads.var;
     replace(original->var,
             build.add(original->step ? build.mul(thread, apply(original->step)) : thread, apply(original->begin)));
-    if (!number) open_.push_back(&threads);
+    const Analyzer::Scope scope(facts);
+    if (!number) {
+      open_.push_back(&threads);
+      lockstep_.push_back(threads.var);
+      facts.bindLoop(threads);
+    }
     threads.body = withPragmas(build, *original, guardReturns(build, apply(original->body)));
     if (number) return out.append(threads.body);
     open_.pop_back();
 
     StmtList body;
-    Interleaver(build, threads).interleave(threads.body, nullptr, body);
+    Interleaver(build, facts, aliases_, threads, lockstep_).interleave(threads.body, nullptr, body);
     if (literalValue(threads.end) > 0) return out.append(body);
     out.push_back(build.ifThen(build.less(threads.begin, threads.end), body));
   }
@@ -312,7 +339,9 @@ class VirtualThreadLowering final : public Rewriter {
     return nullptr;
   }
 
+  Aliases aliases_;
   SmallVector<const For*> open_;
+  VarList lockstep_;
 };
 
 }  // namespace

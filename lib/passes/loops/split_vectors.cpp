@@ -29,7 +29,6 @@ void VectorSplitter::rewriteStmt(Stmt s, StmtList& out) {
   Statement statement{out, {}};
   Statement* const outer = std::exchange(statement_, &statement);
   bindings_ = &out;
-  origins_.note(s);
   const auto* store = s->as<Store>();
   const auto* let = s->as<Let>();
   const auto* evaluate = s->as<Evaluate>();
@@ -78,7 +77,7 @@ Expr VectorSplitter::rewriteExpr(Expr e) {
 
 void VectorSplitter::splitStore(const Store& store, StmtList& out) {
   Pieces value = split(store.value);
-  Access access = accessOf(store.buffer, store.indices[0]);
+  LanePlaces access = placesOf(store.buffer, store.indices[0]);
   Pieces mask = store.predicate ? split(store.predicate) : Pieces{};
   struct Part {
     Expr index, value, condition;
@@ -94,7 +93,7 @@ void VectorSplitter::splitStore(const Store& store, StmtList& out) {
     lane += count;
   }
   // All lanes read before any writes.
-  if (parts.size() > 1 && origins_.readsAnotherLane(store)) {
+  if (parts.size() > 1 && readsAnotherLane(store)) {
     for (Part& part : parts) {
       for (Expr* e : {&part.index, &part.value, &part.condition}) {
         if (*e && (*e)->effect != Effect::Pure) *e = bind(*e);
@@ -107,6 +106,25 @@ void VectorSplitter::splitStore(const Store& store, StmtList& out) {
   }
 }
 
+bool VectorSplitter::readsAnotherLane(const Store& store) {
+  const Var* target = aliases_.rootOf(store.buffer->data);
+  const auto* ramp = store.indices[0]->as<Ramp>();
+  const bool lanesAreApart = store.indices[0]->type.isScalar() || (ramp && literalValue(ramp->stride).value_or(0) != 0);
+  const auto conflicts = [&](Expr e) {
+    const auto* call = e->as<Call>();
+    const bool mixesLanes =
+        call ? call->op != Intrinsic::IfThenElse && !isLanewise(call->op) : e->as<Shuffle>() != nullptr;
+    const auto* load = e->as<Load>();
+    if (!load) return mixesLanes && e->effect != Effect::Pure;
+    const Var* source = aliases_.rootOf(load->buffer->data);
+    if (source && target && source != target) return aliases_.mayOverlap(source, target);
+    return !(lanesAreApart && load->buffer == store.buffer && equal(load->indices, store.indices));
+  };
+  bool found = false;
+  forEachExpr(&store, [&](Expr e) { found = found || findExpr(e, conflicts); });
+  return found;
+}
+
 VectorSplitter::Pieces VectorSplitter::splitLoad(const Load& load) {
   Pieces result;
   if (!load.buffer->isFlat()) {
@@ -114,7 +132,7 @@ VectorSplitter::Pieces VectorSplitter::splitLoad(const Load& load) {
     return result;
   }
   Pieces mask = load.predicate ? split(load.predicate) : Pieces{};
-  const Access access = accessOf(load.buffer, load.indices[0]);
+  const LanePlaces access = placesOf(load.buffer, load.indices[0]);
   while (result.lanes < load.type.lanes) {
     const int count = runAt(access, result.lanes, load.predicate ? 1 : load.type.lanes);
     Expr piece = build.load(access.buffer, {indexOf(facts.simplify(access.positions[result.lanes]), count)});
@@ -139,8 +157,8 @@ const Buffer* VectorSplitter::scalarViewOf(const Buffer* buffer) {
   return scalars;
 }
 
-VectorSplitter::Access VectorSplitter::accessOf(const Buffer* buffer, Expr index) {
-  Access access{buffer, {}, {}};
+VectorSplitter::LanePlaces VectorSplitter::placesOf(const Buffer* buffer, Expr index) {
+  LanePlaces access{buffer, {}, {}};
   const int perElement = buffer->dtype.lanes;
   if (perElement > 1) access.buffer = scalarViewOf(buffer);
   Pieces elements = split(index);
@@ -156,10 +174,10 @@ VectorSplitter::Access VectorSplitter::accessOf(const Buffer* buffer, Expr index
   return access;
 }
 
-int VectorSplitter::runAt(const Access& access, int first, int most) {
+int VectorSplitter::runAt(const LanePlaces& access, int first, int most) {
   const DType type = access.buffer->dtype;
   if (access.sums.empty() || type.isBool() || type.isHandle() || !isPowerOfTwo(type.bits)) return 1;
-  const int64_t alignedBits = origins_.alignmentOf(access.buffer->data) * 8;
+  const int64_t alignedBits = aliases_.alignmentOf(access.buffer->data, facts, kWidestBytes) * 8;
   const int64_t factor = facts.knownFactor(access.sums[first]);
   most = std::min(most, static_cast<int>(access.sums.size()) - first);
   int count = 1;

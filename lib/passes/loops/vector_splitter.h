@@ -3,17 +3,18 @@
 #include <algorithm>
 #include <utility>
 
-#include "passes/loops/origins.h"
+#include "tirflat/analysis/aliases.h"
 #include "tirflat/arith/scoped_rewriter.h"
 
 namespace tirflat::loops {
 
 class VectorSplitter final : public ScopedRewriter {
  public:
-  explicit VectorSplitter(Builder& build) : ScopedRewriter(build), origins_(build.function(), facts) {}
+  explicit VectorSplitter(Builder& build) : ScopedRewriter(build), aliases_(build) {}
 
  private:
   static constexpr int kRegisterBits = 32;
+  static constexpr int kWidestBytes = 16;
 
   /// A vector as consecutive pieces, each a scalar or a vector that the target has.
   struct Pieces {
@@ -30,7 +31,7 @@ class VectorSplitter final : public ScopedRewriter {
   };
 
   /// A flat access as the position of each of its lanes, in a buffer of scalars.
-  struct Access {
+  struct LanePlaces {
     const Buffer* buffer;
     std::vector<Expr> positions;
     std::vector<Linear> sums;
@@ -46,11 +47,13 @@ class VectorSplitter final : public ScopedRewriter {
   void rewriteStmt(Stmt s, StmtList& out) override;
   Expr rewriteExpr(Expr e) override;
   void splitStore(const Store& store, StmtList& out);
+  /// Whether a lane of a vector store may read what another lane writes.
+  bool readsAnotherLane(const Store& store);
   Pieces splitLoad(const Load& load);
   const Buffer* scalarViewOf(const Buffer* buffer);
-  Access accessOf(const Buffer* buffer, Expr index);
+  LanePlaces placesOf(const Buffer* buffer, Expr index);
   /// How many lanes from `first` on one instruction can reach: they are adjacent, and aligned to their joint size.
-  int runAt(const Access& access, int first, int most);
+  int runAt(const LanePlaces& access, int first, int most);
   Expr indexOf(Expr position, int count);
   /// A variable with the value, so that it can be used more than once.
   Expr bind(Expr value, std::string_view name = {});
@@ -75,7 +78,7 @@ class VectorSplitter final : public ScopedRewriter {
   /// A reinterpretation that changes the number of lanes, by shifts. The low bits come first.
   Pieces regroupBits(const Call& call);
 
-  Origins origins_;
+  Aliases aliases_;
   std::unordered_map<const Var*, Pieces> vectorLets_;
   Statement* statement_ = nullptr;
   /// Where new lets go.

@@ -10,6 +10,7 @@
 
 #include <unordered_set>
 
+#include "tirflat/analysis/dependences.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
@@ -47,13 +48,6 @@ class Widener {
   Expr assumption = nullptr;
 
  private:
-  struct Accesses {
-    const Buffer* buffer = nullptr;
-    Expr index = nullptr;
-    bool stored = false;
-    bool differ = false;
-  };
-
   template <class Node, class... Parts>
   Node decline(Node unchanged, const Parts&... reason) {
     if (obstacle.empty()) obstacle = concat(reason...);
@@ -128,17 +122,7 @@ class Widener {
     if (!ramp || moves(store.indices[0])) {
       return decline(&store, "two lanes may store to one element of '", store.buffer->name, "'");
     }
-    noteAccess(store.buffer, index, true);
     return obstacle.empty() ? build_.store(store.buffer, {index}, asVector(value)) : &store;
-  }
-
-  void noteAccess(const Buffer* buffer, Expr index, bool stores) {
-    Accesses& seen = accesses_.try_emplace(buffer->data, Accesses{buffer, index}).first->second;
-    seen.stored |= stores;
-    seen.differ |= seen.buffer->dtype != buffer->dtype || !equal(seen.index, index);
-    if (seen.stored && seen.differ) {
-      decline(index, "a lane may touch an element of '", buffer->name, "' that another stores");
-    }
   }
 
   /// A ramp if the lanes are evenly spaced and apart, and a scalar if they are equal.
@@ -263,7 +247,6 @@ class Widener {
       return decline<Expr>(&load, "'", load.buffer->name, "' is not flat, or has a predicate");
     }
     const Expr index = widenIndex(load.indices[0]);
-    noteAccess(load.buffer, index, false);
     return index == load.indices[0] ? &load : build_.load(load.buffer, {index});
   }
 
@@ -287,12 +270,12 @@ class Widener {
   /// Inner loops' variables, and the lets that follow them or read memory.
   std::unordered_set<Expr> moving_;
   std::unordered_set<Expr> lets_;
-  std::unordered_map<const Var*, Accesses> accesses_;
 };
 
 class Vectorizer final : public ScopedRewriter {
  public:
-  explicit Vectorizer(PassContext& context) : ScopedRewriter(context.build), diagnostics_(context.diagnostics) {}
+  explicit Vectorizer(PassContext& context)
+      : ScopedRewriter(context.build), diagnostics_(context.diagnostics), aliases_(build) {}
 
  private:
   Expr rewriteExpr(Expr e) override { return e; }
@@ -305,8 +288,19 @@ class Vectorizer final : public ScopedRewriter {
     const bool isPlain = !loop->step && loop->begin->effect == Effect::Pure;
     const int64_t extent = isPlain ? facts.constantValue(build.sub(loop->end, loop->begin)).value_or(0) : 0;
     std::string obstacle = extent > 1 ? "its extent is odd" : "its extent is not a constant above 1";
+    const Accesses accesses(build, aliases_, only(s));
+    Dependences dependences(build, facts, aliases_, accesses);
+    const auto conflicts = [&](const Access& a, const Access& b) {
+      // The lanes of a store are a ramp, so at its own index each lane meets only itself.
+      const bool isInPlace = a.address.offset && equal(a.address.offset, b.address.offset) &&
+                             a.address.unitBits == b.address.unitBits && a.count == b.count;
+      return !isInPlace && dependences.mayConflict(a, b, Vars(&loop->var, 1));
+    };
+    const Access* write = extent > 1 ? dependences.findConflict(conflicts) : nullptr;
+    if (write)
+      obstacle = concat("a lane may touch an element of '", aliases_.nameOf(write->root()), "' that another stores");
     for (const bool mayAssume : {false, true}) {
-      for (int lanes = kMostLanes; lanes > 1 && extent > 1; lanes /= 2) {
+      for (int lanes = kMostLanes; lanes > 1 && extent > 1 && !write; lanes /= 2) {
         if (extent % lanes != 0) continue;
         obstacle = tryLanes(*loop, extent / lanes, lanes, mayAssume, out);
         if (obstacle.empty()) return;
@@ -345,6 +339,7 @@ class Vectorizer final : public ScopedRewriter {
   }
 
   Diagnostics& diagnostics_;
+  Aliases aliases_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "passes/pipeline/async_copies.h"
 #include "passes/utils/copies.h"
+#include "tirflat/analysis/dependences.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
@@ -35,8 +36,8 @@ struct MemoryUse {
 
 class LoopPipeliner {
  public:
-  LoopPipeliner(Builder& build, Analyzer& facts, const Memories& memories, const PipelineRequest& request)
-      : build(build), facts_(facts), memories_(memories), request_(request) {}
+  LoopPipeliner(Builder& build, Analyzer& facts, Aliases& aliases, const PipelineRequest& request)
+      : build(build), facts_(facts), aliases_(aliases), request_(request) {}
 
   Pipeline run() {
     std::vector<Timetable::Step> steps;
@@ -92,23 +93,24 @@ class LoopPipeliner {
       if (const auto* allocate = s->as<Allocate>()) useOf(allocate->buffer->data).allocation = allocate;
     }
     for (size_t step = 0; step < timetable.steps.size(); ++step) {
-      const Accesses accesses = collectAccesses(build, memories_, timetable.steps[step].body);
+      const Accesses accesses(build, aliases_, timetable.steps[step].body);
       if (accesses.unknownEffect) return decline("step ", step, " jumps, or makes a call whose effects are unknown");
-      FactCursor cursor(facts_, accesses);
-      for (const MemoryAccesses& memory : accesses.memories) {
+      Dependences dependences(build, facts_, aliases_, accesses, request_.threads);
+      for (const RootAccesses& memory : accesses.roots) {
         if (memory.isPrivate) continue;
         Footprint footprint{static_cast<int>(step)};
-        for (const Access& access : memory.accesses) {
-          cursor.moveTo(access.fact);
+        for (const Access* access : memory.accesses) {
+          const auto [root, offset, unitBits] = access->address;
           const bool comparable =
-              access.index && units_.try_emplace(memory.memory, access.unit).first->second == access.unit;
-          const Interval range = comparable ? facts_.bounds(access.index) : Interval{};
-          if (access.reads) footprint.read = footprint.read.value_or(range).unite(range);
-          if (access.writes) footprint.written = footprint.written.value_or(range).unite(range);
+              offset && access->rows == 1 && units_.try_emplace(root, unitBits).first->second == unitBits;
+          const Interval range =
+              comparable ? dependences.at(access->site).bounds(offset) + Interval{0, access->count - 1} : Interval{};
+          if (access->reads()) footprint.read = footprint.read.value_or(range).unite(range);
+          if (access->writes()) footprint.written = footprint.written.value_or(range).unite(range);
         }
-        MemoryUse& use = useOf(memory.memory);
+        MemoryUse& use = useOf(memory.root);
         use.footprints.push_back(footprint);
-        if (use.isShared() && use.allocation && memory.written && !writesOnce(memory, accesses, *use.allocation)) {
+        if (use.isShared() && use.allocation && memory.isWritten && !writesOnce(memory, dependences, *use.allocation)) {
           use.stepsAreRaceFree = false;
         }
       }
@@ -116,19 +118,15 @@ class LoopPipeliner {
     return true;
   }
 
-  /// Whether one store, run once for each element, is all that the step does to the memory. The cursor is there.
-  bool writesOnce(const MemoryAccesses& memory, const Accesses& accesses, const Allocate& allocation) {
-    const Access& access = memory.accesses.front();
-    if (memory.accesses.size() != 1 || access.reads || !access.index) return false;
-    if (hasFlag(allocation.annotations, keys::kTile)) return true;
-    VarList rounds;
-    for (int i = access.fact; i >= 0; i = accesses.facts[i].parent) {
-      if (accesses.facts[i].loop) rounds.push_back(accesses.facts[i].var);
+  /// Whether one store, run once for each element, is all that the step does to the memory.
+  static bool writesOnce(const RootAccesses& memory, Dependences& dependences, const Allocate& allocation) {
+    const Access& access = *memory.accesses.front();
+    if (memory.accesses.size() != 1 || access.reads() || !access.buffer || !access.address.offset) return false;
+    VarList loops;
+    for (const ControlSite* site = access.site; site; site = site->parent) {
+      if (site->counter) loops.push_back(site->counter);
     }
-    VarList over = accesses.defined;
-    over.append(request_.threads);
-    const Linear index = facts_.linear(access.index);
-    return rounds.empty() || (!index.readsMemory() && facts_.determines({&index, 1}, rounds, over));
+    return hasFlag(allocation.annotations, keys::kTile) || !dependences.mayConflict(access, access, loops);
   }
 
   bool countCopies(const Timetable& timetable) {
@@ -136,17 +134,17 @@ class LoopPipeliner {
     for (MemoryUse& use : uses_) {
       if (const auto swap = timetable.findSwap(use.footprints)) {
         return decline("step ", swap->second, " would run ahead of step ", swap->first, ", and both use ",
-                       memories_.nameOf(use.memory));
+                       aliases_.nameOf(use.memory));
       }
       use.copies = timetable.copiesNeeded(use.footprints);
       if (use.copies > 1 && !use.allocation) {
-        return decline(memories_.nameOf(use.memory), " would need ", use.copies,
+        return decline(aliases_.nameOf(use.memory), " would need ", use.copies,
                        " copies, but is not allocated in the loop");
       }
       if (!use.allocation) continue;
       const bool canMultiply = copies.canMultiply(*use.allocation);
       if (use.copies > 1 && !canMultiply)
-        return decline(memories_.nameOf(use.memory), " needs copies, but has a view that does not fit it");
+        return decline(aliases_.nameOf(use.memory), " needs copies, but has a view that does not fit it");
       const auto& doubled = request_.doubled;
       if (canMultiply && std::find(doubled.begin(), doubled.end(), use.memory) != doubled.end()) {
         use.copies = std::max(use.copies, 2);
@@ -234,7 +232,7 @@ class LoopPipeliner {
   void summarize(const Timetable& timetable) {
     std::vector<std::string> parts;
     for (const MemoryUse& use : uses_) {
-      if (use.copies > 1) parts.push_back(concat(use.copies, " copies of ", memories_.nameOf(use.memory)));
+      if (use.copies > 1) parts.push_back(concat(use.copies, " copies of ", aliases_.nameOf(use.memory)));
     }
     const auto async = std::count_if(timetable.steps.begin(), timetable.steps.end(), [](auto& s) { return s.isAsync; });
     const auto barriers =
@@ -247,19 +245,19 @@ class LoopPipeliner {
 
   Builder& build;
   Analyzer& facts_;
-  const Memories& memories_;
+  Aliases& aliases_;
   const PipelineRequest& request_;
   std::vector<MemoryUse> uses_;
   std::unordered_map<const Var*, size_t> places_;
   /// What the indices into each memory count.
-  std::unordered_map<const Var*, DType> units_;
+  std::unordered_map<const Var*, int> units_;
   Pipeline result_;
 };
 
 }  // namespace
 
-Pipeline pipelineLoop(Builder& build, Analyzer& facts, const Memories& memories, const PipelineRequest& request) {
-  return LoopPipeliner(build, facts, memories, request).run();
+Pipeline pipelineLoop(Builder& build, Analyzer& facts, Aliases& aliases, const PipelineRequest& request) {
+  return LoopPipeliner(build, facts, aliases, request).run();
 }
 
 int64_t sharedBytesOf(const Allocate& allocation) {

@@ -3,8 +3,8 @@
 // Pipelines one loop whose steps are known.
 
 #include "passes/pipeline/rounds.h"
-#include "passes/schedule/accesses.h"
 #include "passes/utils/stages.h"
+#include "tirflat/analysis/accesses.h"
 
 namespace tirflat::schedule {
 
@@ -37,7 +37,7 @@ struct Pipeline {
   std::string summary;
 };
 
-Pipeline pipelineLoop(Builder& build, Analyzer& facts, const Memories& memories, const PipelineRequest& request);
+Pipeline pipelineLoop(Builder& build, Analyzer& facts, Aliases& aliases, const PipelineRequest& request);
 
 /// 0 for any other memory, or a symbolic size.
 int64_t sharedBytesOf(const Allocate& allocation);

@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "passes/analysis/dependence.h"
-#include "passes/gpu/kernel.h"
-#include "passes/schedule/accesses.h"
+#include "tirflat/analysis/accesses.h"
+#include "tirflat/analysis/kernel.h"
+#include "tirflat/analysis/uniformity.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
@@ -32,7 +32,7 @@ void splitSum(Expr e, ExprList& terms) {
 class NameAddresses final : public ScopedRewriter {
  public:
   explicit NameAddresses(PassContext& context)
-      : ScopedRewriter(context.build), memories_(context.function), atLaunch_(context.build) {}
+      : ScopedRewriter(context.build), aliases_(context.build), atLaunch_(context.build) {}
 
  private:
   void rewriteStmt(Stmt s, StmtList& out) override {
@@ -95,14 +95,13 @@ class NameAddresses final : public ScopedRewriter {
     const auto known = std::find_if(first, last, [&](const auto& entry) { return equal(entry.second->value, value); });
     if (known != last) return known->second->var;
     const bool isView = buffer.scope().kind == MemoryKind::Global;
-    const Var* var =
-        build.var(build.text(isView ? memories_.nameOf(buffer.data) : buffer.name, "_offset"), value->type);
+    const Var* var = build.var(build.text(isView ? aliases_.nameOf(buffer.data) : buffer.name, "_offset"), value->type);
     lets_.push_back(build.let(var, value));
     names_.emplace(value->hash, lets_.back()->as<Let>());
     return var;
   }
 
-  const Memories memories_;
+  Aliases aliases_;
   /// Knows only what holds at the start of the kernel.
   Analyzer atLaunch_;
   VarMap<bool> isInner_;

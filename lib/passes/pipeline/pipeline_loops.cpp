@@ -13,10 +13,10 @@
 
 #include <algorithm>
 
-#include "passes/analysis/dependence.h"
-#include "passes/analysis/let_inliner.h"
 #include "passes/pipeline/async_copies.h"
 #include "passes/pipeline/loop_pipeliner.h"
+#include "tirflat/analysis/let_inliner.h"
+#include "tirflat/analysis/uniformity.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
@@ -37,7 +37,7 @@ int64_t sizeOf(Body body) {
 class PipelineLoops final : public ScopedRewriter {
  public:
   explicit PipelineLoops(PassContext& context)
-      : ScopedRewriter(context.build), context_(context), memories_(context.function) {}
+      : ScopedRewriter(context.build), context_(context), aliases_(context.build) {}
 
  private:
   /// What surrounds a statement.
@@ -71,7 +71,7 @@ class PipelineLoops final : public ScopedRewriter {
   void startKernel(Stmt kernel) {
     place_.inKernel = true;
     kernel_ = kernel;
-    dependence_.reset();
+    uniformity_.reset();
     place_.forbidsBarriers = findStmt(only(kernel), [](Stmt s) { return s->as<Jump>(); }) != nullptr;
     spareSharedBytes_ = context_.target.maxSharedBytes();
     walkStmts(only(kernel), [&](Stmt s) {
@@ -80,8 +80,8 @@ class PipelineLoops final : public ScopedRewriter {
   }
 
   bool isUniform(Stmt s) {
-    if (!dependence_) dependence_.emplace(only(kernel_), threadsOf(kernel_));
-    return !dependence_->diverges(s);
+    if (!uniformity_) uniformity_.emplace(only(kernel_), threadsOf(kernel_));
+    return !uniformity_->diverges(s);
   }
 
   static VarList threadsOf(const Stmt& kernel) {
@@ -111,7 +111,7 @@ class PipelineLoops final : public ScopedRewriter {
     Pipeline result;
     result.obstacle = takeSteps(loop, request);
     request.spareSharedBytes = spareSharedBytes_;
-    if (result.obstacle.empty()) result = pipelineLoop(build, facts, memories_, request);
+    if (result.obstacle.empty()) result = pipelineLoop(build, facts, aliases_, request);
 
     if (result.obstacle.empty()) {
       spareSharedBytes_ -= result.addedSharedBytes;
@@ -192,11 +192,11 @@ class PipelineLoops final : public ScopedRewriter {
   }
 
   PassContext& context_;
-  const Memories memories_;
+  Aliases aliases_;
   Place place_;
   VarList threads_;
   Stmt kernel_ = nullptr;
-  std::optional<Dependence> dependence_;
+  std::optional<Uniformity> uniformity_;
   int64_t spareSharedBytes_ = 0;
 };
 

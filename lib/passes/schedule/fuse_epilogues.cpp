@@ -84,7 +84,7 @@ class FuseEpilogues final : public UnboundRewriter {
   }
 
   /// `joined` takes the place of the last statement, and that at `other` goes.
-  static bool splice(size_t other, Stmt joined, StmtList& out) {
+  bool splice(size_t other, Stmt joined, StmtList& out) {
     if (!joined) return false;
     std::copy(out.begin() + other + 1, out.end(), out.begin() + other);
     out.pop_back();
@@ -99,7 +99,7 @@ class FuseEpilogues final : public UnboundRewriter {
     const LoopList otherLoops = other.loops();
     if (otherLoops.size() > kMaxLoops || hasThreads(only(otherNest))) return nullptr;
     if (findStmt(other.body, [](Stmt s) { return s->as<For>() || s->as<While>(); })) return nullptr;
-    const LoopList loops = findIndependentLoops(build, facts, memories, product).loops;
+    const LoopList loops = findIndependentLoops(build, facts, aliases, product).loops;
     if (loops.empty()) return nullptr;
 
     const Body own = Nest::of(product).without(build, loops);
@@ -108,8 +108,9 @@ class FuseEpilogues final : public UnboundRewriter {
       StmtList both(productFirst ? own : moved);
       both.append(productFirst ? moved : own);
       const Stmt joined = wrapInLoops(build, loops, both)[0];
-      return findIndependentLoops(build, facts, memories, joined->cast<For>()).loops.size() == loops.size() ? joined
-                                                                                                            : nullptr;
+      return findIndependentLoops(build, facts, aliases, joined->cast<For>(), loops.size()).loops.size() == loops.size()
+                 ? joined
+                 : nullptr;
     };
     if (!hasFixedBounds(other)) return nullptr;
     if (loops.size() == otherLoops.size()) {
@@ -164,15 +165,15 @@ class FuseEpilogues final : public UnboundRewriter {
 
   /// Whether neither writes what the other touches.
   bool commute(Stmt a, Stmt b) {
-    const Accesses first = collectAccesses(build, memories, only(a));
-    const Accesses second = collectAccesses(build, memories, only(b));
-    const auto conflicts = [&](const MemoryAccesses& memory) {
-      const MemoryAccesses* other = second.find(memory.memory);
-      return other && (memory.written || other->written);
+    const Accesses first(build, aliases, only(a));
+    const Accesses second(build, aliases, only(b));
+    const auto conflicts = [&](const RootAccesses& memory) {
+      const RootAccesses* other = second.find(memory.root);
+      return other && (memory.isWritten || other->isWritten);
     };
     return !first.unknownEffect && !second.unknownEffect &&
            !findStmt(only(b), [](Stmt s) { return s->as<Assert>(); }) &&
-           std::none_of(first.memories.begin(), first.memories.end(), conflicts);
+           std::none_of(first.roots.begin(), first.roots.end(), conflicts);
   }
 };
 

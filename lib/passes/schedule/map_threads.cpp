@@ -90,7 +90,7 @@ class MapThreads final : public UnboundRewriter {
   /// Only host code gets here.
   void rewriteBody(Body body, StmtList& out) override {
     StmtList serial;
-    for (const Stmt original : forwardScalars(build, memories, body)) {
+    for (const Stmt original : forwardScalars(build, aliases, body)) {
       const Stmt s = withDeviceValues(original);
       if (s->loc.known()) build.loc = s->loc;
       if ((s->as<Allocate>() || s->as<Declare>() || s->as<Let>()) && isPure(s)) {
@@ -121,7 +121,7 @@ class MapThreads final : public UnboundRewriter {
     }
     context.diagnostics.remark(build.loc, "the function runs serially from here on, on one thread: it may return");
     StmtList serial(deviceValues_.apply(rest));
-    keepGlobal(collectAccesses(build, memories, serial));
+    keepGlobal(Accesses(build, aliases, serial));
     flush(serial, out);
   }
 
@@ -132,12 +132,14 @@ class MapThreads final : public UnboundRewriter {
     const bool steersKernels = isPure(s) && (s->as<If>() || s->as<Attr>());
     if (steersKernels || hasThreads(only(s))) return out.push_back(descend(s)), true;
 
-    const Accesses accesses = collectAccesses(build, memories, only(s));
+    const Accesses accesses(build, aliases, only(s));
     const bool isHostCall = accesses.unknownEffect && !findStmt(only(s), [](Stmt inner) { return inner->as<Store>(); });
-    if (accesses.memories.empty() || isHostCall || s->as<Let>() || s->as<Allocate>()) return out.push_back(s), true;
+    const bool touchesMemory =
+        std::any_of(accesses.all.begin(), accesses.all.end(), [](auto& one) { return one.mode != ReadWrite::None; });
+    if (!touchesMemory || isHostCall || s->as<Let>() || s->as<Allocate>()) return out.push_back(s), true;
     std::string obstacle = "its condition reads memory";
     if (loop) {
-      const Independence independence = findIndependentLoops(build, facts, memories, *loop);
+      const Independence independence = findIndependentLoops(build, facts, aliases, *loop, 1);
       if (!independence.loops.empty()) return mapNest(*loop, independence.loops, accesses, out), true;
       obstacle = independence.obstacle;
       if (isPure(s) && (accesses.unknownEffect ? passesPointers(*loop) : holdsParallelWork(*loop))) {
@@ -165,7 +167,7 @@ class MapThreads final : public UnboundRewriter {
     return std::any_of(loop.body.begin(), loop.body.end(), [&](Stmt s) {
       const auto* inner = s->as<For>();
       if (!inner || !isPure(s)) return false;
-      const FusedLoops parallel{findIndependentLoops(build, facts, memories, *inner).loops};
+      const FusedLoops parallel{findIndependentLoops(build, facts, aliases, *inner).loops};
       if (parallel.loops.empty()) return holdsParallelWork(*inner);
       return literalValue(parallel.extent(build, facts)).value_or(kWarpSize) >= kWarpSize;
     });
@@ -199,7 +201,8 @@ class MapThreads final : public UnboundRewriter {
     }
     if (literalValue(workers).value_or(1) % threads != 0)
       body = build.list<Stmt>({build.ifThen(build.less(worker, workers), body)});
-    const Stmt threadLoop = build.launch(ThreadAxis::thread(0), thread, build.constant(threads, type), body);
+    const Stmt threadLoop =
+        build.launch(ThreadAxis::thread(0), thread, build.constant(threads, type), body);
     const Expr blocks = build.floorDiv(build.add(workers, threads - 1), threads);
     out.push_back(build.launch(ThreadAxis::block(0), block, blocks, {threadLoop}));
   }
@@ -208,7 +211,7 @@ class MapThreads final : public UnboundRewriter {
     if (serial.empty()) return;
     const Expr one = build.index(1);
     Body body = build.list(serial);
-    body = placeTemporaries(body, one, build.index(0), collectAccesses(build, memories, body), out);
+    body = placeTemporaries(body, one, build.index(0), Accesses(build, aliases, body), out);
     const Stmt threadLoop = build.launch(ThreadAxis::thread(0), build.var("thread"), one, body);
     out.push_back(build.launch(ThreadAxis::block(0), build.var("block"), one, {threadLoop}));
     serial.clear();
@@ -216,8 +219,8 @@ class MapThreads final : public UnboundRewriter {
 
   LoopList byFallingStride(LoopList loops, const Accesses& accesses) {
     Expr index = nullptr;
-    for (const MemoryAccesses& memory : accesses.memories) {
-      if (memory.written && !memory.isPrivate) index = memory.accesses.front().index;
+    for (const RootAccesses& memory : accesses.roots) {
+      if (memory.isWritten && !memory.isPrivate) index = memory.accesses.front()->address.offset;
     }
     if (!index) return loops;
     const auto distance = [&](const For* loop) {
@@ -234,7 +237,7 @@ class MapThreads final : public UnboundRewriter {
     const Expr size = allocate.buffer->shape[0];
     const int64_t most = kMaxLocalBytes * 8 / allocate.buffer->dtype.totalBits();
     return literalValue(size).value_or(most + 1) > most && size->effect == Effect::Pure &&
-           !mentionsAny(size, accesses.defined);
+           !accesses.definesPartOf(size);
   }
 
   /// `total` itself, or fewer if their slices would pass `kScratchBytes`.
@@ -275,9 +278,9 @@ class MapThreads final : public UnboundRewriter {
 
   /// Memory that outlives a kernel can only be global.
   void keepGlobal(const Accesses& accesses) {
-    for (const MemoryAccesses& memory : accesses.memories) {
-      const Allocate* allocation = memories.allocationOf(memory.memory);
-      if (allocation && !memory.isPrivate && !memory.memory->scope.isTagged()) rescope_.move(*allocation, "global");
+    for (const RootAccesses& memory : accesses.roots) {
+      const Allocate* allocation = aliases.allocationOf(memory.root);
+      if (allocation && !memory.isPrivate && !memory.root->scope.isTagged()) rescope_.move(*allocation, "global");
     }
   }
 
@@ -291,7 +294,7 @@ class MapThreads final : public UnboundRewriter {
     const Buffer* cell = build.buffer(let.var->name, let.var->type, {build.index(1)});
     out.push_back(build.allocate(cell));
     const Stmt store = build.store(cell, {build.index(0)}, let.value);
-    keepGlobal(collectAccesses(build, memories, only(store)));
+    keepGlobal(Accesses(build, aliases, only(store)));
     deviceValues_.replace(let.var, build.load(cell, {build.index(0)}));
     hasDeviceValues_ = true;
     return store;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include "passes/analysis/control_flow.h"
+#include "tirflat/analysis/control_flow.h"
+#include "tirflat/analysis/dependences.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::schedule {
@@ -48,126 +50,20 @@ bool mayDivideByZero(Expr e) {
   });
 }
 
-/// Proves that every element of a memory is touched in only one iteration of a loop.
-class Ownership {
- public:
-  Ownership(Analyzer& facts, const Accesses& accesses) : facts_(facts), all_(accesses), cursor_(facts, accesses) {}
-
-  bool holds(const MemoryAccesses& memory, const Var* var) {
-    const auto unknown = [](const Access& access) { return !access.index || access.index->effect != Effect::Pure; };
-    if (std::any_of(memory.accesses.begin(), memory.accesses.end(), unknown)) return false;
-    if (byOneIndex(memory, var) || byDigit(memory, var)) return true;
-    const MemoryAccesses rest = withoutDistantReads(memory);
-    return rest.accesses.size() < memory.accesses.size() && (byOneIndex(rest, var) || byDigit(rest, var));
-  }
-
- private:
-  Linear indexAt(const Access& access) {
-    cursor_.moveTo(access.fact);
-    return facts_.linear(access.index);
-  }
-
-  bool varies(const Linear& sum) { return sum.overflowed || sum.readsMemory() || facts_.dependsOn(sum, all_.defined); }
-
-  /// Leaves out what reads only a part that the nest never writes.
-  MemoryAccesses withoutDistantReads(const MemoryAccesses& memory) {
-    if (memory.accesses.size() > kMaxCompared) return memory;
-    std::vector<IndexRange> ranges;
-    for (const Access& access : memory.accesses) {
-      const Linear index = indexAt(access);
-      VarList loops;
-      for (int i = access.fact; i >= 0; i = all_.facts[i].parent) {
-        if (all_.facts[i].loop) loops.push_back(all_.facts[i].var);
-      }
-      const std::optional<IndexRange> range = facts_.range(index, loops);
-      if (!range || varies(range->lowest) || varies(range->highest)) return memory;
-      ranges.push_back(*range);
-    }
-    cursor_.moveTo(-1);
-    MemoryAccesses rest{memory.memory};
-    for (size_t i = 0; i < ranges.size(); ++i) {
-      bool meetsWrite = memory.accesses[i].writes;
-      for (size_t j = 0; j < ranges.size() && !meetsWrite; ++j) {
-        meetsWrite = memory.accesses[j].writes && !facts_.provesLess(ranges[i].highest, ranges[j].lowest) &&
-                     !facts_.provesLess(ranges[j].highest, ranges[i].lowest);
-      }
-      if (meetsWrite) rest.accesses.push_back(memory.accesses[i]);
-    }
-    return rest;
-  }
-
-  /// All use one index, from which the variable follows.
-  bool byOneIndex(const MemoryAccesses& memory, const Var* var) {
-    const Access& first = memory.accesses.front();
-    const Linear index = indexAt(first);
-    int shared = first.fact;
-    for (const Access& access : memory.accesses) {
-      if (!equal(access.index, first.index) && !(indexAt(access) == index)) return false;
-      shared = all_.common(shared, access.fact);
-    }
-    const bool sameText = std::all_of(memory.accesses.begin(), memory.accesses.end(),
-                                      [&](const Access& access) { return equal(access.index, first.index); });
-    cursor_.moveTo(shared);
-    const Linear common = sameText ? facts_.linear(first.index) : index;
-    return facts_.determines({&common, 1}, {&var, 1}, all_.defined);
-  }
-
-  /// `(index - base) % period // stride` gives the variable back at every access. The first store suggests the terms.
-  bool byDigit(const MemoryAccesses& memory, const Var* var) {
-    const Linear index = indexAt(
-        *std::find_if(memory.accesses.begin(), memory.accesses.end(), [](const Access& a) { return a.writes; }));
-    const Linear stride = strideOf(facts_, index, var);
-    if (varies(stride) || stride == Linear()) return false;
-    Linear base;
-    std::vector<std::optional<Linear>> periods = {std::nullopt};
-    for (const Term& term : index.terms) {
-      if (!varies(Linear(term.atom))) base.add(term.atom, term.coefficient);
-    }
-    for (const Fact& fact : all_.facts) {
-      if (!fact.loop || fact.var == var || periods.size() > kMaxPeriods) continue;
-      const Linear period = strideOf(facts_, index, fact.var);
-      if (!varies(period) && !(period == Linear())) periods.emplace_back(period);
-    }
-    return std::any_of(periods.begin(), periods.end(),
-                       [&](const auto& period) { return givesBack(memory, var, base, period, stride); });
-  }
-
-  bool givesBack(const MemoryAccesses& memory, const Var* var, const Linear& base, const std::optional<Linear>& period,
-                 const Linear& stride) {
-    std::optional<int64_t> shift;
-    for (const Access& access : memory.accesses) {
-      Linear place = indexAt(access) - base;
-      if (!facts_.provesLess(0, stride) || (period && !facts_.provesLess(0, *period))) return false;
-      if (period) place = facts_.floorMod(place, *period);
-      const std::optional<int64_t> here = (facts_.floorDiv(place, stride) - facts_.linear(var)).value();
-      if (!here || (shift && shift != here)) return false;
-      shift = here;
-    }
-    return true;
-  }
-
-  static constexpr size_t kMaxPeriods = 8;
-  static constexpr size_t kMaxCompared = 64;
-  Analyzer& facts_;
-  const Accesses& all_;
-  FactCursor cursor_;
-};
-
 /// Empty if there is none.
-std::string obstacleTo(const For& loop, bool isOutermost, const Memories& memories, const Accesses& accesses,
-                       Ownership& ownership) {
+std::string obstacleTo(const For& loop, bool isOutermost, const Aliases& aliases, const Accesses& accesses,
+                       Dependences& dependences) {
   if (jumpsOut(loop.body)) return concat("the loop over ", loop.var->name, " has a break or continue");
   for (const Expr bound : {loop.begin, loop.end, loop.step}) {
     if (!bound || literalValue(bound)) continue;
-    if (!isPure(bound) || (!isOutermost && (mentionsAny(bound, accesses.defined) || mayDivideByZero(bound)))) {
+    if (!isPure(bound) || (!isOutermost && (accesses.definesPartOf(bound) || mayDivideByZero(bound)))) {
       return concat("the bounds of ", loop.var->name, " are not known ahead of the nest");
     }
   }
-  for (const MemoryAccesses& memory : accesses.memories) {
-    if (!memory.written || memory.isPrivate || ownership.holds(memory, loop.var)) continue;
-    return concat("two values of ", loop.var->name, " may touch one element of ", memories.nameOf(memory.memory));
-  }
-  return {};
+  const Access* write =
+      dependences.findConflict([&](auto& a, auto& b) { return dependences.mayConflict(a, b, Vars(&loop.var, 1)); });
+  return write ? concat("two values of ", loop.var->name, " may touch one element of ", aliases.nameOf(write->root()))
+               : "";
 }
 
 }  // namespace
@@ -247,15 +143,17 @@ Body wrapInLoops(Builder& build, const LoopList& loops, Body body) {
   return body;
 }
 
-Independence findIndependentLoops(Builder& build, Analyzer& facts, const Memories& memories, const For& outermost) {
+Independence findIndependentLoops(Builder& build, Analyzer& facts, Aliases& aliases, const For& outermost,
+                                  size_t wanted) {
   const Stmt whole = &outermost;
-  const Accesses accesses = collectAccesses(build, memories, only(whole));
+  const Accesses accesses(build, aliases, only(whole));
   if (accesses.unknownEffect) return {{}, "it makes a call whose effects are unknown"};
   Independence result;
-  Ownership ownership(facts, accesses);
+  Dependences dependences(build, facts, aliases, accesses);
+  VarList parallel;
   for (const For* loop : Nest::of(outermost).loops()) {
-    std::string obstacle = obstacleTo(*loop, loop == &outermost, memories, accesses, ownership);
-    if (obstacle.empty()) result.loops.push_back(loop);
+    std::string obstacle = obstacleTo(*loop, loop == &outermost, aliases, accesses, dependences);
+    if (obstacle.empty()) result.loops.push_back(loop), parallel.push_back(loop->var);
     if (result.obstacle.empty()) result.obstacle = std::move(obstacle);
   }
   return result;

@@ -2,7 +2,7 @@
 
 // Loop nests without threads, and which of their loops may run in any order.
 
-#include "passes/schedule/accesses.h"
+#include "tirflat/analysis/accesses.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/passes/pass.h"
 
@@ -21,7 +21,7 @@ bool mayReturnOnDevice(Stmt s);
 class UnboundRewriter : public ScopedRewriter {
  public:
   explicit UnboundRewriter(PassContext& context)
-      : ScopedRewriter(context.build), context(context), memories(context.function) {}
+      : ScopedRewriter(context.build), context(context), aliases(context.build) {}
 
  protected:
   /// Called for each loop that has no thread loop around it or within it.
@@ -29,7 +29,7 @@ class UnboundRewriter : public ScopedRewriter {
   void rewriteStmt(Stmt s, StmtList& out) override;
 
   PassContext& context;
-  const Memories memories;
+  Aliases aliases;
 };
 
 /// Loops that hold nothing but each other, pure lets and pure guards.
@@ -54,8 +54,9 @@ struct Independence {
   std::string obstacle;
 };
 
-/// Parameters are taken not to overlap.
-Independence findIndependentLoops(Builder& build, Analyzer& facts, const Memories& memories, const For& outermost);
+/// A caller that reorders them says how many it needs for that. With so many, the function checks its arguments.
+Independence findIndependentLoops(Builder& build, Analyzer& facts, Aliases& aliases, const For& outermost,
+                                  size_t wanted = SIZE_MAX);
 
 /// Loops counted as one, the last varying fastest.
 struct FusedLoops {

@@ -22,8 +22,8 @@ bool isLoop(Stmt s) { return s->as<For>() || s->as<While>(); }
 
 class Matcher {
  public:
-  Matcher(Builder& build, Analyzer& facts, const Memories& memories)
-      : build_(build), facts_(facts), memories_(memories), lets_(build) {}
+  Matcher(Builder& build, Analyzer& facts, Aliases& aliases)
+      : build_(build), facts_(facts), aliases_(aliases), lets_(build) {}
 
   std::optional<Product> match(const For& outermost) {
     const Nest nest = Nest::of(outermost);
@@ -39,13 +39,13 @@ class Matcher {
     if (!takeHeaders(inner, product_.k.loops) || !takeUpdate(inner.body)) return std::nullopt;
 
     const Stmt whole = &outermost;
-    const Accesses accesses = collectAccesses(build_, memories_, only(whole));
+    const Accesses accesses(build_, aliases_, only(whole));
     if (!readsOnlyInputs(product_.a, accesses) || !readsOnlyInputs(product_.b, accesses)) return std::nullopt;
     for (const For* loop : product_.k.loops) {
       if (loop->begin->effect != Effect::Pure || loop->end->effect != Effect::Pure || loop->step) return std::nullopt;
-      if (mentionsAny(loop->begin, accesses.defined) || mentionsAny(loop->end, accesses.defined)) return std::nullopt;
+      if (accesses.definesPartOf(loop->begin) || accesses.definesPartOf(loop->end)) return std::nullopt;
     }
-    if (findIndependentLoops(build_, facts_, memories_, outermost).loops.size() < spatial_.size()) return std::nullopt;
+    if (findIndependentLoops(build_, facts_, aliases_, outermost).loops.size() < spatial_.size()) return std::nullopt;
     classifyLoops();
     return product_;
   }
@@ -74,7 +74,7 @@ class Matcher {
       (allocate && allocate->buffer != sum ? epilogue : starting).push_back(s);
     }
     starting.push_back(build_.evaluate(build_.load(sum, {build_.index(0)})));
-    const Body lets = forwardScalars(build_, memories_, build_.list(starting));
+    const Body lets = forwardScalars(build_, aliases_, build_.list(starting));
     StmtList prologue;
     for (const Stmt s : lets.first(lets.size() - 1)) {
       const auto* let = s->as<Let>();
@@ -110,8 +110,8 @@ class Matcher {
            !mentionsAny(factor, prologueVars_) && !findExpr(factor, [&](Expr e) {
              const auto* load = e->as<Load>();
              if (!load) return e->type.isHandle();
-             const MemoryAccesses* memory = accesses.find(memories_.behind(load->buffer->data));
-             return !memory || memory->written || memory->isPrivate;
+             const RootAccesses* memory = accesses.find(aliases_.rootOf(load->buffer->data));
+             return !memory || memory->isWritten || memory->isPrivate;
            });
   }
 
@@ -134,7 +134,7 @@ class Matcher {
 
   Builder& build_;
   Analyzer& facts_;
-  const Memories& memories_;
+  Aliases& aliases_;
   Rewriter lets_;
   LoopList spatial_;
   VarList prologueVars_;
@@ -172,8 +172,8 @@ std::optional<MultiplyAdd> MultiplyAdd::of(Stmt s) {
   return MultiplyAdd{store, alike ? a : product->left, alike ? b : product->right, product != term};
 }
 
-std::optional<Product> matchProduct(Builder& build, Analyzer& facts, const Memories& memories, const For& outermost) {
-  return Matcher(build, facts, memories).match(outermost);
+std::optional<Product> matchProduct(Builder& build, Analyzer& facts, Aliases& aliases, const For& outermost) {
+  return Matcher(build, facts, aliases).match(outermost);
 }
 
 OperandLayout layoutOf(Builder& build, Analyzer& facts, const Product& product, Expr factor, const FusedLoops& outer) {

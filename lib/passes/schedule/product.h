@@ -35,7 +35,7 @@ struct Product {
 };
 
 /// Takes the form that `promote-scalars` leaves. N is the side along which the results lie closer together.
-std::optional<Product> matchProduct(Builder& build, Analyzer& facts, const Memories& memories, const For& outermost);
+std::optional<Product> matchProduct(Builder& build, Analyzer& facts, Aliases& aliases, const For& outermost);
 
 /// How to read a factor from memory.
 struct OperandLayout {

@@ -57,11 +57,11 @@ struct Operand {
 
 class KernelBuilder {
  public:
-  KernelBuilder(Builder& build, Analyzer& facts, const Memories& memories, const Product& product, const Tiling& tiling,
+  KernelBuilder(Builder& build, Analyzer& facts, Aliases& aliases, const Product& product, const Tiling& tiling,
                 OperandLayout a, OperandLayout b)
       : build(build),
         facts_(facts),
-        memories_(memories),
+        aliases_(aliases),
         product_(product),
         tiling_(tiling),
         m_{product.m, product.m.extent(build, facts), tiling.m},
@@ -200,7 +200,7 @@ class KernelBuilder {
     const Expr sum = build.convert(build.load(sums_, {one.index}), product_.sum->dtype);
     body.push_back(build.store(product_.sum, {build.index(0)}, sum));
     body.append(product_.epilogue);
-    return forEachElement(one, forwardScalars(build, memories_, build.list(body)));
+    return forEachElement(one, forwardScalars(build, aliases_, build.list(body)));
   }
 
   Stmt mainLoop(Target target) {
@@ -232,7 +232,7 @@ class KernelBuilder {
   }
 
   std::string_view nameOf(Expr factor) const {
-    return memories_.nameOf(findExpr(factor, [](Expr e) { return e->as<Load>(); })->cast<Load>().buffer->data);
+    return aliases_.nameOf(findExpr(factor, [](Expr e) { return e->as<Load>(); })->cast<Load>().buffer->data);
   }
 
   Stmt allocateTile(Operand& operand) {
@@ -297,7 +297,7 @@ class KernelBuilder {
 
   Builder& build;
   Analyzer& facts_;
-  const Memories& memories_;
+  Aliases& aliases_;
   const Product& product_;
   const Tiling& tiling_;
   Side m_, n_, k_;
@@ -310,9 +310,9 @@ class KernelBuilder {
 
 }  // namespace
 
-Stmt makeKernel(Builder& build, Analyzer& facts, const Memories& memories, const Product& product, const Tiling& tiling,
+Stmt makeKernel(Builder& build, Analyzer& facts, Aliases& aliases, const Product& product, const Tiling& tiling,
                 OperandLayout a, OperandLayout b, Target target) {
-  const Stmt kernel = KernelBuilder(build, facts, memories, product, tiling, a, b).kernel(target);
+  const Stmt kernel = KernelBuilder(build, facts, aliases, product, tiling, a, b).kernel(target);
   return SumIndices(build).apply(only(kernel))[0];
 }
 

@@ -7,7 +7,7 @@
 namespace tirflat::schedule {
 
 /// The product's loops split as `tiling` says, with the factors staged in shared memory. It is all scalar code.
-Stmt makeKernel(Builder& build, Analyzer& facts, const Memories& memories, const Product& product, const Tiling& tiling,
+Stmt makeKernel(Builder& build, Analyzer& facts, Aliases& aliases, const Product& product, const Tiling& tiling,
                 OperandLayout a, OperandLayout b, Target target);
 
 }  // namespace tirflat::schedule

@@ -14,6 +14,7 @@
 
 #include "passes/schedule/nest.h"
 #include "passes/schedule/scalars.h"
+#include "tirflat/analysis/dependences.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
 
@@ -37,8 +38,9 @@ class Redirect final : public Rewriter {
 class PromoteScalars final : public UnboundRewriter {
  public:
   explicit PromoteScalars(PassContext& context) : UnboundRewriter(context) {
-    for (const MemoryAccesses& memory : collectAccesses(build, memories, context.function.body).memories) {
-      accessCounts_[memory.memory] = memory.accesses.size();
+    const Accesses all(build, aliases, context.function.body);
+    for (const RootAccesses& memory : all.roots) {
+      if (memory.root) accessCounts_[memory.root] = memory.accesses.size();
     }
   }
 
@@ -57,35 +59,36 @@ class PromoteScalars final : public UnboundRewriter {
     For loop = original;
     const Analyzer::Scope scope(facts);
     facts.bindLoop(loop);
-    loop.body = forwardScalars(build, memories, apply(promote(loop.body)));
+    loop.body = forwardScalars(build, aliases, apply(promote(loop.body)));
     out.push_back(build.stmt(loop));
   }
 
   Body promote(Body body) {
-    const Accesses accesses = collectAccesses(build, memories, body);
+    const Accesses accesses(build, aliases, body);
     if (accesses.unknownEffect) return body;
     Redirect redirect(build);
     StmtList before;
     StmtList after;
-    for (const MemoryAccesses& memory : accesses.memories) {
+    for (const RootAccesses& memory : accesses.roots) {
       if (!touchesOneElement(memory, accesses)) continue;
-      const Access& first = memory.accesses.front();
-      const bool startsWithStore = first.writes && body[first.statement]->as<Store>();
-      const bool isDead = startsWithStore && memories.allocationOf(memory.memory) &&
-                          accessCounts_.get(memory.memory) == memory.accesses.size();
-      const bool isRegister = isScalar(*first.buffer) && memory.memory->scope.kind == MemoryKind::Local;
-      if (!isDead && (isRegister || !isStoredInLoop(memory, body) || (first.writes && !startsWithStore))) continue;
-      const std::optional<Expr> touched = whenTouched(memory, accesses, body);
+      const Access& first = *memory.accesses.front();
+      const bool startsWithStore = first.writes() && accesses.outermost(first)->as<Store>();
+      const bool isDead = startsWithStore && aliases.allocationOf(memory.root) &&
+                          accessCounts_.get(memory.root) == memory.accesses.size();
+      const bool isRegister = isScalar(*first.buffer) && memory.root->scope.kind == MemoryKind::Local;
+      if (!isDead && (isRegister || !isStoredInLoop(memory, accesses) || (first.writes() && !startsWithStore)))
+        continue;
+      const std::optional<Expr> touched = whenTouched(memory, accesses);
       if (!touched) continue;
 
-      const Buffer* scalar = build.buffer(build.text(memories.nameOf(memory.memory), "_value"), first.buffer->dtype,
+      const Buffer* scalar = build.buffer(build.text(aliases.nameOf(memory.root), "_value"), first.buffer->dtype,
                                           {build.index(1)}, Scope::named("local"));
-      redirect.scalars[memory.memory] = scalar;
+      redirect.scalars[memory.root] = scalar;
       before.push_back(build.allocate(scalar));
-      unused_[memory.memory] = isDead;
+      unused_[memory.root] = isDead;
       if (isDead) continue;
       if (!startsWithStore) before.push_back(build.store(scalar, {build.index(0)}, loadIf(*touched, first)));
-      const Stmt back = build.store(first.buffer, {first.index}, build.load(scalar, {build.index(0)}));
+      const Stmt back = build.store(first.buffer, {first.element()}, build.load(scalar, {build.index(0)}));
       after.push_back(*touched ? build.ifThen(*touched, {back}) : back);
     }
     if (before.empty()) return body;
@@ -94,57 +97,41 @@ class PromoteScalars final : public UnboundRewriter {
     return build.list(before);
   }
 
-  bool touchesOneElement(const MemoryAccesses& memory, const Accesses& all) {
-    if (!memory.written || memory.isPrivate) return false;
-    const Access& first = memory.accesses.front();
-    if (!first.index || !isInvariant(first.index, all)) return false;
-    return std::all_of(memory.accesses.begin(), memory.accesses.end(), [&](const Access& access) {
-      return access.buffer == first.buffer && access.buffer && access.index && isUnpredicated(access, all) &&
-             isInvariant(access.index, all) && facts.provesEqual(access.index, first.index);
+  bool touchesOneElement(const RootAccesses& memory, const Accesses& all) {
+    if (!memory.isWritten || memory.isPrivate) return false;
+    const Access& first = *memory.accesses.front();
+    return std::all_of(memory.accesses.begin(), memory.accesses.end(), [&](const Access* access) {
+      return access->buffer == first.buffer && access->element() && isInvariant(access->element(), all) &&
+             facts.provesEqual(access->element(), first.element());
     });
   }
 
-  static bool isInvariant(Expr e, const Accesses& all) {
-    return e->effect == Effect::Pure && (literalValue(e) || !mentionsAny(e, all.defined));
-  }
+  static bool isInvariant(Expr e, const Accesses& all) { return e->effect == Effect::Pure && !all.definesPartOf(e); }
 
-  static bool isUnpredicated(const Access& access, const Accesses& all) {
-    return access.fact < 0 || !all.facts[access.fact].expr || !isLiteral(all.facts[access.fact].expr, 1) ||
-           all.facts[access.fact].kind != Fact::Kind::Holds;
-  }
-
-  static bool isStoredInLoop(const MemoryAccesses& memory, Body body) {
+  static bool isStoredInLoop(const RootAccesses& memory, const Accesses& all) {
     return std::any_of(memory.accesses.begin(), memory.accesses.end(),
-                       [&](const Access& access) { return access.writes && body[access.statement]->as<For>(); });
+                       [&](const Access* access) { return access->writes() && all.outermost(*access)->as<For>(); });
   }
 
   /// The condition under which the element is touched at all, which is null for always. Nothing if it is not known.
-  std::optional<Expr> whenTouched(const MemoryAccesses& memory, const Accesses& all, Body body) {
-    const Access& first = memory.accesses.front();
-    const std::optional<Expr> condition = whenReached(first, all, body);
-    const auto besideFirst = [&](const Access& access) { return access.fact == first.fact; };
-    const bool covers =
-        condition && (!*condition || std::all_of(memory.accesses.begin(), memory.accesses.end(), besideFirst));
-    return covers ? condition : std::nullopt;
-  }
-
-  std::optional<Expr> whenReached(const Access& access, const Accesses& all, Body body) {
-    if (findStmt(body.subspan(access.statement, 1), [](Stmt s) { return s->as<While>() || s->as<Jump>(); })) {
-      return std::nullopt;
-    }
+  std::optional<Expr> whenTouched(const RootAccesses& memory, const Accesses& all) {
+    const Access& first = *memory.accesses.front();
+    const Stmt holder = all.outermost(first);
+    if (findStmt(only(holder), [](Stmt s) { return s->as<While>() || s->as<Jump>(); })) return std::nullopt;
     Expr condition = nullptr;
-    for (int i = access.fact; i >= 0; i = all.facts[i].parent) {
-      const Fact& fact = all.facts[i];
-      if (fact.kind == Fact::Kind::Value) continue;
-      if (!fact.loop || !isInvariant(fact.loop->begin, all) || !isInvariant(fact.loop->end, all)) return std::nullopt;
-      const Expr runs = build.less(fact.loop->begin, fact.loop->end);
+    for (const ControlSite* site = first.site; site; site = site->parent) {
+      if (!site->loop || !isInvariant(site->values.begin, all) || !isInvariant(site->values.end, all))
+        return std::nullopt;
+      const Expr runs = build.less(site->values.begin, site->values.end);
       if (!facts.proves(runs)) condition = build.both(runs, condition);
     }
+    const auto besideFirst = [&](const Access* access) { return access->site == first.site; };
+    if (condition && !std::all_of(memory.accesses.begin(), memory.accesses.end(), besideFirst)) return std::nullopt;
     return condition;
   }
 
   Expr loadIf(Expr condition, const Access& access) {
-    const Expr value = build.load(access.buffer, {access.index});
+    const Expr value = build.load(access.buffer, {access.element()});
     return condition ? build.call(Intrinsic::IfThenElse, {condition, value, build.constant(0, value->type)}) : value;
   }
 

@@ -38,13 +38,12 @@ class Forwarder final : public Rewriter {
   std::unordered_map<const Var*, Expr> values_;
 };
 
-bool isForwardable(const MemoryAccesses& memory, Body body) {
-  const auto isPlain = [&](const Access& access) {
-    const auto* store = body[access.statement]->as<Store>();
-    if (!access.buffer || !access.index || !isLiteral(access.index, 0)) return false;
-    return !access.writes || (store && store->buffer == access.buffer && !store->predicate && !access.reads);
+bool isForwardable(const RootAccesses& memory, const Accesses& all) {
+  const auto isPlain = [&](const Access* access) {
+    return access->element() && isLiteral(access->element(), 0) &&
+           (!access->writes() || all.outermost(*access)->as<Store>());
   };
-  return !memory.accesses.empty() && memory.accesses.front().writes &&
+  return !memory.accesses.empty() && memory.accesses.front()->writes() &&
          std::all_of(memory.accesses.begin(), memory.accesses.end(), isPlain);
 }
 
@@ -52,7 +51,7 @@ bool isForwardable(const MemoryAccesses& memory, Body body) {
 
 bool isScalar(const Buffer& buffer) { return buffer.isFlat() && isLiteral(buffer.shape[0], 1); }
 
-Body forwardScalars(Builder& build, const Memories& memories, Body body) {
+Body forwardScalars(Builder& build, Aliases& aliases, Body body) {
   std::unordered_map<const Var*, bool> candidates;
   for (const Stmt s : body) {
     const auto* allocate = s->as<Allocate>();
@@ -60,11 +59,11 @@ Body forwardScalars(Builder& build, const Memories& memories, Body body) {
     if (allocate->buffer->scope().kind != MemoryKind::Shared) candidates[allocate->buffer->data] = true;
   }
   if (candidates.empty()) return body;
-  const Accesses accesses = collectAccesses(build, memories, body);
+  const Accesses accesses(build, aliases, body);
   if (accesses.unknownEffect) return body;
   Forwarder forwarder(build);
-  for (const MemoryAccesses& memory : accesses.memories) {
-    if (candidates.contains(memory.memory) && isForwardable(memory, body)) forwarder.add(memory.memory);
+  for (const RootAccesses& memory : accesses.roots) {
+    if (candidates.contains(memory.root) && isForwardable(memory, accesses)) forwarder.add(memory.root);
   }
   return forwarder.idle() ? body : forwarder.apply(body);
 }

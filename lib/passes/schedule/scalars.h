@@ -1,6 +1,6 @@
 #pragma once
 
-#include "passes/schedule/accesses.h"
+#include "tirflat/analysis/accesses.h"
 
 namespace tirflat::schedule {
 
@@ -8,6 +8,6 @@ namespace tirflat::schedule {
 bool isScalar(const Buffer& buffer);
 
 /// Turns each scalar that `body` allocates, and stores to only in its own statements, into a let for each store.
-Body forwardScalars(Builder& build, const Memories& memories, Body body);
+Body forwardScalars(Builder& build, Aliases& aliases, Body body);
 
 }  // namespace tirflat::schedule

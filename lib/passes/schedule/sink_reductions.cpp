@@ -33,7 +33,7 @@ class SinkReductions final : public UnboundRewriter {
 
   void rewriteNest(const For& outermost, StmtList& out) override {
     Nest nest = Nest::of(outermost);
-    const LoopList independent = findIndependentLoops(build, facts, memories, outermost).loops;
+    const LoopList independent = findIndependentLoops(build, facts, aliases, outermost, 1).loops;
     const Analyzer::Scope scope(facts);
     for (const For* loop : nest.loops()) facts.bindLoop(*loop);
     nest.body = apply(nest.body);
@@ -103,7 +103,7 @@ class SinkReductions final : public UnboundRewriter {
       walkStmts(body,
                 [&](Stmt other) { storesHere += other->as<Store>() && other->cast<Store>().buffer->data == memory; });
       return store.value->effect == Effect::Pure && allocatedAt_.get(memory) == loopDepth_ - 1 &&
-             memories.allocationOf(memory)->contents.empty() && storesHere == storeCounts_.get(memory);
+             aliases.allocationOf(memory)->contents.empty() && storesHere == storeCounts_.get(memory);
     });
   }
 

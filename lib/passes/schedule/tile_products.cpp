@@ -22,7 +22,7 @@ class TileProducts final : public UnboundRewriter {
 
  private:
   void rewriteNest(const For& loop, StmtList& out) override {
-    const std::optional<Product> product = matchProduct(build, facts, memories, loop);
+    const std::optional<Product> product = matchProduct(build, facts, aliases, loop);
     if (product && isWorthTiles(*product)) return tile(*product, out);
     // A product further in leaves this loop to the host.
     const bool staysOnHost = loop.begin->effect == Effect::Pure && loop.end->effect == Effect::Pure && !product &&
@@ -133,7 +133,7 @@ class TileProducts final : public UnboundRewriter {
     const Tiling tiling = chooseTiling(problem, context);
     context.diagnostics.remark(product.loc, "a product of ", product.a->type, " into ", product.sum->dtype, ": ",
                                tiling, "; copies of ", a.width * bytes, " and ", b.width * bytes, " bytes");
-    return makeKernel(build, facts, memories, product, tiling, a, b, context.target);
+    return makeKernel(build, facts, aliases, product, tiling, a, b, context.target);
   }
 
   static constexpr size_t kMaxHostLoops = 2;

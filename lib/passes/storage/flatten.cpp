@@ -7,10 +7,10 @@
 
 #include <algorithm>
 
-#include "passes/analysis/control_flow.h"
 #include "passes/storage/flat_storage.h"
 #include "passes/storage/index_width.h"
 #include "passes/storage/storage.h"
+#include "tirflat/analysis/control_flow.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "passes/storage/layout.h"
+#include "tirflat/analysis/layout.h"
 #include "tirflat/ir/rewriter.h"
 
 namespace tirflat {

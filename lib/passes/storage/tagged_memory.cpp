@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "passes/storage/layout.h"
 #include "passes/storage/packing.h"
+#include "tirflat/analysis/layout.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/support/integer_math.h"
 

@@ -1,6 +1,6 @@
 #include "passes/wmma/kernel_view.h"
 
-#include "passes/gpu/kernel.h"
+#include "tirflat/analysis/kernel.h"
 #include "tirflat/ir/intrinsic_calls.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/rewriter.h"

@@ -24,8 +24,8 @@
 #include <unordered_set>
 #include <utility>
 
-#include "passes/gpu/kernel.h"
 #include "passes/wmma/plan.h"
+#include "tirflat/analysis/kernel.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"

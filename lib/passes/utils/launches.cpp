@@ -6,11 +6,11 @@
 //       for j in T.thread_binding(32, "threadIdx.x"):    if i < 32:
 //           B[b, j] = S[j * 2]                               B[b, i] = S[i * 2]
 
-#include "passes/gpu/kernel.h"
+#include "passes/utils/launches.h"
 
 #include <unordered_set>
 
-#include "passes/analysis/control_flow.h"
+#include "tirflat/analysis/control_flow.h"
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/rewriter.h"
@@ -182,45 +182,6 @@ class KernelRewriter final : public Rewriter {
 
 }  // namespace
 
-Kernel Kernel::of(const For& outermost) {
-  Kernel kernel;
-  for (const For* loop = &outermost; loop && isLaunch(*loop);) {
-    kernel.launches.push_back({loop->thread, loop->var, loop->end, loop->loc});
-    kernel.body = loop->body;
-    loop = loop->body.size() == 1 ? loop->body[0]->as<For>() : nullptr;
-  }
-  return kernel;
-}
-
-void Kernel::emit(Builder& build, StmtList& out) const {
-  Body nest = body;
-  for (size_t i = launches.size(); i-- > 0;) {
-    build.loc = launches[i].loc;
-    nest = build.list({build.launch(launches[i].axis, launches[i].var, launches[i].extent, nest)});
-  }
-  out.append(nest);
-}
-
-const Launch* Kernel::find(ThreadAxis axis) const {
-  for (const Launch& launch : launches) {
-    if (launch.axis == axis) return &launch;
-  }
-  return nullptr;
-}
-
-VarList Kernel::threadVars() const {
-  VarList vars;
-  for (const Launch& launch : launches) {
-    if (launch.axis.kind == ThreadKind::Thread) vars.push_back(launch.var);
-  }
-  return vars;
-}
-
-std::optional<int64_t> Kernel::threadExtent(int dimension) const {
-  const Launch* launch = find(ThreadAxis::thread(dimension));
-  return launch ? literalValue(launch->extent) : 1;
-}
-
 Body withPragmas(Builder& build, const For& loop, Body body) {
   build.loc = loop.loc;
   for (const auto& [key, value] : loop.annotations) {
@@ -228,11 +189,6 @@ Body withPragmas(Builder& build, const For& loop, Body body) {
     body = build.list({build.attr(build.datum(build.integer(0)), key, value->expr, body)});
   }
   return body;
-}
-
-const For* asKernel(Stmt s) {
-  const auto* loop = s->as<For>();
-  return loop && (isLaunch(*loop) || loop->thread.kind == ThreadKind::Virtual) ? loop : nullptr;
 }
 
 void rewriteKernels(Builder& build, FunctionRef<void(const For&, StmtList&)> rewrite) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "tirflat/ir/builder.h"
-#include "tirflat/support/function_ref.h"
 
 namespace tirflat {
 
@@ -29,6 +28,10 @@ struct Kernel {
   VarList threadVars() const;
   /// Of `threadIdx` in that dimension: 1 if it is not launched, and nothing if it is no literal.
   std::optional<int64_t> threadExtent(int dimension) const;
+  /// Of one block. Nothing if it is no literal.
+  std::optional<int64_t> threadCount() const;
+  /// How many values of `threadIdx` in that dimension one warp spans. 0 if warps do not line up with it.
+  int64_t lanesAlong(int dimension) const;
 };
 
 /// Whether the loop is over `blockIdx` or `threadIdx`.
@@ -36,18 +39,7 @@ inline bool isLaunch(const For& loop) {
   return loop.thread.kind == ThreadKind::Block || loop.thread.kind == ThreadKind::Thread;
 }
 
-/// `body` inside an attribute for each pragma of a loop that goes away.
-Body withPragmas(Builder& build, const For& loop, Body body);
-
 /// The loop, if `s` is one over blocks, threads or virtual threads. A kernel is an outermost such loop.
 const For* asKernel(Stmt s);
-
-/// Replaces each kernel of the builder's function by the statements that `rewrite` appends.
-void rewriteKernels(Builder& build, FunctionRef<void(const For&, StmtList&)> rewrite);
-
-/// Brings a kernel, at any stage of lowering, to its normal form. Repeated launches of a tag become one variable, and
-/// one with fewer threads than the kernel becomes a guard. Virtual threads stay where they are. Memory that took its
-/// scope from the launches around it gets that scope written out. Throws an `InputError` if there is no such form.
-Kernel gatherLaunches(Builder& build, const For& outermost);
 
 }  // namespace tirflat

@@ -1,4 +1,4 @@
-#include "passes/storage/layout.h"
+#include "tirflat/analysis/layout.h"
 
 #include <algorithm>
 

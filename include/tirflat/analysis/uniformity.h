@@ -6,29 +6,29 @@
 
 namespace tirflat {
 
-/// Finds the values in a body that may differ between threads: those that the thread variables reach through lets,
-/// branches, loops and the private memory that the body allocates.
-class Dependence {
+/// Finds the divergent values of a body, which may differ between threads: those that the thread variables reach
+/// through lets, branches, loops and the private memory that the body allocates.
+class Uniformity {
  public:
-  Dependence(Body body, Vars threads);
+  Uniformity(Body body, Vars threads);
 
   /// For a pointer, whether it or the private memory behind it may differ.
-  bool varies(Expr e) const;
+  bool isDivergent(Expr e) const;
   /// Whether anything that `s` does, at any depth, may differ.
-  bool varies(Stmt s) const;
+  bool isDivergent(Stmt s) const;
   /// Whether threads may take different ways through this `If`, `For` or `While`.
   bool diverges(Stmt s) const;
   /// Whether a thread may leave an iteration of this loop before the others.
   bool isLeftUnevenly(Stmt loop) const { return leftUnevenly_.contains(loop); }
 
  private:
-  bool isVarying(Expr node) const;
+  bool isSource(Expr node) const;
   void sweep(Body body, bool diverged, Stmt loop);
   void sweep(Stmt s, bool diverged, Stmt loop);
   void sweepCall(const Call& call, bool diverged);
-  void markMemory(const Var* data);
+  void markMemory(Expr pointer);
 
-  std::unordered_set<const Var*> varying_, private_;
+  std::unordered_set<const Var*> divergent_, private_;
   std::unordered_set<Stmt> leftUnevenly_;
 };
 

@@ -1,4 +1,4 @@
-#include "passes/analysis/pointer_use.h"
+#include "passes/blocks/pointer_use.h"
 
 #include "tirflat/ir/intrinsic_calls.h"
 

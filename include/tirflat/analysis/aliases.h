@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "tirflat/arith/analyzer.h"
+#include "tirflat/ir/id_map.h"
+
+namespace tirflat {
+
+/// A place in memory. A root is a pointer that owns its memory: a parameter or an allocation.
+struct Address {
+  /// Null if it may be any memory.
+  const Var* root = nullptr;
+  /// Counts units from the root. Null if it is not known.
+  Expr offset = nullptr;
+  int unitBits = 8;
+};
+/// A pointer that is selected from several has an address for each.
+using Addresses = SmallVector<Address, 2>;
+
+/// Follows pointers back to their roots, through lets, views, offsets and selections.
+class Aliases {
+ public:
+  /// Knows the definitions in the builder's function.
+  explicit Aliases(Builder& build);
+  /// Learns what `s` itself defines, for a statement that is not in the function yet.
+  void note(Stmt s);
+
+  /// The place `count` elements of `bits` each after `pointer`, or after the place that a `Load` names.
+  /// A null `count` is an unknown one. Whole fragments have 0 bits.
+  Addresses addressesOf(Expr pointer, Expr count, int bits) const;
+  Addresses addressesOf(Expr pointer) const;
+  /// Null unless there is exactly one.
+  const Var* rootOf(Expr pointer) const;
+  /// In bytes, at most `most`. 0 if it is not known. An allocation is as aligned as its uses need.
+  int64_t alignmentOf(Expr pointer, Analyzer& analyzer, int64_t most) const;
+
+  bool isParameter(const Var* root) const { return root && pointers_.get(root).isParameter; }
+  /// Null for a parameter.
+  const Allocate* allocationOf(const Var* root) const { return root ? pointers_.get(root).allocation : nullptr; }
+  /// The buffer that the source gave the root, and not a flat view. Null if it has none.
+  const Buffer* bufferOf(const Var* root) const { return root ? pointers_.get(root).buffer : nullptr; }
+  std::string_view nameOf(const Var* root) const;
+  /// Whether they are two parameters for which a caller may pass memory that overlaps.
+  bool mayOverlap(const Var* root, const Var* other) const {
+    return argumentsMayOverlap_ && root != other && isParameter(root) && isParameter(other);
+  }
+  bool argumentsMayOverlap() const { return argumentsMayOverlap_; }
+
+ private:
+  struct Pointer {
+    /// Empty for a root.
+    std::span<const Address> addresses;
+    const Buffer* buffer = nullptr;
+    const Allocate* allocation = nullptr;
+    bool isParameter = false;
+  };
+
+  Builder& build_;
+  const bool argumentsMayOverlap_;
+  VarMap<Pointer> pointers_;
+};
+
+}  // namespace tirflat
