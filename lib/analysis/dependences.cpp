@@ -75,6 +75,26 @@ const Access* Dependences::findConflict(PairTest conflicts) {
   return at(nullptr), nullptr;
 }
 
+void Dependences::assumeArgumentsApart(PairTest conflicts) {
+  for (const RootAccesses& written : accesses_.roots) {
+    if (!written.isWritten || !aliases_.argumentsMayOverlap() || !aliases_.isParameter(written.root)) continue;
+    for (const RootAccesses& root : accesses_.roots) {
+      if (!aliases_.mayOverlap(written.root, root.root)) continue;
+      for (const Access* write : shortListOf(written)) {
+        for (const Access* other : shortListOf(root)) write->writes() ? assumeApart(*write, *other, conflicts) : void();
+      }
+    }
+  }
+  at(nullptr);
+}
+
+void Dependences::assumeApart(const Access& a, const Access& b, PairTest conflicts) {
+  if (aliases_.isAssumedApart(a.root(), b.root()) || a.mode == ReadWrite::None || b.mode == ReadWrite::None) return;
+  Access alias = b;
+  alias.address = aliases_.asPlaceIn(a.root(), b.address);
+  aliases_.assumeApart(a.root(), b.root(), !conflicts(a, *build_.arena().make(alias)));
+}
+
 std::vector<const Access*> Dependences::summarize(std::span<const Access* const> accesses, size_t most) {
   std::vector<Series> all;
   for (const bool keepsPlaces : {true, false}) {

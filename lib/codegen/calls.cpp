@@ -22,6 +22,9 @@ Code ExprPrinter::call(const Call& call) {
     case Intrinsic::AddressOf:
     case Intrinsic::AddByteOffset: return pointer(&call).code;
     case Intrinsic::IsNullPointer: return prefix("!", pointer(call.args[0]).code);
+    case Intrinsic::Disjoint:
+      return callTo(prelude_.helper("disjoint"), pointer(call.args[0]).code, implicit(call.args[1]),
+                    pointer(call.args[2]).code, implicit(call.args[3]), implicit(call.args[4]));
     case Intrinsic::AtomicAdd: return atomicAdd(call);
     case Intrinsic::IsFinite:
     case Intrinsic::IsInf:

@@ -26,6 +26,10 @@ constexpr Helper kHelpers[] = {
   const $T least = ~$L_MAX;
   return x > (double)least ? ($T)x : x < 0 ? least : 0;
 })"},
+    {"disjoint", R"($Q int $F(const void* a, int64_t a_bytes, const void* b, int64_t b_bytes, int may_be_same) {
+  const int64_t gap = (int64_t)((uintptr_t)b - (uintptr_t)a);
+  return a_bytes <= 0 || b_bytes <= 0 || gap >= a_bytes || -gap >= b_bytes || (may_be_same && gap == 0);
+})"},
     {"popcount", R"($Q int $F(uint64_t x) {
   int count = 0;
   for (; x; x &= x - 1) ++count;

@@ -20,6 +20,7 @@ bool leavesUnchanged(const Call& call, Expr argument) {
     case Intrinsic::AddressOf:
     case Intrinsic::AddByteOffset:
     case Intrinsic::IsNullPointer:
+    case Intrinsic::Disjoint:
     case Intrinsic::Prefetch: return true;
     default: return false;
   }

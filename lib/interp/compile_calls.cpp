@@ -49,6 +49,14 @@ Value Compiler::call(const Call& node) {
       return {advance(pointer, index(args[1]), 8, node.loc)};
     }
     case IsNullPointer: return {compare(BinaryOp::Equal, scalar(args[0]), constant(0), kHandle)};
+    case Disjoint: {
+      const auto test = [](Machine&, Lane, Word a, Word aBytes, Word b, Word bBytes, Word mayBeSame) -> Word {
+        const int64_t gap = (Pointer::offsetOf(b) - Pointer::offsetOf(a)) / 8;
+        return Pointer::memoryOf(a) != Pointer::memoryOf(b) || std::min(aBytes, bBytes) <= 0 || gap >= aBytes ||
+               -gap >= bBytes || (mayBeSame && a == b);
+      };
+      return {map(test, scalar(args[0]), index(args[1]), scalar(args[2]), index(args[3]), scalar(args[4]))};
+    }
     case AtomicAdd: return atomicAdd(node);
     case IsFinite:
     case IsInf:

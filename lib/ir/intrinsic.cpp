@@ -27,6 +27,8 @@ MemoryOperand offsetPointer(const Call& call, int pointer, ReadWrite mode, DType
 
 MemoryOperand fragment(int data, int index, ReadWrite mode) { return {data, mode, index, 0, 1}; }
 
+MemoryOperands touchesNothing(const Call& /*call*/) { return {}; }
+
 MemoryOperands looksAtPointer(const Call& /*call*/) { return {{0, ReadWrite::None}}; }
 
 MemoryOperands atomicOperands(const Call& call) { return {{0, Atomic, kNone, call.type.totalBits(), 1}}; }
@@ -113,6 +115,7 @@ constexpr IntrinsicInfo kIntrinsics[] = {
     {Intrinsic::Prefetch, "prefetch", 4, 4, Void, ChangesState, Other, Feature::None, Thread, looksAtPointer},
     {Intrinsic::AtomicAdd, "atomic_add", 2, 2, SecondArgument, ChangesState, Other, Feature::None, Thread,
      atomicOperands},
+    {Intrinsic::Disjoint, "disjoint", 5, 5, Bool, Pure, Other, Feature::None, Thread, touchesNothing},
     {Intrinsic::Abs, "fabs", 1, 1, FirstArgument, Pure, Math},
     {Intrinsic::Acos, "acos", 1, 1, FirstArgument, Pure, Math},
     {Intrinsic::Acosh, "acosh", 1, 1, FirstArgument, Pure, Math},

@@ -87,4 +87,36 @@ Stmt Builder::attr(const Datum* node, std::string_view key, Expr value, ListArg<
 
 Stmt Builder::barrier() { return evaluate(call(Intrinsic::StorageSync, {string("shared")})); }
 
+void Builder::assertPreconditions() {
+  if (preconditions_.empty()) return;
+  const Body body = function_.body;
+  const auto rest = std::find_if(body.begin(), body.end(), [](Stmt s) { return !s->as<Assert>(); });
+  StmtList checks(Body(body.begin(), rest));
+  std::unordered_multimap<uint32_t, size_t> byHash;
+  // Two checks of one pair of arguments differ only in whether they let the pair be one array.
+  const auto subjectOf = [&](size_t i) {
+    const Expr& condition = checks[i]->cast<Assert>().condition;
+    const Call* pair = asCall(condition, Intrinsic::Disjoint);
+    return pair ? pair->args.first(4) : Exprs(&condition, 1);
+  };
+  const auto hashOf = [&](size_t i) { return subjectOf(i)[0]->hash + 3 * subjectOf(i)[subjectOf(i).size() / 2]->hash; };
+  for (size_t i = 0; i < checks.size(); ++i) byHash.emplace(hashOf(i), i);
+  for (const Stmt check : std::exchange(preconditions_, {})) {
+    const size_t added = checks.size();
+    checks.push_back(check);
+    const auto [first, last] = byHash.equal_range(hashOf(added));
+    const auto known =
+        std::find_if(first, last, [&](auto& entry) { return equal(subjectOf(entry.second), subjectOf(added)); });
+    if (known == last) {
+      byHash.emplace(hashOf(added), added);
+      continue;
+    }
+    const Call* pair = asCall(check->cast<Assert>().condition, Intrinsic::Disjoint);
+    if (pair && isLiteral(pair->args[4], 0)) checks[known->second] = check;
+    checks.pop_back();
+  }
+  checks.append(Body(rest, body.end()));
+  function_.body = list(checks);
+}
+
 }  // namespace tirflat

@@ -47,6 +47,7 @@ void run(const Pass& pass, std::span<const OptionValue> skipping, const PassCont
     build.loc = function.loc;
     PassContext context{function, build, outer.diagnostics, outer.target, outer.memories, pass, outer.options};
     pass.run(context);
+    build.assertPreconditions();
   });
 }
 

@@ -48,6 +48,16 @@ class Aliases {
   }
   bool argumentsMayOverlap() const { return argumentsMayOverlap_; }
 
+  // What is assumed of the arguments becomes a precondition of the builder's function.
+
+  /// The two parameters do not overlap. With `mayBeSame`, they may instead be one array.
+  void assumeApart(const Var* root, const Var* other, bool mayBeSame);
+  bool isAssumedApart(const Var* root, const Var* other) const;
+  /// Where `address`, which is in another parameter, lies in `root` if the two are one array.
+  Address asPlaceIn(const Var* root, const Address& address);
+  /// No two elements of the parameter have one address, whatever its strides are.
+  void assumeDistinctElements(const Var* root);
+
  private:
   struct Pointer {
     /// Empty for a root.
@@ -56,10 +66,22 @@ class Aliases {
     const Allocate* allocation = nullptr;
     bool isParameter = false;
   };
+  /// The bytes of a parameter, counted from its root.
+  struct Span {
+    Expr begin = nullptr;
+    Expr size = nullptr;
+  };
+
+  Span spanOf(const Var* root);
 
   Builder& build_;
   const bool argumentsMayOverlap_;
   VarMap<Pointer> pointers_;
+  VarMap<Span> spans_;
+  /// For each pair that is assumed apart, whether it may be one array.
+  std::map<std::pair<uint32_t, uint32_t>, bool> apart_;
+  /// Knows only what holds on entry.
+  std::optional<Analyzer> entry_;
 };
 
 }  // namespace tirflat

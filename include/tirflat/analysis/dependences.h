@@ -86,6 +86,11 @@ class Dependences {
   /// A write for which `conflicts` holds with some access to the same memory, itself included. Null if there is none.
   /// Private memory is left out, and two arguments count as two memories: whoever relies on that must say so below.
   const Access* findConflict(PairTest conflicts);
+  /// Has the function check on entry that the arguments of the two accesses do not overlap, or else that they are one
+  /// array, if `conflicts` would not hold then.
+  void assumeApart(const Access& a, const Access& b, PairTest conflicts);
+  /// The same for each write to an argument, with each access to another.
+  void assumeArgumentsApart(PairTest conflicts);
 
   /// Fewer accesses that cover the same places: those that differ by constants, as in unrolled code, become rows of
   /// one. If more than `most` remain, their places are forgotten.

@@ -151,6 +151,11 @@ class Builder {
   /// `T.tvm_storage_sync("shared")`
   Stmt barrier();
 
+  /// Notes what a pass relies on. `condition` names only parameters and symbols.
+  void require(Expr condition, std::string_view message) { preconditions_.push_back(assertion(condition, message)); }
+  /// Opens the function with an `assert` for each thing that was required, unless it has one already.
+  void assertPreconditions();
+
  private:
   template <class T>
   T* node(DType type, uint64_t seed, std::initializer_list<Expr> operands = {}, Exprs more = {});
@@ -158,6 +163,7 @@ class Builder {
 
   Function& function_;
   Arena& arena_;
+  StmtList preconditions_;
 };
 
 /// The type that `buffer[indices]` reads or writes. Refuses the wrong number or types of indices.

@@ -25,6 +25,8 @@ enum class Intrinsic : uint8_t {
   /// The argument of `AddressOf` is a `Load` that names a place and does not read it.
   AddressOf,
   AccessPointer, TypeAnnotation, AddByteOffset, IsNullPointer, Prefetch, AtomicAdd,
+  /// `T.disjoint(a, a_bytes, b, b_bytes, may_be_same)`: no byte is in both, or else `may_be_same` and `a` is `b`.
+  Disjoint,
   Abs, Acos, Acosh, Asin, Asinh, Atan, Atan2, Atanh, Ceil, CopySign, Cos, Cosh, Erf, Exp, Exp2, Exp10, Floor, Fma,
   Fmod, Hypot, Ldexp, Log, Log1p, Log2, Log10, NearbyInt, NextAfter, Pow, Round, Rsqrt, Sigmoid, Sin, Sinh, Sqrt, Tan,
   Tanh, Trunc,

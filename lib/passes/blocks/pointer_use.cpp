@@ -20,6 +20,7 @@ PointerUse useOf(const Call& call, Expr pointer, int ordinal) {
     case Intrinsic::StoreMatrixSync: return {pointer, ordinal == 0, ordinal != 0};
     case Intrinsic::PtxMma: return {pointer, true, ordinal == 2};
     case Intrinsic::Prefetch:
+    case Intrinsic::Disjoint:
     case Intrinsic::IsNullPointer: return {pointer, false, false};
     case Intrinsic::AtomicAdd: return {pointer, true, true};
     default: break;

@@ -183,7 +183,10 @@ class BarrierPlacer {
   }
 
   Stmt placeInAttr(Attr attr, const ControlSite* site, Summary& summary) {
+    const bool ignoredGlobal = hazards_.ignoresGlobal;
+    hazards_.ignoresGlobal |= attr.key == keys::kIndependent && literalValue(attr.value).value_or(0) != 0;
     const Sequence inner = placeIn(attr.body, site, site, summary);
+    hazards_.ignoresGlobal = ignoredGlobal;
     include(summary, inner.summary);
     summary.passes = inner.summary.passes;
     attr.body = build_.list(inner.body);

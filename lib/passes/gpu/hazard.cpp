@@ -43,6 +43,7 @@ Hazards::Hazards(Builder& build, Analyzer& analyzer, Aliases& aliases, const Ker
   };
   for (const RootAccesses& root : accesses.roots) {
     writesUnknownMemory_ |= root.isWritten && !root.root;
+    writesArguments_ |= root.isWritten && aliases.isParameter(root.root) && aliases.argumentsMayOverlap();
     if (std::any_of(root.accesses.begin(), root.accesses.end(), isCopy)) copyTargets_.push_back(root.root);
   }
 }
@@ -50,7 +51,8 @@ Hazards::Hazards(Builder& build, Analyzer& analyzer, Aliases& aliases, const Ker
 void Hazards::add(Pending& set, std::span<const Access> accesses) {
   for (const Access& access : accesses) {
     if (access.mode == ReadWrite::None || !isShared(access.root())) continue;
-    const bool mayChange = writesUnknownMemory_;
+    if (ignoresGlobal && access.root() && access.root()->scope.kind == MemoryKind::Global) continue;
+    const bool mayChange = writesUnknownMemory_ || (writesArguments_ && aliases_.isParameter(access.root()));
     if (mayChange || accesses_.find(access.root())->isWritten) insert(set, &access, false);
     for (size_t i = 0; !access.root() && i < accesses_.roots.size(); ++i) {
       Access guess = access;
@@ -110,6 +112,21 @@ BarrierScope Hazards::between(const Pending& earlier, const Pending& later, Runs
       if (needed != BarrierScope::None) loc = b.loc;
     });
   }
+
+  // Accesses to two arguments get no barrier, and the entry point checks that they need none.
+  const auto isArgument = [&](const Pending::List& list) {
+    return aliases_.isParameter(list.accesses[list.accesses[0].empty()][0]->root());
+  };
+  for (const auto& [memory, second] : later.byMemory) {
+    if (!writesArguments_ || !isArgument(second)) continue;
+    for (const auto& [other, first] : earlier.byMemory) {
+      if (other == memory || !isArgument(first)) continue;
+      forEachPair(first, second, [&](const Access& a, const Access& b, BarrierScope passed) {
+        if (!needOrder(a, b)) return;
+        dependences_.assumeApart(a, b, [&](auto& x, auto& y) { return between(x, y, runs) > std::max(passed, most); });
+      });
+    }
+  }
   return most;
 }
 
@@ -122,7 +139,12 @@ BarrierScope Hazards::between(const Access& earlier, const Access& later, Runs r
   const Allocate* allocation = aliases_.allocationOf(earlier.root());
   if (allocation && hasFlag(allocation->annotations, keys::kSynchronized)) return BarrierScope::None;
 
-  return atOnePlace(earlier, later, runs);
+  const BarrierScope needed = atOnePlace(earlier, later, runs);
+  const Access* first = needed == BarrierScope::None ? nullptr : asIfCompact(earlier);
+  const Access* second = first ? asIfCompact(later) : nullptr;
+  if (!second || atOnePlace(*first, *second, runs) != BarrierScope::None) return needed;
+  aliases_.assumeDistinctElements(earlier.root());
+  return BarrierScope::None;
 }
 
 BarrierScope Hazards::atOnePlace(const Access& earlier, const Access& later, Runs runs) {
@@ -137,6 +159,41 @@ BarrierScope Hazards::atOnePlace(const Access& earlier, const Access& later, Run
   const bool warpsLineUp = kernel_.lanesAlong(2) > 0;
   const auto lanesAlong = [&](int dimension) { return warpsLineUp ? kernel_.lanesAlong(dimension) : 1; };
   return sharesAll(lanesAlong) ? BarrierScope::Warp : BarrierScope::Block;
+}
+
+/// For a parameter with symbolic strides, the same element of a row-major buffer. If the strides give each element an
+/// address of its own, two accesses meet in the one just where they do in the other. Null if there is none.
+const Access* Hazards::asIfCompact(const Access& access) {
+  const Buffer* buffer = aliases_.isParameter(access.root()) ? aliases_.bufferOf(access.root()) : nullptr;
+  if (!buffer || buffer->strides.empty() || !access.address.offset || access.count * access.rows != 1 ||
+      access.address.unitBits != buffer->dtype.totalBits()) {
+    return nullptr;
+  }
+  Analyzer& analyzer = dependences_.at(access.site);
+  Linear rest = analyzer.linear(access.address.offset) - (buffer->elemOffset ? analyzer.linear(buffer->elemOffset) : 0);
+  std::vector<Linear> indices(buffer->rank());
+  for (const bool takesLiterals : {false, true}) {
+    for (size_t axis = 0; axis < buffer->rank(); ++axis) {
+      const Linear stride = analyzer.linear(buffer->strides[axis]);
+      if (stride.isConstant() != takesLiterals) continue;
+      std::vector<Linear> parts = {rest.constant};
+      for (const Term& term : rest.terms) parts.emplace_back(term.atom, term.coefficient);
+      for (const Linear& part : parts) {
+        const std::optional<Linear> steps = analyzer.divideExactly(part, stride);
+        if (steps) indices[axis].add(*steps), rest.add(part, -1);
+      }
+    }
+  }
+  Linear place;
+  for (size_t axis = 0; axis < buffer->rank(); ++axis) {
+    const Linear extent = analyzer.linear(buffer->shape[axis]);
+    if (!analyzer.provesNonNegative(indices[axis]) || !analyzer.provesLess(indices[axis], extent)) return nullptr;
+    place = analyzer.multiply(place, extent) + indices[axis];
+  }
+  if (rest != 0 || place.overflowed) return nullptr;
+  Access compact = access;
+  compact.address.offset = analyzer.expr(place, kInt64);
+  return build_.arena().make(compact);
 }
 
 }  // namespace tirflat

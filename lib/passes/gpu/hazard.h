@@ -35,6 +35,7 @@ class Hazards {
   void add(Pending& set, const Pending& other, bool warpsWaited = false);
   BarrierScope between(const Pending& earlier, const Pending& later, Runs runs);
 
+  bool ignoresGlobal = false;
   /// Of the later access of the last hazard that was found.
   SourceLoc loc;
 
@@ -42,6 +43,7 @@ class Hazards {
   void insert(Pending& set, const Access* access, bool warpsWaited);
   BarrierScope between(const Access& earlier, const Access& later, Runs runs);
   BarrierScope atOnePlace(const Access& earlier, const Access& later, Runs runs);
+  const Access* asIfCompact(const Access& access);
 
   Builder& build_;
   Aliases& aliases_;
@@ -49,7 +51,7 @@ class Hazards {
   const SharedLayout& layout_;
   const Accesses& accesses_;
   Dependences dependences_;
-  bool writesUnknownMemory_ = false;
+  bool writesUnknownMemory_ = false, writesArguments_ = false;
   VarList copyTargets_;
 };
 

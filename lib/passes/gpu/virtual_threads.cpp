@@ -103,10 +103,21 @@ class Interleaver final : public Rewriter {
     const bool diverges = uniformity_.diverges(s);
     if ((diverges || original.loopKind == LoopKind::Vectorized) && !findExchange(only(s)))
       return wrap(only(s), guard, out);
-    if (diverges) return wrapWhole(only(s), guard, out);
+    if (uniformity_.isLeftUnevenly(s)) return wrapWhole(only(s), guard, out);
     For loop = original;
     if (loop.loopKind == LoopKind::Vectorized) loop.loopKind = LoopKind::Serial;
-    out.push_back(around(loop, guard));
+    if (!diverges) return out.push_back(around(loop, guard));
+
+    // All run as many iterations as the longest needs, each under its own guard.
+    const Expr first = remember("first", loop.begin, guard, out);
+    const Expr trips = remember("trips", tripCount(build, loop), guard, out);
+    const Buffer* most = build.buffer("most_trips", trips->type, {build.index(1)}, Scope::named("local"));
+    const Expr end = build.load(most, {build.index(0)});
+    out.append(StmtList{build.allocate(most), build.store(most, {build.index(0)}, build.index(0))});
+    wrap(StmtList{build.store(most, {build.index(0)}, build.fold(BinaryOp::Max, end, trips))}, guard, out);
+    const Var* trip = build.var("trip", trips->type);
+    values_[loop.var] = build.add(first, loop.step ? build.mul(trip, loop.step) : trip);
+    out.push_back(build.loop(trip, end, interleaved(loop.body, build.both(guard, build.less(trip, trips)))));
   }
 
   void interleaveIf(If branch, Expr guard, StmtList& out) {
@@ -164,6 +175,7 @@ class Interleaver final : public Rewriter {
       return (&write != &other || repeats) && dependences.mayConflict(write, other, Vars(&threads_.var, 1));
     };
     if (const Access* write = dependences.findConflict(conflicts)) return *write;
+    dependences.assumeArgumentsApart(conflicts);
     return std::nullopt;
   }
 

@@ -303,7 +303,7 @@ class Vectorizer final : public ScopedRewriter {
       for (int lanes = kMostLanes; lanes > 1 && extent > 1 && !write; lanes /= 2) {
         if (extent % lanes != 0) continue;
         obstacle = tryLanes(*loop, extent / lanes, lanes, mayAssume, out);
-        if (obstacle.empty()) return;
+        if (obstacle.empty()) return dependences.assumeArgumentsApart(conflicts);
       }
     }
     diagnostics_.remark(loop->loc, "the loop over '", loop->var->name, "' stays scalar: ", obstacle);

@@ -48,6 +48,7 @@ class LoopPipeliner {
       const Analyzer::Scope scope(facts_);
       facts_.bindLoop(request_.loop);
       if (!findUses(timetable) || !countCopies(timetable)) return result_;
+      assumeArgumentsApart(timetable);
       synchronize(timetable);
       periods = multiply(timetable);
     }
@@ -127,6 +128,26 @@ class LoopPipeliner {
       if (site->counter) loops.push_back(site->counter);
     }
     return hasFlag(allocation.annotations, keys::kTile) || !dependences.mayConflict(access, access, loops);
+  }
+
+  /// Steps of different stages change places, within an iteration and from one to the next.
+  void assumeArgumentsApart(const Timetable& timetable) {
+    if (!aliases_.argumentsMayOverlap()) return;
+    For loop = request_.loop;
+    std::vector<int> stages{0};
+    StmtList body;
+    for (const Timetable::Step& step : timetable.steps) {
+      body.append(step.body);
+      walkStmts(step.body, [&](Stmt) { stages.push_back(step.stage * static_cast<int>(kMaxSteps) + step.slot); });
+    }
+    loop.body = body;
+    const Stmt whole = &loop;
+    const Accesses accesses(build, aliases_, only(whole));
+    Dependences dependences(build, facts_, aliases_, accesses, request_.threads);
+    dependences.assumeArgumentsApart([&](const Access& a, const Access& b) {
+      const bool swaps = (a.statement < b.statement) != (stages[a.statement] < stages[b.statement]);
+      return (swaps && stages[a.statement] != stages[b.statement]) || dependences.mayConflict(a, b, Vars(&loop.var, 1));
+    });
   }
 
   bool countCopies(const Timetable& timetable) {

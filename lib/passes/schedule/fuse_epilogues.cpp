@@ -86,6 +86,7 @@ class FuseEpilogues final : public UnboundRewriter {
   /// `joined` takes the place of the last statement, and that at `other` goes.
   bool splice(size_t other, Stmt joined, StmtList& out) {
     if (!joined) return false;
+    for (size_t passed = other + 1; passed + 1 < out.size(); ++passed) assumeCommute(out[other], out[passed]);
     std::copy(out.begin() + other + 1, out.end(), out.begin() + other);
     out.pop_back();
     out.back() = joined;
@@ -161,6 +162,18 @@ class FuseEpilogues final : public UnboundRewriter {
 
   bool sameRange(const For& a, const For& b) {
     return !a.step && facts.provesEqual(a.begin, b.begin) && facts.provesEqual(a.end, b.end);
+  }
+
+  void assumeCommute(Stmt a, Stmt b) {
+    if (!aliases.argumentsMayOverlap() || isPureDefinition(b)) return;
+    const Accesses first(build, aliases, only(a));
+    const Accesses second(build, aliases, only(b));
+    for (const RootAccesses& one : first.roots) {
+      for (const RootAccesses& other : second.roots) {
+        if ((one.isWritten || other.isWritten) && aliases.mayOverlap(one.root, other.root))
+          aliases.assumeApart(one.root, other.root, false);
+      }
+    }
   }
 
   /// Whether neither writes what the other touches.

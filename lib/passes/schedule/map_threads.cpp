@@ -202,7 +202,7 @@ class MapThreads final : public UnboundRewriter {
     if (literalValue(workers).value_or(1) % threads != 0)
       body = build.list<Stmt>({build.ifThen(build.less(worker, workers), body)});
     const Stmt threadLoop =
-        build.launch(ThreadAxis::thread(0), thread, build.constant(threads, type), body);
+        build.launch(ThreadAxis::thread(0), thread, build.constant(threads, type), {withoutExchange(build, body)});
     const Expr blocks = build.floorDiv(build.add(workers, threads - 1), threads);
     out.push_back(build.launch(ThreadAxis::block(0), block, blocks, {threadLoop}));
   }

@@ -156,7 +156,14 @@ Independence findIndependentLoops(Builder& build, Analyzer& facts, Aliases& alia
     if (obstacle.empty()) result.loops.push_back(loop), parallel.push_back(loop->var);
     if (result.obstacle.empty()) result.obstacle = std::move(obstacle);
   }
+  if (parallel.size() >= wanted) {
+    dependences.assumeArgumentsApart([&](auto& a, auto& b) { return dependences.mayConflict(a, b, parallel); });
+  }
   return result;
+}
+
+Stmt withoutExchange(Builder& build, ListArg<Stmt> body) {
+  return build.attr(build.datum(build.integer(0)), keys::kIndependent, build.integer(1), body);
 }
 
 Expr FusedLoops::extent(Builder& build, Analyzer& facts) const {

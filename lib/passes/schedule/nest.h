@@ -58,6 +58,9 @@ struct Independence {
 Independence findIndependentLoops(Builder& build, Analyzer& facts, Aliases& aliases, const For& outermost,
                                   size_t wanted = SIZE_MAX);
 
+/// Says that each thread has the global elements of `body` to itself, which its indices may no longer show.
+Stmt withoutExchange(Builder& build, ListArg<Stmt> body);
+
 /// Loops counted as one, the last varying fastest.
 struct FusedLoops {
   LoopList loops;

@@ -200,7 +200,7 @@ class KernelBuilder {
     const Expr sum = build.convert(build.load(sums_, {one.index}), product_.sum->dtype);
     body.push_back(build.store(product_.sum, {build.index(0)}, sum));
     body.append(product_.epilogue);
-    return forEachElement(one, forwardScalars(build, aliases_, build.list(body)));
+    return withoutExchange(build, {forEachElement(one, forwardScalars(build, aliases_, build.list(body)))});
   }
 
   Stmt mainLoop(Target target) {

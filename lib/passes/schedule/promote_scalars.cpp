@@ -80,6 +80,7 @@ class PromoteScalars final : public UnboundRewriter {
         continue;
       const std::optional<Expr> touched = whenTouched(memory, accesses);
       if (!touched) continue;
+      assumeUnseen(memory, accesses);
 
       const Buffer* scalar = build.buffer(build.text(aliases.nameOf(memory.root), "_value"), first.buffer->dtype,
                                           {build.index(1)}, Scope::named("local"));
@@ -95,6 +96,22 @@ class PromoteScalars final : public UnboundRewriter {
     before.append(redirect.apply(body));
     before.append(after);
     return build.list(before);
+  }
+
+  /// No other argument may reach the element while its value is in the register. A read before the first store may.
+  void assumeUnseen(const RootAccesses& memory, const Accesses& all) {
+    if (!aliases.argumentsMayOverlap() || !aliases.isParameter(memory.root)) return;
+    const Access& store =
+        **std::find_if(memory.accesses.begin(), memory.accesses.end(), [](auto* one) { return one->writes(); });
+    const Stmt holder = all.outermost(store);
+    Dependences dependences(build, facts, aliases, all);
+    for (const Access& other : all.all) {
+      if (!aliases.mayOverlap(memory.root, other.root())) continue;
+      const bool isEarlier = !other.writes() && other.statement <= store.statement &&
+                             (holder->as<Store>() || all.outermost(other) != holder);
+      dependences.assumeApart(
+          store, other, [&](auto& a, auto& b) { return !isEarlier && !dependences.collide(a, b).isImpossible(); });
+    }
   }
 
   bool touchesOneElement(const RootAccesses& memory, const Accesses& all) {

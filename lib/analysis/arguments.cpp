@@ -1,0 +1,126 @@
+// Turns what the analyses assume of a function's arguments into its preconditions:
+//
+//   assert T.disjoint(A.data, 4096, B.data, 4096, True), "A and B must not overlap, unless they are one array"
+
+#include <numeric>
+
+#include "tirflat/analysis/aliases.h"
+#include "tirflat/analysis/layout.h"
+#include "tirflat/analysis/let_inliner.h"
+#include "tirflat/ir/keys.h"
+#include "tirflat/ir/walk.h"
+
+namespace tirflat {
+namespace {
+
+std::pair<uint32_t, uint32_t> keyOf(const Var* a, const Var* b) { return std::minmax(a->id, b->id); }
+
+/// The strides of `from` that are symbols, each with the stride that `to` has instead.
+SmallVector<Replacement> symbolicStrides(const Buffer* from, const Buffer* to) {
+  SmallVector<Replacement> pairs;
+  for (size_t i = 0; from && to && from->strides.size() == to->strides.size() && i < from->strides.size(); ++i) {
+    const auto* symbol = from->strides[i]->as<Var>();
+    if (symbol && symbol != to->strides[i]) pairs.push_back({symbol, to->strides[i]});
+  }
+  return pairs;
+}
+
+}  // namespace
+
+Aliases::Span Aliases::spanOf(const Var* root) {
+  if (spans_.get(root).size) return spans_.get(root);
+  const Function& function = build_.function();
+  Analyzer& analyzer = entry_ ? *entry_ : entry_.emplace(build_);
+  LetInliner lets(build_);
+  std::optional<AddressRange> bytes;
+  const auto include = [&](const Buffer& view) {
+    const AddressRange span = Layout(analyzer, build_, view, [&](Expr e) { return analyzer.linear(lets(e)); }).span();
+    const Linear begin = analyzer.floorDiv(span.begin * view.dtype.totalBits(), 8);
+    const Linear end = analyzer.floorDiv(span.end * view.dtype.totalBits() + 7, 8);
+    bytes = bytes ? AddressRange{analyzer.min(bytes->begin, begin), analyzer.max(bytes->end, end)}
+                  : AddressRange{begin, end};
+  };
+  const auto owns = [&](const Param& param) { return param.buffer && param.buffer->data == root; };
+  if (std::any_of(function.params.begin(), function.params.end(), owns)) {
+    include(*bufferOf(root));
+  } else {
+    // A bare pointer reaches as far as its views do.
+    walkStmts(function.body, [&](Stmt s) {
+      if (const auto* let = s->as<Let>()) lets.learn(*let);
+      if (s->as<Declare>() && s->cast<Declare>().buffer->data == root) include(*s->cast<Declare>().buffer);
+    });
+  }
+  const Span span =
+      bytes ? Span{analyzer.expr(bytes->begin, kInt64), analyzer.expr(bytes->end - bytes->begin, kInt64)} : Span{};
+  const auto isLate = [&](Expr e) {
+    const auto isIt = [&](const Param& param) { return param.var == e; };
+    return e->effect != Effect::Pure || (e->as<Var>() && !mentionsAny(e, function.symbols) &&
+                                         std::none_of(function.params.begin(), function.params.end(), isIt));
+  };
+  if (!bytes || findExpr(span.begin, isLate) || findExpr(span.size, isLate)) {
+    fail(root->loc, "'", root->name, "' must not overlap the other arguments, but its size is not known on entry, ",
+         "so that cannot be checked; match a buffer to it, or give the function the attribute ", keys::kNoAlias);
+  }
+  return spans_[root] = span;
+}
+
+bool Aliases::isAssumedApart(const Var* root, const Var* other) const {
+  const auto known = apart_.find(keyOf(root, other));
+  return known != apart_.end() && !known->second;
+}
+
+Address Aliases::asPlaceIn(const Var* root, const Address& address) {
+  if (!address.offset) return {root};
+  const SmallVector<Replacement> strides = symbolicStrides(bufferOf(address.root), bufferOf(root));
+  const Expr offset = substitute(build_, address.offset, strides);
+  const Expr shift = build_.sub(spanOf(root).begin, substitute(build_, spanOf(address.root).begin, strides));
+  if (isLiteral(shift, 0)) return {root, offset, address.unitBits};
+  const Linear bits = entry_->linear(shift) * 8;
+  const std::optional<Linear> units = entry_->divideExactly(bits, address.unitBits);
+  if (!units) return {root};
+  return {root, build_.add(build_.convert(offset, kInt64), entry_->expr(*units, kInt64)), address.unitBits};
+}
+
+void Aliases::assumeApart(const Var* root, const Var* other, bool mayBeSame) {
+  const auto [known, isNew] = apart_.try_emplace(keyOf(root, other), mayBeSame);
+  if (!isNew && (mayBeSame || !std::exchange(known->second, false))) return;
+  if (root->id > other->id) std::swap(root, other);
+  ExprList arguments;
+  for (const Var* pointer : {root, other}) {
+    const Span span = spanOf(pointer);
+    arguments.push_back(isLiteral(span.begin, 0) ? Expr{pointer}
+                                                 : build_.call(Intrinsic::AddByteOffset, {pointer, span.begin}));
+    arguments.push_back(span.size);
+  }
+  Expr same = build_.boolean(mayBeSame);
+  for (const auto& [from, to] : {std::pair(root, other), std::pair(other, root)}) {
+    for (const auto& [symbol, stride] : symbolicStrides(bufferOf(from), bufferOf(to))) {
+      if (mayBeSame && (from == root || !stride->as<Var>())) same = build_.both(same, build_.equals(symbol, stride));
+    }
+  }
+  arguments.push_back(same);
+  build_.require(build_.call(Intrinsic::Disjoint, arguments),
+                 build_.text(nameOf(root), " and ", nameOf(other), " must not overlap",
+                             mayBeSame ? ", unless they are one array" : ""));
+}
+
+/// Each stride must pass all that the axes of smaller or equal stride span together.
+void Aliases::assumeDistinctElements(const Var* root) {
+  const Buffer& buffer = *bufferOf(root);
+  const auto size = [&](size_t axis) {
+    return build_.call(Intrinsic::Abs, {build_.convert(buffer.strides[axis], kInt64)});
+  };
+  for (size_t axis = 0; axis < buffer.rank(); ++axis) {
+    Expr spanned = build_.integer(0, kInt64);
+    for (size_t inner = 0; inner < buffer.rank(); ++inner) {
+      if (inner == axis) continue;
+      const Expr reach = build_.mul(size(inner), build_.sub(build_.convert(buffer.shape[inner], kInt64), 1));
+      spanned =
+          build_.add(spanned, build_.select(build_.less(size(axis), size(inner)), build_.integer(0, kInt64), reach));
+    }
+    build_.require(build_.fold(BinaryOp::Or, build_.less(buffer.shape[axis], 2), build_.less(spanned, size(axis))),
+                   build_.text("the strides of ", buffer.name, " must give each element an address of its own"));
+  }
+}
+
+}  // namespace tirflat
