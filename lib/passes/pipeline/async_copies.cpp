@@ -17,7 +17,8 @@ bool hasOnlyZeroBits(Expr e) {
 
 class Converter final : public ScopedRewriter {
  public:
-  using ScopedRewriter::ScopedRewriter;
+  Converter(Builder& build, Analyzer& outer, const Aliases& aliases)
+      : ScopedRewriter(build, outer), aliases_(aliases) {}
 
   bool failed = false;
   int copies = 0;
@@ -79,7 +80,9 @@ class Converter final : public ScopedRewriter {
 
   /// Null unless the lanes lie side by side, at a multiple of their size.
   Expr addressOfRun(const Buffer* buffer, Exprs indices, const Var* lane, int64_t bits) {
-    if (!buffer->isFlat() || buffer->alignment * 8 % bits != 0 || indices[0]->effect != Effect::Pure) return nullptr;
+    if (!buffer->isFlat() || aliases_.alignmentOf(buffer->data, facts, bits / 8) < bits / 8 ||
+        indices[0]->effect != Effect::Pure)
+      return nullptr;
     Expr index = indices[0];
     if (const auto* ramp = index->as<Ramp>(); ramp && isLiteral(ramp->stride, 1)) index = ramp->base;
     if (!index->type.isScalar()) return nullptr;
@@ -89,12 +92,14 @@ class Converter final : public ScopedRewriter {
     if (facts.knownFactor(first) % (bits / buffer->dtype.totalBits()) != 0) return nullptr;
     return build.addressOf(buffer, {lane ? substitute(build, index, {{lane, build.index(0)}}) : index});
   }
+
+  const Aliases& aliases_;
 };
 
 }  // namespace
 
-std::optional<Body> makeAsynchronous(Builder& build, Analyzer& facts, Body step) {
-  Converter converter(build, facts);
+std::optional<Body> makeAsynchronous(Builder& build, Analyzer& facts, const Aliases& aliases, Body step) {
+  Converter converter(build, facts, aliases);
   const Body result = converter.apply(step);
   return converter.failed || converter.copies == 0 ? std::nullopt : std::optional(result);
 }

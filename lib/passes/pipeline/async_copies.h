@@ -1,11 +1,11 @@
 #pragma once
 
-#include "tirflat/arith/analyzer.h"
+#include "tirflat/analysis/aliases.h"
 
 namespace tirflat::schedule {
 
 /// `step` with `T.ptx_cp_async` for each of its stores. Nothing unless all of them copy 4, 8 or 16 aligned bytes from
 /// global to shared memory, or else write zeros.
-std::optional<Body> makeAsynchronous(Builder& build, Analyzer& facts, Body step);
+std::optional<Body> makeAsynchronous(Builder& build, Analyzer& facts, const Aliases& aliases, Body step);
 
 }  // namespace tirflat::schedule

@@ -192,7 +192,7 @@ class LoopPipeliner {
       Timetable::Step& step = timetable.steps[i];
       if (!request_.hasAsyncCopies || std::find(async.begin(), async.end(), step.stage) == async.end()) continue;
       if (!mayLag(static_cast<int>(i))) continue;
-      if (const std::optional<Body> copies = makeAsynchronous(build, facts_, step.body)) {
+      if (const std::optional<Body> copies = makeAsynchronous(build, facts_, aliases_, step.body)) {
         step.body = *copies;
         step.isAsync = true;
       }

@@ -22,7 +22,8 @@ namespace {
 
 class PlanDoubleBuffers final : public ScopedRewriter {
  public:
-  explicit PlanDoubleBuffers(PassContext& context) : ScopedRewriter(context.build), context_(context) {
+  explicit PlanDoubleBuffers(PassContext& context)
+      : ScopedRewriter(context.build), context_(context), aliases_(context.build) {
     walkStmts(context.function.body, [&](Stmt s) {
       if (const Var* memory = doubleBuffered(s)) requests_[memory] = s;
     });
@@ -77,7 +78,7 @@ class PlanDoubleBuffers final : public ScopedRewriter {
       if (!findStmt(only(s), [&](Stmt inner) { return doubled.contains(doubleBuffered(inner)); })) {
         for (int i = Stages::areOn(s) ? 3 : 1; i > 0; --i) addStep(1, 1);
       } else if (context_.target.has(Feature::AsyncCopy) &&
-                 makeAsynchronous(build, facts, withoutHints(build, only(s)))) {
+                 makeAsynchronous(build, facts, aliases_, withoutHints(build, only(s)))) {
         addStep(0, 0);
         stages.async = {0};
       } else {
@@ -96,6 +97,7 @@ class PlanDoubleBuffers final : public ScopedRewriter {
   }
 
   PassContext& context_;
+  const Aliases aliases_;
   /// Those that are not met yet.
   VarMap<Stmt> requests_;
   int launches_ = 0;

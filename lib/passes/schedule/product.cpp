@@ -145,7 +145,6 @@ class Matcher {
 bool comesInRuns(Builder& build, Analyzer& facts, const Load& load, const FusedLoops& loops, int width) {
   const Expr extent = loops.extent(build, facts);
   if (facts.knownFactor(facts.linear(extent)) % width != 0) return false;
-  if (load.buffer->alignment % (width * bytesOf(load.type)) != 0) return false;
   const Analyzer::Scope scope(facts);
   const Var* run = build.var("run", extent->type);
   const Var* lane = build.var("lane", extent->type);
@@ -176,10 +175,12 @@ std::optional<Product> matchProduct(Builder& build, Analyzer& facts, Aliases& al
   return Matcher(build, facts, aliases).match(outermost);
 }
 
-OperandLayout layoutOf(Builder& build, Analyzer& facts, const Product& product, Expr factor, const FusedLoops& outer) {
+OperandLayout layoutOf(Builder& build, Analyzer& facts, const Aliases& aliases, const Product& product, Expr factor,
+                       const FusedLoops& outer) {
   const auto* load = factor->as<Load>();
   if (!load || !load->buffer->isFlat() || load->predicate) return {true, 1};
-  for (int width = kCopyBytes / bytesOf(factor->type); width > 1; width /= 2) {
+  const auto bytes = static_cast<int>(aliases.alignmentOf(load->buffer->data, facts, kCopyBytes));
+  for (int width = bytes / bytesOf(factor->type); width > 1; width /= 2) {
     if (comesInRuns(build, facts, *load, product.k, width)) return {true, width};
     if (comesInRuns(build, facts, *load, outer, width)) return {false, width};
   }

@@ -45,7 +45,8 @@ struct OperandLayout {
   int width;
 };
 /// `outer` is the product's m for `a`, and its n for `b`.
-OperandLayout layoutOf(Builder& build, Analyzer& facts, const Product& product, Expr factor, const FusedLoops& outer);
+OperandLayout layoutOf(Builder& build, Analyzer& facts, const Aliases& aliases, const Product& product, Expr factor,
+                       const FusedLoops& outer);
 
 inline constexpr int kCopyBytes = 16;
 constexpr int bytesOf(DType type) { return type.totalBits() / 8; }

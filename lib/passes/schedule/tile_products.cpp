@@ -93,7 +93,7 @@ class TileProducts final : public UnboundRewriter {
 
   /// Gives the condition that it assumed. That is null if none is needed, or none would widen the copies.
   Expr assumeAligned(const Product& product, Expr factor, const FusedLoops& outer) {
-    const OperandLayout layout = layoutOf(build, facts, product, factor, outer);
+    const OperandLayout layout = layoutOf(build, facts, aliases, product, factor, outer);
     const int full = kCopyBytes / bytesOf(factor->type);
     const auto* load = factor->as<Load>();
     if (layout.width == full || !load || !load->buffer->isFlat()) return nullptr;
@@ -117,15 +117,15 @@ class TileProducts final : public UnboundRewriter {
         facts.assume(divides);
         condition = build.both(condition, divides);
       }
-      if (!condition || layoutOf(build, facts, product, factor, outer).width == layout.width) return nullptr;
+      if (!condition || layoutOf(build, facts, aliases, product, factor, outer).width == layout.width) return nullptr;
     }
     facts.assume(condition);
     return condition;
   }
 
   Stmt kernel(const Product& product) {
-    const OperandLayout a = layoutOf(build, facts, product, product.a, product.m);
-    const OperandLayout b = layoutOf(build, facts, product, product.b, product.n);
+    const OperandLayout a = layoutOf(build, facts, aliases, product, product.a, product.m);
+    const OperandLayout b = layoutOf(build, facts, aliases, product, product.b, product.n);
     const int bytes = bytesOf(product.a->type);
     Problem problem = problemOf(product);
     problem.accessBytes = std::min(a.width, b.width) * bytes;
