@@ -177,6 +177,7 @@ class AccessCollector {
     Access access{.mode = operand.mode, .site = site, .call = &call, .escapes = operand.escapes};
     if (!isPointer(pointer)) return addElement(access, pointer->cast<Load>().buffer, pointer->cast<Load>().indices);
     if (pointer->as<DatumRef>()) return;
+    access.alignment = operand.alignment;
     access.count = operand.count;
     access.rows = operand.rows;
     if (operand.rowStride >= 0) access.rowStride = call.args[operand.rowStride];
@@ -187,6 +188,8 @@ class AccessCollector {
   void addElement(Access access, const Buffer* buffer, Exprs indices) {
     access.buffer = buffer;
     access.indices = indices;
+    const int bytes = buffer->dtype.totalBits() * (indices.empty() ? 1 : indices.back()->type.lanes) / 8;
+    access.alignment = std::max(bytes & -bytes, 1);
     Expr first = buffer->isFlat() && !indices[0]->type.isScalable() ? indices[0] : nullptr;
     if (const auto* ramp = first ? first->as<Ramp>() : nullptr) {
       (isLiteral(ramp->stride, 1) ? access.count : access.rows) = ramp->type.lanes;
@@ -255,6 +258,15 @@ Stmt Accesses::outermost(const Access& access) const {
   const Statement* statement = &statements[access.statement];
   while (statement->parent >= 0) statement = &statements[statement->parent];
   return statement->stmt;
+}
+
+std::pair<int, int> Accesses::durationOf(int statement, int after) const {
+  std::pair duration(statement, statement + 1);
+  for (int outer = statement; outer > after; outer = statements[outer].parent) {
+    const Stmt s = statements[outer].stmt;
+    if (s->as<While>() || (s->as<For>() && !s->cast<For>().isThread())) duration = {outer, statements[outer].end};
+  }
+  return duration;
 }
 
 bool Accesses::definesPartOf(Expr e) const {

@@ -52,7 +52,7 @@ void Aliases::note(Stmt s) {
     pointers_[allocate->buffer->data] = {.buffer = allocate->buffer, .allocation = allocate};
   } else if (const auto* declare = s->as<Declare>()) {
     Pointer& pointer = pointers_[declare->buffer->data];
-    if (pointer.isParameter && !pointer.buffer) pointer.buffer = declare->buffer;
+    if (!pointer.buffer) pointer.buffer = declare->buffer;
   } else if (const auto* bind = s->as<Bind>()) {
     define(bind->view->data, addressesOf(bind->source.buffer->data, nullptr, 0));
   } else if (const auto* let = s->as<Let>(); let && let->var->type.isHandle()) {

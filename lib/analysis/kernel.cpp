@@ -1,5 +1,8 @@
 #include "tirflat/analysis/kernel.h"
 
+#include "tirflat/ir/walk.h"
+#include "tirflat/support/integer_math.h"
+
 namespace tirflat {
 
 Kernel Kernel::of(const For& outermost) {
@@ -59,6 +62,17 @@ std::optional<int64_t> Kernel::threadCount() const {
     count *= std::clamp<int64_t>(*extent, 0, 1 << 20);
   }
   return count;
+}
+
+int64_t leastSharedBytes(Body body, Analyzer* analyzer) {
+  int64_t bytes = 0;
+  walkStmts(body, [&](Stmt s) {
+    const Buffer* buffer = s->as<Allocate>() ? s->cast<Allocate>().buffer : nullptr;
+    if (!buffer || buffer->scope().kind != MemoryKind::Shared || buffer->rank() != 1) return;
+    const int64_t size = analyzer ? analyzer->bounds(buffer->shape[0]).lo : literalValue(buffer->shape[0]).value_or(0);
+    bytes += ceilDiv(std::clamp<int64_t>(size, 0, INT32_MAX) * buffer->dtype.totalBits(), 8);
+  });
+  return bytes;
 }
 
 const For* asKernel(Stmt s) {

@@ -5,7 +5,11 @@
 
 namespace tirflat {
 
-Uniformity::Uniformity(Body body, Vars threads) : divergent_(threads.begin(), threads.end()) {
+Uniformity::Uniformity(Body body, Vars threads, bool acrossBlocks) : divergent_(threads.begin(), threads.end()) {
+  walkStmts(acrossBlocks ? body : Body(), [&](Stmt s) {
+    const auto* allocate = s->as<Allocate>();
+    if (allocate && allocate->buffer->scope().kind == MemoryKind::Shared) divergent_.insert(allocate->buffer->data);
+  });
   // A loop can carry a value back to an earlier statement.
   for (size_t known = 0; known != divergent_.size() + leftUnevenly_.size();) {
     known = divergent_.size() + leftUnevenly_.size();

@@ -68,7 +68,7 @@ const Var* StmtPrinter::printAllocate(const Allocate& allocate) {
 void StmtPrinter::printConstant(const Allocate& allocate) {
   const Buffer& buffer = *allocate.buffer;
   if (isPacked(buffer.dtype)) fail(allocate.loc, "constant data of ", buffer.dtype, " has no translation; use int8");
-  const DType held = frame_.pointers.elementOf(buffer.data);
+  const DType held = frame_.elementOf(buffer.data);
   const std::string name = frame_.unit.names.global(concat(symbol_, '_', buffer.name));
   std::string text = concat("\nstatic ", frame_.unit.isCuda() ? "__device__ __align__(16) " : "", "const ",
                             frame_.type(held, allocate.loc), ' ', name, "[] = {");
@@ -98,7 +98,7 @@ const Var* StmtPrinter::printLocalArray(const Buffer& buffer) {
     fail(buffer.loc, "'", buffer.name, "' takes ", length * elementBytes(buffer),
          " bytes of local memory, and a thread has ", kMaxLocalBytes, "; use global memory");
   }
-  const int alignment = frame_.pointers.alignmentOf(buffer.data);
+  const int alignment = frame_.alignmentOf(buffer.data);
   const std::string aligned =
       frame_.onDevice && alignment > elementBytes(buffer) ? concat("__align__(", alignment, ") ") : "";
   // Storing a part of a byte reads the rest.
@@ -115,14 +115,12 @@ const Var* StmtPrinter::printSharedArray(const Buffer& buffer) {
   const std::string_view type = frame_.type(storageOf(buffer.dtype), buffer.loc);
   if (!buffer.scope().isDynamicShared()) {
     const int64_t bytes = fixedLengthOf(buffer) * elementBytes(buffer);
-    const int alignment = std::max<int>(frame_.pointers.alignmentOf(buffer.data), std::gcd(bytes, kSharedAlignment));
-    kernel_->staticSharedBytes += roundUp(bytes, alignment);
+    const int alignment = std::max<int>(frame_.alignmentOf(buffer.data), std::gcd(bytes, kSharedAlignment));
     out().line("__shared__ __align__(", alignment, ") ", type, ' ', frame_.define(buffer.data, buffer.name), '[',
                bytes / elementBytes(buffer), "];");
     return buffer.data;
   }
-  if (kernel_->dynamicSharedBytes || buffer.dtype != kUInt8) internalError("dynamic shared memory is not one pool");
-  kernel_->dynamicSharedBytes = frame_.build.convert(lengthOf(buffer), kInt64);
+  if (buffer.dtype != kUInt8) internalError("dynamic shared memory is not a pool of bytes");
   // It has linkage, so a name from the source could clash with anything that a system header declares.
   frame_.defineAtFileScope(buffer.data, "tf_shared");
   out().line("extern __shared__ __align__(", kDynamicSharedAlignment, ") ", type, ' ', frame_.nameOf(buffer.data),
@@ -131,7 +129,7 @@ const Var* StmtPrinter::printSharedArray(const Buffer& buffer) {
 }
 
 const Var* StmtPrinter::printFragments(const Buffer& buffer) {
-  const MmaShape shape = frame_.pointers.fragmentOf(buffer.data).shape;
+  const MmaShape shape = frame_.fragmentOf(buffer.data).shape;
   if (shape.m == 0) return nullptr;
   const std::string type = fragmentTypeName(frame_, buffer);
   const MemoryKind kind = buffer.scope().kind;

@@ -48,14 +48,10 @@ void ExprPrinter::refuse(const Call& call) {
        "; to call code of your own, use T.call_extern");
 }
 
-void ExprPrinter::requireKernel(const Call& call, int leastArch) {
+void ExprPrinter::requireKernel(const Call& call) {
   if (!frame_.onDevice) {
     fail(call.loc, "T.", call.name, " runs only in a CUDA kernel, and this is ", frame_.placeName(),
          frame_.unit.isCuda() ? "; put it under a thread launch" : "; emit CUDA instead");
-  }
-  const int arch = frame_.unit.target.arch;
-  if (arch < leastArch) {
-    fail(call.loc, "this T.", call.name, " needs --arch sm_", leastArch, " or later, not sm_", arch);
   }
 }
 
@@ -154,12 +150,12 @@ Code ExprPrinter::reinterpret(const Call& call) {
 Code ExprPrinter::atomicAdd(const Call& call) {
   const DType type = call.args[1]->type;
   const bool isWide = type.isScalar() && type.bits >= 32;
-  if (frame_.unit.isCuda()) requireKernel(call, type.code == TypeCode::BFloat ? 80 : 0);
+  if (frame_.unit.isCuda()) requireKernel(call);
   if (!isWide && !(frame_.onDevice && isHalf(type))) {
     fail(call.loc, "T.", call.name, " on ", type, " has no translation to ", frame_.unit.languageName(),
          "; use a type of 32 or 64 bits");
   }
-  const std::optional<bool> isPrivate = frame_.isPrivate(baseOf(call.args[0]));
+  const std::optional<bool> isPrivate = frame_.isPrivate(call.args[0]);
   // Unsigned sums wrap, and are the only 64-bit ones that CUDA has.
   const bool asUnsigned = type.isInteger() && (type.bits == 64 || !frame_.onDevice || isPrivate != false);
   const DType held = asUnsigned ? DType::UInt(type.bits) : type;
@@ -229,17 +225,10 @@ Code ExprPrinter::callExtern(const Call& call) {
 
 /// The entry point, or else a copy that is made for calls like this one.
 std::string ExprPrinter::symbolFor(Routine& routine, const Call& call) {
-  const Pointers& pointers = frame_.pointers;
-  const bool disjointParameters = hasFlag(frame_.function.attributes, keys::kNoAlias);
   CallNeeds needs{.onDevice = frame_.onDevice};
   for (size_t i = 0; i < call.args.size() && hasFlag(routine.function->attributes, keys::kNoAlias); ++i) {
     for (const Expr other : call.args.first(i)) {
-      if (!call.args[i]->type.isHandle() || !other->type.isHandle()) continue;
-      const Var* a = baseOf(call.args[i]);
-      const Var* b = baseOf(other);
-      needs.overlap |= !a || !b || pointers.rootOf(a) == pointers.rootOf(b) || pointers.hasUnknownOrigin(a) ||
-                       pointers.hasUnknownOrigin(b) ||
-                       (!disjointParameters && pointers.isParameter(a) && pointers.isParameter(b));
+      needs.overlap |= isPointer(call.args[i]) && isPointer(other) && frame_.aliases.mayAlias(call.args[i], other);
     }
   }
   if (needs == CallNeeds{}) {

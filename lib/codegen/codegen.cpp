@@ -12,16 +12,12 @@ namespace tirflat {
 namespace codegen {
 namespace {
 
-/// One line on what the caller must see to, or nothing.
-std::string contractOf(const EntryPoint& entry) {
-  std::vector<std::string> demands;
-  for (const EntryParam& param : entry.params) {
-    if (param.alignment > std::max(param.dtype.bits / 8, 1)) {
-      demands.push_back(concat(toIdentifier(param.name), " to ", param.alignment));
-    }
-  }
-  return demands.empty() ? "" : concat("// Pointers must be aligned, in bytes: ", joined(demands), ".\n");
-}
+/// What the file and its header repeat of an entry point.
+struct Head {
+  /// One line on what the caller must see to, or nothing.
+  std::string contract;
+  std::string declarator;
+};
 
 class FunctionPrinter {
  public:
@@ -29,8 +25,8 @@ class FunctionPrinter {
     frame_.out = &body_;
   }
 
-  /// Gives the declarator, and appends the definition to `source`.
-  std::string printEntryPoint(EntryPoint& entry, std::string_view linkage, std::string& source) {
+  /// Appends the definition to `source`.
+  Head printEntryPoint(EntryPoint& entry, std::string_view linkage, std::string& source) {
     std::vector<std::string> parameters = defineParameters();
     const Function& function = frame_.function;
     const std::string result = function.returnType.isVoid() ? "" : unit_.names.local("result");
@@ -39,20 +35,16 @@ class FunctionPrinter {
       frame_.stream = unit_.names.local("stream");
       parameters.push_back(concat("cudaStream_t ", frame_.stream));
     }
-    describeParameters(entry);
-    if (!result.empty()) {
-      entry.params.push_back(
-          {.name = result, .kind = EntryParam::Kind::Pointer, .dtype = function.returnType, .written = true});
-    }
+    if (unit_.options.wantsParameters) describeParameters(entry, result);
 
     const Writer::Mark start = body_.mark();
-    checkAlignments();
+    const Head head{checkAlignments(), declarator(concat("int ", entry.symbol), parameters)};
     StmtPrinter statements(frame_, entry.symbol, result);
     statements.printEntryPoint(function.body);
     silenceUnused(start, result);
 
-    std::string head = declarator(concat("int ", entry.symbol), parameters);
-    append(source, statements.takeDefinitions(), '\n', contractOf(entry), linkage, head, " {\n", body_.finish(), "}\n");
+    append(source, statements.takeDefinitions(), '\n', head.contract, linkage, head.declarator, " {\n", body_.finish(),
+           "}\n");
     return head;
   }
 
@@ -92,7 +84,7 @@ class FunctionPrinter {
   }
 
   /// Parameters go by their names in the source. Where two share one, the second goes by its name in the code.
-  void describeParameters(EntryPoint& entry) {
+  void describeParameters(EntryPoint& entry, const std::string& result) {
     const std::span<const Param> params = frame_.function.params;
     std::unordered_set<std::string> taken;
     Rewriter renamer(frame_.build);
@@ -111,6 +103,7 @@ class FunctionPrinter {
         entry.params[i].shape.push_back(literal ? concat(*literal) : describe(renamer.apply(extent)));
       }
     }
+    if (!result.empty()) entry.params.push_back({result, EntryParam::Kind::Pointer, frame_.function.returnType});
   }
 
   EntryParam describeParameter(const Var* var, const Buffer* buffer) const {
@@ -118,18 +111,22 @@ class FunctionPrinter {
     return {.name = std::string(buffer ? buffer->name : var->name),
             .kind = buffer ? EntryParam::Kind::Buffer : EntryParam::Kind::Pointer,
             .dtype = buffer ? buffer->dtype : var->pointee,
-            .alignment = frame_.pointers.alignmentOf(var),
+            .alignment = frame_.alignmentOf(var),
             .written = !frame_.isConst(var)};
   }
 
-  void checkAlignments() {
+  /// Gives the contract.
+  std::string checkAlignments() {
+    std::vector<std::string> demands;
     for (const Var* var : variables_) {
-      const int alignment = var->type.isHandle() ? frame_.pointers.alignmentOf(var) : 1;
+      const int alignment = var->type.isHandle() ? frame_.alignmentOf(var) : 1;
       if (alignment == 1) continue;
       unit_.prelude.include(Header::StdInt);
       body_.line("if ((uintptr_t)", frame_.use(var), " % ", alignment, ") return ",
                  unit_.isCuda() ? "cudaErrorMisalignedAddress" : kMisaligned, ';');
+      if (alignment > frame_.elementOf(var).bits / 8) demands.push_back(concat(frame_.nameOf(var), " to ", alignment));
     }
+    return demands.empty() ? "" : concat("// Pointers must be aligned, in bytes: ", joined(demands), ".\n");
   }
 
   void silenceUnused(Writer::Mark start, const std::string& result) {
@@ -269,7 +266,7 @@ struct CodeGenerator::File {
         if (copy.needs.onDevice)
           return append(prototypes, printer.printDeviceFunction(copy.symbol, definitions), ";\n");
         EntryPoint entry{.symbol = copy.symbol};
-        append(prototypes, "static ", printer.printEntryPoint(entry, "static ", definitions), ";\n");
+        append(prototypes, "static ", printer.printEntryPoint(entry, "static ", definitions).declarator, ";\n");
       });
     }
   }
@@ -277,8 +274,8 @@ struct CodeGenerator::File {
   codegen::Unit unit;
   Diagnostics& diagnostics;
   GeneratedCode code;
-  /// The declarator of each function that is defined so far.
-  std::vector<std::string> heads;
+  /// Of each function that is defined so far. It is empty for one without an entry point.
+  std::vector<codegen::Head> heads;
   /// The private functions that the host cannot run. They are an error unless only kernels call them.
   std::vector<size_t> deviceOnly;
   std::string prototypes;
@@ -303,7 +300,6 @@ void CodeGenerator::declare(std::string_view name) {
 
 void CodeGenerator::define(const Function& function, Target target) {
   File& file = *file_;
-  file.unit.target = target;
   if (file.heads.empty() ||
       std::tie(target.arch, target.suffix) > std::tie(file.code.target.arch, file.code.target.suffix))
     file.code.target = target;
@@ -321,7 +317,6 @@ void CodeGenerator::define(const Function& function, Target target) {
 
 GeneratedCode CodeGenerator::finish() {
   auto& [unit, diagnostics, code, heads, deviceOnly, prototypes, definitions] = *file_;
-  unit.target = code.target;
   file_->printCopies();
   for (const size_t number : deviceOnly) {
     const codegen::Routine& routine = unit.routines[code.entryPoints[number].name];
@@ -330,17 +325,18 @@ GeneratedCode CodeGenerator::finish() {
   file_->printCopies();
   std::string declarations;
   for (size_t i = 0; i < heads.size(); ++i) {
-    if (heads[i].empty()) {
+    if (heads[i].declarator.empty()) {
       code.entryPoints[i].symbol.clear();
       continue;
     }
-    append(declarations, '\n', codegen::contractOf(code.entryPoints[i]), heads[i], ";\n");
-    if (unit.routines[code.entryPoints[i].name].calledOnHost) append(prototypes, file_->linkage(), heads[i], ";\n");
+    if (unit.options.wantsHeader) append(declarations, '\n', heads[i].contract, heads[i].declarator, ";\n");
+    if (unit.routines[code.entryPoints[i].name].calledOnHost)
+      append(prototypes, file_->linkage(), heads[i].declarator, ";\n");
   }
   std::erase_if(code.entryPoints, [](const EntryPoint& entry) { return entry.symbol.empty(); });
   code.source = concat("// Generated by tirflat", unit.isCuda() ? concat(" for ", code.target) : "", ".\n",
                        unit.prelude.text(), prototypes.empty() ? "" : "\n", prototypes, definitions);
-  code.header = codegen::headerFor(unit, std::move(declarations));
+  if (unit.options.wantsHeader) code.header = codegen::headerFor(unit, std::move(declarations));
   return std::move(code);
 }
 

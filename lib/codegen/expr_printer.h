@@ -21,6 +21,8 @@ class ExprPrinter {
   Code store(const Store& store, bool inParallelLoop);
   /// A call to the entry point of another function, with `result` as the place for its value, if it has one.
   Code callEntryPoint(const Call& call, std::string_view result);
+  /// The end of the parameter that `data` points into, if that may lie inside a word. Allocations are whole words.
+  Expr raggedEndOf(const Var* data);
 
  private:
   /// What an integer is for, which says whether it may overflow.
@@ -62,8 +64,6 @@ class ExprPrinter {
   Expr positionOf(const Buffer& buffer, Exprs indices, SourceLoc loc);
   void requireReachable(const Buffer& buffer, SourceLoc loc);
   Code array(const Buffer& buffer, bool reads = true);
-  bool isPunned(const Buffer& buffer, DType type) const;
-  Expr raggedEndOf(const Var* data);
   Code bitPosition(Expr position, DType type);
   Pointer address(const Buffer& buffer, Expr position, bool reads = true);
   Pointer pointer(Expr e);
@@ -98,7 +98,7 @@ class ExprPrinter {
   Code callRoutine(const Call& call);
   std::string symbolFor(Routine& routine, const Call& call);
   std::vector<std::string> argumentsFor(const Function& callee, const Call& call);
-  void requireKernel(const Call& call, int leastArch = 0);
+  void requireKernel(const Call& call);
   [[noreturn]] void refuse(const Call& call);
 
   // tensor_cores.cpp

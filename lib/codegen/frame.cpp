@@ -11,8 +11,10 @@ Frame::Frame(Unit& unit, const Function& original)
       function(original),
       build(function),
       facts(build),
-      pointers(original, !unit.isCuda()),
-      written(pointers.writtenIn(original.body)) {}
+      aliases(build),
+      accesses(build, aliases, function.body) {
+  noteWrites(accesses.all);
+}
 
 std::string Frame::define(const Var* var, std::string_view wanted) {
   variables_[var] = {.name = unit.names.local(wanted), .order = ++definitions_, .onHost = !onDevice};
@@ -27,11 +29,6 @@ std::string Frame::use(const Var* var, bool reads) {
   if (variable.name.empty()) fail(var->loc, "'", var->name, "' has no value in ", placeName());
   variable.used = true;
   variable.read |= reads;
-  if (onDevice && variable.onHost && variable.capturedBy != kernel_) {
-    variable.capturedBy = kernel_;
-    variable.read = true;
-    captures_.push_back(var);
-  }
   return variable.name;
 }
 
@@ -47,27 +44,79 @@ bool Frame::isKnownOnHost(Expr e) const {
          !findExpr(e, [&](Expr part) { return part->as<Var>() && !variables_.get(&part->cast<Var>()).onHost; });
 }
 
-std::vector<const Var*> Frame::takeCaptures() {
-  std::sort(captures_.begin(), captures_.end(),
-            [&](const Var* a, const Var* b) { return variables_.get(a).order < variables_.get(b).order; });
-  return std::exchange(captures_, {});
+std::vector<const Var*> Frame::hostVariables(std::vector<const Var*> vars) const {
+  for (const Var*& var : vars) var = variables_.get(var).alias ? variables_.get(var).alias : var;
+  std::erase_if(vars, [&](const Var* var) { return !variables_.get(var).onHost; });
+  std::ranges::sort(vars, {}, [&](const Var* var) { return variables_.get(var).order; });
+  vars.erase(std::unique(vars.begin(), vars.end()), vars.end());
+  return vars;
+}
+
+bool Frame::canName(Expr e) const {
+  return !kernelParameters || !findExpr(e, [&](Expr part) {
+    const auto* var = part->as<Var>();
+    return var && variables_.get(var).onHost && std::ranges::count(*kernelParameters, var) == 0;
+  });
+}
+
+DType Frame::elementOf(const Var* pointer) const {
+  if (const Var* alias = variables_.get(pointer).alias) return elementOf(alias);
+  const Buffer* buffer = aliases.bufferOf(pointer);
+  const bool isOwner = aliases.allocationOf(pointer) || std::ranges::count(function.params, buffer, &Param::buffer) > 0;
+  const DType element = buffer && (isOwner || pointer->pointee.isVoid()) ? buffer->dtype : pointer->pointee;
+  // CUDA's 16-bit floats have no constant constructors, so constant data holds their bits.
+  return isOwner && isHalf(element) && isConstantData(pointer) ? DType::UInt(16) : storageOf(element);
+}
+
+bool Frame::isPunned(const Var* pointer, DType accessed) const {
+  const Var* root = aliases.rootOf(pointer);
+  return !accessed.isScalar() || (accessed.bits > 8 && (!root || accessed != elementOf(root)));
+}
+
+int Frame::alignmentOf(const Var* root) const {
+  int alignment = 1;
+  const RootAccesses* uses = accesses.find(root);
+  for (const Access* access : uses ? std::span(uses->accesses) : std::span<const Access* const>()) {
+    // C copies a value of another type byte by byte.
+    const bool isCopied =
+        !unit.isCuda() && access->buffer && isPunned(access->buffer->data, access->buffer->dtype.element());
+    if (!isCopied) alignment = std::max(alignment, access->alignment);
+  }
+  return alignment;
+}
+
+bool Frame::isConstantData(const Var* pointer) const {
+  const Allocate* allocation = aliases.allocationOf(aliases.rootOf(pointer));
+  return allocation && !allocation->contents.empty();
 }
 
 bool Frame::isConst(const Var* pointer) const {
-  if (pointers.isConstantData(pointer)) return true;
-  return !written.contains(pointers.rootOf(pointer)) && !pointers.hasUnknownOrigin(pointer);
+  const Var* root = aliases.rootOf(pointer);
+  return root && (!written.contains(root) || isConstantData(root));
 }
 
-std::optional<bool> Frame::isPrivate(const Var* pointer) const {
-  if (!pointer || pointers.hasUnknownOrigin(pointer)) return std::nullopt;
+void Frame::noteWrites(std::span<const Access> scope) {
+  written.clear();
+  for (const Access& access : scope) {
+    if (access.writes()) written.insert(access.root());
+  }
+}
+
+const FragmentType& Frame::fragmentOf(const Var* data) {
+  if (!fragments_) fragments_ = inferFragments(function.body);
+  return fragments_->get(data);
+}
+
+std::optional<bool> Frame::isPrivate(Expr pointer) const {
+  const Var* root = aliases.rootOf(pointer);
   // In a function that a kernel calls, a parameter may point anywhere, and every allocation is an array of its own.
-  if (kernel_ == 0) return pointers.isParameter(pointer) ? std::nullopt : std::optional(true);
-  return pointers.rootOf(pointer)->scope.kind == MemoryKind::Local;
+  if (!root || (!kernelParameters && aliases.isParameter(root))) return std::nullopt;
+  return !kernelParameters || root->scope.kind == MemoryKind::Local;
 }
 
 std::string Frame::typeOf(const Var* var) {
   if (!var->type.isHandle()) return std::string(type(var->type, var->loc));
-  const DType element = pointers.elementOf(var);
+  const DType element = elementOf(var);
   if (element.isHandle()) return isConst(var) ? "void* const*" : "void**";
   return concat(isConst(var) ? "const " : "", type(element, var->loc), '*');
 }

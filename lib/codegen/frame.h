@@ -1,11 +1,13 @@
 #pragma once
 
 #include "codegen/code.h"
-#include "codegen/pointers.h"
 #include "codegen/unit.h"
-#include "tirflat/arith/analyzer.h"
+#include "tirflat/analysis/accesses.h"
+#include "tirflat/analysis/fragments.h"
 
 namespace tirflat::codegen {
+
+using VarSet = std::unordered_set<const Var*>;
 
 /// The state of printing one function: where the text goes, and what is known and named there.
 class Frame {
@@ -48,14 +50,25 @@ class Frame {
     return stream;
   }
 
-  void beginKernel() { ++kernel_; }
-  /// The host's variables that the kernel has used, in the order of their definitions.
-  std::vector<const Var*> takeCaptures();
+  /// The host's variables among these, each once, in the order of their definitions.
+  std::vector<const Var*> hostVariables(std::vector<const Var*> vars) const;
+  /// Whether all that `e` names is in scope, which in a kernel the host's other variables are not.
+  bool canName(Expr e) const;
 
   std::string_view type(DType type, SourceLoc loc = {}) { return unit.prelude.type(type, loc); }
+  /// What the C pointer points to. Void for nothing in particular.
+  DType elementOf(const Var* pointer) const;
+  /// Whether C's aliasing rule forbids a plain access of this type.
+  bool isPunned(const Var* pointer, DType accessed) const;
+  /// In bytes: what the accesses to this parameter or allocation need.
+  int alignmentOf(const Var* root) const;
+  bool isConstantData(const Var* pointer) const;
   bool isConst(const Var* pointer) const;
+  /// Takes `written` from these accesses.
+  void noteWrites(std::span<const Access> scope);
+  const FragmentType& fragmentOf(const Var* data);
   /// Whether device code points into a thread's own memory. Nothing if only the address can tell.
-  std::optional<bool> isPrivate(const Var* pointer) const;
+  std::optional<bool> isPrivate(Expr pointer) const;
   /// "const float*" for a pointer.
   std::string typeOf(const Var* var);
   void requireOneAxis(const Buffer& buffer, SourceLoc loc) const;
@@ -67,10 +80,13 @@ class Frame {
   Function function;
   Builder build;
   Analyzer facts;
-  const Pointers pointers;
+  Aliases aliases;
+  const Accesses accesses;
 
   Writer* out = nullptr;
   bool onDevice = false;
+  /// Null outside a kernel.
+  const std::vector<const Var*>* kernelParameters = nullptr;
   /// The roots that the kernel, or else the function, may write through.
   VarSet written;
   /// The variables that hold the statuses of the calls in the statement that is being printed.
@@ -84,8 +100,6 @@ class Frame {
     std::string name;
     const Var* alias = nullptr;
     uint32_t order = 0;
-    /// The last kernel that took it as a parameter.
-    uint32_t capturedBy = 0;
     bool onHost = false;
     bool used = false;
     bool read = false;
@@ -93,9 +107,8 @@ class Frame {
   };
 
   VarMap<Variable> variables_;
-  std::vector<const Var*> captures_;
+  std::optional<VarMap<FragmentType>> fragments_;
   uint32_t definitions_ = 0;
-  uint32_t kernel_ = 0;
 };
 
 }  // namespace tirflat::codegen

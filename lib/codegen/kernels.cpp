@@ -3,166 +3,166 @@
 #include <algorithm>
 
 #include "codegen/stmt_printer.h"
+#include "tirflat/analysis/dependences.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::codegen {
 namespace {
 
-constexpr int64_t kGridLimits[] = {INT32_MAX, 65535, 65535};
-constexpr int64_t kBlockLimits[] = {1024, 1024, 64};
-
 /// Schedules give threads the names of all the loops that were fused into them, and nearly every index mentions one.
-std::string nameOfThread(const For& loop) {
+std::string nameOfThread(const Launch& launch) {
   constexpr size_t kLongestKept = 12;
-  if (loop.var->name.size() <= kLongestKept) return std::string(loop.var->name);
-  return concat(loop.thread.tag.front(), loop.thread.tag.back());
+  if (launch.var->name.size() <= kLongestKept) return std::string(launch.var->name);
+  return concat(launch.axis.tag.front(), launch.axis.tag.back());
+}
+
+/// A function that the kernel calls may hold a barrier too.
+bool maySynchronize(Stmt s) {
+  bool found = false;
+  forEachExpr(s, [&](Expr whole) {
+    found =
+        found || (whole->effect == Effect::ChangesState && findExpr(whole, [](Expr e) {
+                    const auto* call = e->as<Call>();
+                    return call && (call->op == Intrinsic::StorageSync || infoOf(call->op).family == Family::External);
+                  }));
+  });
+  return found;
 }
 
 }  // namespace
 
-StmtPrinter::Launch StmtPrinter::launchOf(const For& outermost) {
+void StmtPrinter::printLaunch(const For& outermost) {
   if (!frame_.unit.isCuda()) {
     fail(outermost.loc, "C has no threads for this loop over ", outermost.thread.tag,
          "; emit CUDA, or remove the thread binding");
   }
   if (frame_.onDevice) {
-    fail(outermost.loc,
-         kernel_ ? "this launch is inside a kernel"
-                 : concat("a kernel calls '", frame_.function.name, "', whose own threads work together"),
-         "; CUDA launches only from the host");
+    fail(outermost.loc, "a kernel calls '", frame_.function.name,
+         "', whose own threads work together; CUDA launches only from the host");
   }
-  Launch launch;
-  VarList outer;
-  for (const For* loop = &outermost; loop && loop->isThread();
-       loop = loop->body.size() == 1 ? loop->body[0]->as<For>() : nullptr) {
-    const ThreadAxis& axis = loop->thread;
-    if (axis.kind != ThreadKind::Block && axis.kind != ThreadKind::Thread) {
-      fail(loop->loc, "CUDA has no thread axis '", axis.tag, "'; use blockIdx or threadIdx");
-    }
-    if (mentionsAny(loop->end, outer)) {
-      fail(loop->loc, "the extent of ", axis.tag, " differs between threads; launch the largest, and guard the body");
-    }
-    (axis.kind == ThreadKind::Block ? launch.grid : launch.block)[axis.dimension] = loop->end;
-    launch.loops.push_back(loop);
-    outer.push_back(loop->var);
+  const Kernel kernel = Kernel::of(outermost);
+  Interval threads = Interval::point(1);
+  for (const Launch& launch : kernel.launches) {
+    const int64_t most = frame_.facts.bounds(launch.extent).hi;
+    if (most < 1) return;
+    if (launch.axis.kind == ThreadKind::Thread) threads = threads * Interval{1, most};
   }
-  return launch;
-}
-
-void StmtPrinter::printLaunch(const For& outermost) {
-  const Launch launch = launchOf(outermost);
-  const auto isEmpty = [&](const For* loop) { return frame_.facts.bounds(loop->end).hi < 1; };
-  if (std::any_of(launch.loops.begin(), launch.loops.end(), isEmpty)) return;
+  while (frame_.accesses.statements[lastKernel_].stmt != &outermost) ++lastKernel_;
+  const int first = lastKernel_ + static_cast<int>(kernel.launches.size());
+  const int end = frame_.accesses.statements[lastKernel_].end;
+  const KernelInterface interface = interfaceOf(first, end);
   const std::string name = frame_.unit.names.global(concat(symbol_, "_kernel"));
 
-  Kernel kernel;
   Writer body;
   Writer* const host = std::exchange(frame_.out, &body);
-  VarSet hostWritten = std::exchange(frame_.written, frame_.pointers.writtenIn(launch.loops.back()->body));
-  kernel_ = &kernel;
+  VarSet hostWritten = std::move(frame_.written);
+  frame_.noteWrites(frame_.accesses.of(first, end));
+  kernel_ = &interface;
+  frame_.kernelParameters = &interface.parameters;
   frame_.onDevice = true;
-  frame_.beginKernel();
-  printKernelBody(launch);
-  const std::vector<const Var*> captures = frame_.takeCaptures();
-  const std::vector<std::string> parameters = kernelParameters(captures, outermost);
+  const std::string head = declarator(
+      concat("static __global__ void __launch_bounds__(", std::min<int64_t>(threads.hi, Target::kMaxThreadsPerBlock),
+             interface.minBlocks > 0 ? concat(", ", *interface.minBlocks) : "", ") ", name),
+      declareParameters(kernel, first, end));
+  printKernelBody(kernel);
+  append(kernels_, '\n', head, " {\n", body.finish(), "}\n");
   frame_.onDevice = false;
+  frame_.kernelParameters = nullptr;
   kernel_ = nullptr;
   frame_.written = std::move(hostWritten);
   frame_.out = host;
-
-  checkLimits(launch, kernel);
-  append(kernels_, '\n', declarator(concat("static __global__ void ", launchBounds(launch, kernel), name), parameters),
-         " {\n", body.finish(), "}\n");
-  std::vector<std::string> arguments;
-  for (const Var* var : captures) arguments.push_back(frame_.nameOf(var));
-  printLaunchCall(launch, kernel, name, joined(arguments));
+  printLaunchCall(kernel, interface, name);
 }
 
-void StmtPrinter::printKernelBody(const Launch& launch) {
+/// `first` and `end` number the statements of the kernel's body.
+StmtPrinter::KernelInterface StmtPrinter::interfaceOf(int first, int end) {
+  KernelInterface interface;
+  std::vector<const Var*> named;
+  const auto name = [&](Expr whole) {
+    walk(whole, [&](Expr e) {
+      if (const Var* var = e->as<Load>() ? e->cast<Load>().buffer->data : e->as<Var>()) named.push_back(var);
+    });
+  };
+  bool reachedByAll = true;
+  for (int number = first; number < end; ++number) {
+    const Stmt s = frame_.accesses.statements[number].stmt;
+    reachedByAll &= !s->as<If>() && !s->as<For>() && !s->as<While>() && !s->as<Jump>();
+    if (const auto* check = s->as<Assert>(); check && reachedByAll && frame_.isKnownOnHost(check->condition)) {
+      interface.preconditions.push_back(check);
+    } else if (const auto* attr = s->as<Attr>()) {
+      if (attr->key.ends_with("launch_bounds_min_blocks_per_sm")) interface.minBlocks = literalValue(attr->value);
+    } else if (const auto* allocate = s->as<Allocate>()) {
+      if (allocate->buffer->scope().isDynamicShared()) interface.dynamicSharedBytes = lengthOf(*allocate->buffer);
+    } else if (!s->as<Declare>() && !(asCall(s) && asCall(s)->op == Intrinsic::Assume)) {
+      forEachExpr(s, name);
+    }
+    if (const auto* store = s->as<Store>()) {
+      name(store->buffer->data);
+      if (const Expr end = isPacked(store->value->type) ? expr_.raggedEndOf(store->buffer->data) : nullptr) name(end);
+    }
+  }
+  interface.parameters = frame_.hostVariables(std::move(named));
+  return interface;
+}
+
+std::vector<std::string> StmtPrinter::declareParameters(const Kernel& kernel, int first, int end) {
+  const Aliases& aliases = frame_.aliases;
+  std::vector<std::string> declarations;
+  for (const Var* var : kernel_->parameters) {
+    const Var* root = var->type.isHandle() ? aliases.rootOf(var) : nullptr;
+    if (root && root->scope.kind == MemoryKind::Local) {
+      fail(kernel.launches[0].loc, "this kernel uses '", var->name,
+           "', which is local memory of the host; make it global");
+    }
+    const auto overlaps = [&](const Var* other) {
+      return other != var && other->type.isHandle() && aliases.mayAlias(var, other);
+    };
+    const bool isAlone =
+        root && std::ranges::none_of(kernel_->parameters, overlaps) && !isHandedOver(root, kernel, first, end);
+    declarations.push_back(concat(frame_.typeOf(var), isAlone ? " __restrict__ " : " ", frame_.nameOf(var)));
+  }
+  return declarations;
+}
+
+/// Whether a thread may use what another has used before a barrier. The compiler takes `__restrict__` to rule that out,
+/// and would move accesses across the barrier.
+bool StmtPrinter::isHandedOver(const Var* root, const Kernel& kernel, int first, int end) {
+  if (frame_.isConst(root)) return false;
+  const Accesses& accesses = frame_.accesses;
+  std::vector<const Access*> uses;
+  for (const Access& access : accesses.of(first, end)) {
+    if (access.root() == root) uses.push_back(&access);
+  }
+  const auto during = std::span(accesses.statements)
+                          .first(accesses.durationOf(uses.back()->statement, first - 1).second)
+                          .subspan(accesses.durationOf(uses.front()->statement, first - 1).first);
+  if (std::ranges::none_of(during, maySynchronize, &Accesses::Statement::stmt)) return false;
+
+  constexpr size_t kMostCompared = 16;
+  const VarList threads = kernel.threadVars();
+  Analyzer analyzer(frame_.build);
+  Dependences dependences(frame_.build, analyzer, frame_.aliases, accesses, threads);
+  uses = dependences.summarize(uses, kMostCompared);
+  for (size_t i = 0; i < uses.size(); ++i) {
+    for (size_t j = i; j < uses.size(); ++j) {
+      if (dependences.mayConflict(*uses[i], *uses[j], threads, {accesses.statements[first].site})) return true;
+    }
+  }
+  return false;
+}
+
+void StmtPrinter::printKernelBody(const Kernel& kernel) {
   const Frame::Scope scope(frame_);
-  for (const For* loop : launch.loops) {
-    frame_.define(loop->var, nameOfThread(*loop));
-    frame_.facts.bindLoop(*loop);
+  for (const Launch& launch : kernel.launches) {
+    frame_.define(launch.var, nameOfThread(launch));
+    frame_.facts.bindRange(launch.var, frame_.build.constant(0, launch.var->type), launch.extent);
   }
-  refuseRaces(frame_, launch.loops);
   const Writer::Mark start = out().mark();
-  printBody(launch.loops.back()->body);
-  for (const For* loop : launch.loops) {
-    if (!frame_.isUsed(loop->var)) continue;
-    out().insertLine(
-        start, concat("const ", frame_.typeOf(loop->var), ' ', frame_.nameOf(loop->var), " = ", loop->thread.tag, ';'));
-  }
-}
-
-std::vector<std::string> StmtPrinter::kernelParameters(const std::vector<const Var*>& captures, const For& kernel) {
-  const Pointers& pointers = frame_.pointers;
-  // A pointer is the only way to its memory unless it has a relative here, or the caller may have passed overlapping
-  // ones.
-  std::unordered_map<const Var*, int> family;
-  bool anyUnknown = false;
-  int fromCaller = 0;
-  for (const Var* var : captures) {
-    if (!var->type.isHandle()) continue;
-    ++family[pointers.rootOf(var)];
-    anyUnknown |= pointers.hasUnknownOrigin(var);
-    fromCaller += pointers.isParameter(var);
-  }
-  const bool mayOverlap = fromCaller > 1 && !hasFlag(frame_.function.attributes, keys::kNoAlias);
-  // The compiler takes `__restrict__` to rule out other threads too, and would move accesses across a barrier.
-  const bool synchronizes = findExpr(kernel.body, [](Expr e) {
-    return asCall(e, Intrinsic::StorageSync) || asCall(e, Intrinsic::CallFunction) || asCall(e, Intrinsic::CallExtern);
-  });
-  std::vector<std::string> parameters;
-  for (const Var* var : captures) {
-    const bool isPointer = var->type.isHandle();
-    if (isPointer && pointers.rootOf(var)->scope.kind == MemoryKind::Local) {
-      fail(kernel.loc, "this kernel uses '", var->name, "', which is local memory of the host; make it global");
-    }
-    const bool alone = isPointer && !anyUnknown && family[pointers.rootOf(var)] == 1 &&
-                       !(mayOverlap && pointers.isParameter(var)) && (!synchronizes || frame_.isConst(var));
-    parameters.push_back(concat(frame_.typeOf(var), alone ? " __restrict__ " : " ", frame_.nameOf(var)));
-  }
-  return parameters;
-}
-
-std::string StmtPrinter::launchBounds(const Launch& launch, const Kernel& kernel) {
-  Interval threads = Interval::point(1);
-  for (const Expr extent : launch.block) {
-    if (extent) threads = threads * Interval{1, frame_.facts.bounds(extent).hi};
-  }
-  const int64_t most = std::min<int64_t>(threads.hi, Target::kMaxThreadsPerBlock);
-  return concat("__launch_bounds__(", most, kernel.minBlocks > 0 ? concat(", ", *kernel.minBlocks) : "", ") ");
-}
-
-void StmtPrinter::checkLimits(const Launch& launch, const Kernel& kernel) {
-  const SourceLoc loc = launch.loops[0]->loc;
-  int64_t threads = 1;
-  for (const For* loop : launch.loops) {
-    const bool isThread = loop->thread.kind == ThreadKind::Thread;
-    const int64_t limit = (isThread ? kBlockLimits : kGridLimits)[loop->thread.dimension];
-    const int64_t least = std::max<int64_t>(frame_.facts.bounds(loop->end).lo, 1);
-    if (least > limit) {
-      fail(loop->loc, loop->thread.tag, " has extent ", least, ", and CUDA allows ", limit,
-           "; split the loop, and bind only a part of it");
-    }
-    if (isThread) threads *= least;
-    if (threads > Target::kMaxThreadsPerBlock) {
-      fail(loop->loc, "this launch brings a block to ", threads, " threads, and CUDA allows ",
-           Target::kMaxThreadsPerBlock, "; bind more of the work to blockIdx");
-    }
-  }
-  const Target target = frame_.unit.target;
-  const int64_t dynamic =
-      kernel.dynamicSharedBytes ? std::max<int64_t>(frame_.facts.bounds(kernel.dynamicSharedBytes).lo, 0) : 0;
-  const int64_t shared = kernel.staticSharedBytes + dynamic;
-  if (shared > target.maxSharedBytes()) {
-    fail(loc, "this kernel needs ", shared, " bytes of shared memory, and ", target, " has ", target.maxSharedBytes(),
-         " for a block; use smaller tiles or another --arch");
-  }
-  if (kernel.staticSharedBytes > Target::kMaxStaticSharedBytes) {
-    fail(loc, "this kernel needs ", kernel.staticSharedBytes, " bytes of static shared memory, and CUDA allows ",
-         Target::kMaxStaticSharedBytes, "; use the scope \"shared.dyn\"");
+  printBody(kernel.body);
+  for (const auto& [axis, var, extent, loc] : kernel.launches) {
+    if (!frame_.isUsed(var)) continue;
+    out().insertLine(start, concat("const ", frame_.typeOf(var), ' ', frame_.nameOf(var), " = ", axis.tag, ';'));
   }
 }
 
@@ -176,36 +176,37 @@ Code StmtPrinter::launchSize(Expr size) {
   return code;
 }
 
-std::string StmtPrinter::dimensions(const Expr (&extents)[3]) {
+std::string StmtPrinter::dimensions(const Kernel& kernel, ThreadAxis (*axis)(int)) {
   std::vector<std::string> sizes;
-  for (const Expr extent : extents) sizes.push_back(extent ? launchSize(extent).text : "1");
+  for (int dimension = 0; dimension < 3; ++dimension) {
+    const Launch* launch = kernel.find(axis(dimension));
+    sizes.push_back(launch ? launchSize(launch->extent).text : "1");
+  }
   while (sizes.size() > 1 && sizes.back() == "1") sizes.pop_back();
   return sizes.size() == 1 ? sizes[0] : callTo("dim3", joined(sizes)).text;
 }
 
-void StmtPrinter::printLaunchCall(const Launch& launch, const Kernel& kernel, const std::string& name,
-                                  const std::string& arguments) {
+void StmtPrinter::printLaunchCall(const Kernel& kernel, const KernelInterface& interface, const std::string& name) {
   const Frame::Scope scope(frame_);
   Builder& build = frame_.build;
   Expr hasWork = nullptr;
-  for (const For* loop : launch.loops) {
-    if (frame_.facts.bounds(loop->end).lo < 1) {
-      hasWork = build.both(hasWork, build.fold(BinaryOp::Greater, loop->end, int64_t{0}));
+  for (const Launch& launch : kernel.launches) {
+    if (frame_.facts.bounds(launch.extent).lo < 1) {
+      hasWork = build.both(hasWork, build.fold(BinaryOp::Greater, launch.extent, int64_t{0}));
     }
   }
   if (hasWork) out().open("if (", expr_.index(hasWork), ')');
-  for (const Assert* precondition : kernel.preconditions) printAssert(*precondition);
-  const std::string grid = dimensions(launch.grid);
-  const std::string block = dimensions(launch.block);
-  Code shared{"0"};
-  if (kernel.dynamicSharedBytes) {
-    shared = launchSize(kernel.dynamicSharedBytes);
-    if (frame_.facts.bounds(kernel.dynamicSharedBytes).hi > Target::kMaxStaticSharedBytes - kernel.staticSharedBytes) {
-      checkStatus(callTo(frame_.unit.prelude.helper("allow_shared"), name, shared));
+  for (const Assert* precondition : interface.preconditions) printAssert(*precondition);
+  std::vector<std::string> arguments{name, dimensions(kernel, ThreadAxis::block),
+                                     dimensions(kernel, ThreadAxis::thread), "0", frame_.useStream()};
+  if (const Expr bytes = interface.dynamicSharedBytes) {
+    arguments[3] = launchSize(bytes).text;
+    if (frame_.facts.bounds(bytes).hi > Target::kMaxStaticSharedBytes) {
+      checkStatus(callTo(frame_.unit.prelude.helper("allow_shared"), name, arguments[3]));
     }
   }
-  checkStatus(callTo(frame_.unit.prelude.helper("launch"), name, grid, block, shared,
-                     concat(frame_.useStream(), arguments.empty() ? "" : ", ", arguments)));
+  for (const Var* var : interface.parameters) arguments.push_back(frame_.use(var));
+  checkStatus(callTo(frame_.unit.prelude.helper("launch"), joined(arguments)));
   if (hasWork) out().close();
 }
 

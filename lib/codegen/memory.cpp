@@ -1,6 +1,7 @@
 // Loads, stores and addresses.
 
 #include "codegen/expr_printer.h"
+#include "tirflat/analysis/layout.h"
 
 namespace tirflat::codegen {
 
@@ -18,8 +19,8 @@ void ExprPrinter::requireReachable(const Buffer& buffer, SourceLoc loc) {
          "' is a WMMA fragment, whose elements have no addresses; go through shared memory with ",
          "T.tvm_store_matrix_sync and T.tvm_load_matrix_sync");
   }
-  if (frame_.unit.isCuda() && !frame_.onDevice &&
-      frame_.pointers.rootOf(buffer.data)->scope.kind != MemoryKind::Local) {
+  const Var* root = frame_.aliases.rootOf(buffer.data);
+  if (frame_.unit.isCuda() && !frame_.onDevice && (root ? root : buffer.data)->scope.kind != MemoryKind::Local) {
     fail(loc, "'", buffer.name, "' is device memory, but this access is outside every kernel; put it under a thread ",
          "launch, of extent 1 if need be",
          frame_.function.isPrivate || frame_.function.returnType.isVoid()
@@ -31,13 +32,8 @@ void ExprPrinter::requireReachable(const Buffer& buffer, SourceLoc loc) {
 /// The buffer as a C array of its own elements.
 Code ExprPrinter::array(const Buffer& buffer, bool reads) {
   const Var* data = buffer.data;
-  Pointer base{{frame_.use(data, reads)}, frame_.pointers.elementOf(data), frame_.isConst(data)};
+  Pointer base{{frame_.use(data, reads)}, frame_.elementOf(data), frame_.isConst(data)};
   return castPointer(std::move(base), storageOf(buffer.dtype), frame_.isConst(data));
-}
-
-/// Whether C's aliasing rule forbids a plain access of this type.
-bool ExprPrinter::isPunned(const Buffer& buffer, DType type) const {
-  return !type.isScalar() || frame_.pointers.isPunned(buffer.data, type);
 }
 
 Code ExprPrinter::bitPosition(Expr position, DType type) {
@@ -50,7 +46,7 @@ Code ExprPrinter::load(const Load& load) {
   const Buffer& buffer = *load.buffer;
   requireReachable(buffer, load.loc);
   const Expr position = positionOf(buffer, load.indices, load.loc);
-  if (isPunned(buffer, load.type)) {
+  if (frame_.isPunned(buffer.data, load.type)) {
     if (!frame_.onDevice && load.type.isScalar()) {
       return callTo(prelude_.helper("load", load.type), frame_.use(buffer.data), index(position));
     }
@@ -67,12 +63,12 @@ Code ExprPrinter::store(const Store& store, bool inParallelLoop) {
   const Buffer& buffer = *store.buffer;
   const DType type = store.value->type;
   requireReachable(buffer, store.loc);
-  if (frame_.pointers.isConstantData(buffer.data)) {
+  if (frame_.isConstantData(buffer.data)) {
     fail(store.loc, "'", buffer.name, "' is constant data, and cannot be stored to; copy it to a buffer first");
   }
   const Expr position = positionOf(buffer, store.indices, store.loc);
   const Code value = type.isHandle() ? pointer(store.value, kVoid, false) : inRole(Role::Stored, store.value);
-  if (isPunned(buffer, type)) {
+  if (frame_.isPunned(buffer.data, type)) {
     if (!frame_.onDevice && type.isScalar()) {
       return callTo(prelude_.helper("store", type), frame_.use(buffer.data), index(position), value);
     }
@@ -94,39 +90,29 @@ Code ExprPrinter::store(const Store& store, bool inParallelLoop) {
              : callTo(prelude_.helper("store_bits_atomic"), operands);
 }
 
-/// The end of the parameter that `data` points into, if that may lie inside a word. Allocations are whole words.
 Expr ExprPrinter::raggedEndOf(const Var* data) {
-  Builder& build = frame_.build;
-  for (const Param& param : frame_.function.params) {
-    const Buffer* whole = param.buffer;
-    if (!whole || whole->data != frame_.pointers.rootOf(data)) continue;
-    Expr count = build.integer(1, kInt64);
-    for (size_t i = 0; i < whole->rank(); ++i) {
-      count =
-          whole->strides.empty()
-              ? build.mul(count, whole->shape[i])
-              : build.add(count, build.mul(build.convert(build.sub(whole->shape[i], 1), kInt64), whole->strides[i]));
-    }
-    if (whole->elemOffset) count = build.add(count, whole->elemOffset);
-    const Expr bytes =
-        frame_.facts.simplify(build.floorDiv(build.add(build.mul(count, whole->dtype.totalBits()), 7), 8));
-    if (frame_.facts.knownFactor(frame_.facts.linear(bytes)) % 4 == 0) return nullptr;
-    return build.call(Intrinsic::AddByteOffset, {whole->data, bytes});
-  }
-  return nullptr;
+  const Var* root = frame_.aliases.rootOf(data);
+  if (!frame_.aliases.isParameter(root) || !frame_.aliases.bufferOf(root)) return nullptr;
+  const Buffer& whole = *frame_.aliases.bufferOf(root);
+  Analyzer onEntry(frame_.build);
+  const Linear bytes =
+      onEntry.floorDiv(Layout(onEntry, frame_.build, whole).span().end * whole.dtype.totalBits() + 7, 8);
+  if (onEntry.knownFactor(bytes) % 4 == 0) return nullptr;
+  return frame_.build.call(Intrinsic::AddByteOffset, {root, onEntry.expr(bytes, kInt64)});
 }
 
 ExprPrinter::Pointer ExprPrinter::address(const Buffer& buffer, Expr position, bool reads) {
   Pointer result{array(buffer, reads), storageOf(buffer.dtype), frame_.isConst(buffer.data)};
   if (isPacked(buffer.dtype)) {
-    position = frame_.facts.simplify(frame_.build.floorDiv(position, int64_t{8 / buffer.dtype.bits}));
+    position = frame_.build.floorDiv(position, int64_t{8 / buffer.dtype.bits});
+    if (const Expr simpler = frame_.facts.simplify(position); frame_.canName(simpler)) position = simpler;
   }
   if (!isLiteral(position, 0)) result.code = prefix("&", subscript(std::move(result.code), index(position)));
   return result;
 }
 
 ExprPrinter::Pointer ExprPrinter::pointer(Expr e) {
-  if (const auto* var = e->as<Var>()) return {{frame_.use(var)}, frame_.pointers.elementOf(var), frame_.isConst(var)};
+  if (const auto* var = e->as<Var>()) return {{frame_.use(var)}, frame_.elementOf(var), frame_.isConst(var)};
   if (const Call* call = asCall(e, Intrinsic::AddressOf)) {
     const auto* place = call->args[0]->as<Load>();
     if (!place) refuse(*call);

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "codegen/stmt_printer.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
@@ -77,8 +79,6 @@ void StmtPrinter::printBody(Body body) {
 }
 
 const Var* StmtPrinter::print(Stmt s) {
-  const bool branches = s->kind == StmtKind::If || s->kind == StmtKind::For || s->kind == StmtKind::While;
-  if (kernel_ && branches) kernel_->reachedByAll = false;
   switch (s->kind) {
     case StmtKind::Let: printLet(s->cast<Let>()); return s->cast<Let>().var;
     case StmtKind::Allocate: return printAllocate(s->cast<Allocate>());
@@ -91,12 +91,8 @@ const Var* StmtPrinter::print(Stmt s) {
     case StmtKind::For: printLoop(s->cast<For>()); break;
     case StmtKind::While: printWhile(s->cast<While>()); break;
     case StmtKind::Attr: {
-      const auto& attr = s->cast<Attr>();
-      if (kernel_ && attr.key.ends_with("launch_bounds_min_blocks_per_sm")) {
-        kernel_->minBlocks = literalValue(attr.value);
-      }
       const Analyzer::Scope scope(frame_.facts);
-      printBody(attr.body);
+      printBody(s->cast<Attr>().body);
       break;
     }
     case StmtKind::Jump: printJump(s->cast<Jump>()); break;
@@ -112,7 +108,7 @@ const Var* StmtPrinter::print(Stmt s) {
 void StmtPrinter::printLet(const Let& let) {
   const Var* var = let.var;
   if (var->type.isHandle()) {
-    const Code value = expr_.pointer(let.value, frame_.pointers.elementOf(var), frame_.isConst(var));
+    const Code value = expr_.pointer(let.value, frame_.elementOf(var), frame_.isConst(var));
     out().line(frame_.typeOf(var), " const ", frame_.define(var), " = ", value, ';');
     return;
   }
@@ -183,8 +179,7 @@ void StmtPrinter::failIf(std::string_view condition, std::string_view status, st
 }
 
 void StmtPrinter::printAssert(const Assert& assertion) {
-  if (kernel_ && kernel_->reachedByAll && frame_.isKnownOnHost(assertion.condition)) {
-    kernel_->preconditions.push_back(&assertion);
+  if (kernel_ && std::ranges::count(kernel_->preconditions, &assertion) > 0) {
     return frame_.facts.assume(assertion.condition);
   }
   std::string message;

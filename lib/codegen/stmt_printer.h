@@ -1,6 +1,7 @@
 #pragma once
 
 #include "codegen/expr_printer.h"
+#include "tirflat/analysis/kernel.h"
 
 namespace tirflat::codegen {
 
@@ -27,24 +28,14 @@ class StmtPrinter {
     int loopDepth = 0;
   };
 
-  /// What the body of a kernel asks of its launch.
-  struct Kernel {
-    int64_t staticSharedBytes = 0;
-    Expr dynamicSharedBytes = nullptr;
-    std::optional<int64_t> minBlocks;
+  /// What a kernel takes from its launcher.
+  struct KernelInterface {
+    std::vector<const Var*> parameters;
     /// Those that every thread reaches with the same values. The launcher checks them, so that it can return the
     /// failure.
     std::vector<const Assert*> preconditions;
-    /// No branch, loop or jump stands before the statement at hand.
-    bool reachedByAll = true;
-  };
-
-  /// The nest of launches that makes a kernel.
-  struct Launch {
-    std::vector<const For*> loops;
-    /// Null for 1.
-    Expr grid[3] = {};
-    Expr block[3] = {};
+    Expr dynamicSharedBytes = nullptr;
+    std::optional<int64_t> minBlocks;
   };
 
   // statements.cpp
@@ -86,15 +77,13 @@ class StmtPrinter {
 
   // kernels.cpp
   void printLaunch(const For& outermost);
-  Launch launchOf(const For& outermost);
-  void printKernelBody(const Launch& launch);
-  std::vector<std::string> kernelParameters(const std::vector<const Var*>& captures, const For& kernel);
-  std::string launchBounds(const Launch& launch, const Kernel& kernel);
-  void checkLimits(const Launch& launch, const Kernel& kernel);
+  KernelInterface interfaceOf(int first, int end);
+  std::vector<std::string> declareParameters(const Kernel& kernel, int first, int end);
+  bool isHandedOver(const Var* root, const Kernel& kernel, int first, int end);
+  void printKernelBody(const Kernel& kernel);
   Code launchSize(Expr size);
-  std::string dimensions(const Expr (&extents)[3]);
-  void printLaunchCall(const Launch& launch, const Kernel& kernel, const std::string& name,
-                       const std::string& arguments);
+  std::string dimensions(const Kernel& kernel, ThreadAxis (*axis)(int));
+  void printLaunchCall(const Kernel& kernel, const KernelInterface& interface, const std::string& name);
 
   Writer& out() { return *frame_.out; }
 
@@ -112,15 +101,14 @@ class StmtPrinter {
   std::vector<std::pair<const Var*, std::string>> constants_;
   std::string kernels_;
   /// Null outside a kernel.
-  Kernel* kernel_ = nullptr;
+  const KernelInterface* kernel_ = nullptr;
+  /// The number of the last kernel's statement.
+  int lastKernel_ = 0;
 };
 
 /// The statuses of a C entry point.
 inline constexpr std::string_view kAssertionFailed = "1";
 inline constexpr std::string_view kOutOfMemory = "2";
 inline constexpr std::string_view kMisaligned = "3";
-
-/// Refuses a store that gives one element different values in different threads. `launches` is the kernel's nest.
-void refuseRaces(Frame& frame, std::span<const For* const> launches);
 
 }  // namespace tirflat::codegen

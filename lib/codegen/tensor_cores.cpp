@@ -5,43 +5,9 @@
 namespace tirflat::codegen {
 namespace {
 
-struct MatrixType {
-  DType type;
-  /// As a template argument of `wmma::fragment`, if that is not the C type.
-  std::string_view wmmaName;
-  std::string_view ptxName;
-  /// The product's k under WMMA.
-  int depth;
-  int leastArch;
-};
-
-constexpr MatrixType kOperandTypes[] = {
-    {kFloat16, "", "f16", 16, 70},
-    {kBFloat16, "", "bf16", 16, 80},
-    {kInt8, "", "s8", 16, 72},
-    {kUInt8, "", "u8", 16, 72},
-    {DType::Int(4), "wmma::experimental::precision::s4", "s4", 32, 75},
-    {DType::UInt(4), "wmma::experimental::precision::u4", "u4", 32, 75},
-    {DType::Int(1), "wmma::experimental::precision::b1", "b1", 128, 75},
-
-};
-
-constexpr MatrixType kAccumulatorTypes[] = {{kFloat16, "", "f16"}, {kFloat32, "", "f32"}, {kInt32, "", "s32"}};
-
-const MatrixType& matrixType(DType type, bool isAccumulator, SourceLoc loc) {
-  using Types = std::span<const MatrixType>;
-  for (const MatrixType& entry : isAccumulator ? Types(kAccumulatorTypes) : Types(kOperandTypes)) {
-    if (entry.type == type) return entry;
-  }
-  fail(
-      loc, "tensor cores ",
-      isAccumulator ? "add in float16, float32 or int32" : "multiply float16, bfloat16, and integers of 8, 4 or 1 bits",
-      ", not ", type);
-}
-
-bool isWmmaShape(MmaShape shape) {
-  if (shape.k == 16) return shape.m * shape.n == 256 && (shape.m == 8 || shape.m == 16 || shape.m == 32);
-  return shape.m == 8 && shape.n == 8 && (shape.k == 32 || shape.k == 128);
+/// "f16", "s8"
+std::string ptxNameOf(DType type) {
+  return type.isSigned() ? concat(type.bits == 1 ? 'b' : 's', type.bits) : suffixOf(type);
 }
 
 /// "{%4, %5}" for `count` operands from `first`.
@@ -70,19 +36,10 @@ std::string defineLoadMatrices(Prelude& prelude, const LoadMatrices& load) {
   return name;
 }
 
-std::string defineMma(Prelude& prelude, const PtxMma& mma, SourceLoc loc) {
+std::string defineMma(Prelude& prelude, const PtxMma& mma) {
   const auto [m, n, k] = mma.shape;
-  const std::string_view a = matrixType(mma.aType, false, loc).ptxName;
-  const std::string_view b = matrixType(mma.bType, false, loc).ptxName;
-  const std::string_view c = matrixType(mma.cType, true, loc).ptxName;
+  const std::string a = ptxNameOf(mma.aType), b = ptxNameOf(mma.bType), c = ptxNameOf(mma.cType);
   const int rowBits = k * mma.aType.bits;
-  const bool exists =
-      n == 8 && (m == 16 ? rowBits == 128 || rowBits == 256 : m == 8 && rowBits == 128 && mma.aType.isInteger());
-  if (!exists || mma.aType.bits == 1) {
-    fail(loc, "T.ptx_mma has no translation for ", mma.shape, " in ", mma.aType,
-         "; use m16n8 with rows of 128 or 256 bits");
-  }
-
   constexpr int kWarpBits = 32 * kWarpSize;
   const int inA = m * rowBits / kWarpBits;
   const int inB = n * rowBits / kWarpBits;
@@ -116,61 +73,34 @@ std::string templateArguments(std::vector<int64_t> values) {
 
 std::string fragmentTypeName(Frame& frame, const Buffer& buffer) {
   const MemoryKind kind = buffer.scope().kind;
-  const auto [shape, columnMajor] = frame.pointers.fragmentOf(buffer.data);
-  const bool isAccumulator = kind == MemoryKind::Accumulator;
-  const MatrixType& element = matrixType(buffer.dtype, isAccumulator, buffer.loc);
-  if (!isWmmaShape(shape) || (isAccumulator ? shape.k != 16 && buffer.dtype != kInt32 : shape.k != element.depth)) {
-    fail(buffer.loc, "WMMA has no ", shape, " fragment of ", buffer.dtype, "; it has 16x16x16, 32x8x16 and 8x32x16, ",
-         "8x8x32 for 4 bits, and 8x8x128 for 1 bit");
-  }
-  const int arch = frame.unit.target.arch;
-  if (arch < element.leastArch) {
-    fail(buffer.loc, "a fragment of ", buffer.dtype, " needs --arch sm_", element.leastArch, " or later, not sm_",
-         arch);
-  }
-  const bool byColumns = columnMajor.value_or(kind == MemoryKind::MatrixB);
-  if (isPacked(buffer.dtype) && byColumns != (kind == MemoryKind::MatrixB)) {
-    fail(buffer.loc, "fragments of ", buffer.dtype, " need a row_major A and a col_major B");
-  }
+  const FragmentType& type = frame.fragmentOf(buffer.data);
+  const std::string element = isPacked(buffer.dtype)
+                                  ? concat("wmma::experimental::precision::", ptxNameOf(buffer.dtype))
+                                  : std::string(frame.type(buffer.dtype));
   frame.unit.prelude.include(Header::Mma);
-  return concat("wmma::fragment<wmma::", buffer.scope().name.substr(5), ", ", shape.m, ", ", shape.n, ", ", shape.k,
-                ", ", element.wmmaName.empty() ? frame.type(buffer.dtype) : element.wmmaName,
-                isAccumulator ? ">"
-                : byColumns   ? ", wmma::col_major>"
-                              : ", wmma::row_major>");
+  return concat("wmma::fragment<wmma::", buffer.scope().name.substr(5), ", ", type.shape.m, ", ", type.shape.n, ", ",
+                type.shape.k, ", ", element,
+                kind == MemoryKind::Accumulator ? ">"
+                : type.isByColumns(kind)        ? ", wmma::col_major>"
+                                                : ", wmma::row_major>");
 }
 
-Code ExprPrinter::fragment(const FragmentRef& ref) {
-  if (!ref.data->scope.isFragment()) {
-    fail(ref.index->loc, "'", ref.data->name, "' is in ", ref.data->scope.name,
-         " memory, but this call needs a wmma.* fragment");
-  }
-  return subscript({frame_.use(ref.data)}, index(ref.index));
-}
+Code ExprPrinter::fragment(const FragmentRef& ref) { return subscript({frame_.use(ref.data)}, index(ref.index)); }
 
 Code ExprPrinter::wmma(const Call& call) {
-  requireKernel(call, call.op == Intrinsic::AndBmmaSync ? 80 : 70);
+  requireKernel(call);
   if (call.op == Intrinsic::FillFragment) {
     const FillFragment fill = FillFragment::of(call);
-    const Code target = fragment(fill.fragment);
-    return callTo(
-        "wmma::fill_fragment", target,
-        print(frame_.facts.simplify(frame_.build.convert(fill.value, frame_.pointers.elementOf(fill.fragment.data)))));
+    const Expr value = frame_.build.convert(fill.value, frame_.elementOf(fill.fragment.data));
+    const Expr simpler = frame_.facts.simplify(value);
+    return callTo("wmma::fill_fragment", fragment(fill.fragment), print(frame_.canName(simpler) ? simpler : value));
   }
   if (call.op == Intrinsic::LoadMatrixSync || call.op == Intrinsic::StoreMatrixSync) {
     const MatrixTransfer transfer = MatrixTransfer::of(call);
     const Var* data = transfer.fragment.data;
     const bool loads = call.op == Intrinsic::LoadMatrixSync;
     const bool isAccumulator = data->scope.kind == MemoryKind::Accumulator;
-    if (!loads && !isAccumulator) {
-      fail(call.loc, "only a wmma.accumulator can be stored, and '", data->name, "' is a ", data->scope.name);
-    }
-    const DType element = frame_.pointers.elementOf(data);
-    const DType pointee = pointeeOf(transfer.pointer);
-    if (!pointee.isVoid() && pointee.bits != element.bits && !isPacked(pointee) && isAccumulator) {
-      fail(call.loc, "'", data->name, "' holds ", element, " but the memory holds ", pointee,
-           "; WMMA does not convert");
-    }
+    const DType element = frame_.elementOf(data);
     std::vector<std::string> arguments{fragment(transfer.fragment).text, pointer(transfer.pointer, element, loads).text,
                                        index(transfer.stride).text};
     if (!loads) std::swap(arguments[0], arguments[1]);
@@ -222,7 +152,7 @@ std::pair<Code, int64_t> ExprPrinter::splitAddress(OffsetPointer place, DType el
 }
 
 Code ExprPrinter::ptx(const Call& call) {
-  requireKernel(call, infoOf(call.op).needs == Feature::AsyncCopy ? 80 : 75);
+  requireKernel(call);
   switch (call.op) {
     case Intrinsic::PtxCpAsync: {
       const AsyncCopy copy = AsyncCopy::of(call);
@@ -250,11 +180,9 @@ Code ExprPrinter::ptx(const Call& call) {
     }
     case Intrinsic::PtxMma: {
       const PtxMma mma = PtxMma::of(call);
-      const bool onTuring = mma.aType == kFloat16 ? mma.shape.k == 8 : mma.shape.m == 8;
-      requireKernel(call, onTuring ? 75 : 80);
       const Code parts[] = {offsetAddress(mma.c, mma.cType), offsetAddress(mma.a, mma.aType),
                             offsetAddress(mma.b, mma.bType)};
-      return callTo(defineMma(prelude_, mma, call.loc), parts[0], parts[1], parts[2]);
+      return callTo(defineMma(prelude_, mma), parts[0], parts[1], parts[2]);
     }
     case Intrinsic::MmaFill: {  // count, registers, offset
       prelude_.include(Header::String);

@@ -49,8 +49,6 @@ struct Unit {
 
   CodegenOptions options;
   CodeGenerator::Reload reload;
-  /// Of the function that is being printed.
-  Target target;
   Prelude prelude;
   Names names;
   std::unordered_map<std::string_view, Routine> routines;

@@ -31,7 +31,9 @@ MemoryOperands touchesNothing(const Call& /*call*/) { return {}; }
 
 MemoryOperands looksAtPointer(const Call& /*call*/) { return {{0, ReadWrite::None}}; }
 
-MemoryOperands atomicOperands(const Call& call) { return {{0, Atomic, kNone, call.type.totalBits(), 1}}; }
+MemoryOperands atomicOperands(const Call& call) {
+  return {{0, Atomic, kNone, call.type.totalBits(), 1, std::max(call.type.totalBits() / 8, 1)}};
+}
 
 MemoryOperands allReduceOperands(const Call& call) {
   const AllReduce reduce = AllReduce::of(call);
@@ -87,7 +89,7 @@ MemoryOperands mmaOperands(const Call& call) {
 MemoryOperands mmaFillOperands(const Call& call) { return {offsetPointer(call, 1, Write, call.type, 0, 1)}; }
 
 MemoryOperands mmaStoreOperands(const Call& call) {
-  MemoryOperand tile = offsetPointer(call, 2, Write, call.type, 0, 1);
+  MemoryOperand tile = offsetPointer(call, 2, Write, call.type, 0, std::max(call.type.bits / 8, 1));
   tile.offset = kNone;
   tile.count = literalValue(call.args[1]).value_or(0);
   tile.rows = literalValue(call.args[0]).value_or(INT32_MAX);

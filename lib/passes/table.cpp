@@ -10,7 +10,7 @@ namespace tirflat {
 
 using PassFunction = void(PassContext&);
 
-PassFunction checkBounds, simplify, lowerBlocks, flattenStorage, lowerAccessPointers, rewriteForTensorCores;
+PassFunction checkBounds, verifyGpu, simplify, lowerBlocks, flattenStorage, lowerAccessPointers, rewriteForTensorCores;
 PassFunction launchOnce, interleaveVirtualThreads, lowerAllReduces, lowerWarpMemory, synchronize;
 PassFunction vectorize, unroll, splitVectors;
 namespace schedule {
@@ -51,7 +51,7 @@ constexpr PassStep kFlatten[] = {{"lower-blocks", "keep-blocks"}, {"flatten-stor
 
 constexpr PassStep kLowerForCuda[] = {
     {"check-bounds"}, {"schedule"}, {"flatten"},   {"wmma"},        {"lower"},          {"lower-threads"},
-    {"pipeline"},     {"simplify"}, {"lower-gpu"}, {"lower-loops"}, {"name-addresses"},
+    {"pipeline"},     {"simplify"}, {"lower-gpu"}, {"lower-loops"}, {"name-addresses"}, {"verify-gpu"},
 };
 
 constexpr PassStep kLowerForC[] = {{"check-bounds"}, {"flatten"}, {"lower"}, {"simplify"}, {"split-vectors"}};
@@ -169,6 +169,9 @@ constexpr Pass kPasses[] = {
      .run = lowerWarpMemory, .applies = hasKernels, .needs = kAllocated | kKernels},
     {.name = "synchronize", .summary = "Places barriers, and lays out shared memory",
      .run = synchronize, .applies = hasKernels, .needs = kAllocated | kKernels},
+
+    {.name = "verify-gpu", .summary = "Refuses kernels that the target cannot run, or that are sure to race",
+     .run = verifyGpu, .needs = kFlat | kAddressed | kLaunchedOnce | kNoVirtualThreads},
 
     {.name = "lower-loops", .summary = "Vectorizes and unrolls loops", .steps = kLowerLoops},
     {.name = "vectorize", .summary = "Turns T.vectorized loops into vector statements",

@@ -29,6 +29,8 @@ struct Access {
   bool isCertain = true;
   /// The pointer is kept, or handed to code that may keep it.
   bool escapes = false;
+  /// In bytes, that the hardware needs of its address.
+  int alignment = 1;
   /// Its place in `Accesses::statements`.
   int statement = 0;
   SourceLoc loc = {};
@@ -94,6 +96,9 @@ class Accesses {
   const RootAccesses* find(const Var* root) const;
   /// The statement of the outermost body that holds the access.
   Stmt outermost(const Access& access) const;
+  /// The statement's own number, or else that of the outermost loop after `after` that repeats it, up to where that
+  /// ends. Threads run in lockstep, so a launch repeats nothing.
+  std::pair<int, int> durationOf(int statement, int after) const;
   /// Whether `e` names a variable that the statements define.
   bool definesPartOf(Expr e) const;
 

@@ -39,12 +39,18 @@ class Aliases {
   bool isParameter(const Var* root) const { return root && pointers_.get(root).isParameter; }
   /// Null for a parameter.
   const Allocate* allocationOf(const Var* root) const { return root ? pointers_.get(root).allocation : nullptr; }
-  /// The buffer that the source gave the root, and not a flat view. Null if it has none.
+  /// The buffer that the source gave the root, and not a flat view; or else the first view of the pointer. Null if
+  /// none.
   const Buffer* bufferOf(const Var* root) const { return root ? pointers_.get(root).buffer : nullptr; }
   std::string_view nameOf(const Var* root) const;
   /// Whether they are two parameters for which a caller may pass memory that overlaps.
   bool mayOverlap(const Var* root, const Var* other) const {
     return argumentsMayOverlap_ && root != other && isParameter(root) && isParameter(other);
+  }
+  /// Whether two pointers may lead into one memory.
+  bool mayAlias(Expr a, Expr b) const {
+    const Var *root = rootOf(a), *other = rootOf(b);
+    return !root || !other || root == other || mayOverlap(root, other);
   }
   bool argumentsMayOverlap() const { return argumentsMayOverlap_; }
 

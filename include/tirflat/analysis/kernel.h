@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tirflat/ir/builder.h"
+#include "tirflat/arith/analyzer.h"
 
 namespace tirflat {
 
@@ -33,6 +33,9 @@ struct Kernel {
   /// How many values of `threadIdx` in that dimension one warp spans. 0 if warps do not line up with it.
   int64_t lanesAlong(int dimension) const;
 };
+
+/// What the flat shared allocations of `body` take at least. A symbolic size counts only with an analyzer to bound it.
+int64_t leastSharedBytes(Body body, Analyzer* analyzer = nullptr);
 
 /// Whether the loop is over `blockIdx` or `threadIdx`.
 inline bool isLaunch(const For& loop) {

@@ -10,7 +10,8 @@ namespace tirflat {
 /// through lets, branches, loops and the private memory that the body allocates.
 class Uniformity {
  public:
-  Uniformity(Body body, Vars threads);
+  /// Between the threads of different blocks, shared memory differs too.
+  Uniformity(Body body, Vars threads, bool acrossBlocks = false);
 
   /// For a pointer, whether it or the private memory behind it may differ.
   bool isDivergent(Expr e) const;

@@ -16,6 +16,9 @@ struct CodegenOptions {
   Language language = Language::Cuda;
   /// Already an identifier. Empty leaves the functions' bare names.
   std::string symbolPrefix;
+  /// Without these, the header and the parameters of each `EntryPoint` are left empty.
+  bool wantsHeader = false;
+  bool wantsParameters = false;
 };
 
 struct EntryParam {

@@ -6,6 +6,7 @@
 #include "passes/pipeline/async_copies.h"
 #include "passes/utils/copies.h"
 #include "tirflat/analysis/dependences.h"
+#include "tirflat/analysis/kernel.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
@@ -170,7 +171,7 @@ class LoopPipeliner {
       if (canMultiply && std::find(doubled.begin(), doubled.end(), use.memory) != doubled.end()) {
         use.copies = std::max(use.copies, 2);
       }
-      result_.addedSharedBytes += (use.copies - 1) * sharedBytesOf(*use.allocation);
+      result_.addedSharedBytes += (use.copies - 1) * leastSharedBytes(only(use.allocation));
     }
     if (result_.addedSharedBytes <= std::max<int64_t>(request_.spareSharedBytes, 0)) return true;
     return decline("its copies need ", result_.addedSharedBytes, " more bytes of shared memory, and the target has ",
@@ -279,12 +280,6 @@ class LoopPipeliner {
 
 Pipeline pipelineLoop(Builder& build, Analyzer& facts, Aliases& aliases, const PipelineRequest& request) {
   return LoopPipeliner(build, facts, aliases, request).run();
-}
-
-int64_t sharedBytesOf(const Allocate& allocation) {
-  const Buffer& buffer = *allocation.buffer;
-  if (buffer.scope().kind != MemoryKind::Shared || buffer.rank() != 1) return 0;
-  return std::clamp<int64_t>(literalValue(buffer.shape[0]).value_or(0), 0, INT32_MAX) * buffer.dtype.totalBits() / 8;
 }
 
 }  // namespace tirflat::schedule

@@ -39,7 +39,4 @@ struct Pipeline {
 
 Pipeline pipelineLoop(Builder& build, Analyzer& facts, Aliases& aliases, const PipelineRequest& request);
 
-/// 0 for any other memory, or a symbolic size.
-int64_t sharedBytesOf(const Allocate& allocation);
-
 }  // namespace tirflat::schedule

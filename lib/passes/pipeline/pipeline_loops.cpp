@@ -15,6 +15,7 @@
 
 #include "passes/pipeline/async_copies.h"
 #include "passes/pipeline/loop_pipeliner.h"
+#include "tirflat/analysis/kernel.h"
 #include "tirflat/analysis/let_inliner.h"
 #include "tirflat/analysis/uniformity.h"
 #include "tirflat/arith/scoped_rewriter.h"
@@ -73,10 +74,7 @@ class PipelineLoops final : public ScopedRewriter {
     kernel_ = kernel;
     uniformity_.reset();
     place_.forbidsBarriers = findStmt(only(kernel), [](Stmt s) { return s->as<Jump>(); }) != nullptr;
-    spareSharedBytes_ = context_.target.maxSharedBytes();
-    walkStmts(only(kernel), [&](Stmt s) {
-      if (const auto* allocate = s->as<Allocate>()) spareSharedBytes_ -= sharedBytesOf(*allocate);
-    });
+    spareSharedBytes_ = context_.target.maxSharedBytes() - leastSharedBytes(only(kernel));
   }
 
   bool isUniform(Stmt s) {

@@ -71,17 +71,6 @@ void decline(PassContext& context, Diagnostic refusal) {
   context.diagnostics.add(std::move(refusal));
 }
 
-int64_t sharedBytes(Stmt kernel) {
-  int64_t bytes = 0;
-  walkStmts(only(kernel), [&](Stmt s) {
-    const auto* allocate = s->as<Allocate>();
-    if (!allocate || allocate->buffer->scope().kind != MemoryKind::Shared || allocate->buffer->rank() != 1) return;
-    const int64_t size = std::clamp<int64_t>(literalValue(allocate->buffer->shape[0]).value_or(0), 0, INT32_MAX);
-    bytes += ceilDiv(size * allocate->buffer->dtype.totalBits(), 8);
-  });
-  return bytes;
-}
-
 std::string describeTile(const Tile& tile) {
   return concat(nameOf(*tile.buffer), tile.columnMajor ? " by columns" : " by rows");
 }
@@ -213,7 +202,7 @@ class FunctionRewriter {
 
   /// Plans all the products on one outline, again after each round of padding, and then edits the kernel once.
   Stmt rewriteProducts(Stmt launch, std::span<Candidate> candidates, bool askedOutside) {
-    const int64_t room = std::max<int64_t>(context_.target.maxSharedBytes(), sharedBytes(launch));
+    const int64_t room = std::max<int64_t>(context_.target.maxSharedBytes(), leastSharedBytes(only(launch)));
     while (true) {
       const Outline outline(only(launch));
       std::optional<Warps> warps;
@@ -224,7 +213,7 @@ class FunctionRewriter {
         return launch;
       }
       const KernelView kernel{build_, facts_, pointers_, outline, *warps, context_.target};
-      Round round{sharedBytes(launch), room};
+      Round round{leastSharedBytes(only(launch)), room};
       for (Candidate& candidate : candidates) {
         try {
           if (!candidate.refusal)
