@@ -104,7 +104,7 @@ class AccessCollector {
     if (!isPointer(e)) return visitOperands(e, site);
     visitPointer(e, site);
     for (const Address& address : aliases_.addressesOf(e)) {
-      if (address.root) add({.address = {address.root}, .site = site, .escapes = true});
+      if (address.root) add({.address = {address.root}, .site = site, .pointer = baseOf(e), .escapes = true});
     }
   }
 
@@ -205,6 +205,7 @@ class AccessCollector {
   void add(Access access, Expr pointer, Expr first, int bits) {
     const Addresses addresses = aliases_.addressesOf(pointer, first, bits);
     access.isCertain &= addresses.size() == 1;
+    access.pointer = baseOf(pointer);
     for (const Address& address : addresses) {
       Access one = access;
       one.address = {address.root, lets_(address.offset), address.unitBits};

@@ -1,9 +1,62 @@
 #include "tirflat/analysis/uniformity.h"
 
+#include "tirflat/analysis/control_flow.h"
 #include "tirflat/ir/intrinsic_calls.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/support/integer_math.h"
 
 namespace tirflat {
+namespace {
+
+VarList threadsOf(Body body) {
+  VarList threads;
+  walkStmts(body, [&](Stmt s) {
+    if (const auto* loop = s->as<For>(); loop && isPerThread(*loop)) threads.push_back(loop->var);
+  });
+  return threads;
+}
+
+/// `sum < 0` in the same form, without the `divergent` variables.
+std::optional<Linear> uniformNegative(Analyzer& analyzer, const Linear& sum, Vars divergent) {
+  if (sum.overflowed) return std::nullopt;
+  Linear fixed;
+  Linear moving(sum.constant);
+  for (const Term& term : sum.terms) {
+    (analyzer.dependsOn(Linear(term.atom), divergent) ? moving : fixed).add(term.atom, term.coefficient);
+  }
+  if (moving.isConstant()) return sum;
+  if (analyzer.provesNonNegative(sum)) return 0;
+  if (analyzer.provesLess(sum, 0)) return -1;
+  // The fixed part steps by `period`, so it cannot stop within a shorter stretch that lies between two steps.
+  const Interval stretch = analyzer.bounds(moving);
+  const int64_t period = analyzer.knownFactor(fixed);
+  if (!stretch.finite() || period == 0 || floorDiv(stretch.lo, period) != floorDiv(stretch.hi, period)) {
+    return std::nullopt;
+  }
+  return fixed + stretch.lo;
+}
+
+Expr uniformComparison(Builder& build, Analyzer& analyzer, const Binary& comparison, Vars divergent,
+                       FunctionRef<Linear(Linear)> change) {
+  Linear difference = change(analyzer.linear(comparison.left) - analyzer.linear(comparison.right));
+  BinaryOp op = comparison.op;
+  if (op == BinaryOp::Equal || op == BinaryOp::NotEqual) {
+    if (difference.overflowed || analyzer.dependsOn(difference, divergent)) return nullptr;
+  } else {
+    if (op == BinaryOp::Greater || op == BinaryOp::GreaterEqual) difference = difference * -1;
+    if (op == BinaryOp::LessEqual || op == BinaryOp::GreaterEqual) difference = difference - 1;
+    const auto uniform = uniformNegative(analyzer, difference, divergent);
+    if (!uniform) return nullptr;
+    difference = *uniform;
+    op = BinaryOp::Less;
+  }
+  const Expr left = analyzer.expr(difference - difference.constant, comparison.left->type);
+  return analyzer.simplify(build.fold(op, left, build.index(-difference.constant)));
+}
+
+}  // namespace
+
+Uniformity::Uniformity(Body body) : Uniformity(body, threadsOf(body)) {}
 
 Uniformity::Uniformity(Body body, Vars threads, bool acrossBlocks) : divergent_(threads.begin(), threads.end()) {
   walkStmts(acrossBlocks ? body : Body(), [&](Stmt s) {
@@ -68,6 +121,14 @@ void Uniformity::sweep(Stmt s, bool diverged, Stmt loop) {
   } else if (const auto* allocate = s->as<Allocate>()) {
     const MemoryKind kind = allocate->buffer->scope().kind;
     if (kind != MemoryKind::Shared && allocate->contents.empty()) private_.insert(allocate->buffer->data);
+  } else if (const auto* realize = s->as<Realize>(); realize && realize->allocates) {
+    const Buffer& buffer = *realize->region.buffer;
+    const Scope scope = realize->scope.empty() ? buffer.scope() : Scope::named(realize->scope);
+    if (scope.kind != MemoryKind::Shared) private_.insert(buffer.data);
+  } else if (const auto* bind = s->as<Bind>()) {
+    markMemory(bind->source.buffer->data);
+    divergent_.insert(bind->view->data);
+    divergent_.insert(bind->defines.begin(), bind->defines.end());
   } else if (const auto* store = s->as<Store>()) {
     const Var* data = store->buffer->data;
     if (private_.contains(data) && !divergent_.contains(data) && (diverged || isDivergent(s))) divergent_.insert(data);
@@ -86,6 +147,27 @@ void Uniformity::sweepCall(const Call& call, bool diverged) {
   for (const MemoryOperand& operand : memoryOperands(call)) {
     if (writes(operand.mode) && (diverged || isDivergent(&call))) markMemory(call.args[operand.pointer]);
   }
+}
+
+Expr uniformCondition(Builder& build, Analyzer& analyzer, Expr condition, Vars divergent,
+                      FunctionRef<Linear(Linear)> change) {
+  const auto uniform = [&](Expr part) { return uniformCondition(build, analyzer, part, divergent, change); };
+
+  if (const Call* hint = asCall(condition, Intrinsic::Likely)) return uniform(hint->args[0]);
+  if (const auto* unary = condition->as<Unary>(); unary && unary->op == UnaryOp::Not) {
+    const Expr operand = uniform(unary->operand);
+    return operand ? build.negation(operand) : nullptr;
+  }
+  const auto* binary = condition->as<Binary>();
+  if (binary && (binary->op == BinaryOp::And || binary->op == BinaryOp::Or)) {
+    const Expr left = uniform(binary->left);
+    const Expr right = uniform(binary->right);
+    return left && right ? build.fold(binary->op, left, right) : nullptr;
+  }
+  if (binary && isComparison(binary->op) && binary->left->type.isIndex()) {
+    return uniformComparison(build, analyzer, *binary, divergent, change);
+  }
+  return analyzer.dependsOn(condition, divergent) ? nullptr : condition;
 }
 
 bool isSafeAnywhere(Expr e) {

@@ -23,6 +23,8 @@ struct Access {
   /// As written, for a load, a store, or a place that a call names. Else null and empty.
   const Buffer* buffer = nullptr;
   Exprs indices = {};
+  /// The variable that it goes through. Null if the pointer is chosen from several.
+  const Var* pointer = nullptr;
   /// Null for a load or a store.
   const Call* call = nullptr;
   /// False under a predicate, and through a pointer that is one of several.

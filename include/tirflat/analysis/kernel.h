@@ -12,6 +12,15 @@ struct Launch {
   SourceLoc loc;
 };
 
+/// How the threads of a block fall into groups, whose members differ only along some axes.
+struct ThreadGroups {
+  /// The thread's number in the block, its group's number, and its number in the group.
+  Expr thread, group, member;
+  Expr blockSize, groupCount, groupSize;
+  /// How far apart in the block the members of a group are. 0 if that is uneven or unknown.
+  int64_t spacing = 0;
+};
+
 /// A kernel in its normal form: each axis is launched once, blocks outside threads, around a body with no launch.
 struct Kernel {
   SmallVector<Launch, 6> launches;
@@ -32,6 +41,47 @@ struct Kernel {
   std::optional<int64_t> threadCount() const;
   /// How many values of `threadIdx` in that dimension one warp spans. 0 if warps do not line up with it.
   int64_t lanesAlong(int dimension) const;
+  ThreadGroups groupsAlong(Builder& build, Vars axes) const;
+};
+
+/// How a block's threads form warps: each thread variable is `warp * lanes + lane`, in two variables of its own.
+class Warps {
+ public:
+  /// Counts from 0.
+  struct Part {
+    const Var* var;
+    int64_t extent;
+  };
+
+  /// Nothing unless all the warps are boxes of 32 threads.
+  static std::optional<Warps> of(Builder& build, const Kernel& kernel);
+
+  /// Slowest first. Together they have 32 values.
+  std::span<const Part> lanes() const { return lanes_; }
+  int64_t count() const { return count_; }
+  /// The thread and lane variables that differ within a warp.
+  Vars divergent() const { return divergent_; }
+
+  void bind(Analyzer& analyzer) const;
+  /// In terms of lanes, and of warps or else the threads' quotients.
+  Linear split(Analyzer& analyzer, Linear sum, bool namesWarps = true) const;
+  /// In terms of threads again.
+  Expr join(Expr e) const;
+  /// The number of a thread's warp within its block.
+  Expr number() const;
+
+ private:
+  struct Dimension {
+    const Var* thread;
+    Part warp, lane;
+  };
+  explicit Warps(Builder& build) : build_(build) {}
+
+  Builder& build_;
+  std::vector<Dimension> dimensions_;
+  std::vector<Part> lanes_;
+  VarList divergent_;
+  int64_t count_ = 1;
 };
 
 /// What the flat shared allocations of `body` take at least. A symbolic size counts only with an analyzer to bound it.

@@ -2,7 +2,8 @@
 
 #include <unordered_set>
 
-#include "tirflat/ir/stmt.h"
+#include "tirflat/arith/analyzer.h"
+#include "tirflat/support/function_ref.h"
 
 namespace tirflat {
 
@@ -12,6 +13,8 @@ class Uniformity {
  public:
   /// Between the threads of different blocks, shared memory differs too.
   Uniformity(Body body, Vars threads, bool acrossBlocks = false);
+  /// Across the threads, real and virtual, that the body launches.
+  explicit Uniformity(Body body);
 
   /// For a pointer, whether it or the private memory behind it may differ.
   bool isDivergent(Expr e) const;
@@ -32,6 +35,11 @@ class Uniformity {
   std::unordered_set<const Var*> divergent_, private_;
   std::unordered_set<Stmt> leftUnevenly_;
 };
+
+/// The same condition without the `divergent` variables, if it provably does not depend on them: `i * 16 + j < 48`
+/// becomes `i * 16 < 48`. Otherwise null. `change` first takes each of its sums to other variables.
+Expr uniformCondition(Builder& build, Analyzer& analyzer, Expr condition, Vars divergent,
+                      FunctionRef<Linear(Linear)> change);
 
 /// Whether `e` can be evaluated by a thread for which the guards around it do not hold.
 bool isSafeAnywhere(Expr e);

@@ -6,7 +6,7 @@
 namespace tirflat {
 
 /// One access, in the indices of the block buffer even where it goes through a matched buffer.
-struct BufferAccess {
+struct TouchedBox {
   const ControlSite* site;
   /// A null `begin` stands for the whole dimension.
   std::span<const Range> box;
@@ -25,7 +25,7 @@ struct BufferUses {
   /// Orders the definition among those of the variables.
   uint32_t time;
   /// In the order that they run.
-  std::vector<BufferAccess> accesses;
+  std::vector<TouchedBox> accesses;
   /// Something counts on where each element lies, such as a pointer that is handed to a call.
   bool fixedLayout = false;
   /// A matched buffer states the strides.

@@ -79,7 +79,7 @@ struct Question {
 /// Compares one write with one read that comes after it.
 class CoverProof : Question {
  public:
-  CoverProof(const Question& question, const BufferAccess& write, const BufferAccess& read)
+  CoverProof(const Question& question, const TouchedBox& write, const TouchedBox& read)
       : Question(question),
         write_(write),
         read_(read),
@@ -455,8 +455,8 @@ class CoverProof : Question {
     return true;
   }
 
-  const BufferAccess& write_;
-  const BufferAccess& read_;
+  const TouchedBox& write_;
+  const TouchedBox& read_;
   const ControlSite* common_;
   /// A box around the write, and one that it fills.
   Box written_, filled_;
@@ -482,16 +482,16 @@ bool writesWhatItReads(Builder& build, SiteFacts& facts, const FunctionUses& fun
   const auto sources = std::count_if(uses.accesses.begin(), uses.accesses.end(), [](auto& a) { return a.isSource; });
   // The first write nearly always serves, and the latest ones serve a buffer that is filled again and again.
   constexpr size_t kMostCandidates = 4;
-  SmallVector<const BufferAccess*> writes;
-  const auto isCovered = [&](const BufferAccess& read) {
+  SmallVector<const TouchedBox*> writes;
+  const auto isCovered = [&](const TouchedBox& read) {
     ptrdiff_t steadySources = 0;
-    for (const BufferAccess* write : writes) {
+    for (const TouchedBox* write : writes) {
       const Cover cover = CoverProof(question, *write, read).prove();
       if (cover == Cover::All || (cover == Cover::AllItEverSets && ++steadySources == sources)) return true;
     }
     return false;
   };
-  for (const BufferAccess& access : uses.accesses) {
+  for (const TouchedBox& access : uses.accesses) {
     if (access.reads && !isCovered(access)) return false;
     if (!access.writes || access.reads) continue;
     if (writes.size() == kMostCandidates) {

@@ -79,33 +79,7 @@ bool BufferFootprint::isKnownAt(const Linear& sum, const ControlSite* site) cons
   });
 }
 
-/// Splits each thread variable into a part that a warp shares, and a lane, which joins `over`.
-Linear BufferFootprint::byLane(Analyzer& facts, Linear index, const ControlSite* site, VarList& over) {
-  int64_t lanesLeft = kWarpSize;
-  for (int dimension = 0; dimension < 3 && lanesLeft != 1; ++dimension) {
-    const ControlSite* launch = site;
-    while (launch && !(launch->loop && launch->loop->thread == ThreadAxis::thread(dimension))) launch = launch->parent;
-    if (!launch) continue;
-    const Var* thread = launch->loop->var;
-    const int64_t extent = launch->loop->literalExtent().value_or(0);
-    if (lanesLeft == 0 || extent <= lanesLeft || extent % lanesLeft != 0) {
-      if (!contains(over, thread)) over.push_back(thread);
-      lanesLeft = extent > 0 && lanesLeft % extent == 0 ? lanesLeft / extent : 0;
-      continue;
-    }
-    const Var*& lane = lanes_[dimension];
-    if (!lane) lane = build_.var("lane");
-    if (!contains(over, lane)) {
-      facts.bindRange(lane, build_.integer(0), build_.integer(lanesLeft));
-      over.push_back(lane);
-    }
-    return facts.refine(index, thread,
-                        facts.floorDiv(facts.linear(thread), lanesLeft) * lanesLeft + facts.linear(lane));
-  }
-  return index;
-}
-
-const Box& BufferFootprint::boxOf(const BufferAccess& access, const ControlSite* site) {
+const Box& BufferFootprint::boxOf(const TouchedBox& access, const ControlSite* site) {
   auto& [knownFor, box] = boxes_[&access - uses_.accesses.data()];
   if (knownFor == site) return box;
   knownFor = site;
@@ -113,13 +87,24 @@ const Box& BufferFootprint::boxOf(const BufferAccess& access, const ControlSite*
   box.reserve(access.box.size());
 
   VarList over = loopsBetween(access.site, site);
-  for (const ControlSite* outer = site; outer && owner_ == Owner::Block; outer = outer->parent) {
-    if (outer->loop && isPerThread(*outer->loop)) over.push_back(outer->loop->var);
-  }
   Analyzer& facts = facts_.at(access.site);
   const Analyzer::Scope lanes(facts);
+  const For* kernel = nullptr;
+  for (const ControlSite* outer = site; outer && owner_ == Owner::Warp; outer = outer->parent) {
+    if (outer->loop && isLaunch(*outer->loop)) kernel = outer->loop;
+  }
+  // Where warps are no boxes of threads, a warp's buffer has room for the whole block.
+  const std::optional<Warps> warps = kernel ? Warps::of(build_, Kernel::of(*kernel)) : std::nullopt;
+  for (const ControlSite* outer = site; outer && owner_ != Owner::Thread && !warps; outer = outer->parent) {
+    const For* loop = outer->loop;
+    if (loop && isPerThread(*loop) && (owner_ == Owner::Block || isLaunch(*loop))) over.push_back(loop->var);
+  }
+  if (warps) {
+    warps->bind(facts);
+    for (const Warps::Part& lane : warps->lanes()) over.push_back(lane.var);
+  }
   const auto rangeOf = [&](Linear index) {
-    if (owner_ == Owner::Warp && !index.isConstant()) index = byLane(facts, index, access.site, over);
+    if (warps) index = warps->split(facts, index, /*namesWarps=*/false);
     if (index.isConstant()) return constantRange(Interval::point(index.constant));
     std::optional<IndexRange> range = facts.range(index, over);
     return range ? range : constantRange(facts.bounds(index));
@@ -144,7 +129,7 @@ const Box& BufferFootprint::boxOf(const BufferAccess& access, const ControlSite*
 
 Box BufferFootprint::hull(const ControlSite* site) {
   Box whole;
-  for (const BufferAccess& access : uses_.accesses) {
+  for (const TouchedBox& access : uses_.accesses) {
     const bool isFirst = &access == uses_.accesses.data();
     const Box& box = boxOf(access, site);
     whole.resize(box.size());

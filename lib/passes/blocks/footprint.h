@@ -1,6 +1,7 @@
 #pragma once
 
 #include "passes/blocks/buffer_uses.h"
+#include "tirflat/analysis/kernel.h"
 #include "tirflat/support/function_ref.h"
 
 namespace tirflat {
@@ -27,7 +28,7 @@ class BufferFootprint {
   Owner owner() const { return owner_; }
 
   /// The answer lasts until the next question about that access.
-  const Box& boxOf(const BufferAccess& access, const ControlSite* site);
+  const Box& boxOf(const TouchedBox& access, const ControlSite* site);
   /// A region around all accesses, in variables that are known at the start of the site's body.
   std::span<const Range> region(const ControlSite* site);
 
@@ -36,7 +37,6 @@ class BufferFootprint {
 
  private:
   Box hull(const ControlSite* site);
-  Linear byLane(Analyzer& facts, Linear index, const ControlSite* site, VarList& over);
   bool isKnownAt(const Linear& sum, const ControlSite* site) const;
 
   Builder& build_;
@@ -46,7 +46,6 @@ class BufferFootprint {
   Owner owner_;
   /// The last answer for each access, and the site that it was for.
   std::vector<std::pair<std::optional<const ControlSite*>, Box>> boxes_;
-  const Var* lanes_[3] = {};
 };
 
 }  // namespace tirflat

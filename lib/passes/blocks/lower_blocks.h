@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "tirflat/analysis/uniformity.h"
 #include "tirflat/ir/id_map.h"
 #include "tirflat/passes/pass.h"
 
@@ -27,7 +28,7 @@ struct OpenedBlocks {
 OpenedBlocks openBlocks(Builder& build);
 
 /// The shared buffers, by pointer, that only hand the result of a reduction to threads that have it already.
-VarMap<bool> findPrivateResults(const Function& function);
+VarMap<bool> findPrivateResults(Builder& build, const Uniformity& uniformity);
 
 /// Turns the remaining blocks into all-reduces.
 void lowerThreadReductions(Builder& build);

@@ -23,7 +23,7 @@ class Placer {
   Placer(Builder& build, SiteFacts& facts, const FunctionUses& function, const BufferUses& uses)
       : build_(build), facts_(facts), function_(function), uses_(uses) {
     const ControlSite* around = uses.accesses[0].site;
-    for (const BufferAccess& access : uses.accesses) around = commonSite(around, access.site);
+    for (const TouchedBox& access : uses.accesses) around = commonSite(around, access.site);
     for (const ControlSite* site = around; site != uses.site; site = site->parent) {
       const bool isClosed = site->loop ? site->loop->loopKind == LoopKind::Vectorized : !site->condition;
       if (isClosed) loops_.clear();
@@ -117,7 +117,7 @@ class Placer {
   }
 
   bool isWithinAllLaunches(size_t depth) const {
-    for (const BufferAccess& access : uses_.accesses) {
+    for (const TouchedBox& access : uses_.accesses) {
       for (const ControlSite* site = access.site; site != siteAt(depth); site = site->parent) {
         if (site->loop && isLaunch(*site->loop)) return false;
       }

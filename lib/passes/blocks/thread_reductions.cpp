@@ -33,8 +33,7 @@ ExprList valuesOf(std::span<const Load* const> places) {
 
 class ReductionLowering final : public Rewriter {
  public:
-  ReductionLowering(Builder& build, VarMap<bool> privateResults)
-      : Rewriter(build), isPrivate_(std::move(privateResults)) {}
+  explicit ReductionLowering(Builder& build) : Rewriter(build) {}
 
  private:
   /// A statement that is being rewritten, and what a reduction within it needs around it.
@@ -66,29 +65,15 @@ class ReductionLowering final : public Rewriter {
         realize && realize->allocates && isPrivate_.get(realize->region.buffer->data)) {
       return out.push_back(madeLocal(*realize));
     }
-    if (const auto* let = s->as<Let>()) isHidden_[let->var] = !lets_.learn(*let) && differsByThread(let->value);
+    if (const auto* let = s->as<Let>()) lets_.learn(*let);
     frames_.push_back({s, {}, {}});
-    for (size_t i = 0; s->as<Jump>() && i + 1 < frames_.size(); ++i) {
-      if (asKernel(frames_[i].stmt)) continue;
-      forEachExpr(frames_[i].stmt, [&](Expr e) { threadsLeave_ |= differsByThread(e); });
-    }
+    for (size_t i = 0; s->as<Jump>() && i < frames_.size(); ++i) threadsLeave_ |= uniformity_.diverges(frames_[i].stmt);
     const StmtList rewritten = s->as<Block>() ? lower(s->cast<Block>()) : StmtList{descend(s)};
     out.append(frames_.back().before);
     out.append(rewritten);
     out.append(frames_.back().after);
     frames_.pop_back();
     threadsLeave_ &= !frames_.empty();
-  }
-
-  bool differsByThread(Expr value) {
-    return findExpr(lets_(value), [&](Expr e) {
-      if (const auto* load = e->as<Load>()) return load->buffer->scope().kind == MemoryKind::Local;
-      const auto launches = [&](const Frame& frame) {
-        const auto* loop = frame.stmt->as<For>();
-        return loop && loop->var == e && loop->thread.kind == ThreadKind::Thread;
-      };
-      return e->as<Var>() && (isHidden_.get(e->as<Var>()) || std::any_of(frames_.begin(), frames_.end(), launches));
-    });
   }
 
   Stmt madeLocal(Realize realize) {
@@ -334,7 +319,7 @@ class ReductionLowering final : public Rewriter {
       const Stmt& s = frames_[i].stmt;
       const bool repeats = s->as<While>() || (s->as<For>() && !asKernel(s));
       if (repeats && findStmt(only(s), [](Stmt inner) { return inner->as<Jump>(); })) return false;
-      if (s->as<While>() && differsByThread(s->cast<While>().condition)) return false;
+      if (s->as<While>() && uniformity_.diverges(s)) return false;
       const Expr enters = entryCondition(s, frames_[i + 1].stmt);
       if (enters && !holdsAtStart(lets_(enters), {span.starts.begin(), span.threads.size()})) return false;
     }
@@ -357,9 +342,13 @@ class ReductionLowering final : public Rewriter {
     const Expr atStart = substitute(build, condition, starts);
     const Analyzer::Scope scope(facts_);
     bindLoops();
+    // What differs between threads without naming them.
     const auto isHidden = [&](Expr e) {
-      if (const auto* load = e->as<Load>()) return load->buffer->scope().kind == MemoryKind::Local;
-      return e->as<Var>() && isHidden_.get(e->as<Var>());
+      const Var* var = e->as<Load>() ? e->cast<Load>().buffer->data : e->as<Var>();
+      const auto launches = [&](const Frame& frame) {
+        return asKernel(frame.stmt) && asKernel(frame.stmt)->var == var;
+      };
+      return uniformity_.isDivergent(var) && std::none_of(frames_.begin(), frames_.end(), launches);
     };
     if (findExpr(atStart, isHidden)) return false;
     if (equal(atStart, condition)) return true;
@@ -367,10 +356,9 @@ class ReductionLowering final : public Rewriter {
     return facts_.proves(atStart);
   }
 
-  const VarMap<bool> isPrivate_;
+  const Uniformity uniformity_{build.function().body};
+  const VarMap<bool> isPrivate_ = findPrivateResults(build, uniformity_);
   LetInliner lets_{build};
-  /// The lets that differ between threads in ways that `lets_` does not show.
-  VarMap<bool> isHidden_;
   std::vector<Frame> frames_;
   /// Some threads may have jumped away while others go on.
   bool threadsLeave_ = false;
@@ -379,6 +367,6 @@ class ReductionLowering final : public Rewriter {
 
 }  // namespace
 
-void lowerThreadReductions(Builder& build) { ReductionLowering(build, findPrivateResults(build.function())).run(); }
+void lowerThreadReductions(Builder& build) { ReductionLowering(build).run(); }
 
 }  // namespace tirflat

@@ -24,48 +24,15 @@ namespace {
 
 using Places = SmallVector<const Load*>;
 
-/// How the threads of a block fall into the groups that reduce together.
-struct Groups {
-  /// The thread's number in the block, its group's number, and its number in the group.
-  Expr thread, group, member;
-  Expr blockSize, groupCount, groupSize;
-  /// How far apart in the block the members of a group are. 0 if that is uneven or unknown.
-  int64_t spacing = 0;
-};
-
-Groups groupsOf(Builder& build, const Kernel& kernel, const AllReduce& reduce) {
-  const VarList threadVars = kernel.threadVars();
-  const auto bare = [](Expr e) { return e->as<Cast>() ? e->cast<Cast>().operand : e; };
+VarList axesOf(const Kernel& kernel, const AllReduce& reduce, SourceLoc loc) {
+  VarList axes;
   for (const Expr thread : reduce.threads) {
-    if (!isLiteral(thread, 0) && !(bare(thread)->as<Var>() && mentionsAny(thread, threadVars))) {
-      fail(build.loc, "an all-reduce goes over threadIdx variables, and ", describe(thread), " is none");
-    }
+    if (isLiteral(thread, 0)) continue;
+    axes.push_back((thread->as<Cast>() ? thread->cast<Cast>().operand : thread)->as<Var>());
+    if (axes.back() && mentionsAny(thread, kernel.threadVars())) continue;
+    fail(loc, "an all-reduce goes over threadIdx variables, and ", describe(thread), " is none");
   }
-  const Expr zero = build.integer(0);
-  const Expr one = build.integer(1);
-  Groups groups{zero, zero, zero, one, one, one};
-  bool isEven = true;
-  for (int dimension = 0; dimension < 3; ++dimension) {
-    const Launch* launch = kernel.find(ThreadAxis::thread(dimension));
-    if (!launch || isLiteral(launch->extent, 1)) continue;
-    const auto count = [&](Expr& number, Expr& size) {
-      number = build.add(build.mul(build.convert(launch->var, kInt32), size), number);
-      size = build.mul(size, build.convert(launch->extent, kInt32));
-    };
-    bool reduced = false;
-    for (const Expr thread : reduce.threads) reduced |= bare(thread) == launch->var;
-    if (reduced) {
-      const int64_t spacing = literalValue(groups.groupCount).value_or(0);
-      isEven &= isLiteral(groups.groupSize, 1) || spacing == groups.spacing;
-      groups.spacing = spacing;
-      count(groups.member, groups.groupSize);
-    } else {
-      count(groups.group, groups.groupCount);
-    }
-    count(groups.thread, groups.blockSize);
-  }
-  if (!isEven || !groups.blockSize->as<IntImm>()) groups.spacing = 0;
-  return groups;
+  return axes;
 }
 
 bool isSymmetric(const Reducer& reducer) {
@@ -80,7 +47,7 @@ bool isSymmetric(const Reducer& reducer) {
 /// Emits one all-reduce. `values_` holds what each thread has combined so far.
 class Emitter {
  public:
-  Emitter(Builder& build, const Reducer& reducer, const Groups& groups, StmtList& out)
+  Emitter(Builder& build, const Reducer& reducer, const ThreadGroups& groups, StmtList& out)
       : build_(build), reducer_(reducer), groups_(groups), out_(out) {}
 
   void emit(const AllReduce& reduce) {
@@ -230,7 +197,7 @@ class Emitter {
 
   Builder& build_;
   const Reducer& reducer_;
-  const Groups& groups_;
+  const ThreadGroups& groups_;
   StmtList& out_;
   ExprList values_;
 };
@@ -255,7 +222,7 @@ class AllReduceLowering final : public Rewriter {
     if (!reducer_ || reducer_->results.size() != reduce.values.size()) {
       fail(s->loc, "an all-reduce needs a \"reduce_scope\" attribute around it, with a combiner for its values");
     }
-    const Groups groups = groupsOf(build, kernel_, reduce);
+    const ThreadGroups groups = kernel_.groupsAlong(build, axesOf(kernel_, reduce, s->loc));
     Emitter(build, *reducer_, groups, out).emit(reduce);
   }
 

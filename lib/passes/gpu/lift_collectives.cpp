@@ -9,9 +9,9 @@
 // A loop that threads run unequally often becomes one that all run, around such a branch.
 
 #include "passes/gpu/lower_gpu.h"
+#include "passes/utils/guard_pusher.h"
 #include "tirflat/analysis/control_flow.h"
 #include "tirflat/analysis/let_inliner.h"
-#include "tirflat/analysis/uniformity.h"
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/ir/intrinsic_calls.h"
 
@@ -23,20 +23,16 @@ Stmt findCollective(Body body) {
       body, [](Stmt s) { return isBlockBarrier(s) || (asCall(s) && asCall(s)->op == Intrinsic::ThreadAllReduce); });
 }
 
-class Lifter {
+class Lifter final : public GuardPusher {
  public:
-  Lifter(Builder& build, const Kernel& kernel, const Uniformity& uniformity)
-      : build_(build), kernel_(kernel), uniformity_(uniformity), lets_(build) {}
+  Lifter(Builder& build, const Kernel& kernel)
+      : GuardPusher(build, kernel.body, kernel.threadVars()), kernel_(kernel) {}
 
-  /// `guard` is null, or says for which threads `body` runs. It reads no memory.
-  Body lift(Body body, Expr guard) {
-    StmtList out;
-    lift(body, guard, out);
-    return build_.list(out);
-  }
+  Body run() { return pushed(kernel_.body, nullptr); }
 
  private:
-  void lift(Body body, Expr guard, StmtList& out) {
+  /// `guard` reads no memory.
+  void push(Body body, Expr guard, StmtList& out) override {
     // Definitions leave the branch only if something after a collective can still use them.
     size_t end = body.size();
     while (end > 0 && !findCollective(body.subspan(end - 1, 1))) --end;
@@ -73,7 +69,7 @@ class Lifter {
   }
 
   void liftFrom(Stmt s, Expr guard, StmtList& out) {
-    if (const auto* branch = s->as<If>()) return liftFromIf(*branch, guard, out);
+    if (const auto* branch = s->as<If>()) return pushThrough(*branch, guard, out);
     if (const auto* loop = s->as<For>(); loop && uniformity_.diverges(s)) return evenOut(*loop, guard, out);
     if (const auto* loop = s->as<For>()) return out.push_back(around(*loop, guard));
     if (const auto* attr = s->as<Attr>()) return out.push_back(around(*attr, guard));
@@ -85,26 +81,10 @@ class Lifter {
     out.push_back(s);
   }
 
-  template <class Node>
-  Stmt around(Node node, Expr guard) {
-    node.body = lift(node.body, guard);
-    return build_.stmt(node);
-  }
-
-  void liftFromIf(If branch, Expr guard, StmtList& out) {
-    if (!uniformity_.isDivergent(branch.condition) && (!guard || isSafeAnywhere(branch.condition))) {
-      branch.thenBody = lift(branch.thenBody, guard);
-      branch.elseBody = lift(branch.elseBody, guard);
-      return out.push_back(build_.stmt(branch));
-    }
-    Expr taken = branch.condition;
-    if (taken->effect != Effect::Pure) {
-      const Var* var = build_.var("taken", kBool);
-      out.push_back(build_.let(var, build_.both(guard, taken)));
-      taken = var;
-    }
-    lift(branch.thenBody, build_.both(guard, taken), out);
-    lift(branch.elseBody, build_.both(guard, build_.negation(taken)), out);
+  Expr hold(Expr condition, Expr guard, StmtList& out) override {
+    const Var* taken = build_.var("taken", kBool);
+    out.push_back(build_.let(taken, build_.both(guard, condition)));
+    return taken;
   }
 
   void evenOut(const For& loop, Expr guard, StmtList& out) {
@@ -114,7 +94,7 @@ class Lifter {
     const Stmt value = build_.let(loop.var, build_.add(loop.begin, loop.step ? build_.mul(trip, loop.step) : trip));
     StmtList body{value};
     lets_.learn(value->cast<Let>());
-    lift(loop.body, build_.both(guard, build_.less(loop.var, loop.end)), body);
+    push(loop.body, build_.both(guard, build_.less(loop.var, loop.end)), body);
     out.push_back(build_.loop(trip, trips, body));
   }
 
@@ -156,18 +136,14 @@ class Lifter {
     throw InputError(std::move(error));
   }
 
-  Builder& build_;
   const Kernel& kernel_;
-  const Uniformity& uniformity_;
-  LetInliner lets_;
+  LetInliner lets_{build_};
 };
 
 }  // namespace
 
 Body liftCollectives(Builder& build, const Kernel& kernel) {
-  if (!findCollective(kernel.body)) return kernel.body;
-  const Uniformity uniformity(kernel.body, kernel.threadVars());
-  return Lifter(build, kernel, uniformity).lift(kernel.body, nullptr);
+  return findCollective(kernel.body) ? Lifter(build, kernel).run() : kernel.body;
 }
 
 }  // namespace tirflat

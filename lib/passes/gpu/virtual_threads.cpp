@@ -7,11 +7,11 @@
 //       L[k % 4] = S[v * 16 + k]                        L[v * 4 + k % 4] = S[v * 16 + k]
 
 #include "passes/gpu/lower_gpu.h"
+#include "passes/utils/guard_pusher.h"
 #include "passes/utils/launches.h"
 #include "tirflat/analysis/control_flow.h"
 #include "tirflat/analysis/dependences.h"
 #include "tirflat/analysis/let_inliner.h"
-#include "tirflat/analysis/uniformity.h"
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/intrinsic_calls.h"
@@ -23,24 +23,24 @@ constexpr int64_t kMostUnrolledThreads = 16;
 
 /// Lowers one loop over virtual threads, which holds no other. As a rewriter, it restates a part of the body for the
 /// current virtual thread.
-class Interleaver final : public Rewriter {
+class Interleaver final : public Rewriter, public GuardPusher {
  public:
   /// `lockstep` has the variables of all threads that keep step with these, real and virtual, and their own.
   Interleaver(Builder& build, Analyzer& analyzer, Aliases& aliases, const For& threads, Vars lockstep)
       : Rewriter(build),
+        GuardPusher(build, threads.body, Vars(&threads.var, 1)),
         analyzer_(analyzer),
         aliases_(aliases),
         threads_(threads),
         lockstep_(lockstep),
-        uniformity_(threads.body, Vars(&threads.var, 1)),
         acrossAll_(threads.body, lockstep),
         lets_(build),
         allLets_(build) {
     walkStmts(threads.body, [&](Stmt s) { survey(s); });
   }
 
-  /// `guard` is null, or the condition, still in terms of the virtual thread, under which `body` runs.
-  void interleave(Body body, Expr guard, StmtList& out) {
+  /// `guard` is still in terms of the virtual thread.
+  void push(Body body, Expr guard, StmtList& out) override {
     for (size_t i = 0; i < body.size(); ++i) {
       build.loc = body[i]->loc;
       if (definesForOneThread(body[i])) return wrapWhole(body.subspan(i), guard, out);
@@ -85,19 +85,6 @@ class Interleaver final : public Rewriter {
     wrapWhole(only(s), guard, out);
   }
 
-  Body interleaved(Body body, Expr guard) {
-    StmtList out;
-    interleave(body, guard, out);
-    return build.list(out);
-  }
-
-  /// The statement, with the loops over the threads inside it.
-  template <class Node>
-  Stmt around(Node node, Expr guard) {
-    node.body = interleaved(node.body, guard);
-    return build.stmt(node);
-  }
-
   void interleaveLoop(const For& original, Expr guard, StmtList& out) {
     const Stmt s = &original;
     const bool diverges = uniformity_.diverges(s);
@@ -117,22 +104,16 @@ class Interleaver final : public Rewriter {
     wrap(StmtList{build.store(most, {build.index(0)}, build.fold(BinaryOp::Max, end, trips))}, guard, out);
     const Var* trip = build.var("trip", trips->type);
     values_[loop.var] = build.add(first, loop.step ? build.mul(trip, loop.step) : trip);
-    out.push_back(build.loop(trip, end, interleaved(loop.body, build.both(guard, build.less(trip, trips)))));
+    out.push_back(build.loop(trip, end, pushed(loop.body, build.both(guard, build.less(trip, trips)))));
   }
 
-  void interleaveIf(If branch, Expr guard, StmtList& out) {
-    if (!uniformity_.isDivergent(branch.condition) && (!guard || isSafeAnywhere(branch.condition))) {
-      branch.thenBody = interleaved(branch.thenBody, guard);
-      branch.elseBody = interleaved(branch.elseBody, guard);
-      return out.push_back(build.stmt(branch));
-    }
-    const Stmt whole = build.stmt(branch);
-    if (!findStmt(only(whole), &isBlockBarrier) && !findExchange(only(whole))) return wrap(only(whole), guard, out);
-    const Expr taken =
-        branch.condition->effect == Effect::Pure ? branch.condition : remember("taken", branch.condition, guard, out);
-    interleave(branch.thenBody, build.both(guard, taken), out);
-    interleave(branch.elseBody, build.both(guard, build.negation(taken)), out);
+  void interleaveIf(const If& branch, Expr guard, StmtList& out) {
+    const Stmt s = &branch;
+    const bool splits = isUniform(branch, guard) || findStmt(only(s), &isBlockBarrier) || findExchange(only(s));
+    splits ? pushThrough(branch, guard, out) : wrap(only(s), guard, out);
   }
+
+  Expr hold(Expr condition, Expr guard, StmtList& out) override { return remember("taken", condition, guard, out); }
 
   void interleaveLet(const Let& let, Expr guard, StmtList& out) {
     allLets_.learn(let);
@@ -288,7 +269,7 @@ class Interleaver final : public Rewriter {
   Aliases& aliases_;
   const For& threads_;
   const Vars lockstep_;
-  const Uniformity uniformity_, acrossAll_;
+  const Uniformity acrossAll_;
   /// Those that differ between the virtual threads, and all.
   LetInliner lets_, allLets_;
   /// What stands for each let that differs between the threads.
@@ -335,7 +316,7 @@ class VirtualThreadLowering final : public ScopedRewriter {
     open_.pop_back();
 
     StmtList body;
-    Interleaver(build, facts, aliases_, threads, lockstep_).interleave(threads.body, nullptr, body);
+    Interleaver(build, facts, aliases_, threads, lockstep_).push(threads.body, nullptr, body);
     if (literalValue(threads.end) > 0) return out.append(body);
     out.push_back(build.ifThen(build.less(threads.begin, threads.end), body));
   }

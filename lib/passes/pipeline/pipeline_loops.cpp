@@ -78,17 +78,8 @@ class PipelineLoops final : public ScopedRewriter {
   }
 
   bool isUniform(Stmt s) {
-    if (!uniformity_) uniformity_.emplace(only(kernel_), threadsOf(kernel_));
+    if (!uniformity_) uniformity_.emplace(only(kernel_));
     return !uniformity_->diverges(s);
-  }
-
-  static VarList threadsOf(const Stmt& kernel) {
-    VarList threads;
-    walkStmts(only(kernel), [&](Stmt s) {
-      const auto* loop = s->as<For>();
-      if (loop && loop->isThread() && loop->thread.kind != ThreadKind::Block) threads.push_back(loop->var);
-    });
-    return threads;
   }
 
   void writeOut(const Pipeline& result, StmtList& out) {

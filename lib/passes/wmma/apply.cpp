@@ -15,21 +15,23 @@ constexpr int kWriteMask = 2;
 void append(Stmts& list, Body more) { list.insert(list.end(), more.begin(), more.end()); }
 
 /// Removes those of the local buffers that nothing reads. One may be the last reader of a later one.
-Stmt withoutUnread(Builder& build, Stmt kernel, Vars buffers) {
-  const Outline outline(only(kernel));
+Stmt withoutUnread(Builder& build, Aliases& aliases, Stmt kernel, Vars buffers) {
+  const Outline outline(build, aliases, only(kernel));
   std::vector<Edit> edits(outline.size());
   for (const Var* data : buffers) {
-    const Outline::Uses& uses = outline.usesOf(data);
-    const auto stays = [&](NodeId id) { return !edits[id].removed; };
-    const auto hasEffect = [&](NodeId id) { return outline.findBarrier(id, id + 1) != kNoNode; };
-    if ((uses.allocation != kNoNode && !stays(uses.allocation)) ||
-        std::any_of(uses.readers.begin(), uses.readers.end(), stays) || !uses.escapes.empty() ||
-        std::any_of(uses.writers.begin(), uses.writers.end(), hasEffect)) {
+    const Outline::Definitions& names = outline.definitionsOf(data);
+    const auto accesses = outline.accessesTo(data);
+    const auto keepsIt = [&](const Access* access) {
+      const NodeId id = access->statement;
+      return !edits[id].removed && (access->reads() || access->call || outline.findBarrier(id, id + 1) != kNoNode);
+    };
+    if (names.allocation == kNoNode || edits[names.allocation].removed || names.pointer != kNoNode ||
+        std::any_of(accesses.begin(), accesses.end(), keepsIt)) {
       continue;
     }
-    for (const NodeId id : uses.writers) edits[id].removed = true;
-    for (const NodeId id : uses.views) edits[id].removed = true;
-    if (uses.allocation != kNoNode) edits[uses.allocation].removed = true;
+    edits[names.allocation].removed = true;
+    for (const NodeId id : names.views) edits[id].removed = true;
+    for (const Access* access : accesses) edits[access->statement].removed = true;
   }
   return outline.edited(build, edits)[0];
 }
@@ -267,7 +269,7 @@ Stmt apply(const KernelView& kernel, std::span<const Plan> plans) {
     unread.insert(unread.end(), plan.relays.begin(), plan.relays.end());
     if (plan.spans.empty()) unread.push_back(plan.accumulator->data);
   }
-  return withoutUnread(kernel.build, kernel.outline.edited(kernel.build, edits)[0], unread);
+  return withoutUnread(kernel.build, kernel.aliases, kernel.outline.edited(kernel.build, edits)[0], unread);
 }
 
 }  // namespace tirflat::wmma

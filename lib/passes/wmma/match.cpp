@@ -163,7 +163,7 @@ class Planner {
     if (const auto* load = nest.value->as<Load>()) {
       return !load->predicate && into != (load->buffer->data == accumulator.data);
     }
-    VarList varying(kernel_.warps.varying());
+    VarList varying(kernel_.warps.divergent());
     varying.append(varsOf(nest.loops));
     const Position position(kernel_, nest);
     return into && nest.value->effect == Effect::Pure && !facts_.dependsOn(nest.value, varying);
@@ -202,8 +202,9 @@ class Planner {
       ScalarSpan& span = plan_.spans.back();
       span.last = statement;
       span.isLastUse = runsOnce && next == uses.size();
-      span.writes |=
-          !between(outline_.usesOf(accumulator_.buffer->data).writers, statement, outline_[statement].end).empty();
+      for (const Access* access : outline_.accessesTo(accumulator_.buffer->data, statement, outline_[statement].end)) {
+        span.writes |= access->writes();
+      }
     }
   }
 

@@ -42,10 +42,6 @@ bool readsAnAddress(Expr e) {
   });
 }
 
-bool mentions(const Nest& nest, const Var* var) {
-  return mentions(nest.index, var) || mentions(nest.value, var) || (nest.guard && mentions(nest.guard, var));
-}
-
 void replace(Builder& build, Nest& nest, const Var* var, Expr value) {
   for (Expr* e : {&nest.index, &nest.value, &nest.guard}) {
     if (*e) *e = substitute(build, *e, {{var, value}});
@@ -61,15 +57,23 @@ bool isTooLarge(const Nest& nest) {
 }
 
 std::string_view takeInLets(Builder& build, const Outline& outline, Nest& nest) {
-  for (NodeId id = outline[nest.root].context; id != outline[nest.root].parent; id = outline[id].context) {
-    const auto* let = outline[id].stmt->as<Let>();
-    if (!let) return "holds an assert";
-    if (!mentions(nest, let->var)) continue;
-    if (let->value->effect != Effect::Pure) return "reads an index or a value from memory into a variable";
-    replace(build, nest, let->var, let->value);
+  const Accesses::Statement& root = outline[nest.root];
+  if (root.site != outline[root.parent].inner[outline.isInElse(nest.root)]) return "holds an assert";
+  while (true) {
+    NodeId last = kNoNode;
+    const auto note = [&](Expr e) {
+      const NodeId id = outline.findLet(e) ? outline.findDefinition(e->as<Var>()) : kNoNode;
+      if (id > root.parent) last = std::max(last, id);
+    };
+    for (const Expr e : {nest.index, nest.value, nest.guard}) {
+      if (e) walk(e, note);
+    }
+    if (last == kNoNode) return {};
+    const auto& let = outline[last].stmt->cast<Let>();
+    if (let.value->effect != Effect::Pure) return "reads an index or a value from memory into a variable";
+    replace(build, nest, let.var, let.value);
     if (isTooLarge(nest)) return "builds an index that is too long to follow";
   }
-  return {};
 }
 
 /// A pragma is advice, which a rewritten loop can do without.
@@ -100,7 +104,7 @@ std::string_view takeInParent(Builder& build, const Outline& outline, Nest& nest
   if (!branch) return "has no constant number of iterations";
   if (branch->condition->effect != Effect::Pure) return "tests a value in memory";
   nest.guard =
-      build.both(outline[nest.root].inElse ? build.negation(branch->condition) : branch->condition, nest.guard);
+      build.both(outline.isInElse(nest.root) ? build.negation(branch->condition) : branch->condition, nest.guard);
   return {};
 }
 

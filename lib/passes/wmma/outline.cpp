@@ -11,6 +11,12 @@ namespace {
 
 bool isDefinition(Stmt s) { return s->as<Let>() || s->as<Allocate>() || s->as<Declare>(); }
 
+bool hasEffect(Stmt s) {
+  bool found = false;
+  forEachExpr(s, [&](Expr e) { found |= e->effect == Effect::ChangesState; });
+  return found;
+}
+
 class Editor {
  public:
   Editor(Builder& build, const Outline& outline, std::span<const Edit> edits)
@@ -43,7 +49,7 @@ class Editor {
     const auto* branch = s->as<If>();
     if (!branch) return s;
     NodeId firstElse = id + 1;
-    while (firstElse < outline_[id].end && !outline_[firstElse].inElse) firstElse = outline_[firstElse].end;
+    while (firstElse < outline_[id].end && !outline_.isInElse(firstElse)) firstElse = outline_[firstElse].end;
     If copy = *branch;
     copy.thenBody = edit(branch->thenBody, id + 1, false);
     copy.elseBody = edit(branch->elseBody, firstElse, false);
@@ -57,12 +63,6 @@ class Editor {
     copy.body = edit(original.body, id + 1, countsItsStatements(&original));
     if (copy.body.data() == original.body.data()) return &original;
     return copy.body.empty() && !hasEffect(&original) ? nullptr : build_.stmt(copy);
-  }
-
-  static bool hasEffect(Stmt s) {
-    bool found = false;
-    forEachExpr(s, [&](Expr e) { found |= e->effect == Effect::ChangesState; });
-    return found;
   }
 
   Stmt asOneStatement(Body parts) {
@@ -107,95 +107,56 @@ std::span<const NodeId> between(std::span<const NodeId> nodes, NodeId begin, Nod
   return {std::lower_bound(nodes.begin(), nodes.end(), begin), std::lower_bound(nodes.begin(), nodes.end(), end)};
 }
 
-Outline::Outline(Body body) : body_(body) { add(body, kNoNode, false); }
-
-void Outline::add(Body body, NodeId parent, bool inElse) {
-  const NodeId first = size();
-  NodeId context = parent;
-  for (const Stmt s : body) {
-    const NodeId id = size();
-    nodes_.push_back({.stmt = s, .parent = parent, .firstSibling = first, .context = context, .inElse = inElse});
-    addAccesses(id);
+Outline::Outline(Builder& build, Aliases& aliases, Body body)
+    : Accesses(build, aliases, body), body_(body), inElse_(size()) {
+  for (NodeId id = 0; id < size(); ++id) {
+    const Stmt s = statements[id].stmt;
+    const bool isWmmaCall = asCall(s) && isWmma(asCall(s)->op);
+    if (hasEffect(s) && !isWmmaCall) barriers_.push_back(id);
+    if (const auto* allocate = s->as<Allocate>()) memories_[allocate->buffer->data].allocation = id;
+    if (const auto* declare = s->as<Declare>()) memories_[declare->buffer->data].views.push_back(id);
+    if (const auto* loop = s->as<For>()) variables_[loop->var] = id;
+    if (const auto* let = s->as<Let>()) {
+      variables_[let->var] = id;
+      for (const Address& address : aliases.addressesOf(let->var)) memories_[address.root].pointer = id;
+    }
     if (const auto* branch = s->as<If>()) {
-      add(branch->thenBody, id, false);
-      add(branch->elseBody, id, true);
-    } else {
-      forEachBody(s, [&](Body inner) { add(inner, id, false); });
-    }
-    nodes_[id].end = size();
-    if (s->as<Let>() || s->as<Assert>()) context = id;
-    if (const auto* let = s->as<Let>()) lets_[let->var] = id;
-    if (const auto* allocate = s->as<Allocate>()) uses_[allocate->buffer->data].allocation = id;
-    if (const auto* declare = s->as<Declare>()) uses_[declare->buffer->data].views.push_back(id);
-  }
-}
-
-void Outline::addAccess(NodeId id, const Var* data, bool writes, bool escapes) {
-  Uses& uses = uses_[data];
-  if (uses.users.empty()) pointers_.push_back(data);
-  if (uses.users.empty() && uses.allocation == kNoNode) foreign_.push_back(data);
-  const auto note = [&](std::vector<NodeId>& nodes) {
-    if (nodes.empty() || nodes.back() != id) nodes.push_back(id);
-  };
-  note(uses.users);
-  if (writes) note(uses.writers);
-  if (escapes) note(uses.escapes);
-  if (!writes) note(uses.readers);
-}
-
-void Outline::addAccesses(NodeId id) {
-  const Stmt s = nodes_[id].stmt;
-  const Call* call = asCall(s);
-  forEachExpr(s, [&](Expr e) {
-    addAccesses(id, e, !call || call->op != Intrinsic::LoadMatrixSync);
-    if (e->effect == Effect::ChangesState && !(call && isWmma(call->op))) barriers_.push_back(id);
-  });
-  if (const auto* store = s->as<Store>()) addAccess(id, store->buffer->data, true, false);
-}
-
-void Outline::addAccesses(NodeId id, Expr e, bool pointersWrite) {
-  if (const auto* load = e->as<Load>()) addAccess(id, load->buffer->data, false, false);
-  if (const auto* var = e->as<Var>(); var && var->type.isHandle()) addAccess(id, var, pointersWrite, true);
-  if (const Call* address = asCall(e, Intrinsic::AddressOf)) {
-    if (const auto* place = address->args[0]->as<Load>()) {
-      addAccess(id, place->buffer->data, pointersWrite, true);
+      size_t count = 0;
+      for (NodeId child = id + 1; child < statements[id].end; child = statements[child].end) {
+        inElse_[child] = count++ >= branch->thenBody.size();
+      }
     }
   }
-  forEachOperand(e, [&](Expr operand) { addAccesses(id, operand, pointersWrite); });
 }
 
 NodeId Outline::ancestorBeside(NodeId inner, NodeId sibling) const {
-  while (inner != kNoNode && !areSiblings(inner, sibling)) inner = nodes_[inner].parent;
+  while (inner != kNoNode && !areSiblings(inner, sibling)) inner = statements[inner].parent;
   return inner;
 }
 
-const Outline::Uses& Outline::usesOf(const Var* data) const {
-  static const Uses none;
-  return uses_.contains(data) ? uses_.at(data) : none;
+const Let* Outline::findLet(Expr e) const {
+  const NodeId id = findDefinition(e->as<Var>());
+  return id == kNoNode ? nullptr : statements[id].stmt->as<Let>();
+}
+
+const Outline::Definitions& Outline::definitionsOf(const Var* root) const {
+  static const Definitions none;
+  return memories_.contains(root) ? memories_.at(root) : none;
+}
+
+std::span<const Access* const> Outline::accessesTo(const Var* root, NodeId begin, NodeId end) const {
+  const RootAccesses* found = find(root);
+  if (!found) return {};
+  const auto from = [&](NodeId id) {
+    return std::partition_point(found->accesses.begin(), found->accesses.end(),
+                                [&](const Access* a) { return a->statement < id; });
+  };
+  return {from(begin), from(end)};
 }
 
 NodeId Outline::findBarrier(NodeId begin, NodeId end) const {
-  const auto found = std::lower_bound(barriers_.begin(), barriers_.end(), begin);
-  return found != barriers_.end() && *found < end ? *found : kNoNode;
-}
-
-void Outline::learn(Analyzer& facts, NodeId id) const {
-  std::vector<NodeId> chain;
-  for (; nodes_[id].context != kNoNode; id = nodes_[id].context) chain.push_back(id);
-  std::vector<std::pair<Expr, bool>> guards;
-  for (size_t i = chain.size(); i-- > 0;) {
-    const Node& node = nodes_[chain[i]];
-    const Stmt s = nodes_[node.context].stmt;
-    if (const auto* loop = s->as<For>()) facts.bindLoop(*loop);
-    if (const auto* branch = s->as<If>()) {
-      guards.emplace_back(branch->condition, !node.inElse);
-      facts.assume(branch->condition, !node.inElse);
-    }
-    if (const auto* let = s->as<Let>()) facts.bindValue(let->var, let->value);
-    if (const auto* check = s->as<Assert>()) facts.assume(check->condition);
-  }
-  // A guard's own sum may read differently now that all the ranges are narrower, and will be asked about in that form.
-  for (const auto& [condition, holds] : guards) facts.assume(condition, holds);
+  const auto found = between(barriers_, begin, end);
+  return found.empty() ? kNoNode : found[0];
 }
 
 Body Outline::edited(Builder& build, std::span<const Edit> edits) const {

@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "tirflat/arith/analyzer.h"
+#include "tirflat/analysis/accesses.h"
 
 namespace tirflat::wmma {
 
@@ -23,63 +23,48 @@ struct Edit {
   bool removed = false;
 };
 
-/// Statements numbered in program order, so that "inside" and "between" are ranges of numbers.
-class Outline {
+/// The numbered statements of `Accesses`, as a tree that can be edited.
+class Outline : public Accesses {
  public:
-  struct Node {
-    Stmt stmt;
-    NodeId parent;
-    /// The first statement of the body that holds this one. It tells the two branches of an `if` apart.
-    NodeId firstSibling;
-    /// The nearest let or assert before this statement in its body, or else the parent.
-    NodeId context;
-    /// One past the last statement inside this one.
-    NodeId end = 0;
-    bool inElse = false;
-  };
-
-  /// All that the statements do with one pointer, in order.
-  struct Uses {
+  /// The statements that give a memory its names.
+  struct Definitions {
     NodeId allocation = kNoNode;
-    std::vector<NodeId> views, users, readers, writers, escapes;
+    std::vector<NodeId> views;
+    /// A let that keeps a pointer into it.
+    NodeId pointer = kNoNode;
   };
 
-  explicit Outline(Body body);
+  Outline(Builder& build, Aliases& aliases, Body body);
 
-  NodeId size() const { return static_cast<NodeId>(nodes_.size()); }
-  const Node& operator[](NodeId id) const { return nodes_[id]; }
-  SourceLoc loc(NodeId id) const { return nodes_[id].stmt->loc; }
-  bool contains(NodeId outer, NodeId inner) const { return outer <= inner && inner < nodes_[outer].end; }
-  bool areSiblings(NodeId a, NodeId b) const { return nodes_[a].firstSibling == nodes_[b].firstSibling; }
+  NodeId size() const { return static_cast<NodeId>(statements.size()); }
+  const Statement& operator[](NodeId id) const { return statements[id]; }
+  SourceLoc loc(NodeId id) const { return statements[id].stmt->loc; }
+  bool contains(NodeId outer, NodeId inner) const { return outer <= inner && inner < statements[outer].end; }
+  bool isInElse(NodeId id) const { return inElse_[id]; }
+  bool areSiblings(NodeId a, NodeId b) const {
+    return statements[a].parent == statements[b].parent && inElse_[a] == inElse_[b];
+  }
   /// The statement that holds `inner` in the same body as `sibling`, or `kNoNode`.
   NodeId ancestorBeside(NodeId inner, NodeId sibling) const;
-  /// The let that defines `var`, or `kNoNode`.
-  NodeId findLet(const Var* var) const { return lets_.contains(var) ? lets_.at(var) : kNoNode; }
+  /// The let or the loop that defines `var`, or `kNoNode`.
+  NodeId findDefinition(const Var* var) const { return variables_.contains(var) ? variables_.at(var) : kNoNode; }
+  /// Null unless `e` is the variable of a let.
+  const Let* findLet(Expr e) const;
+  const Definitions& definitionsOf(const Var* root) const;
 
-  const Uses& usesOf(const Var* data) const;
-  /// The pointers that are used here and allocated elsewhere, or computed.
-  Vars foreignPointers() const { return foreign_; }
-  Vars pointers() const { return pointers_; }
+  /// Of the statements from `begin` up to `end`.
+  std::span<const Access* const> accessesTo(const Var* root, NodeId begin = 0, NodeId end = INT32_MAX) const;
   /// The first statement from `begin` up to `end` that may make threads wait for each other, or `kNoNode`.
   NodeId findBarrier(NodeId begin, NodeId end) const;
-
-  /// Tells `facts` what is known just before the statement.
-  void learn(Analyzer& facts, NodeId id) const;
 
   /// The body after `edits`, one for each statement. Loops and lets that the edits leave without a purpose go too.
   Body edited(Builder& build, std::span<const Edit> edits) const;
 
  private:
-  void add(Body body, NodeId parent, bool inElse);
-  void addAccess(NodeId id, const Var* data, bool writes, bool escapes);
-  void addAccesses(NodeId id);
-  void addAccesses(NodeId id, Expr e, bool pointersWrite);
-
   Body body_;
-  std::vector<Node> nodes_;
-  std::unordered_map<const Var*, Uses> uses_;
-  std::unordered_map<const Var*, NodeId> lets_;
-  std::vector<const Var*> pointers_, foreign_;
+  std::vector<bool> inElse_;
+  std::unordered_map<const Var*, Definitions> memories_;
+  std::unordered_map<const Var*, NodeId> variables_;
   std::vector<NodeId> barriers_;
 };
 

@@ -3,6 +3,8 @@
 //   S = T.alloc_buffer((1152,), "float16", scope="shared")     S = T.alloc_buffer((1280,), ...)
 //   S[i * 36 + k] = ...                                        S[i * 40 + k] = ...
 
+#include <algorithm>
+
 #include "passes/utils/remap_buffers.h"
 #include "passes/wmma/plan.h"
 #include "tirflat/ir/walk.h"
@@ -21,19 +23,18 @@ Expr paddedIndex(Builder& build, Analyzer& facts, const Padding& padding, Expr i
   return facts.simplify(build.add(index, build.mul(build.floorDiv(index, pitch), padding.paddedPitch - pitch)));
 }
 
-const Allocate* allocationOf(const Outline& outline, const Buffer& buffer) {
-  const NodeId allocation = outline.usesOf(buffer.data).allocation;
-  return allocation == kNoNode ? nullptr : outline[allocation].stmt->as<Allocate>();
-}
-
 }  // namespace
 
 bool canPad(const KernelView& kernel, const Buffer& buffer) {
-  const Outline::Uses& uses = kernel.outline.usesOf(buffer.data);
-  const Allocate* allocate = allocationOf(kernel.outline, buffer);
+  const Outline::Definitions& names = kernel.outline.definitionsOf(buffer.data);
+  const auto accesses = kernel.outline.accessesTo(buffer.data);
+  const auto isIndirect = [](const Access* access) { return !access->buffer; };
+  const Allocate* allocate = kernel.aliases.allocationOf(buffer.data);
   const auto isAlike = [&](const Buffer& view) { return view.isFlat() && view.dtype == buffer.dtype; };
-  if (!allocate || !allocate->contents.empty() || !isAlike(*allocate->buffer) || !uses.escapes.empty()) return false;
-  for (const NodeId view : uses.views) {
+  if (names.allocation == kNoNode || !allocate->contents.empty() || !isAlike(*allocate->buffer) ||
+      names.pointer != kNoNode || std::any_of(accesses.begin(), accesses.end(), isIndirect))
+    return false;
+  for (const NodeId view : names.views) {
     if (!isAlike(*kernel.outline[view].stmt->cast<Declare>().buffer)) return false;
   }
   return kernel.facts.constantValue(allocate->buffer->shape[0]).value_or(INT64_MAX) <=
@@ -44,7 +45,7 @@ Stmt pad(const KernelView& kernel, std::span<const Padding> paddings) {
   Builder& build = kernel.build;
   BufferRemapper remapper(build, kernel.facts);
   for (const Padding& padding : paddings) {
-    const Allocate& allocation = *allocationOf(kernel.outline, *padding.buffer);
+    const Allocate& allocation = *kernel.aliases.allocationOf(padding.buffer->data);
     Buffer padded = *allocation.buffer;
     const int64_t size = *kernel.facts.constantValue(padded.shape[0]);
     padded.shape = build.list({build.index(ceilDiv(size, padding.pitch) * padding.paddedPitch)});

@@ -38,12 +38,12 @@ Linear withSizesGuessed(Analyzer& facts, Linear address, Vars loops) {
 /// The terms of the slot that stay the same for as long as the accumulator lives.
 Linear originOf(const KernelView& kernel, const Accumulator& accumulator, const Nest& nest) {
   VarList inner = varsOf(nest.loops);
-  for (NodeId id = kernel.outline[nest.root].context; id > accumulator.allocation; id = kernel.outline[id].context) {
-    if (const auto* loop = kernel.outline[id].stmt->as<For>()) inner.push_back(loop->var);
-    if (const auto* let = kernel.outline[id].stmt->as<Let>()) inner.push_back(let->var);
-  }
+  const Linear index = kernel.facts.linear(nest.index);
+  walk(kernel.facts.expr(index, nest.index->type), [&](Expr e) {
+    if (kernel.outline.findDefinition(e->as<Var>()) > accumulator.allocation) inner.push_back(e->as<Var>());
+  });
   Linear origin;
-  for (const Term& term : kernel.facts.linear(nest.index).terms) {
+  for (const Term& term : index.terms) {
     if (!kernel.facts.dependsOn(Linear(term.atom), inner)) origin.add(term.atom, term.coefficient);
   }
   return origin;
@@ -99,7 +99,7 @@ class Proposer {
       : kernel_(kernel),
         product_(products[0]),
         origin_(originOf(kernel, accumulator, product_.nest)),
-        axes_(productAxes(kernel, product_, origin_, kernel.warps.lanes())) {
+        axes_(productAxes(kernel, product_, origin_, kernel.lanes())) {
     for (const Product& product : products) {
       offsets_.push_back(std::clamp<int64_t>(kernel.facts.linear(product.nest.index).constant, 0, kMaxSlot));
     }
@@ -140,8 +140,8 @@ class Proposer {
 
  private:
   bool isLane(const Axis& axis) const {
-    const NestLoops& lanes = kernel_.warps.lanes();
-    return std::any_of(lanes.begin(), lanes.end(), [&](const NestLoop& lane) { return lane.var == axis.var; });
+    const auto lanes = kernel_.warps.lanes();
+    return std::any_of(lanes.begin(), lanes.end(), [&](const Warps::Part& lane) { return lane.var == axis.var; });
   }
 
   /// Whether the axis runs over the accumulator and over that operand alone.

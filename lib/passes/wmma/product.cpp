@@ -16,8 +16,8 @@ Expr stripped(const Outline& outline, Expr e) {
       e = cast->operand;
     } else if (const auto* broadcast = e->as<Broadcast>()) {
       e = broadcast->value;
-    } else if (const NodeId let = e->as<Var>() ? outline.findLet(e->as<Var>()) : kNoNode; let != kNoNode) {
-      e = outline[let].stmt->cast<Let>().value;
+    } else if (const Let* let = outline.findLet(e)) {
+      e = let->value;
     } else {
       return e;
     }
@@ -51,11 +51,10 @@ class FactorReader {
     SmallVector<DType> conversions;
     while (true) {
       const auto* load = e->as<Load>();
-      const auto* var = e->as<Var>();
       if (const auto* cast = e->as<Cast>()) {
         conversions.push_back(e->type);
         e = cast->operand;
-      } else if (var && kernel_.outline.findLet(var) != kNoNode) {
+      } else if (kernel_.outline.findLet(e)) {
         e = trace(e, early);
       } else if (!load || load->predicate || !load->buffer->isFlat() || load->indices[0]->effect != Effect::Pure) {
         fail(e->loc, "the operand `", describe(e), "` is not a plain load; store it in shared memory first");
@@ -140,7 +139,7 @@ bool storesOnlyAtFirst(const KernelView& kernel, const Nest& init) {
 
 bool allocatesAnOperand(const Outline& outline, Expr value, NodeId parent) {
   return findExpr(value, [&](Expr e) {
-    return e->as<Load>() && outline.contains(parent, outline.usesOf(e->cast<Load>().buffer->data).allocation);
+    return e->as<Load>() && outline.contains(parent, outline.definitionsOf(e->cast<Load>().buffer->data).allocation);
   });
 }
 
@@ -204,6 +203,13 @@ std::string widen(const KernelView& kernel, const Accumulator& accumulator, Prod
   return obstacle;
 }
 
+/// Whether all that is defined and known at `later` is so at `earlier` too.
+bool hasSameContext(const Outline& outline, NodeId earlier, NodeId later) {
+  if (!outline.areSiblings(earlier, later) || outline[earlier].site != outline[later].site) return false;
+  while (earlier < later && !outline[earlier].stmt->as<Let>()) earlier = outline[earlier].end;
+  return earlier == later;
+}
+
 }  // namespace
 
 bool isMultiplyAdd(const Outline& outline, NodeId id) {
@@ -224,10 +230,10 @@ Accumulator readAccumulator(const KernelView& kernel, std::vector<NodeId> multip
   const Outline& outline = kernel.outline;
   const auto& multiply = outline[multiplies[0]].stmt->cast<Store>();
   const Buffer& view = *multiply.buffer;
-  const Outline::Uses& uses = outline.usesOf(view.data);
-  Accumulator accumulator{nullptr, uses.allocation, uses.users, std::move(multiplies)};
-  if (uses.allocation != kNoNode) {
-    const auto& allocate = outline[uses.allocation].stmt->cast<Allocate>();
+  const Outline::Definitions& names = outline.definitionsOf(view.data);
+  Accumulator accumulator{nullptr, names.allocation, {}, std::move(multiplies)};
+  if (names.allocation != kNoNode) {
+    const auto& allocate = outline[names.allocation].stmt->cast<Allocate>();
     if (allocate.contents.empty()) accumulator.buffer = allocate.buffer;
   }
   if (view.scope().name != "local" || !accumulator.buffer) {
@@ -238,11 +244,13 @@ Accumulator readAccumulator(const KernelView& kernel, std::vector<NodeId> multip
     fail(multiply.loc, nameOf(view), " is not allocated as a flat array of ", view.dtype.element(),
          "; give it its own");
   }
-  for (const NodeId id : uses.escapes) {
-    if (!outline[id].stmt->as<Let>()) continue;
-    fail(outline.loc(id), "a pointer to ", nameOf(view),
+  if (names.pointer != kNoNode) {
+    fail(outline.loc(names.pointer), "a pointer to ", nameOf(view),
          " is kept, but a fragment has no address; use the buffer itself");
   }
+  std::vector<NodeId>& uses = accumulator.uses;
+  for (const Access* access : outline.accessesTo(view.data)) uses.push_back(access->statement);
+  uses.erase(std::unique(uses.begin(), uses.end()), uses.end());
   return accumulator;
 }
 
@@ -272,12 +280,7 @@ Product readProduct(const KernelView& kernel, const Accumulator& accumulator, No
   std::string obstacle;
   while (obstacle.empty()) obstacle = widen(kernel, accumulator, product);
   for (const std::optional<EarlyLoad>& early : product.early) {
-    // With the same context, whatever is defined and known at the multiply's loops is so at the copy too.
-    const NodeId root = product.nest.root;
-    if (!early || (kernel.outline.areSiblings(early->copy, root) &&
-                   kernel.outline[early->copy].context == kernel.outline[root].context))
-      continue;
-    throw InputError(early->refusal);
+    if (early && !hasSameContext(kernel.outline, early->copy, product.nest.root)) throw InputError(early->refusal);
   }
   trimToGuard(kernel, product.nest);
   if (product.init) trimToGuard(kernel, *product.init);

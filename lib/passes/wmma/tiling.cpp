@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "tirflat/analysis/uniformity.h"
 #include "tirflat/script/script.h"
 #include "tirflat/support/integer_math.h"
 
@@ -33,7 +34,7 @@ Tiling::Tiling(const KernelView& kernel, const Patch& patch, const Nest& nest, E
       loc_(kernel.outline.loc(nest.store)),
       start_(facts_.linear(slot) - patch.origin),
       axes_(std::move(axes)) {
-  for (const NestLoop& lane : kernel.warps.lanes()) values_.push_back({lane.var, 0});
+  for (const NestLoop& lane : kernel.lanes()) values_.push_back({lane.var, 0});
   for (const NestLoop& loop : nest.loops) values_.push_back({loop.var, 0});
 
   const Linear part = newVar("part", extentOf(patch.spare), patchLoops_);
@@ -135,7 +136,7 @@ void Tiling::finish() {
   start_ = kernel_.warps.split(facts_, start_);
   loops_.insert(loops_.end(), depthLoops_.begin(), depthLoops_.end());
   loops_.insert(loops_.end(), patchLoops_.begin(), patchLoops_.end());
-  varying_.append(kernel_.warps.varying());
+  varying_.append(kernel_.warps.divergent());
   varying_.append(varsOf(nest_.loops));
   varying_.append(varsOf(within_));
 }
@@ -161,7 +162,8 @@ Linear Tiling::fragment() const {
 
 Expr Tiling::assumeGuard() {
   if (!nest_.guard) return nullptr;
-  const Expr guard = uniformCondition(kernel_, nest_.guard, varying_, [&](const Linear& sum) { return change(sum); });
+  const Expr guard =
+      uniformCondition(kernel_.build, facts_, nest_.guard, varying_, [&](const Linear& sum) { return change(sum); });
   if (!guard) {
     fail(loc_, "the guard `", describe(nest_.guard), "` may hold for only a part of a ", patch_.shape,
          " tile; make the sizes multiples of the tile, or pad the operands with zeros and guard only the final store");
@@ -223,10 +225,11 @@ void Tiling::requireAligned(const Buffer& buffer, const Linear& offset, const Li
                             DType type) const {
   const int alignment = tileAlignment(buffer.dtype, contiguous);
   const int bytes = alignment * buffer.dtype.bits / 8;
-  if (const int found = kernel_.pointers.alignmentOf(buffer); found == 0) {
+  const Buffer* whole = kernel_.aliases.bufferOf(buffer.data);
+  if (kernel_.aliases.rootOf(buffer.data) != buffer.data) {
     fail(loc_, nameOf(buffer), " lies over a computed pointer, which may not be aligned to ", bytes,
          " bytes; index the buffer that it points into");
-  } else if (found % bytes != 0) {
+  } else if (const int found = (whole ? *whole : buffer).alignment; found % bytes != 0) {
     fail(loc_, nameOf(buffer), " is aligned to ", found, " bytes; a tile needs align=", bytes, " or more");
   }
   const bool badStride = facts_.knownFactor(stride) % alignment != 0;

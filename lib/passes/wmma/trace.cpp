@@ -4,6 +4,8 @@
 //       A_local[x] = A_shared[row * 40 + x]
 //   ... A_local[k] ...                            ... A_shared[row * 40 + k] ...
 
+#include <algorithm>
+
 #include "passes/wmma/product.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
@@ -47,14 +49,16 @@ std::optional<Diagnostic> findChange(const KernelView& kernel, Expr value, std::
 Nest findCopy(const KernelView& kernel, const Load& load, NodeId user) {
   const Outline& outline = kernel.outline;
   const std::string_view name = load.buffer->name;
-  const auto earlier = between(outline.usesOf(load.buffer->data).writers, 0, user);
-  if (earlier.empty()) {
+  const auto earlier = outline.accessesTo(kernel.aliases.rootOf(load.buffer->data), 0, user);
+  const auto last =
+      std::find_if(earlier.rbegin(), earlier.rend(), [](const Access* access) { return access->writes(); });
+  if (last == earlier.rend()) {
     fail(outline.loc(user), name, " is not filled before the multiply; copy each tile, then use it");
   }
 
-  const NodeId writer = earlier.back();
+  const NodeId writer = (*last)->statement;
   std::optional<Nest> copy = Nest::of(kernel.build, outline, writer);
-  if (!copy || copy->buffer->dtype != load.buffer->dtype) {
+  if (!copy || copy->buffer->data != load.buffer->data || copy->buffer->dtype != load.buffer->dtype) {
     fail(outline.loc(writer), name, " is not filled by a plain copy; stage it through shared memory");
   }
   while (outline.ancestorBeside(user, copy->root) == kNoNode) {
@@ -113,7 +117,7 @@ std::optional<std::vector<Replacement>> iterationThatWrites(const KernelView& ke
 
 Traced traceBack(const KernelView& kernel, Expr e, NodeId user) {
   if (const auto* var = e->as<Var>()) {
-    const NodeId definition = kernel.outline.findLet(var);
+    const NodeId definition = kernel.outline.findDefinition(var);
     const Expr value = kernel.outline[definition].stmt->cast<Let>().value;
     if (auto change = findChange(kernel, value, var->name, definition, user)) throw InputError(std::move(*change));
     return {value, std::nullopt};

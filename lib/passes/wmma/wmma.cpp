@@ -29,7 +29,6 @@
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
-#include "tirflat/support/integer_math.h"
 
 namespace tirflat::wmma {
 namespace {
@@ -140,7 +139,14 @@ struct Round {
 class FunctionRewriter {
  public:
   FunctionRewriter(Function& function, PassContext& context)
-      : context_(context), build_(function), facts_(build_), pointers_(function), host_(function.body) {}
+      : context_(context), build_(function), facts_(build_), aliases_(build_), host_(build_, aliases_, function.body) {
+    // A let has one value wherever it is named, so it is learnt once.
+    for (const Accesses::Statement& statement : host_.statements) {
+      const auto* loop = statement.stmt->as<For>();
+      if (loop && loop->literalExtent() > 0) facts_.bindLoop(*loop);
+      if (const auto* let = statement.stmt->as<Let>()) facts_.bindValue(let->var, let->value);
+    }
+  }
 
   /// Whether any product was rewritten.
   bool run() {
@@ -184,8 +190,8 @@ class FunctionRewriter {
     }
     const Stmt original = host_[launch].stmt;
     if (candidates.empty()) return original;
-    const Analyzer::Scope scope(facts_);
-    host_.learn(facts_, launch);
+    SiteFacts onHost(facts_);
+    onHost.at(host_[launch].site);
     const auto paddedInVain = [](const Candidate& candidate) { return candidate.refusal && candidate.paddings > 0; };
     Stmt kernel = nullptr;
     while (!kernel || std::any_of(candidates.begin(), candidates.end(), paddedInVain)) {
@@ -204,15 +210,15 @@ class FunctionRewriter {
   Stmt rewriteProducts(Stmt launch, std::span<Candidate> candidates, bool askedOutside) {
     const int64_t room = std::max<int64_t>(context_.target.maxSharedBytes(), leastSharedBytes(only(launch)));
     while (true) {
-      const Outline outline(only(launch));
+      const Outline outline(build_, aliases_, only(launch));
       std::optional<Warps> warps;
       try {
-        warps.emplace(build_, outline);
+        warps.emplace(requireWarps(build_, outline));
       } catch (const InputError& refusal) {
         for (Candidate& candidate : candidates) candidate.refusal = refusal.diagnostic;
         return launch;
       }
-      const KernelView kernel{build_, facts_, pointers_, outline, *warps, context_.target};
+      const KernelView kernel{build_, facts_, aliases_, outline, *warps, context_.target};
       Round round{leastSharedBytes(only(launch)), room};
       for (Candidate& candidate : candidates) {
         try {
@@ -267,9 +273,9 @@ class FunctionRewriter {
   /// Beside a product of tensor-core types, one of the accumulator's own type is only part of an epilogue.
   static std::vector<NodeId> multipliesInto(const Outline& outline, const Var* accumulator, bool askedOutside) {
     std::vector<NodeId> all, widening;
-    for (const NodeId id : outline.usesOf(accumulator).writers) {
-      if (!isMultiplyAdd(outline, id) || targetOf(outline, id).data != accumulator ||
-          !isAsked(outline, id, askedOutside))
+    for (const Access* access : outline.accessesTo(accumulator)) {
+      const NodeId id = access->statement;
+      if (!access->writes() || !access->buffer || !isMultiplyAdd(outline, id) || !isAsked(outline, id, askedOutside))
         continue;
       all.push_back(id);
       if (findExpr(outline[id].stmt->cast<Store>().value,
@@ -283,7 +289,7 @@ class FunctionRewriter {
   PassContext& context_;
   Builder build_;
   Analyzer facts_;
-  Pointers pointers_;
+  Aliases aliases_;
   Outline host_;
   VarMap<bool> declined_;
 };
