@@ -7,6 +7,7 @@
 //       L[k % 4] = S[v * 16 + k]                        L[v * 4 + k % 4] = S[v * 16 + k]
 
 #include "passes/gpu/lower_gpu.h"
+#include "passes/utils/copies.h"
 #include "passes/utils/guard_pusher.h"
 #include "passes/utils/launches.h"
 #include "tirflat/analysis/control_flow.h"
@@ -23,11 +24,11 @@ constexpr int64_t kMostUnrolledThreads = 16;
 
 /// Lowers one loop over virtual threads, which holds no other. As a rewriter, it restates a part of the body for the
 /// current virtual thread.
-class Interleaver final : public Rewriter, public GuardPusher {
+class Interleaver final : public Copies, public GuardPusher {
  public:
   /// `lockstep` has the variables of all threads that keep step with these, real and virtual, and their own.
   Interleaver(Builder& build, Analyzer& analyzer, Aliases& aliases, const For& threads, Vars lockstep)
-      : Rewriter(build),
+      : Copies(build, threads.body),
         GuardPusher(build, threads.body, Vars(&threads.var, 1)),
         analyzer_(analyzer),
         aliases_(aliases),
@@ -35,9 +36,7 @@ class Interleaver final : public Rewriter, public GuardPusher {
         lockstep_(lockstep),
         acrossAll_(threads.body, lockstep),
         lets_(build),
-        allLets_(build) {
-    walkStmts(threads.body, [&](Stmt s) { survey(s); });
-  }
+        allLets_(build) {}
 
   /// `guard` is still in terms of the virtual thread.
   void push(Body body, Expr guard, StmtList& out) override {
@@ -49,19 +48,6 @@ class Interleaver final : public Rewriter, public GuardPusher {
   }
 
  private:
-  void survey(Stmt s) {
-    const Call* call = asCall(s);
-    if (call && call->op == Intrinsic::FillFragment) noteTile(FillFragment::of(*call));
-    if (call && call->op == Intrinsic::LoadMatrixSync) noteTile(MatrixTransfer::of(*call));
-    if (call && call->op == Intrinsic::StoreMatrixSync) noteTile(MatrixTransfer::of(*call));
-  }
-
-  template <class Use>
-  void noteTile(const Use& use) {
-    const MemoryKind kind = use.fragment.data->scope.kind;
-    tileSizes_[use.fragment.data] = use.shape.rows(kind) * use.shape.columns(kind);
-  }
-
   /// A definition that no array can hold, so that all its uses have to share its loop.
   bool definesForOneThread(Stmt s) const {
     if (const auto* let = s->as<Let>()) return let->var->type.isHandle() && uniformity_.isDivergent(let->var);
@@ -70,7 +56,7 @@ class Interleaver final : public Rewriter, public GuardPusher {
 
   void interleave(Stmt s, Expr guard, StmtList& out) {
     if (const auto* allocate = s->as<Allocate>()) return out.push_back(widen(*allocate));
-    if (const auto* declare = s->as<Declare>()) return out.push_back(widen(*declare));
+    if (s->as<Declare>()) return apply(s, out);
     if (const auto* let = s->as<Let>()) return interleaveLet(*let, guard, out);
     if (isBlockBarrier(s) || isWarpBarrier(s) || (!guard && !uniformity_.isDivergent(s))) return apply(s, out);
     if (const auto* store = s->as<Store>()) return interleaveStore(*store, guard, out);
@@ -190,79 +176,19 @@ class Interleaver final : public Rewriter, public GuardPusher {
     return build.load(values, {threads_.var});
   }
 
-  Stmt widen(Allocate allocate) {
-    const Buffer* one = allocate.buffer;
-    if (uniformity_.isDivergent(one->data)) {
-      parts_[one->data] = one;
-      allocate.buffer = widen(*one);
+  Stmt widen(const Allocate& allocate) {
+    const Buffer& one = *allocate.buffer;
+    if (!uniformity_.isDivergent(one.data)) return &allocate;
+    if (!canMultiply(allocate)) {
+      fail(one.loc, "'", one.name,
+           "' needs a copy for each virtual thread, so it must be flat, and a whole number of each view's elements");
     }
-    return build.stmt(allocate);
-  }
-
-  Stmt widen(Declare declare) {
-    if (parts_.contains(declare.buffer->data)) declare.buffer = widen(*declare.buffer);
-    return build.stmt(declare);
-  }
-
-  const Buffer* widen(const Buffer& one) {
-    if (!one.isFlat()) fail(one.loc, "'", one.name, "' needs a copy for each virtual thread, so it must be flat");
-    Buffer all = one;
-    all.shape = build.list({build.mul(partSize(one), threads_.end)});
-    replace(&one, build.buffer(all));
-    return use(&one);
-  }
-
-  /// Of one thread's part, in the elements of `view`.
-  Expr partSize(const Buffer& view) {
-    const Buffer& part = *parts_.at(view.data);
-    if (part.dtype == view.dtype) return part.shape[0];
-    const Expr bits = build.mul(part.shape[0], part.dtype.totalBits());
-    if (!isLiteral(build.floorMod(bits, view.dtype.totalBits()), 0)) {
-      fail(view.loc, "a virtual thread's copy of '", part.name, "' is no whole number of ", view.dtype, " elements");
-    }
-    return build.floorDiv(bits, view.dtype.totalBits());
-  }
-
-  Expr ownPart(Expr index, Expr size) {
-    const Expr start = build.mul(apply(Expr{threads_.var}), size);
-    if (const auto* ramp = index->as<Ramp>()) {
-      return build.ramp(build.convert(build.add(start, ramp->base), ramp->base->type), ramp->stride, index->type.lanes);
-    }
-    return build.add(start, index);
+    return multiply(allocate, threads_.end, threads_.var, one.scope());
   }
 
   Expr rewriteExpr(Expr e) override {
-    if (const auto* var = e->as<Var>()) {
-      if (const auto value = values_.find(var); value != values_.end()) return apply(value->second);
-      const auto part = parts_.find(var);
-      if (part == parts_.end() || var->scope.isFragment()) return descend(e);
-      return build.addressOf(use(part->second), {ownPart(build.integer(0), part->second->shape[0])});
-    }
-    if (const auto* call = e->as<Call>(); call && isWmma(call->op)) return ownFragments(descend(e)->cast<Call>());
-    const auto* load = e->as<Load>();
-    if (!load || !parts_.contains(load->buffer->data)) return descend(e);
-    return build.load(use(load->buffer), {ownPart(apply(load->indices[0]), partSize(*load->buffer))},
-                      apply(load->predicate));
-  }
-
-  void rewriteStmt(Stmt s, StmtList& out) override {
-    if (const auto* declare = s->as<Declare>(); declare && parts_.contains(declare->buffer->data)) {
-      return out.push_back(widen(*declare));
-    }
-    const auto* store = s->as<Store>();
-    if (!store || !parts_.contains(store->buffer->data)) return out.push_back(descend(s));
-    out.push_back(build.store(use(store->buffer), {ownPart(apply(store->indices[0]), partSize(*store->buffer))},
-                              apply(store->value), apply(store->predicate)));
-  }
-
-  Expr ownFragments(const Call& call) {
-    ExprList args(call.args);
-    for (const MemoryOperand& operand : memoryOperands(call)) {
-      const auto* data = args[operand.pointer]->as<Var>();
-      if (operand.unitBits != 0 || !parts_.contains(data) || !tileSizes_[data]) continue;
-      args[operand.offset] = ownPart(args[operand.offset], build.floorDiv(parts_[data]->shape[0], tileSizes_[data]));
-    }
-    return build.withArgs(call, args);
+    const auto value = values_.find(e->as<Var>());
+    return value == values_.end() ? Copies::rewriteExpr(e) : apply(value->second);
   }
 
   Analyzer& analyzer_;
@@ -274,9 +200,6 @@ class Interleaver final : public Rewriter, public GuardPusher {
   LetInliner lets_, allLets_;
   /// What stands for each let that differs between the threads.
   std::unordered_map<const Var*, Expr> values_;
-  /// The allocations that have a part for each thread, as they were.
-  std::unordered_map<const Var*, const Buffer*> parts_;
-  std::unordered_map<const Var*, int64_t> tileSizes_;
 };
 
 /// Lowers the innermost virtual threads first.

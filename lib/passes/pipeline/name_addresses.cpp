@@ -17,9 +17,10 @@
 namespace tirflat::schedule {
 namespace {
 
+/// Such a call takes the constant part of an address as an immediate.
 bool isTransfer(Stmt s) {
   const Call* call = asCall(s);
-  return call && (call->op == Intrinsic::PtxCpAsync || call->op == Intrinsic::PtxLdmatrix);
+  return call && infoOf(call->op).needsImmediates && infoOf(call->op).operands;
 }
 
 void splitSum(Expr e, ExprList& terms) {

@@ -55,30 +55,26 @@ class PipelineLoops final : public ScopedRewriter {
     if (Stages::areOn(s)) return writeOut(pipeline(s->cast<For>()), out);
 
     const Place outer = place_;
-    const size_t outerThreads = threads_.size();
-    const auto* loop = s->as<For>();
-    if (loop && loop->isThread()) {
-      if (!place_.inKernel) startKernel(s);
-      if (loop->thread.kind != ThreadKind::Block) threads_.push_back(loop->var);
-    } else if (place_.inKernel && (loop || s->as<If>() || s->as<While>())) {
+    if (const For* outermost = place_.inKernel ? nullptr : asKernel(s)) {
+      startKernel(*outermost);
+    } else if (place_.inKernel && !asKernel(s) && (s->as<For>() || s->as<If>() || s->as<While>())) {
       place_.repeats = place_.repeats || !s->as<If>();
       place_.forbidsBarriers = place_.forbidsBarriers || !isUniform(s);
     }
     out.push_back(descend(s));
     place_ = outer;
-    threads_.truncate(outerThreads);
   }
 
-  void startKernel(Stmt kernel) {
-    place_.inKernel = true;
-    kernel_ = kernel;
+  void startKernel(const For& outermost) {
+    kernel_ = Kernel::of(outermost);
     uniformity_.reset();
-    place_.forbidsBarriers = findStmt(only(kernel), [](Stmt s) { return s->as<Jump>(); }) != nullptr;
-    spareSharedBytes_ = context_.target.maxSharedBytes() - leastSharedBytes(only(kernel));
+    place_.inKernel = true;
+    place_.forbidsBarriers = findStmt(kernel_.body, [](Stmt s) { return s->as<Jump>(); }) != nullptr;
+    spareSharedBytes_ = context_.target.maxSharedBytes() - leastSharedBytes(kernel_.body);
   }
 
   bool isUniform(Stmt s) {
-    if (!uniformity_) uniformity_.emplace(only(kernel_));
+    if (!uniformity_) uniformity_.emplace(kernel_.body, kernel_.threadVars());
     return !uniformity_->diverges(s);
   }
 
@@ -93,7 +89,7 @@ class PipelineLoops final : public ScopedRewriter {
     PipelineRequest request{.loop = Stages{}.annotate(build, loop),
                             .maySynchronize = place_.inKernel && !place_.forbidsBarriers && isUniform(&loop),
                             .hasAsyncCopies = context_.target.has(Feature::AsyncCopy),
-                            .threads = threads_};
+                            .threads = place_.inKernel ? kernel_.threadVars() : VarList()};
     walkStmts(loop.body, [&](Stmt s) {
       if (const Var* memory = doubleBuffered(s)) request.doubled.push_back(memory);
     });
@@ -183,8 +179,7 @@ class PipelineLoops final : public ScopedRewriter {
   PassContext& context_;
   Aliases aliases_;
   Place place_;
-  VarList threads_;
-  Stmt kernel_ = nullptr;
+  Kernel kernel_;
   std::optional<Uniformity> uniformity_;
   int64_t spareSharedBytes_ = 0;
 };

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "passes/pipeline/async_copies.h"
 #include "passes/schedule/scalars.h"
 #include "passes/utils/stages.h"
 #include "tirflat/ir/keys.h"

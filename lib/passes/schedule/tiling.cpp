@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "passes/pipeline/async_copies.h"
 #include "passes/schedule/product.h"
 #include "tirflat/ir/target.h"
 #include "tirflat/support/integer_math.h"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "passes/utils/remap_buffers.h"
+#include "tirflat/analysis/fragments.h"
 
 namespace tirflat {
 
@@ -10,14 +11,13 @@ class Copies : public BufferRemapper {
   /// `body` holds every use of the allocations that will be multiplied.
   Copies(Builder& build, Body body);
 
-  /// Whether each of its views is flat and fits a whole number of times and, for WMMA fragments, their shape is known.
+  /// Whether each of its views is flat and fits a whole number of times.
   bool canMultiply(const Allocate& allocation) const;
   /// Gives the allocation of `count` copies. `apply` then uses copy number `chosen`, and drops the old allocation.
   const Allocate* multiply(const Allocate& allocation, Expr count, Expr chosen, Scope scope);
 
  private:
-  /// The elements of one fragment.
-  std::unordered_map<const Var*, int64_t> fragmentSizes_;
+  const VarMap<FragmentType> fragments_;
   std::unordered_multimap<const Var*, const Buffer*> views_;
 };
 

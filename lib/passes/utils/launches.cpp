@@ -11,6 +11,7 @@
 #include <unordered_set>
 
 #include "tirflat/analysis/control_flow.h"
+#include "tirflat/analysis/let_inliner.h"
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/rewriter.h"
@@ -47,9 +48,7 @@ class AxisSurvey {
     }
     if (const auto* let = s->as<Let>()) {
       inner_.insert(let->var);
-      if (!let->var->type.isIndex()) return;
-      const Expr value = lets_.apply(let->value);
-      if (value->depth <= kDeepestInlinedLet && isKnownAtLaunch(value)) lets_.replace(let->var, value);
+      if (isKnownAtLaunch(lets_(let->value))) lets_.learn(*let);
     }
   }
 
@@ -69,7 +68,7 @@ class AxisSurvey {
   void add(const For& loop) {
     build_.loc = loop.loc;
     const Expr own = tripCount(build_, loop);
-    const Expr extent = boundAtLaunch(lets_.apply(own));
+    const Expr extent = boundAtLaunch(lets_(own));
     if (!extent) {
       fail(loop.loc, "the extent of ", loop.thread.tag, ", ", describe(own),
            ", is not known when the kernel is launched; launch enough threads for every case and guard the body");
@@ -97,10 +96,8 @@ class AxisSurvey {
     launches.push_back({loop.thread, countsThreads ? loop.var : build_.renew(loop.var), extent, loop.loc});
   }
 
-  static constexpr int kDeepestInlinedLet = 8;
-
   Builder& build_;
-  Rewriter lets_;
+  LetInliner lets_;
   std::unordered_set<const Var*> inner_;
   SmallVector<Launch> open_;
 };
