@@ -51,12 +51,14 @@ class ProjectTest(InFolder):
     def test_a_forbidden_include_is_found(self) -> None:
         self.write("lib/interp/a.cpp", '#include "tirflat/ir/expr.h"\n#include "tirflat/arith/analyzer.h"\n')
         self.write("lib/passes/b.cpp", '#include "script/lexer.h"\n#include <nlohmann/json.hpp>\n')
+        self.write("lib/passes/gpu/c.cpp", '#include "passes/utils/stages.h"\n#include "passes/wmma/plan.h"\n')
         self.assertEqual(
             self.call(sys.executable, ROOT / "scripts/check-includes", self.folder, status=1).stderr.splitlines(),
             [
                 "lib/interp/a.cpp:2: error: interp may not use arith",
                 "lib/passes/b.cpp:1: error: script/lexer.h is private to lib/script",
                 "lib/passes/b.cpp:2: error: only lib/driver/json.cpp may use nlohmann",
+                "lib/passes/gpu/c.cpp:2: error: passes/gpu may not use passes/wmma; move what they share to passes/utils",
             ],
         )
 
