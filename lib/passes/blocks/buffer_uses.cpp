@@ -45,9 +45,9 @@ class BoxFinder {
   void visit(const Accesses::Statement& statement, uint32_t time) {
     const Stmt s = statement.stmt;
     site_ = statement.site;
-    if (const auto* loop = s->as<For>()) found_.vars[loop->var] = {time, uniformity_.isDivergent(loop->var)};
+    if (const auto* loop = s->as<For>()) found_.vars[loop->var] = {time};
     if (const auto* let = s->as<Let>()) {
-      found_.vars[let->var] = {time, uniformity_.isDivergent(let->var), /*isLet=*/true};
+      found_.vars[let->var] = {time, /*isLet=*/true};
       if (let->var->type.isHandle()) keepPointers(let->value);
     }
     if (const auto* allocate = s->as<Allocate>()) define(s, allocate->buffer, time);
@@ -55,8 +55,11 @@ class BoxFinder {
     if (const auto* declare = s->as<Declare>()) touch(declare->buffer->data, true, false);
     if (const auto* prefetch = s->as<Prefetch>()) touch(prefetch->region.buffer->data, false, false);
     if (const auto* bind = s->as<Bind>()) visitBind(*bind, time);
-    for (const ControlSite* site = site_; s->as<Jump>() && site; site = site->parent) {
-      if (site->loop) found_.vars[site->loop->var].isLeftEarly = true;
+    const auto* jump = s->as<Jump>();
+    for (int around = statement.parent; jump && around >= 0; around = accesses_.statements[around].parent) {
+      const Stmt outer = accesses_.statements[around].stmt;
+      if (const auto* loop = outer->as<For>()) found_.vars[loop->var].isLeftEarly = true;
+      found_.threadsReturn |= jump->jumpKind == JumpKind::Return && found_.uniformity.diverges(outer);
     }
     if (endsStoreInBothBranches(statement)) {
       add(accesses_.of(statement.end - 1, statement.end).back(), accesses_.statements[statement.parent].site);
@@ -80,7 +83,7 @@ class BoxFinder {
   }
 
   void visitBind(const Bind& bind, uint32_t time) {
-    for (const Var* var : bind.defines) found_.vars[var] = {time, /*varies=*/true, /*isLet=*/true};
+    for (const Var* var : bind.defines) found_.vars[var] = {time, /*isLet=*/true};
     const Window source = windows_.get(bind.source.buffer->data);
     if (!source.owner) return;
     const bool isKnown = source.buffer == bind.source.buffer;
@@ -163,8 +166,7 @@ class BoxFinder {
   LetInliner lets_{build_};
   Aliases aliases_{build_};
   const Accesses accesses_{build_, aliases_, build_.function().body, {.lets = &lets_}};
-  const Uniformity uniformity_{build_.function().body};
-  FunctionUses found_;
+  FunctionUses found_{Uniformity(build_.function().body)};
   VarMap<Window> windows_;
   const ControlSite* site_ = nullptr;
 };

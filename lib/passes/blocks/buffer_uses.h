@@ -35,16 +35,17 @@ struct BufferUses {
 struct VarOrigin {
   /// 0 for a parameter.
   uint32_t time = 0;
-  /// It may differ between the threads of a block.
-  bool varies = false;
   bool isLet = false;
   /// It counts a loop that holds a jump.
   bool isLeftEarly = false;
 };
 
 struct FunctionUses {
-  std::vector<BufferUses> buffers;
-  VarMap<VarOrigin> vars;
+  Uniformity uniformity;
+  std::vector<BufferUses> buffers = {};
+  VarMap<VarOrigin> vars = {};
+  /// Some threads of a block may return while others go on.
+  bool threadsReturn = false;
 };
 
 /// Finds what the function really does with each block buffer, whatever `T.reads` and `T.writes` said.

@@ -94,7 +94,7 @@ class CoverProof : Question {
     for (const ControlSite* site = write_.site; site != common_; site = site->parent) {
       if (!(site->loop ? admitLoop(*site) : admitGuard(site->condition))) return Cover::Unknown;
     }
-    if (!admitIndices() || !runsInFirstTurn()) return Cover::Unknown;
+    if (!admitAbsentThreads() || !admitIndices() || !runsInFirstTurn()) return Cover::Unknown;
     filled_ = written_ = footprint.boxOf(write_, common_);
     if (!holdsRead(written_)) return Cover::Unknown;
     if (tangled_.empty() || (fillsTangledDimensions() && holdsRead(filled_))) {
@@ -148,6 +148,37 @@ class CoverProof : Question {
       if (boundsAnIndex(conjunct)) return void(skipsElements_ = true);
       admits = admitInvariant(conjunct);
     });
+    return admits;
+  }
+
+  /// A thread that a guard keeps from both accesses still leaves its share unwritten for the others to read.
+  bool admitAbsentThreads() {
+    const auto same = [](Range a, Range b) { return equal(a.begin, b.begin) && equal(a.end, b.end); };
+    if (footprint.owner() == Owner::Thread ||
+        std::equal(write_.box.begin(), write_.box.end(), read_.box.begin(), same)) {
+      return true;
+    }
+    VarList turns;
+    for (const ControlSite* site = common_; site != uses.site; site = site->parent) {
+      if (!site->counter || (site->loop && site->loop->isThread())) continue;
+      if (!site->loop || function.uniformity.isDivergent(site->counter)) return false;
+      turns.push_back(site->counter);
+    }
+    bool admits = !function.threadsReturn;
+    const auto admit = [&](Expr conjunct) {
+      const Binary* bound = asBinary(conjunct, BinaryOp::Less);
+      const bool showsInBox = bound && contains(sweeps_, bound->left->as<Var>()) && bound->right->as<IntImm>();
+      if (showsInBox || !function.uniformity.isDivergent(conjunct)) return;
+      if (conjunct->effect == Effect::Pure && boundsAnIndex(conjunct)) return void(skipsElements_ = true);
+      admits = admits && !changes(conjunct) && !mentionsAny(conjunct, turns);
+      limits_.push_back(conjunct);
+      for (const ControlSite* site = common_; site; site = site->parent) {
+        if (site->loop && isPerThread(*site->loop)) tangle(site->loop->var);
+      }
+    };
+    for (const ControlSite* site = common_; site; site = site->parent) {
+      if (site->condition) forEachConjunct(site->condition, admit);
+    }
     return admits;
   }
 

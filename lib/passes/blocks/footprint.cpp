@@ -74,8 +74,7 @@ std::optional<Linear> wholeSteps(Analyzer& facts, const IndexRange& range, Vars 
 bool BufferFootprint::isKnownAt(const Linear& sum, const ControlSite* site) const {
   const uint32_t now = site == uses_.site ? uses_.time : function_.vars.get(site->loop->var).time;
   return !sum.overflowed && !sum.readsMemory() && !anyVar(sum, [&](const Var* var) {
-    const VarOrigin& origin = function_.vars.get(var);
-    return origin.time > now || (origin.varies && owner_ == Owner::Block);
+    return function_.vars.get(var).time > now || (owner_ == Owner::Block && function_.uniformity.isDivergent(var));
   });
 }
 

@@ -81,7 +81,7 @@ class Placer {
     // The threads that share a buffer have to agree on the iteration that they are in.
     size_t limit = 0;
     while (limit < loops_.size() && (owner == Owner::Thread || loops_[limit]->loop->isThread() ||
-                                     !function_.vars.get(loops_[limit]->loop->var).varies)) {
+                                     !function_.uniformity.isDivergent(loops_[limit]->loop->var))) {
       ++limit;
     }
     BufferFootprint& touched = footprint(owner);
