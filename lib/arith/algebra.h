@@ -5,6 +5,7 @@
 #include "arith/atoms.h"
 #include "arith/facts.h"
 #include "tirflat/ir/builder.h"
+#include "tirflat/ir/data_values.h"
 
 namespace tirflat {
 
@@ -35,11 +36,12 @@ struct Split {
 /// The state behind an `Analyzer`, and its arithmetic on sums. Each group of members has a file of its own.
 class Algebra {
  public:
-  explicit Algebra(Builder& build) : build(build) {}
+  explicit Algebra(Builder& build) : build(build), data(build.function()) {}
 
   Builder& build;
   AtomTable atoms;
   Facts facts;
+  DataValues data;
   std::array<int64_t, static_cast<size_t>(Rule::Count)> ruleCounts{};
 
   void fired(Rule rule) { ++ruleCounts[static_cast<size_t>(rule)]; }
@@ -47,6 +49,8 @@ class Algebra {
   // bounds.cpp
   Interval bounds(const Atom* atom);
   Interval bounds(const Linear& sum);
+  /// The same, where a value with no bound of its own has those of its type.
+  Interval typeBounds(const Linear& sum);
   /// Of any integer expression, from its operators alone: `x - x` is not seen to be 0.
   Interval looseBounds(Expr e);
   int64_t knownFactor(const Linear& sum);
@@ -83,6 +87,7 @@ class Algebra {
 
  private:
   Interval termBounds(const Linear& sum);
+  Interval typeBounds(const Atom* atom);
   Interval operandBounds(const Atom* atom);
   int64_t knownFactor(const Atom* atom);
   int64_t looseFactor(Expr e);

@@ -45,6 +45,7 @@ void Analyzer::bindRange(const Var* var, Expr begin, Expr end) {
   const auto keepIfPure = [&](const Linear& sum) {
     return sum.readsMemory() || sum.overflowed ? nullptr : facts.keep(sum);
   };
+  algebra_->data.bindPosition(var);
   AtomFacts& bound = facts.bind(atom);
   if (range.lo <= range.hi) bound.range = range;
   bound.first = keepIfPure(first);
@@ -66,9 +67,9 @@ void Analyzer::bindLoop(const For& loop) {
 void Analyzer::bindValue(const Var* var, Expr value) {
   AtomFacts known{.origins = algebra_->facts.keep(originsOf(*algebra_, value))};
   if (var->type.isIndex()) {
-    const Linear sum = linear(value);
-    known.range = bounds(sum);
-    known.factor = std::max<int64_t>(knownFactor(sum), 1);
+    const auto [sum, exact] = Simplifier(*algebra_).sums(value);
+    known.range = bounds(exact);
+    known.factor = std::max<int64_t>(knownFactor(exact), 1);
     if (!sum.readsMemory() && sizeOf(sum) <= kLargestInlined) known.value = algebra_->facts.keep(sum);
   } else {
     known.range = algebra_->looseBounds(value);
@@ -76,16 +77,25 @@ void Analyzer::bindValue(const Var* var, Expr value) {
   AtomFacts& bound = algebra_->facts.bind(algebra_->atoms.variable(var));
   known.bindOrder = bound.bindOrder;
   bound = known;
+  algebra_->data.bindValue(var, value);
 }
+
+void Analyzer::bindAxis(const BlockAxis& axis) {
+  bindRange(axis.var, axis.begin, axis.end);
+  if (axis.value) algebra_->data.bindValue(axis.var, axis.value);
+}
+
+bool Analyzer::isData(Expr e) { return algebra_->data.isData(e); }
 
 void Analyzer::assume(Expr condition, bool holds) { Simplifier(*algebra_).assume(condition, holds); }
 
 Expr Analyzer::simplify(Expr e) { return Simplifier(*algebra_).apply(e); }
 
 Interval Analyzer::bounds(Expr e) {
-  if (e->type.isIndex()) return bounds(linear(e));
+  if (const auto value = literalValue(e)) return Interval::point(*value);
+  if (e->type.isIndex()) return bounds(Simplifier(*algebra_).exact(e));
   const auto* ramp = e->as<Ramp>();
-  if (!ramp || !ramp->base->type.isIndex() || e->type.isScalable()) return algebra_->looseBounds(e);
+  if (!ramp || !ramp->base->type.isIndex() || e->type.isScalable() || isData(e)) return algebra_->looseBounds(e);
   const Linear base = linear(ramp->base);
   return bounds(base).unite(bounds(base + linear(ramp->stride) * (e->type.lanes - 1)));
 }

@@ -51,8 +51,8 @@ void Simplifier::assumeNonNegative(const Linear& sum) {
 }
 
 void Simplifier::assumeComparison(const Binary& comparison, bool holds) {
-  const Linear left = linear(comparison.left);
-  const Linear difference = algebra_.rejoin(left - linear(comparison.right));
+  const Linear left = exact(comparison.left);
+  const Linear difference = algebra_.rejoin(left - exact(comparison.right));
   if (comparison.op != BinaryOp::Equal && comparison.op != BinaryOp::NotEqual) {
     const Linear negative = negativeWhen(comparison.op, difference);
     return assumeNonNegative(holds ? -1 - negative : negative);

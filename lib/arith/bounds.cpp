@@ -36,6 +36,7 @@ Interval bitwiseBounds(BinaryOp op, Interval a, Interval b, DType type) {
   return op == BinaryOp::ShiftRight ? floorDiv(a, scale) : unlessWrapped(a * scale, type);
 }
 
+/// The result as if nothing overflowed in int32 or int64.
 Interval binaryBounds(BinaryOp op, Interval a, Interval b, DType type) {
   const auto checked = [&](Interval exact) { return type.element().isIndex() ? exact : unlessWrapped(exact, type); };
   const bool natural = a.lo >= 0 && b.lo >= 0;
@@ -50,6 +51,16 @@ Interval binaryBounds(BinaryOp op, Interval a, Interval b, DType type) {
     case BinaryOp::Min: return least(a, b);
     case BinaryOp::Max: return greatest(a, b);
     default: return op >= BinaryOp::ShiftLeft ? bitwiseBounds(op, a, b, type) : wholeRange(type);
+  }
+}
+
+Interval atomBounds(AtomKind kind, Interval left, Interval right) {
+  switch (kind) {
+    case AtomKind::FloorDiv: return floorDiv(left, right);
+    case AtomKind::FloorMod: return floorMod(left, right);
+    case AtomKind::Min: return least(left, right);
+    case AtomKind::Max: return greatest(left, right);
+    default: return left * right;
   }
 }
 
@@ -68,8 +79,14 @@ Interval Algebra::looseBounds(Expr e) {
   if (!type.isInteger() && !type.isBool()) return {};
   if (const auto value = literalValue(e)) return Interval::point(*value);
   if (const auto* var = e->as<Var>()) return bounds(atoms.variable(var));
+  const auto unlessDataWraps = [&](Interval exact) {
+    return exact == Interval() || exact.fits(type) || !data.isData(e) ? exact : wholeRange(type);
+  };
   if (const auto* binary = e->as<Binary>(); binary && !type.isBool()) {
-    return binaryBounds(binary->op, looseBounds(binary->left), looseBounds(binary->right), type);
+    const Interval right = looseBounds(binary->right);
+    const Interval exact = binaryBounds(binary->op, looseBounds(binary->left), right, type);
+    const bool grows = isRingOperator(binary->op) || (binary->op == BinaryOp::FloorDiv && right.lo < 0);
+    return grows ? unlessDataWraps(exact) : exact;
   }
   if (const auto* cast = e->as<Cast>(); cast && !type.isBool()) {
     const DType from = cast->operand->type;
@@ -83,22 +100,33 @@ Interval Algebra::looseBounds(Expr e) {
   if (const auto* broadcast = e->as<Broadcast>()) return looseBounds(broadcast->value);
   if (const auto* ramp = e->as<Ramp>()) {
     const Interval lane{0, type.isScalable() ? kInfinity : type.lanes - 1};
-    return binaryBounds(BinaryOp::Add, looseBounds(ramp->base), looseBounds(ramp->stride) * lane, type);
+    return unlessDataWraps(
+        binaryBounds(BinaryOp::Add, looseBounds(ramp->base), looseBounds(ramp->stride) * lane, type));
   }
   return wholeRange(type);
 }
 
 Interval Algebra::operandBounds(const Atom* atom) {
-  switch (atom->kind) {
-    case AtomKind::Var: break;
-    case AtomKind::Opaque: return looseBounds(atom->expr);
-    case AtomKind::Product: return bounds(atom->left) * bounds(atom->right);
-    case AtomKind::FloorDiv: return tirflat::floorDiv(bounds(atom->left), bounds(atom->right));
-    case AtomKind::FloorMod: return tirflat::floorMod(bounds(atom->left), bounds(atom->right));
-    case AtomKind::Min: return least(bounds(atom->left), bounds(atom->right));
-    case AtomKind::Max: return greatest(bounds(atom->left), bounds(atom->right));
-  }
+  if (!atom->expr) return atomBounds(atom->kind, bounds(atom->left), bounds(atom->right));
+  if (!atom->var()) return looseBounds(atom->expr);
   return atom->var()->isSize ? Interval{0, kInfinity} : wholeRange(atom->expr->type);
+}
+
+Interval Algebra::typeBounds(const Atom* atom) {
+  const Interval known = bounds(atom);
+  if (known.finite()) return known;
+  if (!atom->expr) return known.intersect(atomBounds(atom->kind, typeBounds(atom->left), typeBounds(atom->right)));
+  if (atom->expr->type != kInt32) return known;
+  const int64_t factor = std::clamp<int64_t>(knownFactor(atom), 1, INT32_MAX);
+  return known.intersect({INT32_MIN / factor * factor, INT32_MAX / factor * factor});
+}
+
+Interval Algebra::typeBounds(const Linear& sum) {
+  const Interval known = bounds(sum);
+  if (known.finite() || sum.overflowed) return known;
+  Interval total = Interval::point(sum.constant);
+  for (const Term& term : sum.terms) total = total + typeBounds(term.atom) * Interval::point(term.coefficient);
+  return known.intersect(total);
 }
 
 Interval Algebra::bounds(const Atom* atom) {
@@ -149,10 +177,11 @@ int64_t Algebra::looseFactor(Expr e) {
   if (!binary) return 1;
   const int64_t a = looseFactor(binary->left);
   const int64_t b = looseFactor(binary->right);
+  const auto ifWrapped = [&](int64_t factor) { return factor > 2 && data.isData(e) ? powerOfTwoIn(factor) : factor; };
   switch (binary->op) {
-    case BinaryOp::Mul: return productOfFactors(a, b);
+    case BinaryOp::Mul: return ifWrapped(productOfFactors(a, b));
     case BinaryOp::Add:
-    case BinaryOp::Sub:
+    case BinaryOp::Sub: return ifWrapped(std::gcd(a, b));
     case BinaryOp::Mod:
     case BinaryOp::FloorMod:
     case BinaryOp::Min:

@@ -106,7 +106,9 @@ Interval stepBounds(Algebra& algebra, Term term) {
     const Interval closed{range.hasLower() ? range.lo : -1, range.hasUpper() ? range.hi : 1};
     product = product * (factor == term.atom && range.finite() ? range : closed.unite({1, 1}));
   }
-  return product;
+  // A guard may bound a product whose factors have no bounds.
+  const Interval whole = algebra.bounds(term.atom);
+  return whole.finite() ? product.unite(whole * Interval::point(term.coefficient)) : product;
 }
 
 }  // namespace

@@ -4,11 +4,17 @@
 #include <algorithm>
 #include <numeric>
 
-#include "arith/algebra.h"
+#include "arith/dependence.h"
 #include "tirflat/support/integer_math.h"
 
 namespace tirflat {
 namespace {
+
+/// Whether a dividend that the program never computed can be. Int64 has room for any size, but not for any data.
+bool leavesRoom(Algebra& algebra, const Linear& sum) {
+  if (algebra.bounds(sum).finite() || algebra.typeBounds(sum).fits(kInt32)) return true;
+  return !anyLeaf(sum, [&](Expr leaf) { return leaf->type == kInt32 || algebra.data.isData(leaf); });
+}
 
 /// x = q * d + r  =>  x // d = q + r // d  and  x % d = r % d
 Split pullOutMultiples(Algebra& algebra, const Linear& x, const Linear& d) {
@@ -16,8 +22,11 @@ Split pullOutMultiples(Algebra& algebra, const Linear& x, const Linear& d) {
   if (d.terms.size() + (d.constant != 0 ? 1 : 0) > 1) return {0, x};
   Split split = algebra.divideTerms(x, d);
   if (const auto c = d.value()) {
-    split.quotient.constant = floorDiv(split.rest.constant, *c);
-    split.rest.constant = floorMod(split.rest.constant, *c);
+    // (n - 1) // 16 is not (n + 15) // 16 - 1 unless n leaves room for that.
+    const int64_t constant = split.rest.constant;
+    const bool raises = constant >= 0 || leavesRoom(algebra, split.rest - constant + floorMod(constant, *c));
+    split.quotient.constant = raises ? floorDiv(constant, *c) : constant / *c;
+    split.rest.add(d, -split.quotient.constant);
   }
   if (!split.quotient.terms.empty()) algebra.fired(Rule::PullOutMultiples);
   return split;
@@ -90,6 +99,7 @@ std::optional<Linear> mergeNestedDiv(Algebra& algebra, const Linear& x, const Li
     const Linear z = x - Linear(term.atom);
     const Linear scaled = algebra.multiply(z, a);
     if (!z.isConstant() && !algebra.bounds(scaled).finite()) continue;  // nothing says that it would fit
+    if (z != 0 && !leavesRoom(algebra, term.atom->left + scaled)) continue;
     algebra.fired(Rule::NestedDiv);
     return algebra.floorDiv(term.atom->left + scaled, algebra.multiply(a, d));
   }
@@ -113,6 +123,7 @@ std::optional<Linear> dropNestedMod(Algebra& algebra, const Linear& x, const Lin
     if (c > 0 && algebra.knownFactor(whole) % c == 0) return algebra.floorMod(x - whole, d);
     if (term.atom->kind != AtomKind::FloorMod || term.coefficient != 1) continue;
     if (!exactQuotient(algebra, term.atom->right, d)) continue;
+    if (x != whole && !leavesRoom(algebra, x - whole + term.atom->left)) continue;
     algebra.fired(Rule::NestedMod);
     return algebra.floorMod(x - whole + term.atom->left, d);
   }

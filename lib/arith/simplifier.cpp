@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "arith/dependence.h"
+
 namespace tirflat {
 namespace {
 
@@ -58,17 +60,6 @@ std::optional<bool> decideComparison(BinaryOp op, bool less, bool same, bool gre
 
 bool canDrop(Expr e) { return e->effect != Effect::ChangesState; }
 
-/// Values with no bound at all are data and not sizes, so they may be near the ends of their type: a - b + c may fit
-/// where a + c - b does not, and x * 0 * 8 where x * 8 * 0 does not. One that is scaled counts twice.
-int countData(Algebra& algebra, const Linear& sum) {
-  int count = 0;
-  for (const auto& [atom, coefficient] : sum.terms) {
-    if (algebra.bounds(atom) == Interval()) count += coefficient == 1 && atom->kind != AtomKind::Product ? 1 : 2;
-    if (!atom->expr && (countData(algebra, atom->left) > 1 || countData(algebra, atom->right) > 1)) count += 2;
-  }
-  return count;
-}
-
 struct Lanes {
   Expr base;
   Expr stride;
@@ -101,15 +92,13 @@ Expr Simplifier::accumulateAtom(Expr simplified, int64_t scale, Linear& sum) {
     return simplified;
   }
   const Atom* atom = algebra_.atoms.opaque(simplified);
+  const Linear* value = algebra_.facts.of(atom).value;
   if (const Interval range = algebra_.bounds(atom);
       range.isPoint() && range.fits(simplified->type) && canDrop(simplified)) {
-    return accumulateAtom(build.integer(range.lo, simplified->type), scale, sum);
+    const Expr literal = accumulateAtom(build.integer(range.lo, simplified->type), scale, sum);
+    return value && algebra_.data.isData(simplified) ? simplified : literal;
   }
-  if (const Linear* value = algebra_.facts.of(atom).value) {
-    sum.add(*value, scale);
-  } else {
-    sum.add(atom, scale);
-  }
+  value ? sum.add(*value, scale) : sum.add(atom, scale);
   return simplified;
 }
 
@@ -124,17 +113,21 @@ Expr Simplifier::accumulateBinary(const Binary& node, int64_t scale, Linear& sum
       return rebuild(node, accumulate(node.left, scaled, sum), factor);
     }
   }
-  const Reading left = read(node.left);
-  const Reading right = read(node.right);
+  const bool multiplies = node.op == BinaryOp::Mul;
+  const Reading left = multiplies ? read(node.left) : readExactly(node.left);
+  const Reading right = multiplies ? read(node.right) : readExactly(node.right);
   const bool truncates = node.op == BinaryOp::Div || node.op == BinaryOp::Mod;
   const bool isSmall = sizeOf(left.sum) + sizeOf(right.sum) <= kLargestOperation;
-  if (isSmall && (!truncates || (algebra_.bounds(left.sum).lo >= 0 && algebra_.bounds(right.sum).lo >= 0))) {
+  const auto isNatural = [&](const Reading& operand) { return algebra_.bounds(operand.sum).lo >= 0; };
+  // The least integer over -1 wraps.
+  const bool wraps = node.op == BinaryOp::FloorDiv && left.isData && !isNatural(left) && !isNatural(right);
+  if (isSmall && !wraps && (!truncates || (isNatural(left) && isNatural(right)))) {
     const Linear value = algebra_.apply(atomKindOf(node.op), left.sum, right.sum);
     if (!value.overflowed) {
       if (truncates) algebra_.fired(Rule::TruncationToFloor);
       sum.add(value, scale);
       const Expr plain = rebuild(node, left.plain, right.plain);
-      return simplifying_ && node.op != BinaryOp::Mul ? shortest({value, plain}) : plain;
+      return simplifying_ && !multiplies ? shortest({value, plain, left.isData || right.isData}) : plain;
     }
   }
   if (!isSmall && !simplifying_) return accumulateAtom(rebuild(node, left.plain, right.plain), scale, sum);
@@ -143,7 +136,12 @@ Expr Simplifier::accumulateBinary(const Binary& node, int64_t scale, Linear& sum
 }
 
 Expr Simplifier::accumulateCast(const Cast& node, int64_t scale, Linear& sum) {
-  const Reading operand = read(node.operand);
+  Reading operand = read(node.operand);
+  if (node.type.bits > node.operand->type.bits && mayWrap(operand)) {
+    const Reading whole = wrapped(operand, inIndex_);
+    sum.add(whole.sum, scale);
+    return whole.plain == node.operand ? &node : build.convert(whole.plain, node.type);
+  }
   const auto recast = [&](Expr e) {
     return e == node.operand && e->type != node.type && !e->as<IntImm>() ? &node : build.convert(e, node.type);
   };
@@ -156,10 +154,22 @@ Expr Simplifier::accumulateCast(const Cast& node, int64_t scale, Linear& sum) {
 }
 
 Expr Simplifier::accumulate(Expr e, int64_t scale, Linear& sum) {
-  if (e->depth == 1) return accumulateAtom(e, scale, sum);
+  if (e->depth == 1) {
+    sawData_ = sawData_ || algebra_.data.isData(e);
+    return accumulateAtom(e, scale, sum);
+  }
   if (const auto* node = e->as<Binary>(); node && isArithmetic(node->op)) return accumulateBinary(*node, scale, sum);
   if (const auto* cast = e->as<Cast>(); cast && cast->operand->type.isIndex()) return accumulateCast(*cast, scale, sum);
+  if (const auto* marked = asCall(e, Intrinsic::Reinterpret); marked && marked->args[0]->type == e->type) {
+    const Expr value = accumulate(marked->args[0], scale, sum);
+    sawData_ = true;
+    return algebra_.data.isData(value) ? value : build.withArgs(*marked, {value});
+  }
+  const bool isData = sawData_ || algebra_.data.isData(e);
+  const bool inIndex = std::exchange(inIndex_, false);
   const Expr simplified = simplifyOther(e);
+  inIndex_ = inIndex;
+  sawData_ = isData;
   // A choice that was decided leaves one of its values, which may be a sum.
   const bool uncovered = simplified->kind != e->kind || (simplified->as<Binary>() && simplified->depth < e->depth &&
                                                          isArithmetic(simplified->cast<Binary>().op));
@@ -173,7 +183,9 @@ Simplifier::Reading Simplifier::read(Expr e) {
     reading.sum = value ? Linear(*value) : Linear(algebra_.atoms.opaque(e));
     return reading;
   }
+  const bool outerData = std::exchange(sawData_, false);
   reading.plain = accumulate(e, 1, reading.sum);
+  reading.isData = std::exchange(sawData_, sawData_ || outerData);
   if (reading.sum.overflowed) {
     reading.sum = Linear(algebra_.atoms.opaque(reading.plain));
   } else if (e->depth > 2) {
@@ -182,25 +194,98 @@ Simplifier::Reading Simplifier::read(Expr e) {
   return reading;
 }
 
-bool Simplifier::isSafe(const Linear& sum, DType type) {
+bool Simplifier::mayWrap(const Reading& reading) {
+  if (!reading.isData) return false;
+  const DType type = reading.plain->type;
+  const Atom* sole = reading.sum.single();
+  if (sole && sole->kind != AtomKind::Product && (!sole->expr || sole->expr->type.bits <= type.bits)) return false;
+  return !algebra_.typeBounds(reading.sum).fits(type);
+}
+
+Linear Simplifier::dataIn(const Linear& sum) {
+  Linear data;
+  for (const Term& term : sum.terms) {
+    const bool isData = anyLeaf(Linear(term.atom), [&](Expr leaf) { return algebra_.data.isData(leaf); });
+    if (isData) data.add(term.atom, term.coefficient);
+  }
+  return data;
+}
+
+/// The very value of a sum that may wrap. The position in it stays in view if adding that cannot wrap, as in
+/// page * 16 + slot, or if this is an index, which would then lie out of bounds at an end of int32.
+Simplifier::Reading Simplifier::wrapped(const Reading& reading, bool isIndex) {
+  const Expr whole = shortest(reading);
+  const Linear data = dataIn(reading.sum);
+  const Linear position = reading.sum - data;
+  if (whole->type == kInt32 && !data.terms.empty() && position != 0 &&
+      algebra_.fit(data, kInt32) != Algebra::Fit::Unproved) {
+    const Linear sum = position + Linear(algebra_.atoms.opaque(algebra_.emit(data, kInt32)));
+    const Interval moves = algebra_.bounds(position);
+    const bool isNear = !moves.finite() || moves.within(INT32_MIN / 2, INT32_MAX / 2);
+    if ((isIndex && isNear) || algebra_.typeBounds(sum).fits(kInt32)) return {sum, whole, true};
+  }
+  return {Linear(algebra_.atoms.opaque(whole)), whole, true};
+}
+
+Simplifier::Reading Simplifier::readExactly(Expr e) {
+  const bool inIndex = std::exchange(inIndex_, false);
+  Reading reading = read(e);
+  inIndex_ = inIndex;
+  if (mayWrap(reading)) reading = wrapped(reading);
+  return reading;
+}
+
+Linear Simplifier::linear(Expr e) {
+  inIndex_ = true;
+  return read(e).sum;
+}
+
+std::pair<Linear, Linear> Simplifier::sums(Expr e) {
+  const Reading reading = read(e);
+  return {reading.sum, mayWrap(reading) ? wrapped(reading).sum : reading.sum};
+}
+
+/// Whether `sum` can be written out, given that the values `computed` fit the type. What is added comes first, so a
+/// size with no bound is safe if those terms together, and the others together, come to no more than such a value.
+bool Simplifier::isSafe(const Linear& sum, DType type, ListArg<const Linear*> computed) {
   const Algebra::Fit fit = algebra_.fit(sum, type);
   if (fit != Algebra::Fit::IfSizesDo) return fit == Algebra::Fit::Proved;
-  return countData(algebra_, sum) <= 1;
+  if (type == kInt64 && !computed.empty() && dataIn(sum) == 0) return true;  // no size comes near the end of int64
+  Linear parts[2] = {std::max<int64_t>(sum.constant, 0), 0};
+  for (const Term& term : sum.terms) {
+    if (!algebra_.provesNonNegative(Linear(term.atom))) {
+      return algebra_.typeBounds(sum).fits(type) ||
+             std::any_of(computed.begin(), computed.end(),
+                         [&](const Linear* value) { return sum.terms.size() == 1 && sum == *value; });
+    }
+    parts[term.coefficient < 0].add(term.atom, std::abs(term.coefficient));
+  }
+  return std::all_of(std::begin(parts), std::end(parts), [&](const Linear& part) {
+    const auto holds = [&](const Linear* value) { return algebra_.provesNonNegative(*value - part); };
+    return algebra_.typeBounds(part).fits(type) || std::any_of(computed.begin(), computed.end(), holds);
+  });
 }
 
 Expr Simplifier::shortest(const Reading& reading) {
-  const auto& [sum, plain] = reading;
+  const auto& [sum, plain, isData] = reading;
   if (plain->as<IntImm>() || (sum.single() && sum.single()->expr == plain)) return plain;
   const int64_t plainCost = costOf(plain);
-  if (leastCostOf(sum) > plainCost || !isSafe(sum, plain->type)) return plain;
-  const Expr normal = algebra_.emit(sum, plain->type);
+  if (leastCostOf(sum) > plainCost) return plain;
+  // Data wraps to the same value in any order, but the positions in it may come to be added up first.
+  const DType type = plain->type;
+  const bool safe = isData ? algebra_.fit(sum, type) != Algebra::Fit::Unproved && isSafe(sum - dataIn(sum), type, {})
+                           : isSafe(sum, type, {&sum});
+  if (!safe) return plain;
+  const Expr normal = algebra_.emit(sum, type);
+  if (isData && !algebra_.data.isData(normal) && !(normal->as<IntImm>() && plain->effect != Effect::Pure))
+    return plain;  // what uses it must still wrap
   const int64_t saving = plainCost - costOf(normal);
   const bool better = saving > 0 || (saving == 0 && algebra_.fit(sum, plain->type) == Algebra::Fit::Proved);
   return better && !equal(normal, plain) ? normal : plain;
 }
 
 /// A comparison of `difference` with 0, with common terms and factors gone. Null if it could overflow.
-Expr Simplifier::reduceComparison(BinaryOp op, Linear difference, DType type) {
+Expr Simplifier::reduceComparison(BinaryOp op, Linear difference, DType type, ListArg<const Linear*> sides) {
   if (op != BinaryOp::Equal && op != BinaryOp::NotEqual) {
     // With 0 <= j < 4, i * 4 + j < 12 is i < 3.
     difference = negativeWhen(op, difference);
@@ -220,14 +305,14 @@ Expr Simplifier::reduceComparison(BinaryOp op, Linear difference, DType type) {
   for (const Term& term : difference.terms) left.add(term.atom, std::max<int64_t>(term.coefficient, 0));
   if (left.terms.empty()) left = difference.constant;
   const Linear right = left - difference;
-  if (!isSafe(left, type) || !isSafe(right, type)) return nullptr;
+  if (!isSafe(left, type, sides) || !isSafe(right, type, sides)) return nullptr;
   const Expr first = algebra_.emit(left, type);
   return build.fold(op, first, algebra_.emit(right, type));
 }
 
 Expr Simplifier::compareIndices(const Binary& node) {
-  const Reading left = read(node.left);
-  const Reading right = read(node.right);
+  const Reading left = readExactly(node.left);
+  const Reading right = readExactly(node.right);
   const Linear difference = algebra_.rejoin(left.sum - right.sum);
   if (node.op == BinaryOp::Equal || node.op == BinaryOp::NotEqual) {
     const int64_t factor = algebra_.knownFactor(difference - difference.constant);
@@ -243,7 +328,7 @@ Expr Simplifier::compareIndices(const Binary& node) {
   }
   const Expr first = shortest(left);
   const Expr plain = rebuild(node, first, shortest(right));
-  const Expr reduced = reduceComparison(node.op, difference, node.left->type);
+  const Expr reduced = reduceComparison(node.op, difference, node.left->type, {&left.sum, &right.sum});
   if (!reduced || costOf(reduced) >= costOf(plain)) return plain;
   algebra_.fired(Rule::ReduceComparison);
   return reduced;
@@ -274,6 +359,9 @@ Expr Simplifier::foldVectors(const Binary& node) {
   } else {
     return nullptr;
   }
+  // The steps from lane to lane may wrap only as long as they are data.
+  const Interval steps = algebra_.looseBounds(stride) * Interval::point(node.type.lanes);
+  if (!steps.fits(node.type) && algebra_.data.isData(&node) && !algebra_.data.isData(stride)) return nullptr;
   const Expr base = apply(build.fold(node.op, a->base, b->base));
   stride = apply(stride);
   return isLiteral(stride, 0) ? build.broadcast(base, node.type.lanes) : build.ramp(base, stride, node.type.lanes);

@@ -10,7 +10,12 @@ class Simplifier final : public Rewriter {
  public:
   explicit Simplifier(Algebra& algebra) : Rewriter(algebra.build), algebra_(algebra) {}
 
-  Linear linear(Expr e) { return read(e).sum; }
+  /// As `Analyzer::linear`.
+  Linear linear(Expr e);
+  /// The very value: data that may have wrapped is one opaque atom.
+  Linear exact(Expr e) { return readExactly(e).sum; }
+  /// The sum before and after that is allowed for.
+  std::pair<Linear, Linear> sums(Expr e);
   /// In `assume.cpp`.
   void assume(Expr condition, bool holds);
   void assumeNonNegative(const Linear& sum);
@@ -20,6 +25,8 @@ class Simplifier final : public Rewriter {
     Linear sum;
     /// The expression as it was written, with its literals folded and whatever is inside its atoms simplified.
     Expr plain;
+    /// The value is the sum only modulo the range of its type.
+    bool isData = false;
   };
 
   Expr rewriteExpr(Expr e) override;
@@ -28,19 +35,23 @@ class Simplifier final : public Rewriter {
   void noteCondition(Expr condition, bool holds) override { assume(condition, holds); }
 
   Reading read(Expr e);
+  Reading readExactly(Expr e);
+  bool mayWrap(const Reading& reading);
+  Reading wrapped(const Reading& reading, bool isIndex = false);
+  Linear dataIn(const Linear& sum);
   /// Adds `scale * e` to `sum`, and gives the plain form of `e`.
   Expr accumulate(Expr e, int64_t scale, Linear& sum);
   Expr accumulateBinary(const Binary& node, int64_t scale, Linear& sum);
   Expr accumulateCast(const Cast& node, int64_t scale, Linear& sum);
   Expr accumulateAtom(Expr simplified, int64_t scale, Linear& sum);
   Expr shortest(const Reading& reading);
-  bool isSafe(const Linear& sum, DType type);
+  bool isSafe(const Linear& sum, DType type, ListArg<const Linear*> computed);
   Expr rebuild(const Binary& node, Expr left, Expr right);
 
   Expr simplifyOther(Expr e);
   Expr simplifyLogic(const Binary& node);
   Expr compareIndices(const Binary& node);
-  Expr reduceComparison(BinaryOp op, Linear difference, DType type);
+  Expr reduceComparison(BinaryOp op, Linear difference, DType type, ListArg<const Linear*> sides);
   Expr foldBinary(const Binary& node);
   Expr foldVectors(const Binary& node);
 
@@ -49,6 +60,10 @@ class Simplifier final : public Rewriter {
   Algebra& algebra_;
   /// The plain form may become the result, so each division in it is worth shortening. A question needs only the sum.
   bool simplifying_ = false;
+  /// The sum that is being read has data in it.
+  bool sawData_ = false;
+  /// The sum that is being read is an index or a bound.
+  bool inIndex_ = false;
 };
 
 /// The sum that is negative exactly when `a op b` holds, for the four orderings, given `a - b`.

@@ -78,10 +78,10 @@ void StmtPrinter::printConstant(const Allocate& allocate) {
     if (lineStart == 0 || text.size() - lineStart > kLineLength) lineStart = (text += "\n ").size();
     const Expr value = frame_.build.convert(element, buffer.dtype);
     const auto* real = value->as<FloatImm>();
-    append(text, ' ',
-           real && isHalf(buffer.dtype) ? concat(roundToHalf(real->value, buffer.dtype).first)
-                                        : expr_.implicit(value).text,
-           ',');
+    append(
+        text, ' ',
+        real && isHalf(buffer.dtype) ? concat(formatOf(buffer.dtype).encode(real->value)) : expr_.implicit(value).text,
+        ',');
   }
   frame_.defineAtFileScope(buffer.data, name);
   constants_.push_back({buffer.data, std::move(text += "\n};\n")});

@@ -31,10 +31,11 @@ Code ExprPrinter::call(const Call& call) {
     case Intrinsic::IsNan: return classify(call);
     case Intrinsic::Popcount:
     case Intrinsic::Clz: return countBits(call);
-    case Intrinsic::QMultiplyShift: {
+    case Intrinsic::QMultiplyShift:
+    case Intrinsic::QMultiplyShiftPerAxis: {
       std::vector<std::string> arguments;
       for (const Expr argument : call.args) arguments.push_back(implicit(argument).text);
-      return callTo(prelude_.helper("q_multiply_shift"), joined(arguments));
+      return callTo(prelude_.helper(infoOf(call.op).name), joined(arguments));
     }
     case Intrinsic::Dp4a: return dotProduct(call);
     case Intrinsic::StorageSync: return barrier(call);
@@ -59,10 +60,10 @@ Code ExprPrinter::math(const Call& call) {
   requireArithmetic(&call);
   const DType type = call.type;
   if (!type.isFloat()) return integerMath(call);
-  if (call.op == Intrinsic::NextAfter && isHalf(type)) refuse(call);
+  if (call.op == Intrinsic::NextAfter && isNarrowFloat(type)) refuse(call);
 
   prelude_.include(Header::Math);
-  const bool inDouble = type == kFloat64 || (isHalf(type) && !frame_.onDevice);
+  const bool inDouble = type == kFloat64 || (isNarrowFloat(type) && !frame_.onDevice);
   const std::string_view f = inDouble ? "" : "f";
   const Code one{concat("1.0", f)};
   const Code first = widened(call.args[0]);
@@ -71,40 +72,41 @@ Code ExprPrinter::math(const Call& call) {
     arguments.push_back((call.op == Intrinsic::Ldexp ? convert(argument, kInt32) : widened(argument)).text);
   }
   const auto library = [&](std::string_view name) { return callTo(concat(name, f), joined(arguments)); };
-  // One multiplication and the hardware's exp2, which is what TVM's kernels have been validated with.
-  const std::string_view exp = frame_.onDevice && !inDouble ? "__exp" : "exp";
+  const auto result = [&](Code value) { return rounded(std::move(value), type, inDouble ? kFloat64 : kFloat32); };
+  const std::string_view exp = frame_.unit.options.fastMath && frame_.onDevice && !inDouble ? "__exp" : "exp";
   switch (call.op) {
-    case Intrinsic::Exp: return rounded(library(exp), type);
+    case Intrinsic::Exp: return result(library(exp));
     case Intrinsic::Sigmoid:
       arguments[0] = prefix("-", first).text;
-      return rounded(infix(one, "/", infix(one, "+", library(exp))), type);
-    case Intrinsic::Rsqrt: return rounded(frame_.onDevice ? library("rsqrt") : infix(one, "/", library("sqrt")), type);
+      return result(infix(one, "/", infix(one, "+", library(exp))));
+    case Intrinsic::Rsqrt: return result(frame_.onDevice ? library("rsqrt") : infix(one, "/", library("sqrt")));
     case Intrinsic::Exp10:
       if (!frame_.onDevice) arguments.insert(arguments.begin(), concat("10.0", f));
-      return rounded(library(frame_.onDevice ? "exp10" : "pow"), type);
-    default: return rounded(library(infoOf(call.op).name), type);
+      return result(library(frame_.onDevice ? "exp10" : "pow"));
+    default: return result(library(infoOf(call.op).name));
   }
 }
 
 Code ExprPrinter::integerMath(const Call& call) {
   const DType type = call.type;
-  if (call.op == Intrinsic::Abs) {
-    if (!type.isSigned()) return print(call.args[0]);
-    Code size = callTo(prelude_.helper("abs", type), implicit(call.args[0]));
-    return isPacked(type) ? wrapped(std::move(size), type) : size;
-  }
-  ExprList reals;
-  for (const Expr argument : call.args) reals.push_back(frame_.build.cast(kFloat64, argument));
-  return convert(frame_.build.call(call.op, reals), type);
+  if (isRounding(call.op) || (call.op == Intrinsic::Abs && !type.isSigned())) return print(call.args[0]);
+  if (call.op != Intrinsic::Abs) fail(call.loc, "T.", call.name, " takes floats; cast the ", type, " first");
+  Code size = callTo(prelude_.helper("abs", type), implicit(call.args[0]));
+  return isPacked(type) ? wrapped(std::move(size), type) : size;
 }
 
 Code ExprPrinter::dotProduct(const Call& call) {
   requireKernel(call);
-  const std::string_view word = frame_.type(call.args[0]->type.isSigned() ? kInt32 : kUInt32);
-  std::vector<std::string> arguments;
-  for (const Expr argument : call.args) arguments.push_back(castTo(word, print(argument)).text);
-  if (arguments.size() < 3) arguments.push_back(castTo(word, {"0"}).text);
-  return castTo(frame_.type(call.type), callTo("__dp4a", joined(arguments)));
+  const bool isSigned[] = {call.args[0]->type.isSigned(), call.args[1]->type.isSigned()};
+  const DType sumType = isSigned[0] || isSigned[1] ? kInt32 : kUInt32;
+  const std::string_view word = frame_.type(sumType);
+  const Code a = castTo(word, print(call.args[0]));
+  const Code b = castTo(word, print(call.args[1]));
+  const Code sum = castTo(word, call.args.size() > 2 ? print(call.args[2]) : Code{"0"});
+  Code result = isSigned[0] == isSigned[1] ? callTo("__dp4a", a, b, sum)
+                : isSigned[1]              ? callTo(prelude_.helper("dp4a_mixed"), a, b, sum)
+                                           : callTo(prelude_.helper("dp4a_mixed"), b, a, sum);
+  return call.type == sumType ? result : castTo(frame_.type(call.type), std::move(result));
 }
 
 Code ExprPrinter::classify(const Call& call) {
@@ -204,7 +206,7 @@ Code ExprPrinter::callExtern(const Call& call) {
   std::vector<std::string> types;
   for (const Expr argument : call.args) {
     const bool isText = argument->kind == ExprKind::StringImm;
-    // Narrow signed lanes are passed as an `int`, which is what picks the signed form of `__dp4a`.
+    // Narrow signed lanes are passed as an `int`, which is what picks the signed form of CUDA's functions.
     const bool isSignedWord =
         argument->type.isSigned() && !argument->type.isScalar() && argument->type.totalBits() == 32;
     types.emplace_back(isText ? "const char*" : frame_.type(isSignedWord ? kInt32 : argument->type, argument->loc));

@@ -13,7 +13,7 @@ class ExprPrinter {
   Code print(Expr e);
   /// For a place where C converts the value to its type anyway, so that a widening needs no cast.
   Code implicit(Expr e);
-  /// For a position or a count, which is taken not to overflow.
+  /// For an index or a count.
   Code index(Expr e) { return inRole(Role::Position, e); }
   /// A pointer expression as a pointer to `element`.
   Code pointer(Expr e, DType element, bool isConst);
@@ -42,7 +42,7 @@ class ExprPrinter {
   Code binary(const Binary& binary);
   std::pair<Code, Code> operands(Expr left, Expr right);
   Code floatArithmetic(const Binary& binary);
-  Code halfArithmetic(const Binary& binary);
+  Code narrowArithmetic(const Binary& binary);
   Code integerArithmetic(const Binary& binary);
   bool mayOverflow(const Binary& binary);
   Code modular(Expr e);
@@ -51,8 +51,10 @@ class ExprPrinter {
   Code convert(Expr value, DType to);
   /// A float as a `float` or a `double`.
   Code widened(Expr e);
-  /// Rounds a number to a float type.
-  Code rounded(Code number, DType type);
+  /// Rounds a number of the type `from` to a float type.
+  Code rounded(Code number, DType type, DType from = kFloat32);
+  /// CUDA's name for the format, if it converts to and from `type`. Else empty.
+  std::string_view cudaFloat8(DType type);
   /// Cuts an integer down to a type that C has promoted.
   Code wrapped(Code number, DType type);
   Code choice(Expr condition, Expr ifTrue, Expr ifFalse);
@@ -112,11 +114,11 @@ class ExprPrinter {
   Frame& frame_;
   Prelude& prelude_;
   Role role_ = Role::Other;
+  /// The index that is being printed, less the positions that have been added to it.
+  Expr index_ = nullptr;
 };
 
 /// The C++ type of one element of an array of WMMA fragments.
 std::string fragmentTypeName(Frame& frame, const Buffer& buffer);
-/// The bits of the float16 or bfloat16 that is nearest to `value`, and the number that they stand for.
-std::pair<uint16_t, double> roundToHalf(double value, DType type);
 
 }  // namespace tirflat::codegen

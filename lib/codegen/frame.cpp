@@ -32,13 +32,6 @@ std::string Frame::use(const Var* var, bool reads) {
   return variable.name;
 }
 
-bool Frame::isData(Expr e) const {
-  return e->effect != Effect::Pure || findExpr(e, [&](Expr part) {
-           const auto* var = part->as<Var>();
-           return var && variables_.get(var).isData;
-         });
-}
-
 bool Frame::isKnownOnHost(Expr e) const {
   return e->effect == Effect::Pure &&
          !findExpr(e, [&](Expr part) { return part->as<Var>() && !variables_.get(&part->cast<Var>()).onHost; });

@@ -39,10 +39,6 @@ class Frame {
   bool isUsed(const Var* var) const { return variables_.get(var).used; }
   bool isRead(const Var* var) const { return variables_.get(var).read; }
 
-  /// Marks a variable whose value comes from memory, so that nothing is known of its size.
-  void markAsData(const Var* var) { variables_[var].isData = true; }
-  bool isData(Expr e) const;
-
   /// Whether the host could compute `e` before the launch.
   bool isKnownOnHost(Expr e) const;
   const std::string& useStream() {
@@ -103,7 +99,6 @@ class Frame {
     bool onHost = false;
     bool used = false;
     bool read = false;
-    bool isData = false;
   };
 
   VarMap<Variable> variables_;

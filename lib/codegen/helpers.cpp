@@ -1,6 +1,6 @@
 // The small functions that generated code calls. In their text, `$F` is the function's name, `$T` the type that it is
-// made for, `$L` the start of that type's limit macros, and `$Q` the qualifiers of a function that runs on the host and
-// on the device.
+// made for, `$L` the start of that type's limit macros, `$M` the constants of a narrow float's format, and `$Q` the
+// qualifiers of a function that runs on the host and on the device.
 
 #include "codegen/prelude.h"
 
@@ -21,6 +21,14 @@ constexpr Helper kHelpers[] = {
     {"abs", "$Q $T $F($T a) { return a < 0 ? ($T)(0 - (uint64_t)a) : a; }"},
     {"floor_div", "$Q $T $F($T a, $T b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }"},
     {"floor_mod", "$Q $T $F($T a, $T b) { return a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0); }"},
+    {"wrapping_div", "$Q $T $F($T a, $T b) { return b == -1 ? ($T)(0 - (uint64_t)a) : a / b; }"},
+    {"wrapping_mod", "$Q $T $F($T a, $T b) { return b == -1 ? 0 : a % b; }"},
+    {"wrapping_floor_div", R"($Q $T $F($T a, $T b) {
+  return b == -1 ? ($T)(0 - (uint64_t)a) : a / b - (a % b != 0 && (a < 0) != (b < 0));
+})"},
+    {"wrapping_floor_mod", R"($Q $T $F($T a, $T b) {
+  return b == -1 ? 0 : a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0);
+})"},
     {"saturate", R"($Q $T $F(double x) {
   if (x >= (double)$L_MAX) return $L_MAX;
   const $T least = ~$L_MAX;
@@ -45,6 +53,13 @@ $Q int32_t $F(int32_t x, int32_t y, int q, int s) {
   const int right = q + (s < 0 ? -s : 0);
   const uint64_t product = (uint64_t)((int64_t)x * y) << (s > 0 ? s : 0);
   return (int32_t)((int64_t)(product + (UINT64_C(1) << right >> 1)) >> right);
+})"},
+    {"q_multiply_shift_per_axis",
+     R"(// x * y * 2^(left - right - q), rounded to the nearest integer, with halves going up.
+$Q int32_t $F(int32_t x, int32_t y, int left, int right, int q, int shifts_left, int shifts_right) {
+  const uint64_t product = (uint64_t)((int64_t)x * y) << (shifts_left ? left : 0);
+  (void)shifts_right;
+  return (int32_t)((int64_t)(product + (UINT64_C(1) << (q + right) >> 1)) >> (q + right));
 })"},
 
     // Integers that share a byte, low bits first.
@@ -133,13 +148,23 @@ static __device__ inline void $F(const void* end, uint8_t* bytes, int64_t bit, i
   return (uint64_t)count > PTRDIFF_MAX / size ? NULL : malloc((size_t)count * size);
 })",
      Header::StdLib},
-    {"round_to_16_bits", R"(// The nearest 16-bit float with `digits` bits of fraction. Ties go to even.
-$Q uint16_t $F(double x, int digits) {
-  const int infinity = 0x7fff >> digits << digits, least = 2 - (1 << (14 - digits)), sign = signbit(x) ? 0x8000 : 0;
-  if (!isfinite(x)) return (uint16_t)(isnan(x) ? 0x7fff : sign | infinity);
-  const int exponent = x == 0 || ilogb(x) < least ? least : ilogb(x);
-  const int bits = ((exponent - least) << digits) + (int)rint(ldexp(fabs(x), digits - exponent));
-  return (uint16_t)(sign | (bits < infinity ? bits : infinity));
+    {"to", R"(// The nearest float of this format. Ties go to even.
+$Q $T $F(double x) {
+  $M;
+  if (isnan(x)) return ($T)not_a_number;
+  const double size = fmin(fabs(x), 1e60);
+  const int least = (sign != 0) - bias, exponent = size == 0 || ilogb(size) < least ? least : ilogb(size);
+  const int nearest = (exponent + bias - 1) * (1 << digits) + (int)rint(ldexp(size, digits - exponent));
+  const int bits = nearest < 0 ? 0 : nearest > largest ? largest + (sign > 0x80) : nearest;
+  return ($T)(signbit(x) && (bits | sign) != not_a_number ? bits | sign : bits);
+})",
+     Header::Math},
+    {"from", R"($Q float $F($T bits) {
+  $M;
+  const int magnitude = bits & ~sign, exponent = magnitude >> digits ? magnitude >> digits : sign != 0;
+  float size = ldexpf((float)(magnitude - (exponent - 1) * (1 << digits)), exponent - bias - digits);
+  if (magnitude > largest || bits == not_a_number) size = magnitude == largest + 1 && magnitude != not_a_number ? INFINITY : NAN;
+  return bits & sign ? -size : size;
 })",
      Header::Math},
     {"round_to_odd", R"(// Exact, or with its last bit set, so that rounding it again gives what rounding once would.
@@ -148,8 +173,6 @@ $Q double $F($T x) {
   return (double)(low != 0 && fabs((double)x) >= 0x1p53 ? high | 2048 : x);
 })",
      Header::Math},
-    {"to_f16", "$Q uint16_t $F(double x) { return tf_round_to_16_bits(x, 10); }", Header::StdInt, "round_to_16_bits"},
-    {"to_bf16", "$Q uint16_t $F(double x) { return tf_round_to_16_bits(x, 7); }", Header::StdInt, "round_to_16_bits"},
     {"from_f16", R"($Q float $F(uint16_t bits) {
   const int exponent = (bits >> 10) & 31, fraction = bits & 1023;
   float size = fraction ? NAN : INFINITY;
@@ -228,6 +251,19 @@ static cudaError_t $F(Kernel* kernel, int64_t bytes) {
   most -= (int)own.sharedSizeBytes;
   return cudaFuncSetAttribute((const void*)kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
 })"},
+    {"truncate", R"(// The GPU's conversion saturates, but gives the sign bit for a NaN unless both types have 32 bits.
+template <class Real>
+static __device__ inline $T $F(Real x) {
+  const bool is_signed = ($T)-1 < ($T)1;
+  if (x != x) return 0;
+  if (sizeof($T) == 4) return is_signed ? ($T)__double2int_rz(x) : ($T)__double2uint_rz(x);
+  if (sizeof x == 4) return is_signed ? ($T)__float2ll_rz(x) : ($T)__float2ull_rz(x);
+  return is_signed ? ($T)__double2ll_rz(x) : ($T)__double2ull_rz(x);
+})"},
+    {"dp4a_mixed", R"(static __device__ inline int $F(uint32_t unsigned_bytes, uint32_t signed_bytes, int sum) {
+  asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(unsigned_bytes), "r"(signed_bytes));
+  return sum;
+})"},
     {"temporary", R"(namespace {
 // Device memory that is taken and given back in the order of a stream.
 struct $F {
@@ -301,6 +337,10 @@ std::string Prelude::helper(std::string_view name, DType forType) {
     const char key = found.text[++i];
     if (key == 'L') {
       append(text, forType.isSigned() ? "INT" : "UINT", forType.bits);
+    } else if (key == 'M') {
+      const FloatFormat& format = formatOf(forType);
+      append(text, "const int digits = ", format.fractionBits, ", bias = ", format.bias, ", sign = ", format.sign,
+             ", largest = ", format.largest, ", not_a_number = ", format.nan);
     } else {
       text += key == 'F' ? std::string_view(function) : key == 'T' ? type(forType) : qualifiers;
     }

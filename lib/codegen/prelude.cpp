@@ -5,8 +5,9 @@
 namespace tirflat::codegen {
 namespace {
 
-constexpr std::string_view kHeaderNames[] = {"cuda_bf16.h", "cuda_fp16.h", "cuda_runtime.h", "math.h",   "mma.h",
-                                             "stdbool.h",   "stdint.h",    "stdio.h",        "stdlib.h", "string.h"};
+constexpr std::string_view kHeaderNames[] = {"cuda_bf16.h", "cuda_fp16.h", "cuda_fp8.h", "cuda_runtime.h",
+                                             "math.h",      "mma.h",       "stdbool.h",  "stdint.h",
+                                             "stdio.h",     "stdlib.h",    "string.h"};
 
 std::string_view integerType(DType type) {
   const bool isSigned = type.isSigned();
@@ -26,6 +27,7 @@ std::string_view integerType(DType type) {
 
 std::string suffixOf(DType type) {
   if (type.code == TypeCode::BFloat) return "bf16";
+  if (type.isFloat() && type.bits <= 8) return concat(type.element()).substr(std::size("float8"));
   return concat(type.isFloat() ? 'f' : type.isSigned() ? 'i' : 'u', type.bits);
 }
 

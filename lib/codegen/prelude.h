@@ -5,10 +5,23 @@
 #include <unordered_set>
 
 #include "tirflat/codegen/codegen.h"
+#include "tirflat/ir/float_format.h"
 
 namespace tirflat::codegen {
 
-enum class Header : uint8_t { CudaBFloat16, CudaHalf, CudaRuntime, Math, Mma, StdBool, StdInt, StdIo, StdLib, String };
+enum class Header : uint8_t {
+  CudaBFloat16,
+  CudaHalf,
+  CudaFloat8,
+  CudaRuntime,
+  Math,
+  Mma,
+  StdBool,
+  StdInt,
+  StdIo,
+  StdLib,
+  String
+};
 
 /// Float16 or bfloat16.
 constexpr bool isHalf(DType type) {

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "codegen/expr_printer.h"
+#include "tirflat/ir/data_values.h"
 #include "tirflat/support/integer_math.h"
 
 namespace tirflat::codegen {
@@ -16,8 +17,6 @@ std::string_view symbolOf(BinaryOp op) {
                                            "<", "<=", ">", ">=", "&&", "||", "<<", ">>",  "&",   "|",  "^"};
   return kSymbols[static_cast<int>(op)];
 }
-
-bool isRingOperator(BinaryOp op) { return op == BinaryOp::Add || op == BinaryOp::Sub || op == BinaryOp::Mul; }
 
 Code number(std::string digits) {
   const Precedence precedence = digits[0] == '-' ? Precedence::Prefix : Precedence::Primary;
@@ -52,25 +51,16 @@ Expr expandFloorDivision(Builder& build, const Binary& binary) {
   return build.letIn(a, binary.left, build.letIn(b, binary.right, remainder));
 }
 
-}  // namespace
-
-std::pair<uint16_t, double> roundToHalf(double value, DType type) {
-  const int digits = type == kFloat16 ? 10 : 7;
-  const int infinity = 0x7fff >> digits << digits;
-  const int leastExponent = 2 - (1 << (14 - digits));
-  const int sign = std::signbit(value) ? 0x8000 : 0;
-  if (!std::isfinite(value)) return {std::isnan(value) ? 0x7fff : sign | infinity, value};
-  const int exponent = value == 0 ? leastExponent : std::max(std::ilogb(value), leastExponent);
-  const double steps = std::rint(std::ldexp(std::fabs(value), digits - exponent));
-  const int bits = ((exponent - leastExponent) << digits) + static_cast<int>(steps);
-  if (bits >= infinity) return {sign | infinity, std::copysign(HUGE_VAL, value)};
-  return {sign | bits, std::copysign(std::ldexp(steps, exponent - digits), value)};
+double nearest(double value, DType narrowFloat) {
+  return formatOf(narrowFloat).decode(formatOf(narrowFloat).encode(value));
 }
+
+}  // namespace
 
 Code ExprPrinter::print(Expr e) {
   switch (e->kind) {
     case ExprKind::IntImm: return integer(e->cast<IntImm>().value, e->type);
-    case ExprKind::FloatImm: requireArithmetic(e); return real(e->cast<FloatImm>().value, e->type, e->loc);
+    case ExprKind::FloatImm: return real(e->cast<FloatImm>().value, e->type, e->loc);
     case ExprKind::StringImm: return {quoted(e->cast<StringImm>().value)};
     case ExprKind::Var: return {frame_.use(&e->cast<Var>())};
     case ExprKind::Unary: return unary(e->cast<Unary>());
@@ -99,13 +89,15 @@ Code ExprPrinter::implicit(Expr e) {
 
 Code ExprPrinter::inRole(Role role, Expr e) {
   const Role outer = std::exchange(role_, role);
+  const Expr outerIndex = std::exchange(index_, role == Role::Position ? e : nullptr);
   Code code = implicit(e);
   role_ = outer;
+  index_ = outerIndex;
   return code;
 }
 
 void ExprPrinter::requireArithmetic(Expr e) {
-  if (e->type.code <= TypeCode::BFloat && (e->type.isScalar() || (isHalf(e->type) && frame_.onDevice))) return;
+  if (e->type.isScalar() ? !e->type.isFloat() || e->type.bits >= 8 : isHalf(e->type) && frame_.onDevice) return;
   fail(e->loc, "arithmetic in ", e->type, " has no translation to ", frame_.unit.languageName(),
        "; such values can only be copied and reinterpreted");
 }
@@ -123,7 +115,8 @@ Code ExprPrinter::integer(int64_t value, DType type) {
 }
 
 Code ExprPrinter::real(double value, DType type, SourceLoc loc) {
-  if (isHalf(type)) return rounded(real(roundToHalf(value, type).second, kFloat32, loc), type);
+  if (isHalf(type)) return rounded(real(nearest(value, type), kFloat32, loc), type);
+  if (isNarrowFloat(type)) return castTo(frame_.type(type, loc), {concat(formatOf(type).encode(value))});
   const bool single = type == kFloat32;
   if (single) value = static_cast<float>(value);
   if (std::isfinite(value)) {
@@ -163,7 +156,7 @@ Code ExprPrinter::binary(const Binary& binary) {
   if (type.isFloat() && (binary.op == BinaryOp::FloorDiv || binary.op == BinaryOp::FloorMod)) {
     return print(expandFloorDivision(frame_.build, binary));
   }
-  if (isHalf(type)) return halfArithmetic(binary);
+  if (isNarrowFloat(type)) return narrowArithmetic(binary);
   if (type.isFloat()) return floatArithmetic(binary);
   if (isComparison(binary.op)) {
     auto [left, right] = operands(binary.left, binary.right);
@@ -189,18 +182,20 @@ Code ExprPrinter::floatArithmetic(const Binary& binary) {
   }
 }
 
-Code ExprPrinter::halfArithmetic(const Binary& binary) {
+Code ExprPrinter::narrowArithmetic(const Binary& binary) {
   const bool isMinMax = binary.op == BinaryOp::Min || binary.op == BinaryOp::Max;
-  if (!frame_.onDevice || !(isRingOperator(binary.op) || isMinMax)) {
+  if (!frame_.onDevice || !isHalf(binary.left->type) || !(isRingOperator(binary.op) || isMinMax)) {
     // A float has more than twice the digits, so rounding its result again gives the correctly rounded one.
     Code wide = floatArithmetic(binary);
     return isComparison(binary.op) ? wide : rounded(std::move(wide), binary.type);
   }
-  const std::string_view pair = binary.type.isScalar() ? "" : "2";
-  Code left = print(binary.left);
-  Code right = print(binary.right);
-  if (isMinMax) return callTo(concat("__h", symbolOf(binary.op), pair), left, right);
-  return infix(std::move(left), symbolOf(binary.op), std::move(right));
+  // PyTorch builds extensions without the operators and conversions of these types, so their functions are called.
+  const std::string_view name = isMinMax                     ? symbolOf(binary.op)
+                                : binary.op == BinaryOp::Add ? "add"
+                                : binary.op == BinaryOp::Sub ? "sub"
+                                                             : "mul";
+  const Code left = print(binary.left);
+  return callTo(concat("__h", name, binary.type.isScalar() ? "" : "2"), left, print(binary.right));
 }
 
 Code ExprPrinter::integerArithmetic(const Binary& binary) {
@@ -223,23 +218,32 @@ Code ExprPrinter::integerArithmetic(const Binary& binary) {
   return isRingOperator(binary.op) || type.isBool() ? wrapped(std::move(result), type) : result;
 }
 
-/// Whether C's signed arithmetic could overflow. Sizes and positions are taken not to; data wraps.
+/// Whether C's signed arithmetic could overflow where the program's wraps.
 bool ExprPrinter::mayOverflow(const Binary& binary) {
   if (!isRingOperator(binary.op)) return false;
   if (binary.type == DType::UInt(16)) return binary.op == BinaryOp::Mul;
-  if (!binary.type.isIndex() || role_ == Role::Position) return false;
+  if (!binary.type.isIndex()) return false;
+  Analyzer& facts = frame_.facts;
+  const bool isData = facts.isData(&binary);
+  if (!isData && role_ == Role::Position) return false;
+  // An index that wrapped as a position was added would be out of bounds. A signed sum folds into the address.
+  if (&binary == index_ && binary.op != BinaryOp::Mul && facts.isData(binary.left) != facts.isData(binary.right)) {
+    index_ = facts.isData(binary.left) ? binary.left : binary.right;
+    return false;
+  }
   constexpr int kDeepestToBound = 16;
   if (binary.depth > kDeepestToBound) return true;
   const auto boundsOf = [&](Expr e) {
-    const Interval known = frame_.facts.bounds(e);
-    return frame_.isData(e) ? known.intersect({e->type.minValue(), e->type.maxValue()}) : known;
+    const Interval known = facts.bounds(e);
+    const DType type = (implicitlyWidened(e) ? implicitlyWidened(e) : e)->type;
+    return facts.isData(e) ? known.intersect({type.minValue(), type.maxValue()}) : known;
   };
   const Interval left = boundsOf(binary.left);
   const Interval right = boundsOf(binary.right);
   const Interval result = binary.op == BinaryOp::Mul   ? left * right
                           : binary.op == BinaryOp::Add ? left + right
                                                        : left + right * Interval::point(-1);
-  return !result.fits(binary.type) && (result.finite() || role_ == Role::Stored || frame_.isData(&binary));
+  return !result.fits(binary.type) && (result.finite() || role_ == Role::Stored || isData);
 }
 
 /// The value as an unsigned integer of at least 32 bits, whose arithmetic wraps.
@@ -263,11 +267,14 @@ Code ExprPrinter::division(const Binary& binary) {
     return infix(print(binary.left), ">>", number(concat(std::countr_zero(static_cast<uint64_t>(*divisor)))));
   }
   auto [left, right] = operands(binary.left, binary.right);
-  Code result =
-      floors && !(isNatural(binary.left) && isNatural(binary.right))
-          ? callTo(prelude_.helper(isQuotient ? "floor_div" : "floor_mod", binary.type.bits > 32 ? kInt64 : kInt32),
-                   left, right)
-          : infix(std::move(left), symbolOf(binary.op), std::move(right));
+  const bool roundsDown = floors && !(isNatural(binary.left) && isNatural(binary.right));
+  // C leaves the least integer over -1 undefined.
+  const bool wraps = binary.type.isIndex() && divisor.value_or(-1) == -1 && frame_.facts.isData(&binary) &&
+                     !isNatural(binary.left) && !isNatural(binary.right);
+  const std::string helper = concat(wraps ? "wrapping_" : "", roundsDown ? "floor_" : "", isQuotient ? "div" : "mod");
+  Code result = roundsDown || wraps
+                    ? callTo(prelude_.helper(helper, binary.type.bits > 32 ? kInt64 : kInt32), left, right)
+                    : infix(std::move(left), symbolOf(binary.op), std::move(right));
   return isQuotient && binary.type.isSigned() ? wrapped(std::move(result), binary.type) : result;
 }
 
@@ -290,19 +297,36 @@ Code ExprPrinter::wrapped(Code value, DType type) {
   return castTo("int8_t", infix(infix(std::move(value), "^", sign), "-", sign));
 }
 
-Code ExprPrinter::widened(Expr e) {
-  if (!isHalf(e->type)) return print(e);
-  if (const auto* literal = e->as<FloatImm>()) {
-    return real(roundToHalf(literal->value, e->type).second, kFloat32, e->loc);
-  }
-  if (frame_.unit.isCuda()) return castTo("float", print(e));
-  return callTo(prelude_.helper(concat("from_", suffixOf(e->type))), print(e));
+std::string_view ExprPrinter::cudaFloat8(DType type) {
+  if (!frame_.unit.isCuda() || (type.code != TypeCode::Float8E4M3FN && type.code != TypeCode::Float8E5M2)) return {};
+  prelude_.include(Header::CudaFloat8);
+  return type.code == TypeCode::Float8E5M2 ? "__NV_E5M2" : "__NV_E4M3";
 }
 
-Code ExprPrinter::rounded(Code number, DType type) {
-  if (!isHalf(type)) return number;
-  return callTo(frame_.unit.isCuda() ? std::string(frame_.type(type)) : prelude_.helper(concat("to_", suffixOf(type))),
-                number);
+Code ExprPrinter::widened(Expr e) {
+  const DType type = e->type;
+  if (!isNarrowFloat(type)) return print(e);
+  if (const auto* literal = e->as<FloatImm>()) return real(nearest(literal->value, type), kFloat32, e->loc);
+  if (const std::string_view format = cudaFloat8(type); !format.empty()) {
+    return callTo("__half2float", callTo("__nv_cvt_fp8_to_halfraw", print(e), format));
+  }
+  if (!isHalf(type)) return callTo(prelude_.helper("from", type), print(e));
+  if (!frame_.unit.isCuda()) return callTo(prelude_.helper(concat("from_", suffixOf(type))), print(e));
+  frame_.type(type);
+  return callTo(type == kFloat16 ? "__half2float" : "__bfloat162float", print(e));
+}
+
+Code ExprPrinter::rounded(Code number, DType type, DType from) {
+  if (!isNarrowFloat(type)) return number;
+  const std::string_view real = from == kFloat64 ? "double" : "float";
+  if (const std::string_view format = cudaFloat8(type); !format.empty()) {
+    return callTo(concat("__nv_cvt_", real, "_to_fp8"), number, "__NV_SATFINITE", format);
+  }
+  if (!isHalf(type) || !frame_.unit.isCuda()) return callTo(prelude_.helper("to", type), number);
+  frame_.type(type);
+  const std::string source =
+      from.isFloat() ? std::string(real) : concat(from.isUnsigned() ? "u" : "", from.bits == 64 ? "ll" : "int");
+  return callTo(concat("__", source, type == kFloat16 ? "2half" : "2bfloat16", from == kFloat64 ? "" : "_rn"), number);
 }
 
 Code ExprPrinter::convert(Expr value, DType to) {
@@ -318,17 +342,19 @@ Code ExprPrinter::convert(Expr value, DType to) {
   }
   Code code = widened(value);
   if (to.isBool()) return infix(std::move(code), "!=", {"0"});
-  if (isHalf(to)) {
+  if (isNarrowFloat(to)) {
     const bool exceedsDouble = !frame_.unit.isCuda() && from.isInteger() && from.bits == 64;
-    return rounded(exceedsDouble ? callTo(prelude_.helper("round_to_odd", from), code) : std::move(code), to);
+    return rounded(exceedsDouble ? callTo(prelude_.helper("round_to_odd", from), code) : std::move(code), to, from);
   }
-  if (isHalf(from) && to == kFloat32) return code;
+  if (isNarrowFloat(from) && to == kFloat32) return code;
   if (from.isFloat() && to.isInteger()) {
-    // The GPU's conversion saturates. C's is undefined beyond the range.
+    // C's conversion is undefined beyond the range.
     const DType wide = to.bits < 32 ? kInt32 : to;
-    return wrapped(
-        frame_.onDevice ? castTo(frame_.type(wide), std::move(code)) : callTo(prelude_.helper("saturate", wide), code),
-        to);
+    const std::string function = !frame_.onDevice                     ? prelude_.helper("saturate", wide)
+                                 : from.bits == 64 || wide.bits == 64 ? prelude_.helper("truncate", wide)
+                                 : wide.isSigned()                    ? "__float2int_rz"
+                                                                      : "__float2uint_rz";
+    return wrapped(callTo(function, code), to);
   }
   if (to.isInteger() && to.bits < 32) return wrapped(std::move(code), to);
   if (to == kInt32 && !from.isFloat() && from.bits < 32) return code;
@@ -350,7 +376,6 @@ Code ExprPrinter::choice(Expr condition, Expr ifTrue, Expr ifFalse) {
 Code ExprPrinter::letIn(const LetIn& let) {
   const Code value = let.var->type.isHandle() ? pointer(let.value, kVoid, false) : implicit(let.value);
   const std::string name = frame_.define(let.var);
-  if (frame_.isData(let.value)) frame_.markAsData(let.var);
   const Analyzer::Scope scope(frame_.facts);
   frame_.facts.bindValue(let.var, let.value);
   const Code body = print(let.body);

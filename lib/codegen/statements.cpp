@@ -29,6 +29,17 @@ bool threadsCooperate(Body body) {
   return findExpr(body, [](Expr e) { return e->as<Call>() && infoOf(e->cast<Call>().op).needs != Feature::None; });
 }
 
+/// A type that also holds the step past the loop's last value.
+DType counterType(Analyzer& facts, const For& loop) {
+  const DType type = loop.var->type;
+  if (!loop.step || isLiteral(loop.step, 1)) return type;
+  const Interval end = facts.bounds(loop.end);
+  const Interval past = end + facts.bounds(loop.step) + Interval::point(-1);
+  if (past.hasUpper() ? past.hi <= type.maxValue() : type.bits == 64 && !end.hasUpper()) return type;
+  const bool isNatural = type.isSigned() && facts.bounds(loop.begin).lo >= 0 && end.lo >= 0;
+  return isNatural && type.bits >= 32 ? DType::UInt(type.bits) : type.bits < 64 ? kInt64 : type;
+}
+
 bool endsInReturn(Body body) {
   const Jump* jump = body.empty() ? nullptr : body.back()->as<Jump>();
   return jump && jump->jumpKind == JumpKind::Return;
@@ -114,7 +125,6 @@ void StmtPrinter::printLet(const Let& let) {
   }
   const Code value = expr_.implicit(let.value);
   out().line("const ", frame_.typeOf(var), ' ', frame_.define(var), " = ", value, ';');
-  if (frame_.isData(let.value)) frame_.markAsData(var);
   frame_.facts.bindValue(var, let.value);
 }
 
@@ -224,13 +234,21 @@ void StmtPrinter::printLoop(const For& loop) {
   const Code step = loop.step ? settled(loop.step, concat(loop.var->name, "_step")) : Code{};
   const Frame::Scope scope(frame_);
   const std::string name = frame_.define(loop.var);
+  const DType counted = counterType(frame_.facts, loop);
+  const std::string_view type = frame_.type(counted, loop.loc);
+  const bool isOwn = counted == loop.var->type;
+  const std::string counter = isOwn ? name : frame_.unit.names.local(concat(name, "_wide"));
+  const Code limit = isOwn || !counted.isUnsigned() ? end : castTo(type, end);
+  const std::string header = concat("for (", type, ' ', counter, " = ", begin, "; ", infix({counter}, "<", limit), "; ",
+                                    loop.step ? concat(counter, " += ", step) : concat("++", counter), ')');
+  const std::string own = frame_.typeOf(loop.var);
+  const std::string first =
+      isOwn ? "" : concat("const ", own, ' ', name, " = ", castTo(own, {counter}), "; (void)", name, ';');
   frame_.facts.bindLoop(loop);
-  const std::string header =
-      concat("for (", frame_.typeOf(loop.var), ' ', name, " = ", begin, "; ", infix({name}, "<", end), "; ",
-             loop.step ? concat(name, " += ", step) : concat("++", name), ')');
-  if (runsInParallel(loop)) return printParallelLoop(loop, header);
+  if (runsInParallel(loop)) return printParallelLoop(loop, header, first);
   if (frame_.onDevice) printUnrollPragma(loop);
   out().open(header);
+  if (!isOwn) out().line(first);
   ++region_.loopDepth;
   printBody(loop.body);
   --region_.loopDepth;
@@ -253,11 +271,12 @@ bool StmtPrinter::runsInParallel(const For& loop) const {
 }
 
 /// An iteration cannot jump out of the loop, so it records its failure, and the function leaves afterwards.
-void StmtPrinter::printParallelLoop(const For& loop, const std::string& header) {
+void StmtPrinter::printParallelLoop(const For& loop, const std::string& header, const std::string& first) {
   out().directive("#ifdef _OPENMP");
   const Writer::Mark pragma = out().mark();
   out().directive("#endif");
   out().open(header);
+  if (!first.empty()) out().line(first);
   inParallelLoop_ = true;
   HeapRegion outer = std::exchange(region_, openRegion(loop.body));
   printBody(loop.body);

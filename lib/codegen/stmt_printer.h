@@ -51,7 +51,7 @@ class StmtPrinter {
   void printLoop(const For& loop);
   void printUnrollPragma(const For& loop);
   bool runsInParallel(const For& loop) const;
-  void printParallelLoop(const For& loop, const std::string& header);
+  void printParallelLoop(const For& loop, const std::string& header, const std::string& first);
   void printWhile(const While& loop);
   void printJump(const Jump& jump);
   /// An expression that is evaluated once, here, with any failure of its calls dealt with.

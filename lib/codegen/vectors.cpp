@@ -17,7 +17,7 @@ Code field(Code vector, int index) {
 std::optional<uint32_t> bitsOfLiteral(Expr e) {
   if (const auto* integer = e->as<IntImm>()) return integer->value & ((1u << e->type.bits) - 1);
   const auto* real = e->as<FloatImm>();
-  if (real && isHalf(e->type)) return roundToHalf(real->value, e->type).first;
+  if (real) return formatOf(e->type).encode(real->value);
   return std::nullopt;
 }
 

@@ -153,6 +153,7 @@ void addOutputOptions(Parser& parser, CompileCommand& command) {
   parser.text("--header", "FILE.h", command.header, "Declare the entry points");
   parser.text("--manifest", "FILE.json", command.manifest, "Describe the entry points");
   parser.text("--symbol-prefix", "PREFIX", command.symbolPrefix, "Default: the input's stem");
+  parser.flag("--fast-math", command.fastMath, "Use the GPU's approximate exponential");
 }
 
 CommandLine parseCompile(std::span<const std::string> args) {

@@ -43,6 +43,7 @@ struct CompileCommand {
   std::string manifest;
   std::string header;
   std::optional<std::string> symbolPrefix;
+  bool fastMath = false;
   std::vector<std::string> printAfter;
   ExecutionOptions execution;
   /// 0 leaves the number of threads to tirflat.

@@ -42,7 +42,7 @@ std::string Array::shapeText() const {
 DType arrayTypeOf(DType type) {
   if (type.code == TypeCode::BFloat) return kFloat32;
   if (type.isHandle()) return kUInt64;
-  if (type.isFloat() && !isArithmeticFloat(type)) return kUInt8;
+  if (isMinifloat(type)) return kUInt8;
   return type.bits < 8 ? kInt8 : type.element();
 }
 

@@ -17,7 +17,7 @@ std::optional<Number> parseWhole(std::string_view text) {
 }
 
 std::optional<Word> parseNumber(std::string_view text, DType type) {
-  if (isArithmeticFloat(type)) {
+  if (type.isFloat() && !isMinifloat(type)) {
     const std::optional<double> real = parseWhole<double>(text);
     return real ? std::optional(fromReal(*real, type)) : std::nullopt;
   }
@@ -96,7 +96,7 @@ std::vector<const Var*> scalarsOf(const Function& function) {
   scalars.insert(scalars.end(), function.symbols.begin(), function.symbols.end());
   std::erase_if(scalars, [](const Var* var) {
     const DType type = var->type;
-    return type.isScalable() || !(type.isInteger() || type.isBool() || isArithmeticFloat(type));
+    return type.isScalable() || !(type.isInteger() || type.isBool() || type.isFloat());
   });
   return scalars;
 }

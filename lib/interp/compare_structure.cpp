@@ -240,7 +240,7 @@ class Matcher {
 
   /// The same for all spellings that round to one value of the literal's type.
   static std::string floatText(const FloatImm& literal) {
-    const DType type = interp::isArithmeticFloat(literal.type) ? literal.type : kFloat64;
+    const DType type = literal.type;
     return interp::numberText(interp::fromReal(literal.value, type), type);
   }
 

@@ -40,9 +40,9 @@ void Compiler::requireStorable(DType type, SourceLoc loc) {
 std::vector<Value> Compiler::indexLanes(Exprs indices) {
   if (indices.empty()) return {Value()};
   Value leading;
-  for (Expr outer : indices.first(indices.size() - 1)) leading.push_back(index(outer));
+  for (Expr outer : indices.first(indices.size() - 1)) leading.push_back(scalar(outer));
   std::vector<Value> lanes;
-  for (Reg last : indexValue(indices.back())) lanes.emplace_back(leading).push_back(last);
+  for (Reg last : value(indices.back())) lanes.emplace_back(leading).push_back(last);
   return lanes;
 }
 

@@ -25,26 +25,24 @@ double applyReal(double a, double b) {
   const Problem problem = applyInteger(op, a, b, type).problem;
   if (problem == Problem::DivisionByZero) m.fault(where, lane, "division of ", numberText(a, type), " by zero");
   if (problem == Problem::BadShift) m.fault(where, lane, "a value of type ", type, " is shifted by ", b, " bits");
-  const std::string_view sign = op == BinaryOp::Add         ? " + "
-                                : op == BinaryOp::Sub       ? " - "
-                                : op == BinaryOp::Mul       ? " * "
-                                : op == BinaryOp::ShiftLeft ? " << "
-                                                            : " // ";
-  m.fault(where, lane, "an index overflows: ", a, sign, b, " does not fit in ", type);
+  const std::string_view sign = op == BinaryOp::Add   ? " + "
+                                : op == BinaryOp::Sub ? " - "
+                                : op == BinaryOp::Mul ? " * "
+                                                      : " // ";
+  m.fault(where, lane, "arithmetic on loop variables and sizes overflows: ", a, sign, b, " does not fit in ", type,
+          "; cast to a wider type, or to an unsigned one to wrap");
 }
 
 }  // namespace
 
-void Compiler::requireArithmetic(DType type, SourceLoc loc) {
-  if (type.isFloat() && !isArithmeticFloat(type)) {
-    refuse(loc, "values of type ", type.element(), " can be copied, but not computed with");
-  }
+void Compiler::requireMatrixType(DType type, SourceLoc loc) {
+  if (isMinifloat(type)) refuse(loc, "a tensor-core call on ", type.element(), " cannot be run");
 }
 
 template <BinaryOp Op>
-Reg Compiler::integerOp(Reg a, Reg b, DType type, SourceLoc loc) {
+Reg Compiler::integerOp(Reg a, Reg b, DType type, SourceLoc loc, Overflow overflow) {
   using Problem = IntegerResult::Problem;
-  const Problem tolerated = inIndex_ && type.isIndex() ? Problem::None : Problem::Overflow;
+  const Problem tolerated = overflow == Overflow::Traps ? Problem::None : Problem::Overflow;
   const auto compute = [type, tolerated, at = arena_.make(where(loc))](Machine& m, Lane lane, Word x, Word y) {
     const IntegerResult result = applyInteger(Op, x, y, type);
     if (result.problem > tolerated) faultInteger(m, *at, lane, Op, x, y, type);
@@ -62,10 +60,13 @@ Reg Compiler::floatOp(Reg a, Reg b, DType type) {
   return map(compute, a, b);
 }
 
-Reg Compiler::apply(BinaryOp op, Reg a, Reg b, DType type, SourceLoc loc) {
+Compiler::Overflow Compiler::overflowIn(Expr e) {
+  return e->type.element().isIndex() && !frame_->data.isData(e) ? Overflow::Traps : Overflow::Wraps;
+}
+
+Reg Compiler::apply(BinaryOp op, Reg a, Reg b, DType type, SourceLoc loc, Overflow overflow) {
   using enum BinaryOp;
   type = type.element();
-  requireArithmetic(type, loc);
   if (isComparison(op)) return compare(op, a, b, type);
   const bool real = type.isFloat();
   const auto floorQuotient = [&] {
@@ -73,14 +74,14 @@ Reg Compiler::apply(BinaryOp op, Reg a, Reg b, DType type, SourceLoc loc) {
     return map(floor, floatOp<Div>(a, b, type));
   };
   switch (op) {
-    case Add: return real ? floatOp<Add>(a, b, type) : integerOp<Add>(a, b, type, loc);
-    case Sub: return real ? floatOp<Sub>(a, b, type) : integerOp<Sub>(a, b, type, loc);
-    case Mul: return real ? floatOp<Mul>(a, b, type) : integerOp<Mul>(a, b, type, loc);
-    case Div: return real ? floatOp<Div>(a, b, type) : integerOp<Div>(a, b, type, loc);
+    case Add: return real ? floatOp<Add>(a, b, type) : integerOp<Add>(a, b, type, loc, overflow);
+    case Sub: return real ? floatOp<Sub>(a, b, type) : integerOp<Sub>(a, b, type, loc, overflow);
+    case Mul: return real ? floatOp<Mul>(a, b, type) : integerOp<Mul>(a, b, type, loc, overflow);
+    case Div: return real ? floatOp<Div>(a, b, type) : integerOp<Div>(a, b, type, loc, overflow);
     case Mod: return real ? floatOp<Mod>(a, b, type) : integerOp<Mod>(a, b, type, loc);
     case Min: return real ? floatOp<Min>(a, b, type) : integerOp<Min>(a, b, type, loc);
     case Max: return real ? floatOp<Max>(a, b, type) : integerOp<Max>(a, b, type, loc);
-    case FloorDiv: return real ? floorQuotient() : integerOp<FloorDiv>(a, b, type, loc);
+    case FloorDiv: return real ? floorQuotient() : integerOp<FloorDiv>(a, b, type, loc, overflow);
     case FloorMod:
       return real ? floatOp<Sub>(a, floatOp<Mul>(floorQuotient(), b, type), type)
                   : integerOp<FloorMod>(a, b, type, loc);
@@ -95,8 +96,7 @@ Reg Compiler::apply(BinaryOp op, Reg a, Reg b, DType type, SourceLoc loc) {
 }
 
 Reg Compiler::address(BinaryOp op, Reg a, Reg b, SourceLoc loc) {
-  const Override checked(inIndex_, true);
-  return apply(op, a, b, kInt64, loc);
+  return apply(op, a, b, kInt64, loc, Overflow::Traps);
 }
 
 Reg Compiler::compare(BinaryOp op, Reg a, Reg b, DType type) {
@@ -125,19 +125,11 @@ Reg Compiler::cast(Reg operand, DType from, DType to, SourceLoc loc) {
   from = from.element();
   to = to.element();
   if (from == to || (from.isSigned() && to.isSigned() && from.bits < to.bits)) return operand;
-  requireArithmetic(from, loc);
-  requireArithmetic(to, loc);
   if (from.isHandle() || to.isHandle()) refuse(loc, "a cast from ", from, " to ", to, " cannot be run");
   if (from.isFloat() && to.isFloat()) {
     return map([=](Machine& m, Lane, Word x) { return m.rounded(toReal(x, from), to); }, operand);
   }
-  const bool checked = inIndex_ && from.isIndex() && to.isIndex();
-  const auto compute = [=, at = where(loc)](Machine& m, Lane lane, Word x) {
-    const Word result = convert(x, from, to);
-    if (checked && result != x) m.fault(at, lane, "an index overflows: ", x, " does not fit in ", to);
-    return result;
-  };
-  return map(compute, operand);
+  return map([=](Machine&, Lane, Word x) { return convert(x, from, to); }, operand);
 }
 
 Reg Compiler::select(Reg condition, Reg ifTrue, Reg ifFalse) {

@@ -24,7 +24,7 @@ const View& Compiler::viewOf(const Buffer* buffer, SourceLoc loc) {
 
 View* Compiler::declare(const Buffer& buffer, Reg data) {
   SmallVector<Dimension> dimensions;
-  for (Expr extent : buffer.shape) dimensions.push_back({constant(0), index(extent)});
+  for (Expr extent : buffer.shape) dimensions.push_back({constant(0), scalar(extent)});
   return newView(buffer, data, withStrides(buffer, dimensions, {}));
 }
 
@@ -33,7 +33,7 @@ std::span<const Dimension> Compiler::withStrides(const Buffer& buffer, std::span
   for (size_t axis = dimensions.size(); axis-- > 0;) {
     Reg& stride = dimensions[axis].stride;
     if (!buffer.strides.empty() && !buffer.layout) {
-      stride = index(buffer.strides[axis]);
+      stride = scalar(buffer.strides[axis]);
     } else if (axis + 1 == dimensions.size()) {
       stride = constant(1);
     } else {
@@ -50,17 +50,18 @@ std::span<const Dimension> Compiler::withStrides(const Buffer& buffer, std::span
 }
 
 View* Compiler::newView(const Buffer& buffer, Reg data, std::span<const Dimension> dimensions) {
-  View* view = arena_.make(View{&buffer, data, buffer.elemOffset ? index(buffer.elemOffset) : constant(0), dimensions});
+  View* view =
+      arena_.make(View{&buffer, data, buffer.elemOffset ? scalar(buffer.elemOffset) : constant(0), dimensions});
   if (const TileLayout* layout = buffer.layout) {
     SmallVector<Dimension> shard;
     for (const TileIter& digit : layout->shard) {
-      shard.push_back({{}, index(digit.extent), digit.axis == kMemoryAxis ? index(digit.stride) : constant(0)});
+      shard.push_back({{}, scalar(digit.extent), digit.axis == kMemoryAxis ? scalar(digit.stride) : constant(0)});
     }
     view->shard = keep<Dimension>(shard);
     view->layoutOffset = constant(0);
     for (const TileOffset& offset : layout->offsets) {
       if (offset.axis == kMemoryAxis)
-        view->layoutOffset = address(Add, view->layoutOffset, index(offset.value), buffer.loc);
+        view->layoutOffset = address(Add, view->layoutOffset, scalar(offset.value), buffer.loc);
     }
   }
   frame_->views[&buffer] = view;
@@ -73,7 +74,7 @@ std::pair<Reg, Reg> Compiler::reach(const View& view) {
   const TileLayout* layout = view.buffer->layout;
   SmallVector<Dimension> digits(view.shard.empty() ? view.dimensions : view.shard);
   for (const TileIter& copies : layout ? layout->replica : std::span<const TileIter>()) {
-    if (copies.axis == kMemoryAxis) digits.push_back({{}, index(copies.extent), index(copies.stride)});
+    if (copies.axis == kMemoryAxis) digits.push_back({{}, scalar(copies.extent), scalar(copies.stride)});
   }
   const Reg zero = constant(0);
   const Reg one = constant(1);
@@ -154,7 +155,6 @@ void Compiler::initialize(const Allocate& node, Memory& memory) {
   const DType type = node.buffer->dtype.element();
   std::vector<Word> words;
   for (Expr literal : node.contents) {
-    requireArithmetic(type, literal->loc);
     const auto* real = literal->as<FloatImm>();
     words.push_back(real ? convert(fromReal(real->value, kFloat64), kFloat64, type)
                          : convert(literal->cast<IntImm>().value, literal->type, type));
@@ -178,8 +178,8 @@ void Compiler::realize(const Realize& node) {
 }
 
 Dimension Compiler::bounds(const Range& range, SourceLoc loc) {
-  const Reg begin = index(range.begin);
-  return {begin, range.end ? address(Sub, index(range.end), begin, loc) : constant(1)};
+  const Reg begin = scalar(range.begin);
+  return {begin, range.end ? address(Sub, scalar(range.end), begin, loc) : constant(1)};
 }
 
 void Compiler::bind(const Bind& node) {
@@ -222,11 +222,10 @@ void Compiler::bindGeometry(const Bind& node, View& view) {
   SmallVector<Claim> claims;
   const auto match = [&](Expr stated, Reg actual, std::string_view what, bool checked) {
     if (isAmong(stated, node.defines) && frame_->vars.get(stated->as<Var>()).empty()) {
-      const Override narrowing(inIndex_, true);
       define(stated->as<Var>(), {cast(actual, kInt64, stated->type, node.loc)});
-    } else if (checked) {
-      claims.push_back({stated, actual, what});
+      checked = true;  // it may not fit the variable
     }
+    if (checked) claims.push_back({stated, actual, what});
   };
   for (size_t axis = 0; axis < buffer.rank(); ++axis) {
     match(buffer.shape[axis], view.dimensions[axis].extent, "an extent", true);
@@ -234,7 +233,7 @@ void Compiler::bindGeometry(const Bind& node, View& view) {
     match(buffer.strides[axis], view.dimensions[axis].stride, "a stride", laidOut && !isLiteral(buffer.shape[axis], 1));
   }
   if (buffer.elemOffset) match(buffer.elemOffset, first.offset, "the offset", laidOut);
-  for (const Claim& claim : claims) requireEqual(node, claim.what, index(claim.stated), claim.actual);
+  for (const Claim& claim : claims) requireEqual(node, claim.what, scalar(claim.stated), claim.actual);
   define(buffer.data,
          {buffer.elemOffset ? first.data : advance(first.data, first.offset, buffer.dtype.totalBits(), node.loc)});
 }

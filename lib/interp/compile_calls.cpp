@@ -46,7 +46,7 @@ Value Compiler::call(const Call& node) {
     case AccessPointer: return {accessPointer(node)};
     case AddByteOffset: {
       const Reg pointer = scalar(args[0]);
-      return {advance(pointer, index(args[1]), 8, node.loc)};
+      return {advance(pointer, scalar(args[1]), 8, node.loc)};
     }
     case IsNullPointer: return {compare(BinaryOp::Equal, scalar(args[0]), constant(0), kHandle)};
     case Disjoint: {
@@ -55,7 +55,7 @@ Value Compiler::call(const Call& node) {
         return Pointer::memoryOf(a) != Pointer::memoryOf(b) || std::min(aBytes, bBytes) <= 0 || gap >= aBytes ||
                -gap >= bBytes || (mayBeSame && a == b);
       };
-      return {map(test, scalar(args[0]), index(args[1]), scalar(args[2]), index(args[3]), scalar(args[4]))};
+      return {map(test, scalar(args[0]), scalar(args[1]), scalar(args[2]), scalar(args[3]), scalar(args[4]))};
     }
     case AtomicAdd: return atomicAdd(node);
     case IsFinite:
@@ -63,7 +63,8 @@ Value Compiler::call(const Call& node) {
     case IsNan:
     case Popcount:
     case Clz:
-    case QMultiplyShift: return math(node.op, node);
+    case QMultiplyShift:
+    case QMultiplyShiftPerAxis: return math(node.op, node);
     case Dp4a: return dotProduct(node);
     case VectorLow:
     case VectorHigh:
@@ -127,13 +128,12 @@ Value Compiler::expand(const Function& callee, const Call& node) {
   if (node.args.size() != callee.params.size()) {
     refuse(node.loc, "'", callee.name, "' takes ", callee.params.size(), " arguments, not ", node.args.size());
   }
-  Frame inner{callee, frame_, findIndexVariables(callee)};
+  Frame inner{callee, frame_};
   for (size_t i = 0; i < node.args.size(); ++i) passArgument(node.args[i], callee.params[i], inner);
   for (int lane = 0; !callee.returnType.isVoid() && lane < callee.returnType.lanes; ++lane) {
     inner.result.push_back(fresh(perLane()));
   }
   const Override inCallee(frame_, &inner);
-  const Override notInIndex(inIndex_, false);
   for (const Param& param : callee.params) {
     if (param.buffer) declare(*param.buffer, variable(*param.buffer->data)[0]);
   }
@@ -199,7 +199,7 @@ Reg Compiler::accessPointer(const Call& node) {
     refuse(node.loc, "an address in the units of a tagged memory cannot be run before lowering");
   const auto pointer = AccessPointer::of(node);
   const Reg base = scalar(pointer.base);
-  return advance(base, index(pointer.offset), pointer.element.totalBits(), node.loc);
+  return advance(base, scalar(pointer.offset), pointer.element.totalBits(), node.loc);
 }
 
 Reg Compiler::advance(Reg pointer, Reg count, int bits, SourceLoc loc) {
@@ -211,7 +211,6 @@ Reg Compiler::advance(Reg pointer, Reg count, int bits, SourceLoc loc) {
 
 Value Compiler::atomicAdd(const Call& node) {
   const DType type = node.args[1]->type.element();
-  requireArithmetic(type, node.loc);
   requireStorable(type, node.loc);
   Access access = *accessBy(node);
   access.atomic = true;

@@ -10,9 +10,7 @@ Value Compiler::value(Expr e) {
   Value result;
   switch (e->kind) {
     case ExprKind::IntImm: return {constant(wrap(e->cast<IntImm>().value, type))};
-    case ExprKind::FloatImm:
-      requireArithmetic(type, e->loc);
-      return {constant(fromReal(e->cast<FloatImm>().value, type))};
+    case ExprKind::FloatImm: return {constant(fromReal(e->cast<FloatImm>().value, type))};
     case ExprKind::StringImm:
     case ExprKind::DatumRef: refuse(e->loc, "only a number or a pointer can be computed with");
     case ExprKind::Var: return variable(e->cast<Var>());
@@ -41,7 +39,10 @@ Value Compiler::value(Expr e) {
     case ExprKind::Ramp: {
       result.push_back(scalar(e->cast<Ramp>().base));
       const Reg stride = scalar(e->cast<Ramp>().stride);
-      for (int i = 1; i < type.lanes; ++i) result.push_back(apply(BinaryOp::Add, result.back(), stride, type, e->loc));
+      const Overflow overflow = overflowIn(e);
+      for (int i = 1; i < type.lanes; ++i) {
+        result.push_back(apply(BinaryOp::Add, result.back(), stride, type, e->loc, overflow));
+      }
       break;
     }
     case ExprKind::Broadcast: {
@@ -53,7 +54,8 @@ Value Compiler::value(Expr e) {
     case ExprKind::LetIn: {
       const auto& node = e->cast<LetIn>();
       const std::span<const Reg> outer = frame_->vars.get(node.var);
-      define(node.var, frame_->feedsIndex.get(node.var) ? indexValue(node.value) : value(node.value));
+      define(node.var, value(node.value));
+      frame_->data.bindValue(node.var, node.value);
       result = value(node.body);
       frame_->vars[node.var] = outer;
       break;
@@ -67,16 +69,6 @@ Reg Compiler::scalar(Expr e) {
   const Value lanes = value(e);
   if (lanes.size() != 1) refuse(e->loc, "a scalar is needed here, not a value of type ", e->type);
   return lanes[0];
-}
-
-Value Compiler::indexValue(Expr e) {
-  const Override checked(inIndex_, true);
-  return value(e);
-}
-
-Reg Compiler::index(Expr e) {
-  const Override checked(inIndex_, true);
-  return scalar(e);
 }
 
 Value Compiler::variable(const Var& var) {
@@ -101,9 +93,10 @@ Value Compiler::binary(const Binary& node) {
     return node.op == BinaryOp::And ? choose(left[0], right, decided) : choose(left[0], decided, right);
   }
   const Value right = value(node.right);
+  const Overflow overflow = overflowIn(&node);
   Value result;
   for (size_t i = 0; i < left.size(); ++i)
-    result.push_back(apply(node.op, left[i], right[i], node.left->type, node.loc));
+    result.push_back(apply(node.op, left[i], right[i], node.left->type, node.loc, overflow));
   return result;
 }
 
@@ -119,7 +112,7 @@ Value Compiler::shuffle(const Shuffle& node) {
     return m.column(lanes[which])[lane];
   };
   Value result;
-  for (Expr which : node.indices) result.push_back(mapAlong(axes, pick, index(which)));
+  for (Expr which : node.indices) result.push_back(mapAlong(axes, pick, scalar(which)));
   return result;
 }
 

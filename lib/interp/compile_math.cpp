@@ -59,12 +59,11 @@ Word nextAfter(double from, double to, DType type) {
   return fromReal(from, type) + ((from < to) == (from > 0) ? 1 : -1);
 }
 
-/// x * y * 2^shift, where y has `fraction` bits after its binary point. A half rounds up.
-std::optional<Word> fixedPointProduct(Word x, Word y, Word fraction, Word shift) {
-  if (fraction < 0 || fraction > 32 || shift < -31 || shift > 31) return std::nullopt;
-  const Word right = fraction + std::max<Word>(-shift, 0);
-  const uint64_t product = (static_cast<uint64_t>(x) << std::max<Word>(shift, 0)) * static_cast<uint64_t>(y);
-  return static_cast<Word>(product + (uint64_t{1} << right >> 1)) >> right;
+/// x * y * 2^(left - right), where y has `fraction` bits after its binary point. A half rounds up.
+std::optional<Word> fixedPointProduct(Word x, Word y, Word fraction, Word left, Word right) {
+  if (fraction < 0 || fraction > 32 || left < 0 || left > 31 || right < 0 || right > 31) return std::nullopt;
+  const uint64_t product = (static_cast<uint64_t>(x) << left) * static_cast<uint64_t>(y);
+  return static_cast<Word>(product + (uint64_t{1} << (fraction + right) >> 1)) >> (fraction + right);
 }
 
 }  // namespace
@@ -72,12 +71,15 @@ std::optional<Word> fixedPointProduct(Word x, Word y, Word fraction, Word shift)
 Value Compiler::math(Intrinsic op, const Call& node) {
   std::vector<Value> arguments;
   for (Expr argument : node.args) {
-    requireArithmetic(argument->type, argument->loc);
     if (argument->type.isHandle() || argument->type.isVoid()) refuse(argument->loc, "'", node.name, "' takes numbers");
     arguments.push_back(value(argument));
   }
+  const bool isWhole = isMath(op) && !node.type.isFloat() && node.op == op;
+  if (isWhole && isRounding(op)) return arguments[0];
+  if (isWhole && op != Intrinsic::Abs)
+    refuse(node.loc, "T.", node.name, " takes floats; cast the ", node.type, " first");
   const bool onBits = op == Intrinsic::Popcount || op == Intrinsic::Clz || op == Intrinsic::QMultiplyShift ||
-                      (op == Intrinsic::Abs && !node.args[0]->type.isFloat());
+                      op == Intrinsic::QMultiplyShiftPerAxis || isWhole;
   Value result;
   for (int i = 0; i < node.type.lanes; ++i) {
     Value operands;
@@ -89,7 +91,6 @@ Value Compiler::math(Intrinsic op, const Call& node) {
 
 Reg Compiler::mathLane(Intrinsic op, const Call& node, std::span<const Reg> operands) {
   const DType type = node.type.element();
-  requireArithmetic(type, node.loc);
   std::array<Reg, 3> reals{constant(0), constant(0), constant(0)};
   for (size_t i = 0; i < operands.size(); ++i) reals[i] = cast(operands[i], node.args[i]->type, kFloat64, node.loc);
   const auto compute = [op, type](Machine& m, Lane, Word a, Word b, Word c) {
@@ -106,14 +107,20 @@ Reg Compiler::mathLane(Intrinsic op, const Call& node, std::span<const Reg> oper
 Reg Compiler::bitsLane(Intrinsic op, const Call& node, std::span<const Reg> operands) {
   const DType type = node.type.element();
   const DType from = node.args[0]->type.element();
+  const auto product = [type, name = node.name, at = where(node.loc)](Machine& m, Lane lane, Word x, Word y,
+                                                                      Word fraction, Word left, Word right) {
+    const std::optional<Word> exact = fixedPointProduct(x, y, fraction, left, right);
+    if (!exact) m.fault(at, lane, "T.", name, " cannot take q = ", fraction, " with a shift of ", left - right);
+    return wrap(*exact, type);
+  };
+  const Reg zero = constant(0);
+  if (op == Intrinsic::QMultiplyShiftPerAxis) {
+    return map(product, operands[0], operands[1], operands[4], select(operands[5], operands[2], zero), operands[3]);
+  }
   if (op == Intrinsic::QMultiplyShift) {
-    const auto compute = [type, at = where(node.loc)](Machine& m, Lane lane, Word x, Word y, Word fraction,
-                                                      Word shift) {
-      const std::optional<Word> product = fixedPointProduct(x, y, fraction, shift);
-      if (!product) m.fault(at, lane, "T.q_multiply_shift cannot take q = ", fraction, " with s = ", shift);
-      return wrap(*product, type);
-    };
-    return map(compute, operands[0], operands[1], operands[2], operands[3]);
+    const Reg left = apply(BinaryOp::Max, operands[3], zero, kInt64, node.loc);
+    return map(product, operands[0], operands[1], operands[2], left,
+               apply(BinaryOp::Sub, left, operands[3], kInt64, node.loc));
   }
   const auto compute = [op, type, from](Machine&, Lane, Word x) {
     const uint64_t bits = x & lowBits(from.bits);
@@ -127,7 +134,6 @@ Value Compiler::dotProduct(const Call& node) {
   std::array<Value, 2> factors;
   for (size_t side = 0; side < 2; ++side) {
     const DType type = node.args[side]->type;
-    if (!type.isInteger() || type.totalBits() != 32) refuse(node.loc, "T.dp4a takes four 8-bit integers, not ", type);
     const DType byte{type.code, 8, 4};
     for (Reg lane : regroup(value(node.args[side]), type, byte))
       factors[side].push_back(cast(lane, byte, node.type, node.loc));

@@ -68,7 +68,7 @@ Word ownItems(Machine& m, Word pointer, Word count, int bits, const Access& acce
 Reg Compiler::pointerAt(const OffsetPointer& pointer, DType fallback, SourceLoc loc) {
   const DType pointee = pointeeOf(pointer.base);
   const Reg base = scalar(pointer.base);
-  return advance(base, index(pointer.offset), (pointee.isVoid() ? fallback : pointee).totalBits(), loc);
+  return advance(base, scalar(pointer.offset), (pointee.isVoid() ? fallback : pointee).totalBits(), loc);
 }
 
 void Compiler::asyncCopy(const Call& node) {
@@ -129,21 +129,22 @@ void Compiler::loadMatrices(const Call& node) {
 void Compiler::loadTransposedBytes(const Call& node, Reg target) {
   const auto load = LoadMatrices::of(node);
   if (load.count != 4) refuse(node.loc, "a transposed T.", node.name, " of bytes must load 4 matrices");
-  emit([=, source = scalar(load.source.base), stride = index(load.source.offset), access = accessBy(node)](Machine& m) {
-    for (Lane lane : m.active()) {
-      for (int i = 0; i < 16; ++i) {
-        const auto [column, row] = positionOf(static_cast<int>(lane % kWarpSize), i % 8, kGroups, 4);
-        const Word start = m.advance(m.column(source)[lane], m.column(stride)[lane], row * 8, access->where, lane);
-        const uint64_t item = m.read(start + (column + i / 8 * kGroups) * 8, 8, *access, lane);
-        m.write(m.column(target)[lane] + i * 8, 8, item, *access, lane);
-      }
-    }
-  });
+  emit(
+      [=, source = scalar(load.source.base), stride = scalar(load.source.offset), access = accessBy(node)](Machine& m) {
+        for (Lane lane : m.active()) {
+          for (int i = 0; i < 16; ++i) {
+            const auto [column, row] = positionOf(static_cast<int>(lane % kWarpSize), i % 8, kGroups, 4);
+            const Word start = m.advance(m.column(source)[lane], m.column(stride)[lane], row * 8, access->where, lane);
+            const uint64_t item = m.read(start + (column + i / 8 * kGroups) * 8, 8, *access, lane);
+            m.write(m.column(target)[lane] + i * 8, 8, item, *access, lane);
+          }
+        }
+      });
 }
 
 void Compiler::ptxMma(const Call& node) {
   const auto mma = PtxMma::of(node);
-  for (DType type : {mma.aType, mma.bType, mma.cType}) requireArithmetic(type, node.loc);
+  for (DType type : {mma.aType, mma.bType, mma.cType}) requireMatrixType(type, node.loc);
   if (!hasKnownLayout(mma)) refuse(node.loc, "T.", node.name, " at ", mma.shape, " on ", mma.aType, " cannot be run");
   const Reg aRegs = pointerAt(mma.a, mma.aType, node.loc);
   const Reg bRegs = pointerAt(mma.b, mma.bType, node.loc);
@@ -180,7 +181,7 @@ void Compiler::accumulatorTransfer(const Call& node) {
   const Reg registers = pointerAt(held, type, node.loc);
   const Access* access = accessBy(node);
   if (fills) {
-    return emit([=, items = index(args[0])](Machine& m) {
+    return emit([=, items = scalar(args[0])](Machine& m) {
       for (Lane lane : m.active()) {
         const Word count = m.column(items)[lane];
         const Word start = ownItems(m, m.column(registers)[lane], count, type.bits, *access, lane);
@@ -194,8 +195,8 @@ void Compiler::accumulatorTransfer(const Call& node) {
     refuse(node.loc, "T.", node.name, " takes only 16x16 tiles");
   const DType stored = pointeeOf(args[2]).isVoid() ? type : pointeeOf(args[2]);
   requireStorable(stored, node.loc);
-  for (DType side : {type, stored}) requireArithmetic(side, node.loc);
-  emit([=, tile = scalar(args[2]), stride = index(args[5])](Machine& m) {
+  for (DType side : {type, stored}) requireMatrixType(side, node.loc);
+  emit([=, tile = scalar(args[2]), stride = scalar(args[5])](Machine& m) {
     for (Lane lane : m.active()) {
       const Word start = ownItems(m, m.column(registers)[lane], kItems, type.bits, *access, lane);
       for (int i = 0; i < kItems; ++i) {

@@ -111,7 +111,8 @@ void Compiler::stmt(Stmt s) {
 
 void Compiler::let(const Let& node) {
   if (node.value->as<StringImm>()) return;
-  Value bound = frame_->feedsIndex.get(node.var) ? indexValue(node.value) : value(node.value);
+  Value bound = value(node.value);
+  frame_->data.bindValue(node.var, node.value);
   if (node.var->type.isHandle()) {
     if (const Var* base = baseOf(node.value))
       frame_->origins[node.var] = static_cast<Memory*>(frame_->origins.get(base));
@@ -136,11 +137,12 @@ Compiler::LoopBody Compiler::loopBody(Body stmts) {
 }
 
 void Compiler::serialLoop(const For& node) {
-  const Reg begin = index(node.begin);
-  const Reg end = index(node.end);
+  const Reg begin = scalar(node.begin);
+  const Reg end = scalar(node.end);
   const Reg step = stepOf(node);
   const Reg counter = fresh(begin.axes | step.axes | (end.axes != 0 ? kAnyLane : 0));
   define(node.var, {counter});
+  frame_->data.bindPosition(node.var);
   const Override enclosing(loops_, arena_.make(Enclosing{node.var->name, counter, loops_}));
   const LoopBody inner = loopBody(node.body);
   const Where at = where(node.loc);
@@ -162,7 +164,7 @@ void Compiler::serialLoop(const For& node) {
 
 Reg Compiler::stepOf(const For& node) {
   if (!node.step) return constant(1);
-  const Reg step = index(node.step);
+  const Reg step = scalar(node.step);
   require(compare(BinaryOp::Greater, step, constant(0), kInt64), node.loc, [step](Machine& m, Lane lane) {
     return concat("a loop's step must be positive, but is ", m.column(step)[lane]);
   });
@@ -202,14 +204,15 @@ void Compiler::blockContents(const Block& node) {
   std::optional<Reg> atStart;
   for (const BlockAxis& axis : node.axes) {
     if (!axis.value) refuse(node.loc, "the axis '", axis.var->name, "' of the block is bound to no value");
-    const Reg position = index(axis.value);
+    const Reg position = scalar(axis.value);
     define(axis.var, {position});
     state.push_back(position);
+    frame_->data.bindValue(axis.var, axis.value);
     if (axis.kind != AxisKind::Reduce) continue;
     positions.push_back(position);
     reducedAxes |= position.axes & ~kAnyLane;
     if (node.init.empty()) continue;
-    const Reg first = compare(BinaryOp::Equal, position, index(axis.begin), kInt64);
+    const Reg first = compare(BinaryOp::Equal, position, scalar(axis.begin), kInt64);
     atStart = atStart ? apply(BinaryOp::And, *atStart, first, kBool, node.loc) : first;
   }
   const auto compute = [&] {

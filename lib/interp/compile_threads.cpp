@@ -88,8 +88,8 @@ void Compiler::hoistLets(Expr e, const std::unordered_map<const Var*, const Let*
 }
 
 Reg Compiler::extentOf(const For& node) {
-  const Reg begin = index(node.begin);
-  const Reg length = address(BinaryOp::Sub, index(node.end), begin, node.loc);
+  const Reg begin = scalar(node.begin);
+  const Reg length = address(BinaryOp::Sub, scalar(node.end), begin, node.loc);
   if (!node.step) return length;
   const Reg whole =
       address(BinaryOp::FloorDiv, address(BinaryOp::Sub, length, constant(1), node.loc), stepOf(node), node.loc);
@@ -110,9 +110,10 @@ Reg Compiler::coordinate(int axis) {
 
 void Compiler::threadBody(const For& node, Reg number) {
   const Reg isLaunched = compare(BinaryOp::Less, number, extentOf(node), kInt64);
-  if (node.step) number = address(BinaryOp::Mul, number, index(node.step), node.loc);
-  const Reg position = address(BinaryOp::Add, index(node.begin), number, node.loc);
+  if (node.step) number = address(BinaryOp::Mul, number, scalar(node.step), node.loc);
+  const Reg position = address(BinaryOp::Add, scalar(node.begin), number, node.loc);
   define(node.var, {position});
+  frame_->data.bindPosition(node.var);
   const Override enclosing(loops_, arena_.make(Enclosing{node.var->name, position, loops_}));
   branch(isLaunched, capture([&] { body(node.body); }), {});
 }

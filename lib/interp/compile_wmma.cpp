@@ -120,8 +120,8 @@ void multiply(Machine& m, const WarpCall& warp, TileProduct product, const std::
 
 void Compiler::wmma(const Call& node) {
   const auto regsOf = [&](const FragmentRef& fragment) {
-    if (const Memory* memory = frame_->origins.get(fragment.data)) requireArithmetic(memory->dtype, node.loc);
-    return FragmentRegs{scalar(fragment.data), index(fragment.index)};
+    if (const Memory* memory = frame_->origins.get(fragment.data)) requireMatrixType(memory->dtype, node.loc);
+    return FragmentRegs{scalar(fragment.data), scalar(fragment.index)};
   };
   const auto emitForWarps = [&](auto act) {
     emit([act, access = accessBy(node, true)](Machine& m) {
@@ -131,7 +131,7 @@ void Compiler::wmma(const Call& node) {
 
   if (node.op == Intrinsic::FillFragment) {
     const auto fill = FillFragment::of(node);
-    requireArithmetic(fill.value->type, node.loc);
+    requireMatrixType(fill.value->type, node.loc);
     emitForWarps([regs = regsOf(fill.fragment), shape = fill.shape, filler = scalar(fill.value),
                   type = fill.value->type](Machine&, const WarpCall& warp) {
       WarpCall::Fragment fragment = warp.fragment(regs, shape);
@@ -142,7 +142,7 @@ void Compiler::wmma(const Call& node) {
   } else if (node.op == Intrinsic::LoadMatrixSync || node.op == Intrinsic::StoreMatrixSync) {
     const auto transfer = MatrixTransfer::of(node);
     emitForWarps([regs = regsOf(transfer.fragment), shape = transfer.shape, start = scalar(transfer.pointer),
-                  step = index(transfer.stride), columnMajor = transfer.columnMajor,
+                  step = scalar(transfer.stride), columnMajor = transfer.columnMajor,
                   loads = node.op == Intrinsic::LoadMatrixSync](Machine&, const WarpCall& warp) {
       WarpCall::Fragment fragment = warp.fragment(regs, shape);
       const Word pointer = warp.operand(start, "pointer");

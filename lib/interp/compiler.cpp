@@ -1,53 +1,9 @@
 #include "interp/compiler.h"
 
-#include "tirflat/ir/walk.h"
-
 namespace tirflat::interp {
-namespace {
-
-/// Works backwards, so that every use of a variable is seen before its definition.
-class IndexVariableFinder {
- public:
-  VarMap<bool> found;
-
-  void visit(Body body) {
-    for (size_t i = body.size(); i-- > 0;) visit(body[i]);
-  }
-
- private:
-  void visit(Stmt s) {
-    SmallVector<Body, 4> bodies;
-    forEachBody(s, [&](Body body) { bodies.push_back(body); });
-    for (size_t i = bodies.size(); i-- > 0;) visit(bodies[i]);
-    if (const auto* let = s->as<Let>()) return visit(let->value, found.get(let->var));
-    if (const auto* store = s->as<Store>()) {
-      for (Expr index : store->indices) visit(index, true);
-      return visit(store->value, false);
-    }
-    const bool isGeometry = !s->as<Evaluate>() && !s->as<If>() && !s->as<While>() && !s->as<Assert>() && !s->as<Jump>();
-    forEachExpr(s, [&](Expr e) { visit(e, isGeometry); });
-  }
-
-  void visit(Expr e, bool inIndex) {
-    if (const auto* var = e->as<Var>(); var && inIndex) found[var] = true;
-    if (const auto* let = e->as<LetIn>()) {
-      visit(let->body, inIndex);
-      return visit(let->value, found.get(let->var));
-    }
-    forEachOperand(e, [&](Expr operand) { visit(operand, inIndex || e->as<Load>() || e->type.isHandle()); });
-  }
-};
-
-}  // namespace
-
-VarMap<bool> findIndexVariables(const Function& function) {
-  IndexVariableFinder finder;
-  finder.visit(function.body);
-  return std::move(finder.found);
-}
 
 Compiler::Compiler(Machine& machine, const Program& program)
-    : machine_(machine), program_(program), entry_{program.function, nullptr, findIndexVariables(program.function)} {
+    : machine_(machine), program_(program), entry_{program.function, nullptr} {
   const DType returned = program.function.returnType;
   for (int lane = 0; !returned.isVoid() && lane < returned.lanes; ++lane) entry_.result.push_back(fresh(0));
 }

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "interp/machine.h"
-#include "tirflat/ir/id_map.h"
+#include "tirflat/ir/data_values.h"
 #include "tirflat/support/function_ref.h"
 
 namespace tirflat::interp {
@@ -46,8 +46,7 @@ struct Place {
 struct Frame {
   const Function& function;
   const Frame* caller;
-  /// The variables whose values reach an index.
-  VarMap<bool> feedsIndex;
+  DataValues data{function};
   VarMap<std::span<const Reg>> vars;
   BufferMap<const View*> views;
   /// The memory that a pointer is known to point into.
@@ -55,8 +54,6 @@ struct Frame {
   /// What a `return` leaves.
   Value result;
 };
-
-VarMap<bool> findIndexVariables(const Function& function);
 
 class Compiler {
  public:
@@ -141,9 +138,6 @@ class Compiler {
 
   Value value(Expr e);
   Reg scalar(Expr e);
-  /// The same, where a signed overflow traps.
-  Value indexValue(Expr e);
-  Reg index(Expr e);
   Value variable(const Var& var);
   Value binary(const Binary& node);
   Value shuffle(const Shuffle& node);
@@ -153,17 +147,20 @@ class Compiler {
 
   // Operations on registers: compile_arithmetic.cpp.
 
-  Reg apply(BinaryOp op, Reg a, Reg b, DType type, SourceLoc loc);
+  enum class Overflow : uint8_t { Wraps, Traps };
+  /// For the operator at the top of `e`.
+  Overflow overflowIn(Expr e);
+  Reg apply(BinaryOp op, Reg a, Reg b, DType type, SourceLoc loc, Overflow overflow = Overflow::Wraps);
   /// In int64, for addresses.
   Reg address(BinaryOp op, Reg a, Reg b, SourceLoc loc);
   template <BinaryOp Op>
-  Reg integerOp(Reg a, Reg b, DType type, SourceLoc loc);
+  Reg integerOp(Reg a, Reg b, DType type, SourceLoc loc, Overflow overflow = Overflow::Wraps);
   template <BinaryOp Op>
   Reg floatOp(Reg a, Reg b, DType type);
   Reg compare(BinaryOp op, Reg a, Reg b, DType type);
   Reg cast(Reg operand, DType from, DType to, SourceLoc loc);
   Reg select(Reg condition, Reg ifTrue, Reg ifFalse);
-  static void requireArithmetic(DType type, SourceLoc loc);
+  static void requireMatrixType(DType type, SourceLoc loc);
 
   // Calls: compile_calls.cpp and compile_math.cpp.
 
@@ -304,7 +301,6 @@ class Compiler {
   const Enclosing* loops_ = nullptr;
   Kernel* kernel_ = nullptr;
   const Reducer* reducer_ = nullptr;
-  bool inIndex_ = false;
   /// The memories that the open bodies have allocated.
   std::vector<Memory*> openMemories_;
   uint32_t memoryCount_ = 0;

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "tirflat/ir/expr.h"
+#include "tirflat/ir/float_format.h"
 
 namespace tirflat::interp {
 
@@ -23,25 +24,22 @@ inline Word wrap(uint64_t bits, DType type) {
   return static_cast<Word>(type.isBool() && bits != 0 ? 1 : bits);
 }
 
-/// The floats that are computed with: those of 16 bits and more.
-constexpr bool isArithmeticFloat(DType type) { return type.code == TypeCode::Float || type.code == TypeCode::BFloat; }
+/// A float of 8 bits or fewer, which arrays, arguments and messages hold as its bits.
+constexpr bool isMinifloat(DType type) { return type.isFloat() && type.bits <= 8; }
 /// The bits after the binary point.
-constexpr int fractionBits(DType type) {
-  return type.bits == 64 ? 52 : type.bits == 32 ? 23 : type.code == TypeCode::BFloat ? 7 : 10;
+inline int fractionBits(DType type) {
+  return type.bits == 64 ? 52 : type.bits == 32 ? 23 : formatOf(type).fractionBits;
 }
-
-double widenHalf(Word value, int fraction);
-Word roundToHalf(double value, int fraction);
 
 inline double toReal(Word value, DType type) {
   if (type.bits == 32) return std::bit_cast<float>(static_cast<uint32_t>(value));
-  return type.bits == 64 ? std::bit_cast<double>(value) : widenHalf(value, fractionBits(type));
+  return type.bits == 64 ? std::bit_cast<double>(value) : formatOf(type).decode(static_cast<int>(value));
 }
 
 /// Rounds to the nearest, ties to even.
 inline Word fromReal(double value, DType type) {
   if (type.bits == 32) return std::bit_cast<uint32_t>(static_cast<float>(value));
-  return type.bits == 64 ? std::bit_cast<Word>(value) : roundToHalf(value, fractionBits(type));
+  return type.bits == 64 ? std::bit_cast<Word>(value) : formatOf(type).encode(value);
 }
 
 /// What a cast gives. A float beyond the range of an integer of 32 or 64 bits saturates, as in CUDA.

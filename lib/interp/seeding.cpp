@@ -99,7 +99,7 @@ void Seeder::chooseScalars(const Function& function, Bindings& bindings) {
 void Seeder::fill(Array& array, DType type) {
   const size_t count = array.size();
   for (size_t i = 0; i < count; ++i) {
-    setWord(array, i, isArithmeticFloat(type) ? fromReal(real(type), array.dtype) : integer(type));
+    setWord(array, i, type.isFloat() ? fromReal(real(type), isMinifloat(type) ? type : array.dtype) : integer(type));
   }
 }
 

@@ -277,6 +277,10 @@ const Call* Builder::makeCall(Intrinsic op, std::string_view name, Exprs args, D
   const IntrinsicInfo& info = infoOf(op);
   checkArgumentCount(info, args.size(), loc);
   if (op == Intrinsic::IfThenElse) checkChoice(args[0], args[1], args[2], loc);
+  for (const Expr bytes : op == Intrinsic::Dp4a ? args.first(2) : Exprs()) {
+    const DType word = bytes->type;
+    if (!word.isInteger() || word.totalBits() != 32) fail(loc, "T.dp4a takes four 8-bit integers, not ", word);
+  }
   auto* made = node<Call>(resultType(info, args, type), static_cast<uint64_t>(op), {}, args);
   if (const auto* place = op == Intrinsic::AddressOf ? args[0]->as<Load>() : nullptr) {
     made->effect = Effect::Pure;

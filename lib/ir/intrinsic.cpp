@@ -161,6 +161,7 @@ constexpr IntrinsicInfo kIntrinsics[] = {
     {Intrinsic::Popcount, "popcount", 1, 1, FirstArgument, Pure, Lanewise},
     {Intrinsic::Clz, "clz", 1, 1, Int32, Pure, Lanewise},
     {Intrinsic::QMultiplyShift, "q_multiply_shift", 4, 4, Int32, Pure, Lanewise},
+    {Intrinsic::QMultiplyShiftPerAxis, "q_multiply_shift_per_axis", 7, 7, Int32, Pure, Lanewise},
     {Intrinsic::Dp4a, "dp4a", 2, 3, WrittenFirst, Pure},
     {Intrinsic::VectorLow, "vectorlow", 1, 1, WrittenFirst, Pure},
     {Intrinsic::VectorHigh, "vectorhigh", 1, 1, WrittenFirst, Pure},

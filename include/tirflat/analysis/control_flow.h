@@ -8,9 +8,15 @@
 namespace tirflat {
 
 /// The number of iterations, unless it is negative.
-inline Expr tripCount(Builder& build, const For& loop) {
-  const Expr span = build.sub(loop.end, loop.begin);
-  return loop.step ? build.floorDiv(build.add(span, build.sub(loop.step, 1)), loop.step) : span;
+inline Expr tripCount(Builder& build, const For& loop, bool inInt64 = false) {
+  // Only an int32 or int64 has a negative value for a loop that is empty, and only the wider has room for a step.
+  const bool fromZero = isLiteral(loop.begin, 0);
+  const bool fits = !inInt64 && (loop.var->type.isIndex() ? fromZero || !loop.step : fromZero && !loop.step);
+  const auto wide = [&](Expr e) { return fits ? e : build.convert(e, kInt64); };
+  const Expr end = loop.var->type == kUInt64 && !fromZero ? build.fold(BinaryOp::Max, loop.end, loop.begin) : loop.end;
+  const Expr span = build.sub(wide(end), wide(loop.begin));
+  const Expr count = loop.step ? build.add(build.floorDiv(build.sub(span, 1), wide(loop.step)), 1) : span;
+  return literalValue(count) && !fits && loop.var->type != kInt64 ? build.index(*literalValue(count)) : count;
 }
 
 /// Whether the loop is over the threads of a block, real or virtual.

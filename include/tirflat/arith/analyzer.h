@@ -36,7 +36,8 @@ struct Digits {
 
 /// Answers questions about integers and conditions, from what is known at one place in one function.
 /// Every answer is safe: what cannot be proved is reported as unknown. Only int32 and int64 arithmetic is
-/// looked into, and it is taken not to wrap. Nothing is remembered about memory.
+/// looked into. That of data wraps, and that of positions does not: see `DataValues`. Nothing is remembered about
+/// memory.
 class Analyzer {
  public:
   /// Knows that the extents of the function's buffer parameters are not negative.
@@ -63,6 +64,7 @@ class Analyzer {
   void bindLoop(const For& loop);
   /// Answers look through `var` if the value is short and reads no memory. Otherwise only its bounds are kept.
   void bindValue(const Var* var, Expr value);
+  void bindAxis(const BlockAxis& axis);
   void assume(Expr condition, bool holds = true);
 
   // Questions about expressions.
@@ -78,10 +80,12 @@ class Analyzer {
   bool provesEqual(Expr a, Expr b);
   /// Whether the value may change with one of `vars`, through lets too. An index into memory counts.
   bool dependsOn(Expr e, Vars vars);
+  bool isData(Expr e);
 
   // Questions about sums. A `Linear` is good only with the analyzer that made it, and where its facts still hold.
 
-  /// Looks through casts between int32 and int64 that keep the value. A scalar of another type is one opaque atom.
+  /// For an index or a bound. Looks through casts between int32 and int64 that keep the value; a scalar of another type
+  /// is one opaque atom. Of data, the sum gives the value once it has wrapped to the type of `e`.
   Linear linear(Expr e);
   /// Computed in `type` throughout, largest stride first.
   Expr expr(const Linear& sum, DType type);

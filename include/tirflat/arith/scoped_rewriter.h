@@ -22,7 +22,7 @@ class ScopedRewriter : public Rewriter {
   void openScope() override { facts.openScope(); }
   void closeScope() override { facts.closeScope(); }
   void noteLoop(const For& loop) override { facts.bindLoop(loop); }
-  void noteAxis(const BlockAxis& axis) override { facts.bindRange(axis.var, axis.begin, axis.end); }
+  void noteAxis(const BlockAxis& axis) override { facts.bindAxis(axis); }
   void noteValue(const Var* var, Expr value) override { facts.bindValue(var, value); }
   void noteCondition(Expr condition, bool holds) override { facts.assume(condition, holds); }
 

@@ -19,6 +19,8 @@ struct CodegenOptions {
   /// Without these, the header and the parameters of each `EntryPoint` are left empty.
   bool wantsHeader = false;
   bool wantsParameters = false;
+  /// Kernels use the hardware's approximate exponential.
+  bool fastMath = false;
 };
 
 struct EntryParam {

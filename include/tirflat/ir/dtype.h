@@ -15,7 +15,6 @@ enum class TypeCode : uint8_t {
   UInt,
   Float,
   BFloat,
-  // The floats of eight bits and fewer are read, printed and flattened, but not computed with.
   Float8E3M4,
   Float8E4M3,
   Float8E4M3B11FNUZ,

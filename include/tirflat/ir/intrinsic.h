@@ -28,9 +28,12 @@ enum class Intrinsic : uint8_t {
   /// `T.disjoint(a, a_bytes, b, b_bytes, may_be_same)`: no byte is in both, or else `may_be_same` and `a` is `b`.
   Disjoint,
   Abs, Acos, Acosh, Asin, Asinh, Atan, Atan2, Atanh, Ceil, CopySign, Cos, Cosh, Erf, Exp, Exp2, Exp10, Floor, Fma,
-  Fmod, Hypot, Ldexp, Log, Log1p, Log2, Log10, NearbyInt, NextAfter, Pow, Round, Rsqrt, Sigmoid, Sin, Sinh, Sqrt, Tan,
-  Tanh, Trunc,
-  IsFinite, IsInf, IsNan, Popcount, Clz, QMultiplyShift, Dp4a, VectorLow, VectorHigh, VectorCombine,
+  Fmod, Hypot, Ldexp, Log, Log1p, Log2, Log10, NearbyInt, NextAfter, Pow,
+  /// Sends ties away from zero. From TVM 0.24, `T.round` is `NearbyInt`.
+  Round,
+  Rsqrt, Sigmoid, Sin, Sinh, Sqrt, Tan, Tanh, Trunc,
+  IsFinite, IsInf, IsNan, Popcount, Clz, QMultiplyShift, QMultiplyShiftPerAxis, Dp4a,
+  VectorLow, VectorHigh, VectorCombine,
   StorageSync, ThreadAllReduce, WarpActiveMask, WarpShuffle, WarpShuffleUp, WarpShuffleDown, WarpShuffleXor,
   FillFragment, LoadMatrixSync, StoreMatrixSync, MmaSync,
   /// Counts the bits of an XOR, as in TVM.
@@ -140,6 +143,11 @@ Intrinsic intrinsicNamed(std::string_view name);
 MemoryOperands memoryOperands(const Call& call);
 
 inline bool isMath(Intrinsic op) { return infoOf(op).family == Family::Math; }
+/// A function of the math library that leaves a whole number as it is.
+constexpr bool isRounding(Intrinsic op) {
+  using enum Intrinsic;
+  return op == Floor || op == Ceil || op == Trunc || op == Round || op == NearbyInt;
+}
 inline bool isLanewise(Intrinsic op) { return isMath(op) || infoOf(op).family == Family::Lanewise; }
 inline bool isWarpShuffle(Intrinsic op) { return infoOf(op).family == Family::WarpShuffle; }
 inline bool isWmma(Intrinsic op) { return infoOf(op).family == Family::Wmma; }

@@ -99,7 +99,8 @@ class Emitter {
       for (const Expr value : values_) {
         const Expr other =
             build_.call(Intrinsic::WarpShuffleXor, {laneMask(), value, build_.integer(bit), width, width});
-        right.push_back(symmetric ? other : named("other", other));
+        // Every lane must reach the shuffle, so it cannot stand where the combiner may skip it.
+        right.push_back(named("other", other));
       }
       const Expr isLower = build_.less(build_.floorMod(groups_.thread, 2 * bit), bit);
       for (size_t i = 0; i < left.size() && !symmetric; ++i) {

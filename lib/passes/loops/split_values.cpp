@@ -56,8 +56,8 @@ VectorSplitter::Pieces VectorSplitter::splitNode(Expr e) {
     }
     case ExprKind::Select: {
       const auto& select = e->cast<Select>();
-      return select.condition->type.isScalar() ? splitChoice(select.condition, select.ifTrue, select.ifFalse)
-                                               : splitLanewise(e);
+      const bool picksOneSide = select.condition->type.isScalar() && e->effect != Effect::ChangesState;
+      return picksOneSide ? splitChoice(select.condition, select.ifTrue, select.ifFalse) : splitLanewise(e);
     }
     case ExprKind::Call: return splitCall(e->cast<Call>());
     default: return splitLanewise(e);
@@ -72,7 +72,11 @@ Expr VectorSplitter::shared(Expr scalar, Effect harmless) {
 VectorSplitter::Pieces VectorSplitter::splitLanewise(Expr e) {
   std::vector<Pieces> operands;
   forEachOperand(e, [&](Expr operand) {
-    operands.push_back(operand->type.isScalar() ? splitNode(build.broadcast(operand, e->type.lanes)) : split(operand));
+    operands.push_back(split(operand->type.isScalar() ? build.broadcast(operand, e->type.lanes) : operand));
+    // Every operand is evaluated, in order, although C's `?:`, `&&` and `||` would skip one.
+    if (e->effect == Effect::ChangesState && !e->as<Call>() && operand->effect != Effect::Pure) {
+      operands.back() = bindAll(std::move(operands.back()));
+    }
   });
   Pieces result;
   while (result.lanes < e->type.lanes) {
@@ -160,9 +164,8 @@ VectorSplitter::Pieces VectorSplitter::splitCall(const Call& call) {
       if (args[0]->type == call.type) return split(args[0]);
       return args[0]->type.lanes == call.type.lanes ? splitLanewise(&call) : regroupBits(call);
     case Intrinsic::Dp4a:
-      return inKernel_ && args[0]->type == args[1]->type && args[0]->type.totalBits() == kRegisterBits
-                 ? keepWhole(call)
-                 : expandDotProduct(call);
+      return inKernel_ && call.type.isInteger() && call.type.bits == kRegisterBits ? keepWhole(call)
+                                                                                   : expandDotProduct(call);
     default: return isLanewise(call.op) || isWarpShuffle(call.op) ? splitLanewise(&call) : keepWhole(call);
   }
 }
@@ -187,9 +190,6 @@ VectorSplitter::Pieces VectorSplitter::keepWhole(const Call& call) {
 
 VectorSplitter::Pieces VectorSplitter::expandDotProduct(const Call& call) {
   const auto bytesOf = [&](Expr word) {
-    if (!word->type.isInteger() || word->type.totalBits() != kRegisterBits) {
-      fail(word->loc, "T.dp4a takes four 8-bit integers, not ", word->type);
-    }
     return split(build.call(Intrinsic::Reinterpret, {word}, {word->type.code, 8, 4}));
   };
   Pieces left = bytesOf(call.args[0]);

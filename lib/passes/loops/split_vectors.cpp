@@ -20,6 +20,7 @@ bool isLeaf(Expr e) { return e->kind <= ExprKind::Var; }
 bool isLocal(const Buffer* buffer) { return buffer->scope().kind == MemoryKind::Local; }
 
 bool needsSplitting(Expr e) {
+  if (e->kind == ExprKind::Select && e->effect == Effect::ChangesState) return true;
   return !e->type.isScalar() || asCall(e, Intrinsic::Dp4a) || (e->as<Load>() && e->cast<Load>().predicate);
 }
 

@@ -173,7 +173,7 @@ Expr FusedLoops::extent(Builder& build, Analyzer& facts) const {
   }
   Expr product = build.integer(1, kInt64);
   for (const For* loop : loops) {
-    product = build.mul(product, build.fold(BinaryOp::Max, build.convert(tripCount(build, *loop), kInt64), int64_t{0}));
+    product = build.mul(product, build.fold(BinaryOp::Max, tripCount(build, *loop, /*inInt64=*/true), int64_t{0}));
   }
   product = facts.simplify(product);
   // Half of int32 is left as room for the threads past the end.

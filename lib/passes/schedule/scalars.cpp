@@ -30,7 +30,12 @@ class Forwarder final : public Rewriter {
     if (!buffer || !values_.contains(buffer->data)) return out.push_back(descend(s));
     if (const auto* store = s->as<Store>()) {
       const Var* value = build.var(buffer->name, buffer->dtype);
-      out.push_back(build.let(value, apply(store->value)));
+      Expr stored = apply(store->value);
+      // It is still data, whose arithmetic wraps, although it no longer comes from memory.
+      if (stored->type.isIndex() && stored->effect == Effect::Pure && !isLiteral(stored, 0)) {
+        stored = build.call(Intrinsic::Reinterpret, {stored}, stored->type);
+      }
+      out.push_back(build.let(value, stored));
       values_[buffer->data] = value;
     }
   }

@@ -40,9 +40,11 @@ class Narrow final : public ScopedRewriter {
     }
     if (!e->type.isScalar()) return e;
     if (const Expr inner = unwidened(e); inner != e) return inner;
+    if (!valueFits && facts.isData(e) && !facts.bounds(e).fits(kInt32)) return e;
     const Linear sum = facts.linear(e);
     const bool fits = facts.computableIn(sum, kInt32) || (valueFits && addsUpInInt32(facts, sum));
-    return fits ? facts.expr(sum, kInt32) : e;
+    const Expr narrow = fits ? facts.expr(sum, kInt32) : e;
+    return fits && !valueFits && facts.isData(e) && !facts.isData(narrow) ? e : narrow;
   }
 
   static Expr unwidened(Expr e) {
@@ -107,6 +109,8 @@ class Narrow final : public ScopedRewriter {
     For loop = original;
     loop.begin = narrowed(apply(loop.begin));
     loop.end = narrowed(apply(loop.end));
+    // A count of blocks may fit although the sum that it is a quotient of does not.
+    if (loop.isThread() && facts.bounds(loop.end).fits(kInt32)) loop.end = build.convert(loop.end, kInt32);
     loop.step = loop.step ? narrowed(apply(loop.step)) : nullptr;
     const bool lastStepFits =
         !loop.step || (loop.step->type == kInt32 && (facts.bounds(loop.end) + facts.bounds(loop.step)).fits(kInt32));

@@ -34,10 +34,11 @@ Expr scalarIndex(Site& site, const View& view, Exprs indices, size_t group) {
   Linear few[kCommonRank];
   std::vector<Linear> many(indices.size() > kCommonRank ? indices.size() : 0);
   const std::span<Linear> sums(many.empty() ? few : many.data(), indices.size());
-  bool wide = false;
+  const bool wide = std::any_of(indices.begin(), indices.end(), [](Expr index) { return index->type.bits > 32; });
   for (size_t d = 0; d < indices.size(); ++d) {
-    sums[d] = site.facts.linear(indices[d]);
-    wide = wide || indices[d]->type.bits > 32;
+    // Data wraps in its own type, before it joins a wider address.
+    const bool widens = (wide || !view.fitsInt32) && indices[d]->type == kInt32 && site.facts.isData(indices[d]);
+    sums[d] = site.facts.linear(widens ? site.build.cast(kInt64, indices[d]) : indices[d]);
   }
   const Linear address = view.layout.address(sums, group);
   if (address.overflowed) fail(site.build.loc, "this address in '", view.flat->name, "' does not fit in 64 bits");

@@ -1,6 +1,8 @@
 #include <cmath>
 
 #include "script/print/printer.h"
+#include "tirflat/ir/float_format.h"
+#include "tirflat/ir/walk.h"
 
 namespace tirflat {
 namespace script {
@@ -157,20 +159,39 @@ Place placeOfType(const Call& call) {
     return result.place == Place::Keyword && call.type.isVoid() ? Place::Fixed : result.place;
   }
   const ResultRule rule = infoOf(call.op).result;
+  if (call.op == Intrinsic::Dp4a && call.type == kInt32)
+    return Place::Fixed;  // TVM cannot read the type that it prints
   if (rule == ResultRule::WrittenFirst) return Place::First;
   const bool isStated = rule == ResultRule::Given && call.op != Intrinsic::CallFunction;
   return isStated && call.type != defaultResultType(call.op) ? Place::Keyword : Place::Fixed;
 }
 
 std::string_view nameOf(const Printer& p, const Call& call) {
-  if (call.op == Intrinsic::Opaque) return call.name;
+  if (call.op == Intrinsic::Opaque || (call.op == Intrinsic::NearbyInt && !p.isClassic())) return call.name;
   if (p.dialect != Dialect::Tirx || infoOf(call.op).family == Family::External) return infoOf(call.op).name;
   // The newer copy takes no predicate.
   const bool hasNewerName = call.op != Intrinsic::PtxCpAsync || call.args.size() == infoOf(call.op).minArguments;
   return !p.wasReadAs(Dialect::Tirx) && hasNewerName ? tirxSpelling(call.op) : call.name;
 }
 
+/// The newer dialects have no name for it. Adding the number just below a half carries exactly the ties and more.
+Expr roundHalfAway(Builder& build, Expr x) {
+  if (x->effect == Effect::ChangesState || findExpr(x, [](Expr e) { return asCall(e, Intrinsic::Round); })) {
+    const Var* once = build.var("unrounded", x->type);
+    return build.letIn(once, x, roundHalfAway(build, once));
+  }
+  const DType type = x->type.element();
+  const double belowHalf = type.bits == 64   ? std::nextafter(0.5, 0.0)
+                           : type.bits == 32 ? std::nextafter(0.5f, 0.0f)
+                                             : formatOf(type).decode(formatOf(type).encode(0.5) - 1);
+  const Expr nudge = build.call(Intrinsic::CopySign, {build.convert(build.real(belowHalf, type), x->type), x});
+  return build.call(Intrinsic::Trunc, {build.binary(BinaryOp::Add, x, nudge)});
+}
+
 void printCall(Printer& p, const Call& call) {
+  if (call.op == Intrinsic::Round && call.type.isFloat() && p.converts()) {
+    return print(p, roundHalfAway(p.build, call.args[0]));
+  }
   const Place place = placeOfType(call);
   const bool isExtern = call.op == Intrinsic::CallExtern || call.op == Intrinsic::CallPureExtern;
   bool first = true;

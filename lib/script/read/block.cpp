@@ -77,12 +77,20 @@ bool isDefinedAtHead(const Reader& r, const Buffer* buffer) {
                      [&](Stmt s) { return s->cast<Bind>().view == buffer; });
 }
 
-/// People write `T.reads` below the lets that it uses. A range that needs one becomes the whole dimension.
+/// People write `T.reads` below the lets that it uses, and TVM prints it above the buffers that it reads.
+/// A range that needs either becomes the whole dimension.
 Region widenedToHead(Reader& r, Region region) {
-  if (r.atBlockHead()) return region;
+  const auto lacksMemory = [&](Expr e) {
+    return e->as<Load>() && r.vars.get(e->cast<Load>().buffer->data).state == VarInfo::State::Sketched;
+  };
+  const auto isKnown = [&](Expr e) {
+    return !e || (precedesBody(r, e) && (e->effect == Effect::Pure || !findExpr(e, lacksMemory)));
+  };
+  const auto isAtHead = [&](const Range& range) { return isKnown(range.begin) && isKnown(range.end); };
+  if (std::all_of(region.ranges.begin(), region.ranges.end(), isAtHead)) return region;
   SmallVector<Range> ranges(region.ranges);
   for (size_t d = 0; d < ranges.size(); ++d) {
-    if (precedesBody(r, ranges[d].begin) && (!ranges[d].end || precedesBody(r, ranges[d].end))) continue;
+    if (isAtHead(ranges[d])) continue;
     const Expr size = region.buffer->shape[d];
     ranges[d] = {r.build.constant(0, size->type), size};
   }

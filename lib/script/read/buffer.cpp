@@ -358,6 +358,7 @@ const Buffer* useSketch(Reader& r, const Buffer* sketch, SourceLoc loc) {
   const Value meaning = r.symbols.intern(sketch->name)->binding;
   if (meaning.is(Kind::Buffer) && meaning.buffer->loc == sketch->loc) return meaning.buffer;
   if (r.vars.get(sketch->data).state == State::Sketched && lacksStorage(r, sketch->data)) {
+    if (r.inRegions) return sketch;
     Diagnostic error{Severity::Error, loc, concat("'", sketch->name, "' has no memory here")};
     throw InputError(error.note(sketch->loc,
                                 "T.Buffer only describes a buffer; give it data=, use it under its T.realize",

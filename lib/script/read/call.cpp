@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "script/read/reader.h"
+#include "tirflat/ir/float_format.h"
 #include "tirflat/ir/rewriter.h"
 
 namespace tirflat::script {
@@ -54,19 +55,12 @@ Expr extreme(Reader& r, Value dtype, bool greatest) {
   Builder& build = r.at(dtype.loc);
   if (type == kUInt64 && greatest) return build.integer(-1, type);
   if (type.isInteger() || type.isBool()) return build.constant(greatest ? type.maxValue() : type.minValue(), type);
-  double largest = 0;
-  switch (type.code) {
-    case TypeCode::Float:
-      largest = type.bits == 16   ? 65504
-                : type.bits == 32 ? std::numeric_limits<float>::max()
-                                  : std::numeric_limits<double>::max();
-      break;
-    case TypeCode::BFloat: largest = 0x1.FEp127; break;
-    case TypeCode::Float8E4M3FN: largest = 448; break;
-    case TypeCode::Float8E5M2: largest = 57344; break;
-    default: fail(dtype.loc, "tirflat does not know the range of ", type);
-  }
-  return build.convert(build.real(greatest ? largest : -largest, type.element()), type);
+  if (!type.isFloat()) fail(dtype.loc, type, " has no range");
+  const double largest = type.bits == 64   ? std::numeric_limits<double>::max()
+                         : type.bits == 32 ? std::numeric_limits<float>::max()
+                                           : formatOf(type).decode(formatOf(type).largest);
+  const double least = isNarrowFloat(type) && formatOf(type).sign == 0 ? formatOf(type).decode(0) : -largest;
+  return build.convert(build.real(greatest ? largest : least, type.element()), type);
 }
 
 Expr ceilDiv(Reader& r, const Arguments& arguments) {

@@ -374,12 +374,14 @@ Value parseExpressionList(Reader& r) {
 
 ArgumentList::ArgumentList(Reader& r, std::string_view callee, SourceLoc loc) : Arguments{callee, loc} {
   r.lex.expect(Tok::LeftParen, "'('");
+  const bool inRegions = std::exchange(r.inRegions, r.inRegions || callee == "reads" || callee == "writes");
   parseItems(r, Tok::RightParen, [&] {
     if (!r.lex.atKeywordArgument()) return parseItem(r, positional_);
     const std::string_view name = r.lex.expectName()->text;
     r.lex.advance();
     keywords_.push_back({name, parseExpression(r)});
   });
+  r.inRegions = inRegions;
   positional = positional_;
   keywords = keywords_;
 }

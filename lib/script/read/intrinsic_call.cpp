@@ -14,12 +14,14 @@ std::span<const std::string_view> parameterNames(Intrinsic op) {
   static constexpr std::string_view kIfThenElse[] = {"cond", "t", "f"};
   static constexpr std::string_view kAccessPointer[] = {"ptype", "data", "offset", "extent", "rw_mask"};
   static constexpr std::string_view kStorageSync[] = {"storage_scope", "is_load", "num_blocks"};
+  static constexpr std::string_view kDp4a[] = {"vec1", "vec2", "acc"};
   static constexpr std::string_view kValue[] = {"value"};
   static constexpr std::string_view kMath[] = {"x", "y"};
   switch (op) {
     case Intrinsic::IfThenElse: return kIfThenElse;
     case Intrinsic::AccessPointer: return kAccessPointer;
     case Intrinsic::StorageSync: return kStorageSync;
+    case Intrinsic::Dp4a: return kDp4a;
     case Intrinsic::Reinterpret: return kValue;
     default: return isMath(op) ? std::span<const std::string_view>(kMath) : std::span<const std::string_view>();
   }
@@ -38,6 +40,8 @@ class CallReader {
   Expr read() {
     if (op_ == Intrinsic::Opaque) return readOpaque();
     const ResultRule rule = infoOf(op_).result;
+    if (op_ == Intrinsic::Dp4a && !type_ && !values_.empty() && !namesType(values_[0]))
+      type_ = r_.string("int32", loc_);
     if (rule == ResultRule::WrittenFirst) takeTypeFirst();
     if (op_ == Intrinsic::CallExtern || op_ == Intrinsic::CallPureExtern) return readExtern();
     placeKeywords();
@@ -46,7 +50,8 @@ class CallReader {
     for (const Value& value : values_) operands.push_back(toExpr(r_, value));
     // A dotted name is kept, since the TVM that wrote it knows no other.
     const std::string_view name = name_.find('.') == name_.npos ? infoOf(op_).name : name_;
-    return r_.at(loc_).namedCall(op_, name, operands, resultType(rule));
+    const bool tiesToEven = op_ == Intrinsic::Round && r_.module.dialect != Dialect::Classic;
+    return r_.at(loc_).namedCall(tiesToEven ? Intrinsic::NearbyInt : op_, name, operands, resultType(rule));
   }
 
  private:
@@ -127,6 +132,8 @@ class CallReader {
       leaveMemoryToCaller(r_, value);
       operands.push_back(toExpr(r_, value));
     }
+    // TVM's tensor intrinsics leave this call, also for the mixed signs that CUDA's function lacks.
+    if (callee == "__dp4a" && operands.size() == 3) return r_.at(loc_).call(Intrinsic::Dp4a, operands, toDType(type_));
     return r_.at(loc_).namedCall(op_, callee, operands, toDType(type_));
   }
 

@@ -151,7 +151,7 @@ Value computeSequence(Reader& r, Tok op, Value left, Value right) {
   return result;
 }
 
-/// In a comparison a bare number takes the type of the other side, if it can.
+/// In a comparison, a shift or a bitwise operator, a bare number takes the type of the other side, if it can.
 bool adoptsType(Value number, DType type) {
   if (type.isFloat()) return number.isNumber();
   return number.is(Kind::Int) && type.isInteger() && number.integer >= type.minValue() &&
@@ -178,7 +178,7 @@ Expr makeBinary(Reader& r, BinaryOp op, Value left, Value right, SourceLoc loc) 
   if (op == BinaryOp::And || op == BinaryOp::Or) {
     left = Value::of(toCondition(r, left), left.loc);
     right = Value::of(toCondition(r, right), right.loc);
-  } else if (isComparison(op) && left.isNumber() != right.isNumber()) {
+  } else if ((isComparison(op) || op >= BinaryOp::ShiftLeft) && left.isNumber() != right.isNumber()) {
     Value& number = left.isNumber() ? left : right;
     Value& other = left.isNumber() ? right : left;
     other = Value::of(toExpr(r, other), other.loc);

@@ -111,6 +111,8 @@ class Reader {
   /// The launch that `T.thread_id` and its kin share.
   For* threadLaunch = nullptr;
   int expressionDepth = 0;
+  /// In the arguments of `T.reads` or `T.writes`, which may read a buffer that the block allocates further down.
+  bool inRegions = false;
   /// Whether a name that is not bound may be a size that the signature introduces.
   enum class NewSizes : uint8_t { None, DeclaredLater, Any } newSizes = NewSizes::None;
   /// Stands at the opening bracket of the parameters.

@@ -93,7 +93,7 @@ constexpr OpaqueResult kPointer{Place::Fixed, kHandle};
 constexpr OpaqueResult kWrittenFirst{Place::First};
 
 constexpr Row<OpaqueResult> kOpaqueResults[] = {
-    {"vscale", kInteger}, {"q_multiply_shift_per_axis", kInteger}, {"llvm_lookup_intrinsic_id", kInteger},
+    {"vscale", kInteger}, {"llvm_lookup_intrinsic_id", kInteger},
     {"call_packed", kInteger}, {"call_cpacked", kInteger}, {"call_packed_lowered", kInteger},
     {"call_cpacked_lowered", kInteger}, {"tvm_call_packed", kInteger}, {"tvm_call_cpacked", kInteger},
     {"tvm_call_packed_lowered", kInteger}, {"tvm_call_cpacked_lowered", kInteger}, {"tvm_struct_set", kInteger},

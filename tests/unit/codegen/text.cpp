@@ -1,7 +1,4 @@
-#include <cmath>
-
 #include "codegen/expr_printer.h"
-#include "interp/number.h"
 #include "testing.h"
 
 namespace tirflat::codegen {
@@ -37,23 +34,6 @@ TEST_CASE("operators get the brackets that C and its warnings need", "[codegen]"
   CHECK(infix(infix(a, "&&", a), "||", infix(a, "<", sum)).text == "(a && a) || a < a - a");
   CHECK(infix(prefix("!", a), "==", a).text == "(!a) == a");
   CHECK(prefix("-", prefix("-", a)).text == "-(-a)");
-}
-
-TEST_CASE("16-bit literals round as the interpreter does", "[codegen]") {
-  for (const DType type : {kFloat16, kBFloat16}) {
-    int disagreements = 0;
-    for (int bits = 0; bits < 0x7fff; ++bits) {
-      const double low = interp::toReal(bits, type);
-      const double high = interp::toReal(bits + 1, type);
-      if (!std::isfinite(low)) break;
-      const double tie = std::isfinite(high) ? (low + high) / 2 : low + (low - interp::toReal(bits - 1, type)) / 2;
-      for (const double value : {low, -tie, std::nextafter(tie, 0.0), std::nextafter(tie, HUGE_VAL)}) {
-        const auto [rounded, exact] = roundToHalf(value, type);
-        disagreements += rounded != interp::fromReal(value, type) || exact != interp::toReal(rounded, type);
-      }
-    }
-    CHECK(disagreements == 0);
-  }
 }
 
 }  // namespace tirflat::codegen

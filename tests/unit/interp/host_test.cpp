@@ -153,15 +153,14 @@ TEST_CASE("memory is unset whenever it is allocated anew", "[interp]") {
   CHECK(filled(2, kBody, {.allowUnset = true}) == "7 0");
 }
 
-TEST_CASE("an overflow traps only on its way to an index", "[interp]") {
+TEST_CASE("an overflow traps unless it is in data", "[interp]") {
   constexpr std::string_view kBody = R"(
     for i in range(2):
       big: T.int32 = i * 65536
       square: T.int32 = big * big
       O[i] = square)";
-  CHECK(filled(2, kBody) == "0 0");
-  CHECK(filled(2, replaced(kBody, "O[i]", "O[square]")) ==
-        "an index overflows: 65536 * 65536 does not fit in int32, at i = 1");
+  CHECK(filled(2, kBody).starts_with("arithmetic on loop variables and sizes overflows: 65536 * 65536"));
+  CHECK(filled(2, replaced(kBody, "big: T.int32 = i", "O[i] = i\n      big: T.int32 = O[i]")) == "0 0");
 }
 
 TEST_CASE("a huge buffer costs only what is touched, and the limits hold", "[interp]") {

@@ -31,6 +31,22 @@ std::string readBack(std::string_view file) {
 
 }  // namespace
 
+TEST_CASE("each small float is its own nearest, and the formats have their published ranges", "[interp]") {
+  const std::pair<const char*, double> kLargest[] = {
+      {"float8_e3m4", 15.5},    {"float8_e4m3", 240},   {"float8_e4m3b11fnuz", 30}, {"float8_e4m3fn", 448},
+      {"float8_e4m3fnuz", 240}, {"float8_e5m2", 57344}, {"float8_e5m2fnuz", 57344}, {"float8_e8m0fnu", 0x1p127},
+      {"float6_e2m3fn", 7.5},   {"float6_e3m2fn", 28},  {"float4_e2m1fn", 6}};
+  for (const auto& [name, largest] : kLargest) {
+    const DType type = *parseDType(name);
+    const FloatFormat& format = formatOf(type);
+    CAPTURE(name);
+    CHECK(format.decode(format.encode(1e300)) == largest);
+    for (int bits = 0; bits < 1 << type.bits; ++bits) {
+      if (std::isfinite(format.decode(bits))) REQUIRE(format.encode(format.decode(bits)) == bits);
+    }
+  }
+}
+
 TEST_CASE("every 16-bit float rounds to the nearest, ties to even", "[interp]") {
   const DType type = GENERATE(kFloat16, kBFloat16);
   const Word infinity = fromReal(INFINITY, type);
