@@ -70,7 +70,7 @@ constexpr PassOption kFlattenOptions[] = {
 };
 
 constexpr PassOption kWmmaOptions[] = {
-    {"required", OptionKind::Flag, "false", "A product that cannot use tensor cores is an error, and not a warning"},
+    {"required", OptionKind::Flag, "false", "A matmul that cannot use tensor cores is an error, and not a warning"},
 };
 
 constexpr PassOption size(std::string_view name, std::string_view summary, int64_t most) {
@@ -117,7 +117,7 @@ constexpr Pass kPasses[] = {
      .run = flattenStorage, .options = kFlattenOptions},
     {.name = "lower", .summary = "Turns access pointers into addresses, and places allocations in tagged memories",
      .run = lowerAccessPointers, .applies = lacks<kAddressed>, .needs = kTaggedMemorySized, .establishes = kAddressed},
-    {.name = "wmma", .summary = "Rewrites the matrix products under pragma_tensor_core into tensor-core calls",
+    {.name = "wmma", .summary = "Rewrites the matmuls under pragma_tensor_core into tensor-core calls",
      .run = rewriteForTensorCores, .options = kWmmaOptions},
 
     {.name = "schedule", .summary = "Maps code that has no threads onto a GPU", .steps = kSchedule},

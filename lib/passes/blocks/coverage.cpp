@@ -26,19 +26,19 @@ enum class Cover : uint8_t {
 };
 
 /// Tiles that do not line up with a divisor need each value of their loop to be tried.
-bool isNeverNegative(Analyzer& facts, const Linear& sum, int64_t mostCases = 256) {
-  if (facts.provesNonNegative(sum)) return true;
+bool isNeverNegative(Analyzer& analyzer, const Linear& sum, int64_t mostCases = 256) {
+  if (analyzer.provesNonNegative(sum)) return true;
   const Var* fewest = nullptr;
   Interval values{0, mostCases};
   anyVar(sum, [&](const Var* var) {
-    const Interval own = facts.bounds(var);
+    const Interval own = analyzer.bounds(var);
     if (!own.fits(kInt32) || own.isPoint() || own.hi - own.lo >= values.hi - values.lo) return false;
     fewest = var;
     values = own;
     return false;
   });
   for (int64_t value = values.lo; fewest && value <= values.hi; ++value) {
-    if (!isNeverNegative(facts, facts.refine(sum, fewest, value), mostCases / (values.hi - values.lo + 1)))
+    if (!isNeverNegative(analyzer, analyzer.refine(sum, fewest, value), mostCases / (values.hi - values.lo + 1)))
       return false;
   }
   return fewest != nullptr;
@@ -52,14 +52,14 @@ bool isGuardedBy(const ControlSite* site, Expr conjunct) {
   return found;
 }
 
-struct Step {
+struct Stride {
   int64_t stride;
   Interval values;
 };
 
 /// Whether runs of `width` places, repeated by these steps, leave no gap.
-bool areDense(SmallVector<Step> steps, Interval width) {
-  std::sort(steps.begin(), steps.end(), [](const Step& a, const Step& b) { return a.stride < b.stride; });
+bool areDense(SmallVector<Stride> steps, Interval width) {
+  std::sort(steps.begin(), steps.end(), [](const Stride& a, const Stride& b) { return a.stride < b.stride; });
   for (const auto& [stride, values] : steps) {
     if (stride > width.hi) return false;
     width = width + (values + values * Interval::point(-1)) * Interval::point(stride);
@@ -69,7 +69,7 @@ bool areDense(SmallVector<Step> steps, Interval width) {
 
 struct Question {
   Builder& build;
-  SiteFacts& facts;
+  SiteFacts& sites;
   const FunctionUses& function;
   const BufferUses& uses;
   BufferFootprint& footprint;
@@ -132,7 +132,7 @@ class CoverProof : Question {
     if (begin->effect != Effect::Pure || end->effect != Effect::Pure) return false;
     if (!isIndexedBy(loop.var)) {
       const Expr runs = build.less(begin, end);
-      return facts.at(site.parent).proves(runs) || admitGuard(runs);
+      return sites.at(site.parent).proves(runs) || admitGuard(runs);
     }
     return (!mentionsAny(begin, sweeps_) || admitGuard(build.fold(BinaryOp::LessEqual, begin, loop.var))) &&
            (!mentionsAny(end, sweeps_) || admitGuard(build.less(loop.var, end)));
@@ -186,11 +186,11 @@ class CoverProof : Question {
   bool boundsAnIndex(Expr condition) {
     const auto* comparison = condition->as<Binary>();
     if (!comparison || !isComparison(comparison->op) || !comparison->left->type.isIndex()) return false;
-    Analyzer& known = facts.at(write_.site);
-    const Linear compared = known.linear(comparison->left) - known.linear(comparison->right);
+    Analyzer& analyzer = sites.at(write_.site);
+    const Linear compared = analyzer.linear(comparison->left) - analyzer.linear(comparison->right);
     for (const Range& indices : write_.box) {
       if (!indices.begin) continue;
-      const Linear index = known.linear(indices.begin);
+      const Linear index = analyzer.linear(indices.begin);
       for (const Term& term : index.terms) {
         const int64_t scale = compared.coefficientOf(term.atom);
         const Linear rest = compared * term.coefficient - index * scale;
@@ -227,30 +227,32 @@ class CoverProof : Question {
     }
     if (isLimit) {
       limits_.push_back(condition);
-    } else if (atFirst->effect == Effect::Pure && facts.at(read_.site).proves(atFirst)) {
+    } else if (atFirst->effect == Effect::Pure && sites.at(read_.site).proves(atFirst)) {
       return true;
     }
     // Otherwise the guard has to choose elements, and to let the first turn write all that any turn does.
     skipsElements_ |= !isLimit;
     if (changes(atFirst) || (!indexed.empty() && (moves || !elementDetermines(indexed)))) return false;
-    return atFirst == condition || facts.at(write_.site).proves(atFirst);
+    return atFirst == condition || sites.at(write_.site).proves(atFirst);
   }
 
   /// The value of a loop that both accesses are in, when the write first names the element that it names now.
   Expr firstTurn(const ControlSite& site) {
     const Var* var = site.loop->var;
     if (!isIndexedBy(var)) return site.values.begin;
-    Analyzer& known = facts.at(&site);
-    const Linear now = known.linear(var);
+    Analyzer& analyzer = sites.at(&site);
+    const Linear now = analyzer.linear(var);
     Linear first;
     for (const Range& indices : write_.box) {
-      const auto split = indices.begin ? known.digits(known.linear(indices.begin), {&var, 1}) : std::nullopt;
+      const auto split = indices.begin ? analyzer.digits(analyzer.linear(indices.begin), {&var, 1}) : std::nullopt;
       if (!split) return var;
       for (const Digit& digit : split->digits) {
-        first.add(known.floorMod(known.floorDiv(now, digit.divisor), digit.extent), digit.divisor);
+        first.add(analyzer.floorMod(analyzer.floorDiv(now, digit.divisor), digit.extent), digit.divisor);
       }
     }
-    return !known.provesLessEqual(now, first) && known.provesLessEqual(first, now) ? known.expr(first, var->type) : var;
+    return !analyzer.provesLessEqual(now, first) && analyzer.provesLessEqual(first, now)
+               ? analyzer.expr(first, var->type)
+               : var;
   }
 
   Expr inFirstTurn(Expr e) {
@@ -263,23 +265,23 @@ class CoverProof : Question {
 
   /// Whether turns that differ in `vars` write different elements, whatever guards the write has of its own.
   bool elementDetermines(Vars vars) {
-    Analyzer& known = facts.at(common_);
-    const Analyzer::Scope scope(known);
+    Analyzer& analyzer = sites.at(common_);
+    const Analyzer::Scope scope(analyzer);
     SmallVector<const ControlSite*> own;
     for (const ControlSite* site = write_.site; site != common_; site = site->parent) own.push_back(site);
     for (size_t i = own.size(); i-- > 0;) {
-      if (own[i]->loop) known.bindRange(own[i]->loop->var, own[i]->values.begin, own[i]->values.end);
+      if (own[i]->loop) analyzer.bindRange(own[i]->loop->var, own[i]->values.begin, own[i]->values.end);
     }
     VarList over = loopsBetween(write_.site, uses.site);
     std::vector<Linear> indices;
     for (const auto [begin, end] : write_.box) {
-      indices.push_back(known.linear(begin));
+      indices.push_back(analyzer.linear(begin));
       if (!end) continue;
       over.push_back(build.var("lane", begin->type));
-      known.bindRange(over.back(), build.integer(0, begin->type), known.simplify(build.sub(end, begin)));
-      indices.back().add(known.linear(over.back()));
+      analyzer.bindRange(over.back(), build.integer(0, begin->type), analyzer.simplify(build.sub(end, begin)));
+      indices.back().add(analyzer.linear(over.back()));
     }
-    return known.determines(indices, vars, over);
+    return analyzer.determines(indices, vars, over);
   }
 
   /// Whether the first turn of the rewound loops gets to the write if this one gets to the read, with the same box.
@@ -292,11 +294,11 @@ class CoverProof : Question {
       return runs = runs && e && e->effect == Effect::Pure && !namesLetAfter(e, since);
     };
     const auto requireTrue = [&](Expr e) {
-      if (isKnown(e) && mentionsAny(e, rewound_)) runs = facts.at(read_.site).proves(inFirstTurn(e));
+      if (isKnown(e) && mentionsAny(e, rewound_)) runs = sites.at(read_.site).proves(inFirstTurn(e));
     };
     const auto requireSame = [&](Range range) {
       for (const Expr e : {range.begin, range.end}) {
-        if (e && isKnown(e) && mentionsAny(e, rewound_)) runs = facts.at(common_).provesEqual(e, inFirstTurn(e));
+        if (e && isKnown(e) && mentionsAny(e, rewound_)) runs = sites.at(common_).provesEqual(e, inFirstTurn(e));
       }
     };
     for (const Range& indices : write_.box) requireSame(indices);
@@ -320,13 +322,13 @@ class CoverProof : Question {
 
   /// Rules out strided and diagonal writes, whose box says too much.
   bool admitIndices() {
-    Analyzer& known = facts.at(write_.site);
+    Analyzer& analyzer = sites.at(write_.site);
     VarList seen;
     for (const Range& indices : write_.box) {
       if (!indices.begin || indices.begin->effect != Effect::Pure) return false;
       if (indices.begin->as<IntImm>()) continue;
-      const Linear first = known.linear(indices.begin);
-      SmallVector<Step> steps;
+      const Linear first = analyzer.linear(indices.begin);
+      SmallVector<Stride> steps;
       for (const Term& term : first.terms) {
         const Linear digit(term.atom);
         if (!anyVar(digit, [&](const Var* var) { return contains(sweeps_, var); })) continue;
@@ -334,14 +336,14 @@ class CoverProof : Question {
           if (contains(seen, var)) return false;
           seen.push_back(var);
         } else {
-          if (!takesAllItsValues(known, *term.atom)) return false;
+          if (!takesAllItsValues(analyzer, *term.atom)) return false;
           for (const Var* sweep : sweeps_) {
-            if (known.dependsOn(digit, Vars(&sweep, 1))) tangle(sweep);
+            if (analyzer.dependsOn(digit, Vars(&sweep, 1))) tangle(sweep);
           }
         }
-        steps.push_back({std::abs(term.coefficient), known.bounds(digit)});
+        steps.push_back({std::abs(term.coefficient), analyzer.bounds(digit)});
       }
-      if (!areDense(steps, indices.end ? known.bounds(known.linear(indices.end) - first) : Interval::point(1))) {
+      if (!areDense(steps, indices.end ? analyzer.bounds(analyzer.linear(indices.end) - first) : Interval::point(1))) {
         return false;
       }
     }
@@ -349,25 +351,25 @@ class CoverProof : Question {
   }
 
   /// Whether the range of a compound term is no more than its values, or at least the same in every iteration.
-  bool takesAllItsValues(Analyzer& known, const Atom& atom) const {
+  bool takesAllItsValues(Analyzer& analyzer, const Atom& atom) const {
     const auto isOuterLoop = [&](const Var* var) { return !contains(sweeps_, var) && isInner(var); };
     if (atom.kind == AtomKind::FloorDiv || !anyVar(Linear(&atom), isOuterLoop)) return true;
     if (atom.kind != AtomKind::FloorMod) return false;
-    const std::optional<IndexRange> sweep = known.range(atom.left, sweeps_);
-    return sweep && (known.provesLessEqual(atom.right, sweep->highest - sweep->lowest + 1) ||
-                     known.floorDiv(sweep->lowest, atom.right) == known.floorDiv(sweep->highest, atom.right));
+    const std::optional<IndexRange> sweep = analyzer.range(atom.left, sweeps_);
+    return sweep && (analyzer.provesLessEqual(atom.right, sweep->highest - sweep->lowest + 1) ||
+                     analyzer.floorDiv(sweep->lowest, atom.right) == analyzer.floorDiv(sweep->highest, atom.right));
   }
 
   bool holdsRead(const Box& written) {
     const Box& wanted = footprint.boxOf(read_, common_);
-    Analyzer& known = facts.at(read_.site);
-    const auto reaches = [&](const Linear& a, const Linear& b) { return a == b || isNeverNegative(known, b - a); };
+    Analyzer& analyzer = sites.at(read_.site);
+    const auto reaches = [&](const Linear& a, const Linear& b) { return a == b || isNeverNegative(analyzer, b - a); };
     for (size_t d = 0; d < written.size(); ++d) {
       if (!written[d]) return false;
       const IndexRange& has = *written[d];
       if (!(wanted[d] && reaches(has.lowest, wanted[d]->lowest)) && !reaches(has.lowest, 0)) return false;
       if (!(wanted[d] && reaches(wanted[d]->highest, has.highest)) &&
-          !reaches(known.linear(uses.buffer->shape[d]) - 1, has.highest)) {
+          !reaches(analyzer.linear(uses.buffer->shape[d]) - 1, has.highest)) {
         return false;
       }
     }
@@ -390,15 +392,15 @@ class CoverProof : Question {
   }
 
   /// Gives `sum` a counter that stays below `limit`, if it is made of sweeps that take each value from 0 on.
-  bool fuse(Analyzer& known, const Linear& sum, int64_t limit, Fusion& fusion) {
-    SmallVector<Step> steps;
+  bool fuse(Analyzer& analyzer, const Linear& sum, int64_t limit, Fusion& fusion) {
+    SmallVector<Stride> steps;
     Interval count = Interval::point(1);
     const Var* fastest = nullptr;
     for (const auto& [atom, stride] : sum.terms) {
       const Var* var = atom->var();
       if (!contains(sweeps_, var) || contains(fusion.parts, var) || stride < 0 || extentOf(var) == 0) return false;
       // A guard around both accesses may keep some threads from their share.
-      if (known.bounds(var).lo > 0 || known.bounds(var).hi < extentOf(var) - 1) return false;
+      if (analyzer.bounds(var).lo > 0 || analyzer.bounds(var).hi < extentOf(var) - 1) return false;
       fusion.parts.push_back(var);
       steps.push_back({stride, {0, extentOf(var) - 1}});
       count = count + Interval::point(extentOf(var) - 1) * Interval::point(stride);
@@ -408,9 +410,10 @@ class CoverProof : Question {
       return false;
     }
     const Var* counter = build.var("fused", fastest->type);
-    known.bindRange(counter, build.integer(0, counter->type), build.integer(std::min(count.hi, limit), counter->type));
+    analyzer.bindRange(counter, build.integer(0, counter->type),
+                       build.integer(std::min(count.hi, limit), counter->type));
     fusion.counters.push_back(counter);
-    const Expr others = known.expr(sum - known.linear(fastest) - sum.constant, counter->type);
+    const Expr others = analyzer.expr(sum - analyzer.linear(fastest) - sum.constant, counter->type);
     fusion.replacements.push_back({fastest, build.sub(counter, others)});
     return true;
   }
@@ -429,45 +432,45 @@ class CoverProof : Question {
 
   /// Whether the tangled dimensions have no hole, and if so their ranges in `filled_`.
   bool fillsTangledDimensions() {
-    Analyzer& known = facts.at(common_);
-    const Analyzer::Scope scope(known);
+    Analyzer& analyzer = sites.at(common_);
+    const Analyzer::Scope scope(analyzer);
     Fusion fusion;
     for (const Expr limit : limits_) {
       const Binary* less = asBinary(limit, BinaryOp::Less);
       if (!less || !less->left->type.isIndex()) return false;
-      const Linear excess = known.linear(less->left) - known.linear(less->right);
-      if (!fuse(known, excess, -excess.constant, fusion)) return false;
+      const Linear excess = analyzer.linear(less->left) - analyzer.linear(less->right);
+      if (!fuse(analyzer, excess, -excess.constant, fusion)) return false;
     }
-    if (fillsByCount(known, fusion)) return true;
+    if (fillsByCount(analyzer, fusion)) return true;
     const Expr sum = dividend();
-    return sum && fuse(known, known.linear(sum), INT32_MAX, fusion) && fillsByCount(known, fusion);
+    return sum && fuse(analyzer, analyzer.linear(sum), INT32_MAX, fusion) && fillsByCount(analyzer, fusion);
   }
 
   /// A write fills a box if it runs once for each place, and never repeats one.
-  bool fillsByCount(Analyzer& known, const Fusion& fusion) {
-    const Analyzer::Scope scope(known);
+  bool fillsByCount(Analyzer& analyzer, const Fusion& fusion) {
+    const Analyzer::Scope scope(analyzer);
     VarList over = fusion.counters;
     for (const Var* var : sweeps_) {
       const auto ranges = [&](const Range& indices) { return isTangled(indices) && mentions(indices.begin, var); };
       if (contains(fusion.parts, var) || std::none_of(write_.box.begin(), write_.box.end(), ranges)) continue;
       if (extentOf(var) == 0) return false;
-      known.bindRange(var, build.integer(0, var->type), build.integer(extentOf(var), var->type));
+      analyzer.bindRange(var, build.integer(0, var->type), build.integer(extentOf(var), var->type));
       over.push_back(var);
     }
     Interval runs = Interval::point(1);
-    for (const Var* var : over) runs = runs * Interval::point(known.bounds(var).hi + 1);
+    for (const Var* var : over) runs = runs * Interval::point(analyzer.bounds(var).hi + 1);
 
     Interval places = Interval::point(1);
     std::vector<Linear> indices;
     for (size_t d = 0; d < written_.size(); ++d) {
       if (!isTangled(write_.box[d])) continue;
-      indices.push_back(known.linear(substitute(build, write_.box[d].begin, fusion.replacements)));
-      if (write_.box[d].end || known.dependsOn(indices.back(), fusion.parts)) return false;
-      filled_[d] = known.range(indices.back(), over);
+      indices.push_back(analyzer.linear(substitute(build, write_.box[d].begin, fusion.replacements)));
+      if (write_.box[d].end || analyzer.dependsOn(indices.back(), fusion.parts)) return false;
+      filled_[d] = analyzer.range(indices.back(), over);
       if (!filled_[d] || !filled_[d]->maxExtent) return false;
       places = places * Interval::point(*filled_[d]->maxExtent);
     }
-    return places.isPoint() && places == runs && known.determines(indices, over, over);
+    return places.isPoint() && places == runs && analyzer.determines(indices, over, over);
   }
 
   /// Boxes that move by whole extents are apart or the same, and then have the same holes.
@@ -476,12 +479,12 @@ class CoverProof : Question {
     for (const ControlSite* site = common_; site != uses.site; site = site->parent) {
       if (site->loop && !site->loop->isThread()) turns.push_back(site->loop->var);
     }
-    Analyzer& known = facts.at(write_.site);
+    Analyzer& analyzer = sites.at(write_.site);
     for (size_t d = 0; d < written_.size(); ++d) {
       if (!isTangled(write_.box[d])) continue;
       const Expr index = write_.box[d].begin;
       if (namesLetAfter(index, uses.time)) return false;
-      if (known.dependsOn(known.linear(index), turns) && !wholeSteps(known, *written_[d], turns)) return false;
+      if (analyzer.dependsOn(analyzer.linear(index), turns) && !wholeSteps(analyzer, *written_[d], turns)) return false;
     }
     return true;
   }
@@ -507,9 +510,9 @@ class CoverProof : Question {
 
 }  // namespace
 
-bool writesWhatItReads(Builder& build, SiteFacts& facts, const FunctionUses& function, const BufferUses& uses,
+bool writesWhatItReads(Builder& build, SiteFacts& sites, const FunctionUses& function, const BufferUses& uses,
                        BufferFootprint& footprint, Vars crossed) {
-  const Question question{build, facts, function, uses, footprint, crossed};
+  const Question question{build, sites, function, uses, footprint, crossed};
   const auto sources = std::count_if(uses.accesses.begin(), uses.accesses.end(), [](auto& a) { return a.isSource; });
   // The first write nearly always serves, and the latest ones serve a buffer that is filled again and again.
   constexpr size_t kMostCandidates = 4;

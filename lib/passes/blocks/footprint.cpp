@@ -23,18 +23,18 @@ bool isSmall(const Linear& bound) {
   return std::all_of(bound.terms.begin(), bound.terms.end(), [](Term term) { return term.atom->size <= kMostAtoms; });
 }
 
-void unite(Analyzer& facts, std::optional<IndexRange>& range, const std::optional<IndexRange>& other) {
+void unite(Analyzer& analyzer, std::optional<IndexRange>& range, const std::optional<IndexRange>& other) {
   if (!range || !other) return range.reset();
 
   // The width of two ranges together is the largest distance from either start to either end.
   const auto width = [&](const IndexRange& from, const IndexRange& to) {
-    const int64_t direct = facts.bounds(to.highest - from.lowest + 1).hi;
+    const int64_t direct = analyzer.bounds(to.highest - from.lowest + 1).hi;
     if (!to.maxExtent) return direct;
-    return std::min(direct, (facts.bounds(to.lowest - from.lowest) + Interval::point(*to.maxExtent)).hi);
+    return std::min(direct, (analyzer.bounds(to.lowest - from.lowest) + Interval::point(*to.maxExtent)).hi);
   };
   const int64_t extent =
       std::max({width(*range, *range), width(*range, *other), width(*other, *range), width(*other, *other)});
-  range = {facts.min(range->lowest, other->lowest), facts.max(range->highest, other->highest),
+  range = {analyzer.min(range->lowest, other->lowest), analyzer.max(range->highest, other->highest),
            extent < Interval::kInfinity ? std::optional(extent) : std::nullopt};
 }
 
@@ -60,11 +60,11 @@ bool anyVar(const Linear& sum, FunctionRef<bool(const Var*)> test) {
   });
 }
 
-std::optional<Linear> wholeSteps(Analyzer& facts, const IndexRange& range, Vars loops) {
+std::optional<Linear> wholeSteps(Analyzer& analyzer, const IndexRange& range, Vars loops) {
   Linear part;
   int64_t step = 0;
   for (const Term& term : range.lowest.terms) {
-    if (!facts.dependsOn(Linear(term.atom), loops)) continue;
+    if (!analyzer.dependsOn(Linear(term.atom), loops)) continue;
     part.add(term.atom, term.coefficient);
     step = std::gcd(step, term.coefficient);
   }
@@ -86,8 +86,8 @@ const Box& BufferFootprint::boxOf(const TouchedBox& access, const ControlSite* s
   box.reserve(access.box.size());
 
   VarList over = loopsBetween(access.site, site);
-  Analyzer& facts = facts_.at(access.site);
-  const Analyzer::Scope lanes(facts);
+  Analyzer& analyzer = sites_.at(access.site);
+  const Analyzer::Scope lanes(analyzer);
   const For* kernel = nullptr;
   for (const ControlSite* outer = site; outer && owner_ == Owner::Warp; outer = outer->parent) {
     if (outer->loop && isLaunch(*outer->loop)) kernel = outer->loop;
@@ -99,28 +99,28 @@ const Box& BufferFootprint::boxOf(const TouchedBox& access, const ControlSite* s
     if (loop && isPerThread(*loop) && (owner_ == Owner::Block || isLaunch(*loop))) over.push_back(loop->var);
   }
   if (warps) {
-    warps->bind(facts);
+    warps->bind(analyzer);
     for (const Warps::Part& lane : warps->lanes()) over.push_back(lane.var);
   }
   const auto rangeOf = [&](Linear index) {
-    if (warps) index = warps->split(facts, index, /*namesWarps=*/false);
+    if (warps) index = warps->split(analyzer, index, /*namesWarps=*/false);
     if (index.isConstant()) return constantRange(Interval::point(index.constant));
-    std::optional<IndexRange> range = facts.range(index, over);
-    return range ? range : constantRange(facts.bounds(index));
+    std::optional<IndexRange> range = analyzer.range(index, over);
+    return range ? range : constantRange(analyzer.bounds(index));
   };
 
   for (const Range& indices : access.box) {
     std::optional<IndexRange>& range = box.emplace_back();
     if (!indices.begin) continue;
-    const Linear first = facts.linear(indices.begin);
+    const Linear first = analyzer.linear(indices.begin);
     range = rangeOf(first);
     if (!range || !indices.end) continue;
-    const Linear last = facts.linear(indices.end) - 1;
+    const Linear last = analyzer.linear(indices.end) - 1;
     if (const std::optional<int64_t> beyond = (last - first).value(); beyond >= 0 && beyond < INT32_MAX) {
       range->highest = range->highest + *beyond;
       if (range->maxExtent) *range->maxExtent += *beyond;
     } else {
-      unite(facts, range, rangeOf(last));
+      unite(analyzer, range, rangeOf(last));
     }
   }
   return box;
@@ -136,10 +136,10 @@ Box BufferFootprint::hull(const ControlSite* site) {
       if (!isFirst && (!whole[d] || isSame(whole[d], box[d]))) continue;
       std::optional<IndexRange> range = box[d];
       if (range && !(isKnownAt(range->lowest, site) && isKnownAt(range->highest, site))) {
-        Analyzer& facts = facts_.at(access.site);
-        range = constantRange({facts.bounds(range->lowest).lo, facts.bounds(range->highest).hi});
+        Analyzer& analyzer = sites_.at(access.site);
+        range = constantRange({analyzer.bounds(range->lowest).lo, analyzer.bounds(range->highest).hi});
       }
-      if (!isFirst) unite(facts_.at(site), range, whole[d]);
+      if (!isFirst) unite(sites_.at(site), range, whole[d]);
       // Accesses that have nothing in common would otherwise pile up minima.
       whole[d] = range && isSmall(range->lowest) && isSmall(range->highest) ? range : std::nullopt;
     }
@@ -149,32 +149,32 @@ Box BufferFootprint::hull(const ControlSite* site) {
 
 std::span<const Range> BufferFootprint::region(const ControlSite* site) {
   const Box box = hull(site);
-  Analyzer& facts = facts_.at(site);
+  Analyzer& analyzer = sites_.at(site);
   SmallVector<Range> ranges;
   for (size_t d = 0; d < box.size(); ++d) {
     const Expr full = uses_.buffer->shape[d];
     ranges.push_back({build_.constant(0, full->type), full});
     if (!box[d] || (uses_.fixedStrides && d > 0) || !full->type.isIndex()) continue;
     const int64_t extent = std::min(box[d]->maxExtent.value_or(Interval::kInfinity),
-                                    facts.bounds(box[d]->highest - box[d]->lowest + 1).hi);
-    if (extent >= facts.bounds(full).hi || extent > INT32_MAX) continue;
-    ranges.back() = {facts.expr(box[d]->lowest, full->type),
-                     facts.expr(box[d]->lowest + std::max<int64_t>(extent, 1), full->type)};
+                                    analyzer.bounds(box[d]->highest - box[d]->lowest + 1).hi);
+    if (extent >= analyzer.bounds(full).hi || extent > INT32_MAX) continue;
+    ranges.back() = {analyzer.expr(box[d]->lowest, full->type),
+                     analyzer.expr(box[d]->lowest + std::max<int64_t>(extent, 1), full->type)};
   }
   return build_.list(ranges);
 }
 
 bool BufferFootprint::iterationsAreDisjoint(const ControlSite* site) {
   const Box box = hull(site);
-  Analyzer& facts = facts_.at(site);
+  Analyzer& analyzer = sites_.at(site);
   const Var* const iteration[] = {site->loop->var};
   // Two boxes are apart if the parts of their starts that move differ, and move by whole extents.
   std::vector<Linear> moving;
   for (const std::optional<IndexRange>& range : box) {
     if (!range) continue;
-    if (const std::optional<Linear> part = wholeSteps(facts, *range, iteration)) moving.push_back(*part);
+    if (const std::optional<Linear> part = wholeSteps(analyzer, *range, iteration)) moving.push_back(*part);
   }
-  return site->loop->literalExtent() == 1 || (!moving.empty() && facts.determines(moving, iteration, iteration));
+  return site->loop->literalExtent() == 1 || (!moving.empty() && analyzer.determines(moving, iteration, iteration));
 }
 
 }  // namespace tirflat

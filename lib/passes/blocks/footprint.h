@@ -17,13 +17,13 @@ VarList loopsBetween(const ControlSite* inner, const ControlSite* outer);
 bool contains(Vars vars, const Var* var);
 bool anyVar(const Linear& sum, FunctionRef<bool(const Var*)> test);
 /// The part of a range's start that moves with `loops`, if two of its places are either the same or apart.
-std::optional<Linear> wholeSteps(Analyzer& facts, const IndexRange& range, Vars loops);
+std::optional<Linear> wholeSteps(Analyzer& analyzer, const IndexRange& range, Vars loops);
 
 /// What the accesses of one buffer touch during one run of a site's body: one iteration, if the site is a loop.
 class BufferFootprint {
  public:
-  BufferFootprint(Builder& build, SiteFacts& facts, const FunctionUses& function, const BufferUses& uses, Owner owner)
-      : build_(build), facts_(facts), function_(function), uses_(uses), owner_(owner), boxes_(uses.accesses.size()) {}
+  BufferFootprint(Builder& build, SiteFacts& sites, const FunctionUses& function, const BufferUses& uses, Owner owner)
+      : build_(build), sites_(sites), function_(function), uses_(uses), owner_(owner), boxes_(uses.accesses.size()) {}
 
   Owner owner() const { return owner_; }
 
@@ -40,7 +40,7 @@ class BufferFootprint {
   bool isKnownAt(const Linear& sum, const ControlSite* site) const;
 
   Builder& build_;
-  SiteFacts& facts_;
+  SiteFacts& sites_;
   const FunctionUses& function_;
   const BufferUses& uses_;
   Owner owner_;

@@ -1,3 +1,5 @@
+// Runs the steps of `lower-blocks`. TVM's matching pass for gathering the launches is UnifyThreadBinding.
+
 #include "passes/blocks/lower_blocks.h"
 #include "passes/utils/launches.h"
 #include "tirflat/ir/walk.h"

@@ -7,6 +7,8 @@
 //           with T.init():                                 B[i] = B[i] + A[i, k]
 //               B[vi] = 0
 //           B[vi] = B[vi] + A[vi, vk]
+//
+// TVM's matching passes are LowerInitBlock, ConvertBlocksToOpaque and LowerOpaqueBlock.
 
 #include "passes/blocks/lower_blocks.h"
 #include "tirflat/analysis/let_inliner.h"

@@ -8,6 +8,8 @@
 //
 // A buffer may enter a loop only if no value passes from one iteration to another: either each iteration writes all
 // that it reads, or no two iterations touch the same element.
+//
+// TVM's matching passes are PlanAndUpdateBufferAllocationLocation and CompactBufferAllocation.
 
 #include <algorithm>
 
@@ -20,8 +22,8 @@ namespace {
 
 class Placer {
  public:
-  Placer(Builder& build, SiteFacts& facts, const FunctionUses& function, const BufferUses& uses)
-      : build_(build), facts_(facts), function_(function), uses_(uses) {
+  Placer(Builder& build, SiteFacts& sites, const FunctionUses& function, const BufferUses& uses)
+      : build_(build), sites_(sites), function_(function), uses_(uses) {
     const ControlSite* around = uses.accesses[0].site;
     for (const TouchedBox& access : uses.accesses) around = commonSite(around, access.site);
     for (const ControlSite* site = around; site != uses.site; site = site->parent) {
@@ -66,7 +68,7 @@ class Placer {
   }
 
   BufferFootprint& footprint(Owner owner) {
-    if (!footprint_ || footprint_->owner() != owner) footprint_.emplace(build_, facts_, function_, uses_, owner);
+    if (!footprint_ || footprint_->owner() != owner) footprint_.emplace(build_, sites_, function_, uses_, owner);
     return *footprint_;
   }
   const ControlSite* siteAt(size_t depth) const { return depth > 0 ? loops_[depth - 1] : uses_.site; }
@@ -92,7 +94,7 @@ class Placer {
       for (size_t i = 0; i < depth; ++i) {
         if (!passesNoValues(*loops_[i]->loop)) crossed.push_back(loops_[i]->loop->var);
       }
-      if (writesWhatItReads(build_, facts_, function_, uses_, touched, crossed)) break;
+      if (writesWhatItReads(build_, sites_, function_, uses_, touched, crossed)) break;
     }
     while (depth < limit && (passesNoValues(*loops_[depth]->loop) || touched.iterationsAreDisjoint(loops_[depth]))) {
       ++depth;
@@ -137,7 +139,7 @@ class Placer {
   }
 
   Builder& build_;
-  SiteFacts& facts_;
+  SiteFacts& sites_;
   const FunctionUses& function_;
   const BufferUses& uses_;
   /// The loops that the buffer could enter, outermost first.
@@ -180,7 +182,7 @@ class Mover final : public Rewriter {
 
 void placeBuffers(Builder& build, const OpenedBlocks& blocks, Diagnostics& diagnostics) {
   const FunctionUses function = findBufferUses(build, blocks);
-  SiteFacts facts(build);
+  SiteFacts sites(build);
   Mover mover(build);
   for (const BufferUses& uses : function.buffers) {
     const Var* data = uses.buffer->data;
@@ -188,7 +190,7 @@ void placeBuffers(Builder& build, const OpenedBlocks& blocks, Diagnostics& diagn
     if (uses.accesses.empty()) continue;
     build.loc = uses.definition->loc;
     const auto [definition, within, outside] =
-        Placer(build, facts, function, uses).place(blocks.buffers.get(data).alignments);
+        Placer(build, sites, function, uses).place(blocks.buffers.get(data).alignments);
     if (outside) {
       diagnostics.remark(outside->loc, "'", uses.buffer->name, "' stays outside the loop over '", outside->var->name,
                          "', since one iteration may read what another wrote");

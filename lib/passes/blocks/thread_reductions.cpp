@@ -10,6 +10,8 @@
 //
 // Ties go as if the terms came in the order of the reduce axes. Where the threads do not keep that order, each partial
 // result carries the position of its term.
+//
+// TVM's matching pass is LowerCrossThreadReduction.
 
 #include <algorithm>
 
@@ -157,22 +159,22 @@ class ReductionLowering final : public Rewriter {
 
   /// Whether each step of the first `count` loops goes past all that the loops after it reach.
   bool ascends(Expr position, std::span<const For* const> loops, size_t count) {
-    const Analyzer::Scope scope(facts_);
+    const Analyzer::Scope scope(analyzer_);
     bindLoops();
     VarList inner;
     for (size_t i = loops.size(); i-- > 0; inner.push_back(loops[i]->var)) {
       if (i >= count) continue;
-      const auto range = facts_.range(facts_.linear(lets_(position)), inner);
+      const auto range = analyzer_.range(analyzer_.linear(lets_(position)), inner);
       const Var* var = loops[i]->var;
-      const Linear next = facts_.linear(var) + (loops[i]->step ? facts_.linear(loops[i]->step) : 1);
-      if (!range || !facts_.provesLess(range->highest, facts_.refine(range->lowest, var, next))) return false;
+      const Linear next = analyzer_.linear(var) + (loops[i]->step ? analyzer_.linear(loops[i]->step) : 1);
+      if (!range || !analyzer_.provesLess(range->highest, analyzer_.refine(range->lowest, var, next))) return false;
     }
     return true;
   }
 
   void bindLoops() {
     for (const Frame& frame : frames_) {
-      if (const auto* loop = frame.stmt->as<For>()) facts_.bindLoop(*loop);
+      if (const auto* loop = frame.stmt->as<For>()) analyzer_.bindLoop(*loop);
     }
   }
 
@@ -282,7 +284,7 @@ class ReductionLowering final : public Rewriter {
     if (block.predicate) {
       // A block that the predicate holds back throughout stores nothing, and one held back at its start has no init.
       forEachConjunct(lets_(block.predicate), [&](Expr conjunct) {
-        const Expr atStart = facts_.simplify(substitute(build, conjunct, span.starts));
+        const Expr atStart = analyzer_.simplify(substitute(build, conjunct, span.starts));
         if (isLiteral(atStart, 1)) return;
         Expr& condition = holdsAtStart(conjunct, span.starts) ? writes : isFirst;
         if (!condition || !isLiteral(condition, 0)) condition = build.both(condition, atStart);
@@ -303,7 +305,7 @@ class ReductionLowering final : public Rewriter {
       starts =
           build.both(starts, build.fold(BinaryOp::LessEqual, substitute(build, axis.value, span.starts), axis.begin));
     }
-    return starts ? facts_.simplify(starts) : build.boolean(true);
+    return starts ? analyzer_.simplify(starts) : build.boolean(true);
   }
 
   /// Each thread keeps its own copy of a local result. Any other is stored by one thread.
@@ -340,7 +342,7 @@ class ReductionLowering final : public Rewriter {
   /// Whether a condition that holds anywhere in these loops also holds where they start.
   bool holdsAtStart(Expr condition, std::span<const Replacement> starts) {
     const Expr atStart = substitute(build, condition, starts);
-    const Analyzer::Scope scope(facts_);
+    const Analyzer::Scope scope(analyzer_);
     bindLoops();
     // What differs between threads without naming them.
     const auto isHidden = [&](Expr e) {
@@ -352,8 +354,8 @@ class ReductionLowering final : public Rewriter {
     };
     if (findExpr(atStart, isHidden)) return false;
     if (equal(atStart, condition)) return true;
-    facts_.assume(condition);
-    return facts_.proves(atStart);
+    analyzer_.assume(condition);
+    return analyzer_.proves(atStart);
   }
 
   const Uniformity uniformity_{build.function().body};
@@ -362,7 +364,7 @@ class ReductionLowering final : public Rewriter {
   std::vector<Frame> frames_;
   /// Some threads may have jumped away while others go on.
   bool threadsLeave_ = false;
-  Analyzer facts_{build};
+  Analyzer analyzer_{build};
 };
 
 }  // namespace

@@ -8,6 +8,8 @@
 //                                                       r[0] = partials[0] + partials[1]
 //
 // Values are always combined in the order of their threads, so every thread gets the same bits.
+//
+// TVM's matching pass is LowerThreadAllreduce.
 
 #include "passes/gpu/lower_gpu.h"
 #include "passes/utils/store_all.h"
@@ -21,8 +23,6 @@
 
 namespace tirflat {
 namespace {
-
-using Places = SmallVector<const Load*>;
 
 VarList axesOf(const Kernel& kernel, const AllReduce& reduce, SourceLoc loc) {
   VarList axes;
@@ -174,19 +174,19 @@ class Emitter {
   void gather(const SmallVector<Slots>& parts, Expr count, Expr start = nullptr, Expr works = nullptr) {
     if (!start) start = build_.integer(0);
     const Var* step = build_.var("slot");
-    Places sums;
+    SmallVector<const Load*> accumulators;
     ExprList firsts, nexts;
     for (size_t i = 0; i < parts.size(); ++i) {
       const Buffer* sum = build_.buffer("sum", values_[i]->type, {build_.integer(1)}, Scope::named("local"));
       out_.push_back(build_.allocate(sum));
-      sums.push_back(build_.load(sum, {build_.integer(0)}));
-      values_[i] = sums.back();
+      accumulators.push_back(build_.load(sum, {build_.integer(0)}));
+      values_[i] = accumulators.back();
       firsts.push_back(part(parts[i], start));
       nexts.push_back(part(parts[i], build_.add(build_.add(start, step), 1)));
     }
     StmtList work, body;
-    storeAll(build_, sums, firsts, work);
-    storeAll(build_, sums, applyReducer(build_, reducer_, values_, nexts), body);
+    storeAll(build_, accumulators, firsts, work);
+    storeAll(build_, accumulators, applyReducer(build_, reducer_, values_, nexts), body);
     work.push_back(build_.loop(step, build_.sub(count, 1), body));
     emitWhere(works, work);
   }

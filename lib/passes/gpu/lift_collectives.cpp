@@ -102,10 +102,10 @@ class Lifter final : public GuardPusher {
   Expr mostTrips(const For& loop) {
     const Expr extent = lets_(tripCount(build_, loop));
     if (!isSafeAnywhere(extent)) return nullptr;
-    Analyzer facts(build_);
-    for (const Launch& launch : kernel_.launches) facts.bindRange(launch.var, build_.integer(0), launch.extent);
-    const std::optional<IndexRange> range = facts.range(facts.linear(extent), kernel_.threadVars());
-    const Expr most = range ? facts.expr(range->highest, loop.var->type) : nullptr;
+    Analyzer analyzer(build_);
+    for (const Launch& launch : kernel_.launches) analyzer.bindRange(launch.var, build_.integer(0), launch.extent);
+    const std::optional<IndexRange> range = analyzer.range(analyzer.linear(extent), kernel_.threadVars());
+    const Expr most = range ? analyzer.expr(range->highest, loop.var->type) : nullptr;
     return uniformity_.isDivergent(most) ? nullptr : most;
   }
 

@@ -41,15 +41,15 @@ class Emitter {
   Emitter(const KernelView& kernel, const Plan& plan, std::vector<Edit>& edits)
       : kernel_(kernel),
         build_(kernel.build),
-        facts_(kernel.facts),
+        analyzer_(kernel.analyzer),
         plan_(plan),
-        shape_(plan.patch.shape),
+        shape_(plan.layout.shape),
         edits_(edits) {}
 
   void run() {
     append(edits_[plan_.allocation].after, allocations());
     if (!plan_.spans.empty() && !isLiteral(local_->shape[0], plan_.localSize)) enlarge(edits_[plan_.allocation]);
-    for (const Step& step : plan_.steps) {
+    for (const WmmaNest& step : plan_.steps) {
       build_.loc = kernel_.outline.loc(step.store);
       edits_[step.store].removed = true;
       addAfter(step.root, inLoops(step.loops, guarded(step.guard, calls(step))), step.fenced);
@@ -75,7 +75,7 @@ class Emitter {
   Stmts allocations() {
     const Buffer& local = *plan_.accumulator;
     build_.loc = kernel_.outline.loc(plan_.allocation);
-    fragments_ = newFragments(local, "wmma.accumulator", plan_.patch.fragments());
+    fragments_ = newFragments(local, "wmma.accumulator", plan_.layout.fragments());
     Stmts out = {build_.allocate(fragments_)};
     if (plan_.spans.empty()) return out;
 
@@ -85,19 +85,19 @@ class Emitter {
     if (!startsFilled()) {
       const Var* index = build_.var("fragment");
       const Expr fill = FillFragment{{fragments_->data, index}, shape_, build_.constant(0, local.dtype)}.make(build_);
-      append(out, inLoops({{index, plan_.patch.fragments()}}, {build_.evaluate(fill)}));
+      append(out, inLoops({{index, plan_.layout.fragments()}}, {build_.evaluate(fill)}));
     }
     return out;
   }
 
   /// Whether every fragment is set before the first one is copied to the local buffer.
   bool startsFilled() const {
-    const Step& first = plan_.steps[0];
+    const WmmaNest& first = plan_.steps[0];
     if (plan_.spans[0].first < first.store) return plan_.spans[0].isFirstUse && plan_.spans[0].writes;
     const auto picksFragment = [&](const NestLoop& loop) { return mentions(first.fragment, loop.var); };
-    return (first.kind == StepKind::Fill || first.kind == StepKind::Load) && !first.guard &&
+    return (first.kind == WmmaKind::Fill || first.kind == WmmaKind::Load) && !first.guard &&
            kernel_.outline.areSiblings(first.root, plan_.allocation) &&
-           extentOf(first.loops) == plan_.patch.fragments() &&
+           extentOf(first.loops) == plan_.layout.fragments() &&
            std::all_of(first.loops.begin(), first.loops.end(), picksFragment);
   }
 
@@ -107,23 +107,23 @@ class Emitter {
     return build_.buffer(build_.text(nameOf(source), "_frag"), source.dtype, {size}, scope);
   }
 
-  Stmts calls(const Step& step) {
+  Stmts calls(const WmmaNest& step) {
     const FragmentRef sum{fragments_->data, step.fragment};
     switch (step.kind) {
-      case StepKind::Fill: return {build_.evaluate(FillFragment{sum, shape_, step.value}.make(build_))};
-      case StepKind::Load: return {transfer(Intrinsic::LoadMatrixSync, sum, step.memory)};
-      case StepKind::Store: return {transfer(Intrinsic::StoreMatrixSync, sum, step.memory)};
-      case StepKind::Multiply: break;
+      case WmmaKind::Fill: return {build_.evaluate(FillFragment{sum, shape_, step.value}.make(build_))};
+      case WmmaKind::Load: return {transfer(Intrinsic::LoadMatrixSync, sum, step.memory)};
+      case WmmaKind::Store: return {transfer(Intrinsic::StoreMatrixSync, sum, step.memory)};
+      case WmmaKind::Multiply: break;
     }
     Stmts out;
     const FragmentRef a = loadOperand(step, step.a, "wmma.matrix_a", out);
     const FragmentRef b = loadOperand(step, step.b, "wmma.matrix_b", out);
-    const Stmt multiply = build_.evaluate(MmaSync{sum, a, b, sum}.make(build_, step.type->op));
+    const Stmt multiply = build_.evaluate(MmaSync{sum, a, b, sum}.make(build_, step.instruction->op));
     append(out, inLoops(step.a.loops, inLoops(step.b.loops, {multiply})));
     return out;
   }
 
-  FragmentRef loadOperand(const Step& step, const Step::Operand& operand, std::string_view scope, Stmts& out) {
+  FragmentRef loadOperand(const WmmaNest& step, const WmmaNest::Operand& operand, std::string_view scope, Stmts& out) {
     NestLoops loops = operand.earlyLoops;
     loops.insert(loops.end(), operand.loops.begin(), operand.loops.end());
     const Buffer* fragments = newFragments(*operand.tile.buffer, scope, extentOf(loops));
@@ -159,70 +159,72 @@ class Emitter {
   /// The loops over one thread's elements of a patch, and where each element is.
   struct Elements {
     NestLoops loops;
-    Linear slot, row, column, part;
+    Linear registerIndex, row, column, part;
   };
 
   Linear newLoop(std::string_view name, int64_t extent, NestLoops& loops) {
     if (extent == 1) return 0;
     loops.push_back({build_.var(name), extent});
-    bindLoops(facts_, build_, {loops.back()});
-    return facts_.linear(loops.back().var);
+    bindLoops(analyzer_, build_, {loops.back()});
+    return analyzer_.linear(loops.back().var);
   }
 
-  Linear numberOf(const Places& places, std::string_view name, Elements& elements) {
+  Linear numberOf(const LayoutSplits& splits, std::string_view name, Elements& elements) {
     Linear number;
-    for (auto place = places.rbegin(); place != places.rend(); ++place) {
+    for (auto split = splits.rbegin(); split != splits.rend(); ++split) {
       const Linear digit =
-          place->lane ? facts_.floorMod(facts_.floorDiv(facts_.linear(place->lane), place->step), place->extent)
-                      : newLoop(name, place->extent, elements.loops);
-      if (!place->lane) elements.slot.add(digit, place->step);
-      number = number * place->extent + digit;
+          split->lane
+              ? analyzer_.floorMod(analyzer_.floorDiv(analyzer_.linear(split->lane), split->step), split->extent)
+              : newLoop(name, split->extent, elements.loops);
+      if (!split->lane) elements.registerIndex.add(digit, split->step);
+      number = number * split->extent + digit;
     }
     return number;
   }
 
   Elements elementsOf(Linear patchNumber) {
     Elements elements;
-    elements.slot = plan_.patch.origin;
-    for (const Place& place : plan_.patch.outer) {
-      elements.slot.add(facts_.floorMod(patchNumber, place.extent), place.step);
-      patchNumber = facts_.floorDiv(patchNumber, place.extent);
+    elements.registerIndex = plan_.layout.origin;
+    for (const LayoutSplit& split : plan_.layout.outer) {
+      elements.registerIndex.add(analyzer_.floorMod(patchNumber, split.extent), split.step);
+      patchNumber = analyzer_.floorDiv(patchNumber, split.extent);
     }
-    elements.part = numberOf(plan_.patch.spare, "part", elements);
-    elements.row = numberOf(plan_.patch.rows, "row", elements);
-    elements.column = numberOf(plan_.patch.columns, "column", elements);
+    elements.part = numberOf(plan_.layout.spare, "part", elements);
+    elements.row = numberOf(plan_.layout.rows, "row", elements);
+    elements.column = numberOf(plan_.layout.columns, "column", elements);
     return elements;
   }
 
   Stmts clearLocal() {
     NestLoops loops;
-    const Elements elements = elementsOf(newLoop("patch", extentOf(plan_.patch.outer), loops));
-    const Stmt clear = build_.store(local_, {index(elements.slot)}, build_.constant(0, plan_.accumulator->dtype));
+    const Elements elements = elementsOf(newLoop("patch", extentOf(plan_.layout.outer), loops));
+    const Stmt clear =
+        build_.store(local_, {index(elements.registerIndex)}, build_.constant(0, plan_.accumulator->dtype));
     return inLoops(loops, inLoops(elements.loops, {clear}));
   }
 
   /// Copies between the fragments and the local buffer, one tile at a time, through the warp's own part of the stage.
   Stmts exchange(bool toFragments) {
-    const Patch& patch = plan_.patch;
+    const FragmentLayout& layout = plan_.layout;
     NestLoops loops;
-    const Linear number = newLoop("patch", extentOf(plan_.patch.outer), loops);
-    const Linear tile = newLoop("tile", patch.tiles(), loops);
+    const Linear number = newLoop("patch", extentOf(plan_.layout.outer), loops);
+    const Linear tile = newLoop("tile", layout.tiles(), loops);
     const Elements elements = elementsOf(number);
     const Linear owner =
-        (elements.part * patch.rowTiles() + facts_.floorDiv(elements.row, shape_.m)) * patch.columnTiles() +
-        facts_.floorDiv(elements.column, shape_.n);
-    const Expr inTile = patch.tiles() == 1 ? nullptr : build_.equals(index(owner), index(tile));
+        (elements.part * layout.rowTiles() + analyzer_.floorDiv(elements.row, shape_.m)) * layout.columnTiles() +
+        analyzer_.floorDiv(elements.column, shape_.n);
+    const Expr inTile = layout.tiles() == 1 ? nullptr : build_.equals(index(owner), index(tile));
 
     const Expr size = build_.integer(int64_t{shape_.m} * shape_.n);
     const Expr start = build_.mul(kernel_.warps.number(), size);
-    const Expr place = build_.add(
-        start, index(facts_.floorMod(elements.row, shape_.m) * shape_.n + facts_.floorMod(elements.column, shape_.n)));
-    const Expr slot = index(elements.slot);
-    const Stmt copy = toFragments ? build_.store(stage_, {place}, build_.load(local_, {slot}))
-                                  : build_.store(local_, {slot}, build_.load(stage_, {place}));
+    const Expr staged = build_.add(start, index(analyzer_.floorMod(elements.row, shape_.m) * shape_.n +
+                                                analyzer_.floorMod(elements.column, shape_.n)));
+    const Expr registerIndex = index(elements.registerIndex);
+    const Stmt copy = toFragments ? build_.store(stage_, {staged}, build_.load(local_, {registerIndex}))
+                                  : build_.store(local_, {registerIndex}, build_.load(stage_, {staged}));
     const Stmts scalar = inLoops(elements.loops, guarded(inTile, {copy}));
     const Stmts whole = {transfer(toFragments ? Intrinsic::LoadMatrixSync : Intrinsic::StoreMatrixSync,
-                                  {fragments_->data, index(number * patch.tiles() + tile)},
+                                  {fragments_->data, index(number * layout.tiles() + tile)},
                                   {stage_, start, build_.integer(shape_.n), size, false})};
     Stmts body = toFragments ? scalar : whole;
     body.push_back(warpBarrier());
@@ -231,7 +233,7 @@ class Emitter {
     return inLoops(loops, body);
   }
 
-  Expr index(const Linear& sum) { return kernel_.warps.join(facts_.expr(sum, kInt32)); }
+  Expr index(const Linear& sum) { return kernel_.warps.join(analyzer_.expr(sum, kInt32)); }
 
   Stmt warpBarrier() { return build_.evaluate(build_.call(Intrinsic::StorageSync, {build_.string("warp")})); }
 
@@ -250,7 +252,7 @@ class Emitter {
 
   const KernelView& kernel_;
   Builder& build_;
-  Analyzer& facts_;
+  Analyzer& analyzer_;
   const Plan& plan_;
   MmaShape shape_;
   std::vector<Edit>& edits_;

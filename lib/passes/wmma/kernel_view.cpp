@@ -60,34 +60,34 @@ NodeId KernelView::findUser(const Var* data, NodeId begin, NodeId end, NodeId ex
 }
 
 Position::Position(const KernelView& kernel, NodeId id)
-    : cursor_(kernel.facts), scope_(cursor_.at(kernel.outline[id].site)) {
+    : cursor_(kernel.analyzer), scope_(cursor_.at(kernel.outline[id].site)) {
   // A guard's own sum may read differently now that all the ranges are narrower, and will be asked about in that form.
   ExprList guards;
   for (const ControlSite* site = kernel.outline[id].site; site; site = site->parent) {
     if (site->condition) guards.push_back(site->condition);
   }
-  for (size_t i = guards.size(); i-- > 0;) kernel.facts.assume(guards[i]);
-  kernel.warps.bind(kernel.facts);
+  for (size_t i = guards.size(); i-- > 0;) kernel.analyzer.assume(guards[i]);
+  kernel.warps.bind(kernel.analyzer);
   kernel.build.loc = kernel.outline.loc(id);
 }
 
 Position::Position(const KernelView& kernel, const Nest& nest) : Position(kernel, nest.root) {
-  bindLoops(kernel.facts, kernel.build, nest.loops);
+  bindLoops(kernel.analyzer, kernel.build, nest.loops);
   kernel.build.loc = kernel.outline.loc(nest.store);
 }
 
 void trimToGuard(const KernelView& kernel, Nest& nest) {
   if (!nest.guard) return;
   const Position position(kernel, nest);
-  kernel.facts.assume(nest.guard);
+  kernel.analyzer.assume(nest.guard);
   for (NestLoop& loop : nest.loops) {
-    loop.extent = std::clamp<int64_t>(kernel.facts.bounds(loop.var).hi, 0, loop.extent - 1) + 1;
+    loop.extent = std::clamp<int64_t>(kernel.analyzer.bounds(loop.var).hi, 0, loop.extent - 1) + 1;
   }
 }
 
 void requireWholeWarps(const KernelView& kernel, NodeId id) {
-  const Vars varying = kernel.warps.divergent();
-  const auto split = [&](const Linear& sum) { return kernel.warps.split(kernel.facts, sum); };
+  const Vars divergent = kernel.warps.divergent();
+  const auto split = [&](const Linear& sum) { return kernel.warps.split(kernel.analyzer, sum); };
   while ((id = kernel.outline[id].parent) != kNoNode) {
     const Stmt s = kernel.outline[id].stmt;
     const auto* loop = s->as<For>();
@@ -97,8 +97,8 @@ void requireWholeWarps(const KernelView& kernel, NodeId id) {
     }
     const Position position(kernel, id);
     forEachExpr(s, [&](Expr e) {
-      if (loop ? !kernel.facts.dependsOn(split(kernel.facts.linear(e)), varying)
-               : uniformCondition(kernel.build, kernel.facts, e, varying, split) != nullptr)
+      if (loop ? !kernel.analyzer.dependsOn(split(kernel.analyzer.linear(e)), divergent)
+               : uniformCondition(kernel.build, kernel.analyzer, e, divergent, split) != nullptr)
         return;
       fail(s->loc, "`", describe(e), "` may differ between the threads of a warp, which must all make a tensor-core ",
            "call together; let it depend on whole warps only");

@@ -23,7 +23,7 @@ Warps requireWarps(Builder& build, const Outline& outline);
 struct KernelView {
   Builder& build;
   /// Knows what holds outside the kernel.
-  Analyzer& facts;
+  Analyzer& analyzer;
   Aliases& aliases;
   const Outline& outline;
   const Warps& warps;
@@ -37,7 +37,7 @@ struct KernelView {
   NodeId findUser(const Var* data, NodeId begin, NodeId end, NodeId except, bool writers = false) const;
 };
 
-/// While it lasts, the kernel's `facts` are those just before a statement, or inside a nest.
+/// While it lasts, the kernel's analyzer is just before a statement, or inside a nest.
 class Position {
  public:
   Position(const KernelView& kernel, NodeId id);

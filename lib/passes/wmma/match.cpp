@@ -12,98 +12,100 @@ constexpr int64_t kMaxFragments = 1024;
 
 bool follows(const Tile& tile, const Var* var) { return mentions(tile.offset, var) || mentions(tile.stride, var); }
 
-/// Plans every use of one accumulator for one patch.
+/// Plans every use of one accumulator for one layout.
 class Planner {
  public:
-  Planner(const KernelView& kernel, const Accumulator& accumulator, std::span<const Product> products,
-          const Patch& patch)
+  Planner(const KernelView& kernel, const Accumulator& accumulator, std::span<const Matmul> matmuls,
+          const FragmentLayout& layout)
       : kernel_(kernel),
-        facts_(kernel.facts),
+        analyzer_(kernel.analyzer),
         outline_(kernel.outline),
         accumulator_(accumulator),
-        products_(products),
-        plan_{accumulator.buffer, accumulator.allocation, patch, 0, {}, {}, {}} {}
+        matmuls_(matmuls),
+        plan_{accumulator.buffer, accumulator.allocation, layout, 0, {}, {}, {}} {}
 
   Plan run() {
-    if (plan_.patch.fragments() > kMaxFragments) {
-      fail(outline_.loc(products_[0].nest.store), "a warp would hold more than ", kMaxFragments, " tiles of ",
+    if (plan_.layout.fragments() > kMaxFragments) {
+      fail(outline_.loc(matmuls_[0].nest.store), "a warp would hold more than ", kMaxFragments, " tiles of ",
            plan_.accumulator->name, "; give each thread fewer elements");
     }
-    for (const Product& product : products_) {
-      plan_.steps.push_back(multiply(product));
-      plan_.relays.insert(plan_.relays.end(), product.relays.begin(), product.relays.end());
+    for (const Matmul& matmul : matmuls_) {
+      plan_.steps.push_back(multiply(matmul));
+      plan_.relays.insert(plan_.relays.end(), matmul.relays.begin(), matmul.relays.end());
     }
-    for (const Product& product : products_) {
-      if (product.init) plan_.steps.push_back(transfer(*product.init, true));
+    for (const Matmul& matmul : matmuls_) {
+      if (matmul.init) plan_.steps.push_back(transfer(*matmul.init, true));
     }
     planOtherUses();
     if (!plan_.spans.empty()) plan_.localSize = localSize();
-    std::sort(plan_.steps.begin(), plan_.steps.end(), [](const Step& a, const Step& b) { return a.store < b.store; });
+    std::sort(plan_.steps.begin(), plan_.steps.end(),
+              [](const WmmaNest& a, const WmmaNest& b) { return a.store < b.store; });
     return std::move(plan_);
   }
 
  private:
-  Step begin(StepKind kind, const Nest& nest, Tiling& tiling) {
-    Step step{};
+  WmmaNest begin(WmmaKind kind, const Nest& nest, Tiling& tiling) {
+    WmmaNest step{};
     step.kind = kind;
     step.store = nest.store;
     step.root = nest.root;
     step.loops = tiling.loops();
     step.guard = tiling.assumeGuard();
-    step.fragment = kernel_.warps.join(facts_.expr(tiling.fragment(), kInt32));
+    step.fragment = kernel_.warps.join(analyzer_.expr(tiling.fragment(), kInt32));
     return step;
   }
 
-  Step multiply(const Product& product) {
-    const Nest& nest = product.nest;
+  WmmaNest multiply(const Matmul& matmul) {
+    const Nest& nest = matmul.nest;
     const SourceLoc loc = outline_.loc(nest.store);
-    const MmaShape shape = plan_.patch.shape;
-    if (std::find(product.type->shapes.begin(), product.type->shapes.end(), shape) == product.type->shapes.end()) {
-      fail(loc, product.type->operand, " has no ", shape, " tile, as the first multiply into ", nest.buffer->name,
+    const MmaShape shape = plan_.layout.shape;
+    if (std::find(matmul.instruction->shapes.begin(), matmul.instruction->shapes.end(), shape) ==
+        matmul.instruction->shapes.end()) {
+      fail(loc, matmul.instruction->operand, " has no ", shape, " tile, as the first multiply into ", nest.buffer->name,
            " does; use an accumulator for each type");
     }
     const Position position(kernel_, nest);
-    Tiling tiling(kernel_, plan_.patch, nest, nest.index, productAxes(kernel_, product, plan_.patch.origin, {}));
+    Tiling tiling(kernel_, plan_.layout, nest, nest.index, matmulAxes(kernel_, matmul, plan_.layout.origin, {}));
     if (const int64_t depth = tiling.takeDepth(); depth != shape.k) {
       Diagnostic refusal =
           refusalAt(loc, "the loops sum over ", depth, depth == 1 ? " element" : " evenly spaced elements",
-                    " at a time; ", product.type->operand, " needs a multiple of ", shape.k);
-      if (product.limit.loc.known()) refusal.notes.push_back(product.limit);
+                    " at a time; ", matmul.instruction->operand, " needs a multiple of ", shape.k);
+      if (matmul.limit.loc.known()) refusal.notes.push_back(matmul.limit);
       throw InputError(std::move(refusal));
     }
     tiling.finish();
 
-    Step step = begin(StepKind::Multiply, nest, tiling);
-    const int rowSide = tiling.followsColumns(product.factor(0).indices[0]) ? 1 : 0;
-    step.type = product.type;
-    step.a.tile = operand(product, rowSide, tiling, MemoryKind::MatrixA);
-    step.b.tile = operand(product, 1 - rowSide, tiling, MemoryKind::MatrixB);
-    step.fenced = mayBePrivate(product.factor(rowSide), plan_.patch.columns) ||
-                  mayBePrivate(product.factor(1 - rowSide), plan_.patch.rows);
+    WmmaNest step = begin(WmmaKind::Multiply, nest, tiling);
+    const int rowSide = tiling.followsColumns(matmul.operand(0).indices[0]) ? 1 : 0;
+    step.instruction = matmul.instruction;
+    step.a.tile = operandTile(matmul, rowSide, tiling, MemoryKind::MatrixA);
+    step.b.tile = operandTile(matmul, 1 - rowSide, tiling, MemoryKind::MatrixB);
+    step.fenced = mayBePrivate(matmul.operand(rowSide), plan_.layout.columns) ||
+                  mayBePrivate(matmul.operand(1 - rowSide), plan_.layout.rows);
     shareOperands(step);
-    loadEarly(product.early[rowSide], step, step.a);
-    loadEarly(product.early[1 - rowSide], step, step.b);
+    loadEarly(matmul.early[rowSide], step, step.a);
+    loadEarly(matmul.early[1 - rowSide], step, step.b);
     return step;
   }
 
-  Tile operand(const Product& product, int side, const Tiling& tiling, MemoryKind kind) const {
-    const Load& load = product.factor(side);
+  Tile operandTile(const Matmul& matmul, int side, const Tiling& tiling, MemoryKind kind) const {
+    const Load& load = matmul.operand(side);
     const Tile tile = tiling.tile(*load.buffer, load.indices[0], kind);
-    if (product.type->needsContiguousK() && tile.columnMajor != (kind == MemoryKind::MatrixB)) {
-      fail(outline_.loc(product.nest.store), nameOf(*load.buffer), " is not contiguous along the sum, as ", load.type,
+    if (matmul.instruction->needsContiguousK() && tile.columnMajor != (kind == MemoryKind::MatrixB)) {
+      fail(outline_.loc(matmul.nest.store), nameOf(*load.buffer), " is not contiguous along the sum, as ", load.type,
            " operands must be; transpose it");
     }
     return tile;
   }
 
   /// Whether a lane may read only what it wrote itself, which needed no barrier. `across` is the other operand's side.
-  bool mayBePrivate(const Load& load, const Places& across) const {
-    return std::none_of(across.begin(), across.end(), [](const Place& place) { return place.lane != nullptr; }) &&
+  bool mayBePrivate(const Load& load, const LayoutSplits& across) const {
+    return std::none_of(across.begin(), across.end(), [](const LayoutSplit& split) { return split.lane != nullptr; }) &&
            kernel_.findWriter(&load, 0, outline_.size()) != kNoNode;
   }
 
-  /// Moves inwards the loops that only one operand follows, so that each tile is loaded once for all its products.
-  static void shareOperands(Step& step) {
+  /// Moves inwards the loops that only one operand follows, so that each tile is loaded once for all its matmuls.
+  static void shareOperands(WmmaNest& step) {
     NestLoops outer;
     for (const NestLoop& loop : step.loops) {
       const bool inA = follows(step.a.tile, loop.var);
@@ -115,7 +117,7 @@ class Planner {
     step.loops = std::move(outer);
   }
 
-  static void loadEarly(const std::optional<EarlyLoad>& early, Step& step, Step::Operand& operand) {
+  static void loadEarly(const std::optional<EarlyLoad>& early, WmmaNest& step, WmmaNest::Operand& operand) {
     if (!early) return;
     operand.earlyAt = early->copy;
     for (NestLoop& loop : step.loops) {
@@ -127,7 +129,7 @@ class Planner {
   }
 
   /// A nest that fills the accumulator, loads it or stores it. Refuses any other.
-  Step transfer(const Nest& nest, bool atFirstOnly) {
+  WmmaNest transfer(const Nest& nest, bool atFirstOnly) {
     const SourceLoc loc = outline_.loc(nest.store);
     const auto* load = nest.value->as<Load>();
     const bool intoAccumulator = nest.buffer->data == accumulator_.buffer->data;
@@ -136,12 +138,13 @@ class Planner {
            " can only be set to a constant or to a copy; compute its first value in loops of its own");
     }
     const Position position(kernel_, nest);
-    const Expr slot = intoAccumulator ? nest.index : load->indices[0];
-    Tiling tiling(kernel_, plan_.patch, nest, slot, splitIntoAxes(facts_, nest.loops, {facts_.linear(slot)}));
+    const Expr registerIndex = intoAccumulator ? nest.index : load->indices[0];
+    Tiling tiling(kernel_, plan_.layout, nest, registerIndex,
+                  splitIntoAxes(analyzer_, nest.loops, {analyzer_.linear(registerIndex)}));
     if (atFirstOnly) tiling.dropRepeats();
     tiling.finish();
 
-    Step step = begin(!load ? StepKind::Fill : intoAccumulator ? StepKind::Load : StepKind::Store, nest, tiling);
+    WmmaNest step = begin(!load ? WmmaKind::Fill : intoAccumulator ? WmmaKind::Load : WmmaKind::Store, nest, tiling);
     if (!load) {
       step.value = nest.value;
       return step;
@@ -163,10 +166,10 @@ class Planner {
     if (const auto* load = nest.value->as<Load>()) {
       return !load->predicate && into != (load->buffer->data == accumulator.data);
     }
-    VarList varying(kernel_.warps.divergent());
-    varying.append(varsOf(nest.loops));
+    VarList divergent(kernel_.warps.divergent());
+    divergent.append(varsOf(nest.loops));
     const Position position(kernel_, nest);
-    return into && nest.value->effect == Effect::Pure && !facts_.dependsOn(nest.value, varying);
+    return into && nest.value->effect == Effect::Pure && !analyzer_.dependsOn(nest.value, divergent);
   }
 
   /// The outermost statement around `use` that holds no multiply.
@@ -181,7 +184,7 @@ class Planner {
   void planOtherUses() {
     const std::span<const NodeId> uses = accumulator_.uses;
     std::unordered_set<NodeId> planned;
-    for (const Step& step : plan_.steps) planned.insert(step.store);
+    for (const WmmaNest& step : plan_.steps) planned.insert(step.store);
     bool afterSpan = false;
     for (size_t i = 0, next = 0; i < uses.size(); i = next) {
       next = i + 1;
@@ -210,7 +213,7 @@ class Planner {
 
   /// Makes a step of every one of `uses`, or of none, and then says why.
   std::string addTransfers(std::span<const NodeId> uses) {
-    std::vector<Step> steps;
+    std::vector<WmmaNest> steps;
     for (const NodeId use : uses) {
       const std::optional<Nest> nest = readUse(kernel_, accumulator_, use);
       if (!nest || !isTransfer(*nest)) return "it is more than a fill or a copy";
@@ -228,52 +231,52 @@ class Planner {
   /// Whole fragments are copied to the local buffer, also those that a guard keeps the multiply from.
   int64_t localSize() const {
     const Position position(kernel_, accumulator_.allocation);
-    const Interval origin = facts_.bounds(plan_.patch.origin);
-    const auto size = facts_.constantValue(accumulator_.buffer->shape[0]);
+    const Interval origin = analyzer_.bounds(plan_.layout.origin);
+    const auto size = analyzer_.constantValue(accumulator_.buffer->shape[0]);
     if (!size || !origin.within(0, INT32_MAX)) {
       fail(outline_.loc(accumulator_.allocation), "the size of ", accumulator_.buffer->name,
            ", or the place of a thread's part in it, is not known; give it the constant shape of that part");
     }
     int64_t last = origin.hi;
-    for (const Place& place : plan_.patch.slotPlaces()) last += place.step * (place.extent - 1);
+    for (const LayoutSplit& split : plan_.layout.registerSplits()) last += split.step * (split.extent - 1);
     return std::max(*size, last + 1);
   }
 
   const KernelView& kernel_;
-  Analyzer& facts_;
+  Analyzer& analyzer_;
   const Outline& outline_;
   const Accumulator& accumulator_;
-  std::span<const Product> products_;
+  std::span<const Matmul> matmuls_;
   Plan plan_;
 };
 
-/// Staging costs the most. A product and its transpose cost the same, and the one with row-major results reads better.
+/// Staging costs the most. A matmul and its transpose cost the same, and the one with row-major results reads better.
 std::pair<size_t, ptrdiff_t> costOf(const Plan& plan) {
   return {plan.spans.size(),
-          std::count_if(plan.steps.begin(), plan.steps.end(), [](const Step& s) { return s.memory.columnMajor; })};
+          std::count_if(plan.steps.begin(), plan.steps.end(), [](const WmmaNest& s) { return s.memory.columnMajor; })};
 }
 
 }  // namespace
 
 Plan match(const KernelView& kernel, std::vector<NodeId> multiplies) {
   const Accumulator accumulator = readAccumulator(kernel, std::move(multiplies));
-  std::vector<Product> products;
+  std::vector<Matmul> matmuls;
   for (const NodeId multiply : accumulator.multiplies) {
-    products.push_back(readProduct(kernel, accumulator, multiply));
-    requireWholeWarps(kernel, products.back().nest.root);
+    matmuls.push_back(readMatmul(kernel, accumulator, multiply));
+    requireWholeWarps(kernel, matmuls.back().nest.root);
   }
-  std::vector<Patch> patches;
+  std::vector<FragmentLayout> layouts;
   {
-    const Position position(kernel, products[0].nest);
-    patches = proposePatches(kernel, accumulator, products);
+    const Position position(kernel, matmuls[0].nest);
+    layouts = proposeLayouts(kernel, accumulator, matmuls);
   }
 
   std::optional<Plan> best;
   std::optional<NeedsPadding> curable;
   std::optional<InputError> refusal;
-  for (const Patch& patch : patches) {
+  for (const FragmentLayout& layout : layouts) {
     try {
-      Plan plan = Planner(kernel, accumulator, products, patch).run();
+      Plan plan = Planner(kernel, accumulator, matmuls, layout).run();
       if (!best || costOf(plan) < costOf(*best)) best = std::move(plan);
       if (costOf(*best) == std::pair<size_t, ptrdiff_t>()) break;
     } catch (const NeedsPadding& error) {

@@ -109,11 +109,11 @@ std::string_view takeInParent(Builder& build, const Outline& outline, Nest& nest
 }
 
 /// The axes of one loop, fastest first. Nothing if an index moves unevenly, or the indices disagree on where to split.
-std::optional<std::vector<Axis>> splitLoop(Analyzer& facts, const NestLoop& loop, std::span<const Linear> indices) {
+std::optional<std::vector<Axis>> splitLoop(Analyzer& analyzer, const NestLoop& loop, std::span<const Linear> indices) {
   std::vector<std::vector<Digit>> digits;
   std::vector<int64_t> cuts = {1, loop.extent};
   for (const Linear& index : indices) {
-    auto found = facts.digits(index, {&loop.var, 1});
+    auto found = analyzer.digits(index, {&loop.var, 1});
     if (!found) return std::nullopt;
     for (const Digit& digit : found->digits) {
       if (std::abs(digit.stride) > kMaxReach / digit.extent) return std::nullopt;
@@ -141,9 +141,9 @@ std::optional<std::vector<Axis>> splitLoop(Analyzer& facts, const NestLoop& loop
 
 }  // namespace
 
-void bindLoops(Analyzer& facts, Builder& build, const NestLoops& loops) {
+void bindLoops(Analyzer& analyzer, Builder& build, const NestLoops& loops) {
   for (const NestLoop& loop : loops) {
-    facts.bindRange(loop.var, build.integer(0, loop.var->type), build.integer(loop.extent, loop.var->type));
+    analyzer.bindRange(loop.var, build.integer(0, loop.var->type), build.integer(loop.extent, loop.var->type));
   }
 }
 
@@ -192,10 +192,10 @@ Axis Axis::takeLow(int64_t count) {
   return low;
 }
 
-std::vector<Axis> splitIntoAxes(Analyzer& facts, const NestLoops& loops, ListArg<Linear> indices) {
+std::vector<Axis> splitIntoAxes(Analyzer& analyzer, const NestLoops& loops, ListArg<Linear> indices) {
   std::vector<Axis> axes;
   for (const NestLoop& loop : loops) {
-    if (const auto parts = splitLoop(facts, loop, indices)) {
+    if (const auto parts = splitLoop(analyzer, loop, indices)) {
       axes.insert(axes.end(), parts->rbegin(), parts->rend());
     } else {
       axes.push_back({.var = loop.var, .divisor = 1, .extent = loop.extent, .even = false});
@@ -220,8 +220,8 @@ std::optional<std::vector<Axis>> oneToOneAxes(std::span<const Axis> axes) {
   return moving;
 }
 
-Linear atStart(Analyzer& facts, Linear index, const NestLoops& loops) {
-  for (const NestLoop& loop : loops) index = facts.refine(index, loop.var, 0);
+Linear atStart(Analyzer& analyzer, Linear index, const NestLoops& loops) {
+  for (const NestLoop& loop : loops) index = analyzer.refine(index, loop.var, 0);
   return index;
 }
 

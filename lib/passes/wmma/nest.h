@@ -14,7 +14,7 @@ struct NestLoop {
 };
 using NestLoops = std::vector<NestLoop>;
 
-void bindLoops(Analyzer& facts, Builder& build, const NestLoops& loops);
+void bindLoops(Analyzer& analyzer, Builder& build, const NestLoops& loops);
 VarList varsOf(const NestLoops& loops);
 /// The number of values that some loops or digits take together, up to a limit that keeps products of it from
 /// overflowing.
@@ -59,11 +59,11 @@ struct Axis {
   Axis takeLow(int64_t count);
 };
 
-/// Splits each loop, however it was fused, into axes. Slower axes come first. The loops must be bound in `facts`.
-std::vector<Axis> splitIntoAxes(Analyzer& facts, const NestLoops& loops, ListArg<Linear> indices);
+/// Splits each loop, however it was fused, into axes. Slower axes come first. The loops must be bound in `analyzer`.
+std::vector<Axis> splitIntoAxes(Analyzer& analyzer, const NestLoops& loops, ListArg<Linear> indices);
 /// The axes that move the first index, by increasing stride, if no two of their steps give it the same value.
 std::optional<std::vector<Axis>> oneToOneAxes(std::span<const Axis> axes);
 /// `index` in the first iteration.
-Linear atStart(Analyzer& facts, Linear index, const NestLoops& loops);
+Linear atStart(Analyzer& analyzer, Linear index, const NestLoops& loops);
 
 }  // namespace tirflat::wmma

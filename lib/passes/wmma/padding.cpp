@@ -13,14 +13,14 @@
 namespace tirflat::wmma {
 namespace {
 
-Expr paddedIndex(Builder& build, Analyzer& facts, const Padding& padding, Expr index) {
+Expr paddedIndex(Builder& build, Analyzer& analyzer, const Padding& padding, Expr index) {
   const int64_t pitch = padding.pitch;
   const auto* ramp = index->as<Ramp>();
   if (ramp && isLiteral(ramp->stride, 1) &&
-      facts.provesLessEqual(facts.floorMod(facts.linear(ramp->base), pitch) + ramp->type.lanes, pitch)) {
-    return build.ramp(paddedIndex(build, facts, padding, ramp->base), ramp->stride, ramp->type.lanes);
+      analyzer.provesLessEqual(analyzer.floorMod(analyzer.linear(ramp->base), pitch) + ramp->type.lanes, pitch)) {
+    return build.ramp(paddedIndex(build, analyzer, padding, ramp->base), ramp->stride, ramp->type.lanes);
   }
-  return facts.simplify(build.add(index, build.mul(build.floorDiv(index, pitch), padding.paddedPitch - pitch)));
+  return analyzer.simplify(build.add(index, build.mul(build.floorDiv(index, pitch), padding.paddedPitch - pitch)));
 }
 
 }  // namespace
@@ -37,20 +37,20 @@ bool canPad(const KernelView& kernel, const Buffer& buffer) {
   for (const NodeId view : names.views) {
     if (!isAlike(*kernel.outline[view].stmt->cast<Declare>().buffer)) return false;
   }
-  return kernel.facts.constantValue(allocate->buffer->shape[0]).value_or(INT64_MAX) <=
+  return kernel.analyzer.constantValue(allocate->buffer->shape[0]).value_or(INT64_MAX) <=
          kernel.target.maxSharedBytes() * int64_t{8};
 }
 
 Stmt pad(const KernelView& kernel, std::span<const Padding> paddings) {
   Builder& build = kernel.build;
-  BufferRemapper remapper(build, kernel.facts);
+  BufferRemapper remapper(build, kernel.analyzer);
   for (const Padding& padding : paddings) {
     const Allocate& allocation = *kernel.aliases.allocationOf(padding.buffer->data);
     Buffer padded = *allocation.buffer;
-    const int64_t size = *kernel.facts.constantValue(padded.shape[0]);
+    const int64_t size = *kernel.analyzer.constantValue(padded.shape[0]);
     padded.shape = build.list({build.index(ceilDiv(size, padding.pitch) * padding.paddedPitch)});
     remapper.remap(allocation, build.buffer(padded),
-                   [&](Expr index, int) { return paddedIndex(build, kernel.facts, padding, index); });
+                   [&](Expr index, int) { return paddedIndex(build, kernel.analyzer, padding, index); });
   }
   return remapper.apply(only(kernel.outline[0].stmt))[0];
 }

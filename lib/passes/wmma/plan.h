@@ -4,11 +4,11 @@
 
 namespace tirflat::wmma {
 
-enum class StepKind : uint8_t { Fill, Load, Store, Multiply };
+enum class WmmaKind : uint8_t { Fill, Load, Store, Multiply };
 
 /// A nest that becomes WMMA calls.
-struct Step {
-  StepKind kind;
+struct WmmaNest {
+  WmmaKind kind;
   /// The scalar store goes, and the calls come after the root of its nest.
   NodeId store, root;
   NestLoops loops;
@@ -33,7 +33,7 @@ struct Step {
     NestLoops earlyLoops;
   };
   Operand a, b;
-  const MmaInstruction* type = nullptr;
+  const MmaInstruction* instruction = nullptr;
 };
 
 /// Statements of one body that keep using the local buffer. The fragments are copied to it and back around them.
@@ -52,11 +52,11 @@ struct ScalarSpan {
 struct Plan {
   const Buffer* accumulator;
   NodeId allocation;
-  Patch patch;
+  FragmentLayout layout;
   /// The elements that the local buffer needs, to hold whole fragments for the spans.
   int64_t localSize = 0;
   /// In program order.
-  std::vector<Step> steps;
+  std::vector<WmmaNest> steps;
   std::vector<ScalarSpan> spans;
   /// Local buffers that may have no reader left.
   std::vector<const Var*> relays;

@@ -26,38 +26,39 @@ std::optional<int64_t> misalignedPitch(const Linear& offset, const Linear& strid
 
 }  // namespace
 
-Tiling::Tiling(const KernelView& kernel, const Patch& patch, const Nest& nest, Expr slot, std::vector<Axis> axes)
+Tiling::Tiling(const KernelView& kernel, const FragmentLayout& layout, const Nest& nest, Expr registerIndex,
+               std::vector<Axis> axes)
     : kernel_(kernel),
-      facts_(kernel.facts),
-      patch_(patch),
+      analyzer_(kernel.analyzer),
+      layout_(layout),
       nest_(nest),
       loc_(kernel.outline.loc(nest.store)),
-      start_(facts_.linear(slot) - patch.origin),
+      start_(analyzer_.linear(registerIndex) - layout.origin),
       axes_(std::move(axes)) {
   for (const NestLoop& lane : kernel.lanes()) values_.push_back({lane.var, 0});
   for (const NestLoop& loop : nest.loops) values_.push_back({loop.var, 0});
 
-  const Linear part = newVar("part", extentOf(patch.spare), patchLoops_);
-  const Linear rowTile = newVar("tile_row", patch.rowTiles(), patchLoops_);
-  const Linear columnTile = newVar("tile_column", patch.columnTiles(), patchLoops_);
-  inPatch_ = (part * patch.rowTiles() + rowTile) * patch.columnTiles() + columnTile;
-  assign(patch.spare, part);
-  assign(patch.rows, alongRun(rowTile, "row", patch.shape.m));
-  assign(patch.columns, alongRun(columnTile, "column", patch.shape.n));
+  const Linear part = newVar("part", extentOf(layout.spare), patchLoops_);
+  const Linear rowTile = newVar("tile_row", layout.rowTiles(), patchLoops_);
+  const Linear columnTile = newVar("tile_column", layout.columnTiles(), patchLoops_);
+  inPatch_ = (part * layout.rowTiles() + rowTile) * layout.columnTiles() + columnTile;
+  assign(layout.spare, part);
+  assign(layout.rows, alongRun(rowTile, "row", layout.shape.m));
+  assign(layout.columns, alongRun(columnTile, "column", layout.shape.n));
 }
 
 Linear Tiling::newVar(std::string_view name, int64_t extent, NestLoops& list, LoopKind kind) {
   if (extent == 1) return 0;
   list.push_back({kernel_.build.var(name), extent, kind});
-  bindLoops(facts_, kernel_.build, {list.back()});
-  return facts_.linear(list.back().var);
+  bindLoops(analyzer_, kernel_.build, {list.back()});
+  return analyzer_.linear(list.back().var);
 }
 
 /// `tile * side` plus a new coordinate. It is one variable until `change` has let its digits join again.
 Linear Tiling::alongRun(const Linear& tile, std::string_view name, int side) {
   const Linear position = tile * side + newVar(name, side, within_);
   NestLoops whole;
-  Linear var = newVar(name, facts_.bounds(position).hi + 1, whole);
+  Linear var = newVar(name, analyzer_.bounds(position).hi + 1, whole);
   values_.push_back({whole[0].var, position});
   return var;
 }
@@ -66,23 +67,23 @@ void Tiling::assign(const Var* var, int64_t divisor, const Linear& digit) {
   std::find_if(values_.begin(), values_.end(), [&](const Value& v) { return v.var == var; })->sum.add(digit, divisor);
 }
 
-void Tiling::assign(const Places& places, const Linear& number) {
+void Tiling::assign(const LayoutSplits& splits, const Linear& number) {
   int64_t weight = 1;
-  for (const Place& place : places) {
-    const Linear digit = facts_.floorMod(facts_.floorDiv(number, weight), place.extent);
-    if (place.lane) {
-      assign(place.lane, place.step, digit);
+  for (const LayoutSplit& split : splits) {
+    const Linear digit = analyzer_.floorMod(analyzer_.floorDiv(number, weight), split.extent);
+    if (split.lane) {
+      assign(split.lane, split.step, digit);
     } else {
-      assignSlot(place, digit);
+      assignRegister(split, digit);
     }
-    weight *= place.extent;
+    weight *= split.extent;
   }
 }
 
-/// This nest may have split or fused the slot otherwise than the one that the patch came from.
-void Tiling::assignSlot(const Place& place, const Linear& digit) {
-  for (int64_t covered = 1; covered < place.extent;) {
-    const int64_t step = place.step * covered;
+/// This nest may have split or fused the register index otherwise than the one that the layout came from.
+void Tiling::assignRegister(const LayoutSplit& split, const Linear& digit) {
+  for (int64_t covered = 1; covered < split.extent;) {
+    const int64_t step = split.step * covered;
     auto axis = std::find_if(axes_.begin(), axes_.end(), [&](const Axis& a) {
       return a.strides[0] > 0 && step % a.strides[0] == 0 && step < a.strides[0] * a.extent &&
              a.extent % (step / a.strides[0]) == 0;
@@ -92,16 +93,16 @@ void Tiling::assignSlot(const Place& place, const Linear& digit) {
       const Axis low = axis->takeLow(step / axis->strides[0]);
       axis = axes_.insert(axis + 1, low) - 1;
     }
-    const int64_t count = std::min(axis->extent, place.extent / covered);
-    if (axis->extent % count != 0 || place.extent / covered % count != 0) refuseLayout();
+    const int64_t count = std::min(axis->extent, split.extent / covered);
+    if (axis->extent % count != 0 || split.extent / covered % count != 0) refuseLayout();
     const Axis taken = axis->takeLow(count);
-    assign(taken.var, taken.divisor, facts_.floorMod(facts_.floorDiv(digit, covered), count));
+    assign(taken.var, taken.divisor, analyzer_.floorMod(analyzer_.floorDiv(digit, covered), count));
     covered *= count;
   }
 }
 
 int64_t Tiling::takeDepth() {
-  const int depth = patch_.shape.k;
+  const int depth = layout_.shape.k;
   const Run run = takeRun(axes_, depth, [](const Axis& axis) {
     return axis.extent > 1 && axis.strides[0] == 0 && axis.strides[1] > 0 && axis.strides[2] > 0;
   });
@@ -110,7 +111,7 @@ int64_t Tiling::takeDepth() {
   const Linear number = alongRun(tile, "depth", depth);
   int64_t weight = 1;
   for (const Axis& axis : run) {
-    assign(axis.var, axis.divisor, facts_.floorMod(facts_.floorDiv(number, weight), axis.extent));
+    assign(axis.var, axis.divisor, analyzer_.floorMod(analyzer_.floorDiv(number, weight), axis.extent));
     weight *= axis.extent;
   }
   return depth;
@@ -121,7 +122,7 @@ void Tiling::dropRepeats() {
 }
 
 void Tiling::finish() {
-  // The axes that have been taken move the slot only within a patch, so its start is where they are all 0.
+  // The axes that have been taken move the register index only within a patch, so its start is where they are all 0.
   const std::vector<Value> taken = values_;
   for (const Axis& axis : axes_) {
     const auto loop =
@@ -131,57 +132,57 @@ void Tiling::finish() {
     assign(axis.var, axis.divisor, newVar(axis.var->name, axis.extent, loops_, kind));
   }
   for (size_t i = kernel_.warps.lanes().size(); i < values_.size(); ++i) {
-    start_ = facts_.refine(start_, values_[i].var, values_[i].sum - taken[i].sum);
+    start_ = analyzer_.refine(start_, values_[i].var, values_[i].sum - taken[i].sum);
   }
-  start_ = kernel_.warps.split(facts_, start_);
+  start_ = kernel_.warps.split(analyzer_, start_);
   loops_.insert(loops_.end(), depthLoops_.begin(), depthLoops_.end());
   loops_.insert(loops_.end(), patchLoops_.begin(), patchLoops_.end());
-  varying_.append(kernel_.warps.divergent());
-  varying_.append(varsOf(nest_.loops));
-  varying_.append(varsOf(within_));
+  divergent_.append(kernel_.warps.divergent());
+  divergent_.append(varsOf(nest_.loops));
+  divergent_.append(varsOf(within_));
 }
 
 Linear Tiling::change(Linear sum) const {
-  sum = kernel_.warps.split(facts_, sum);
-  for (const Value& value : values_) sum = facts_.refine(sum, value.var, value.sum);
+  sum = kernel_.warps.split(analyzer_, sum);
+  for (const Value& value : values_) sum = analyzer_.refine(sum, value.var, value.sum);
   return sum;
 }
 
-Expr Tiling::expr(const Linear& sum, DType type) const { return kernel_.warps.join(facts_.expr(sum, type)); }
+Expr Tiling::expr(const Linear& sum, DType type) const { return kernel_.warps.join(analyzer_.expr(sum, type)); }
 
 void Tiling::refuseLayout() const {
-  fail(loc_, "these loops do not cover whole ", patch_.shape.m, "x", patch_.shape.n,
+  fail(loc_, "these loops do not cover whole ", layout_.shape.m, "x", layout_.shape.n,
        " tiles of the accumulator in the order of its first multiply; give each use the same loops and index");
 }
 
 Linear Tiling::fragment() const {
-  const auto number = facts_.dependsOn(start_, varying_) ? std::nullopt : patch_.numberAt(facts_, start_);
+  const auto number = analyzer_.dependsOn(start_, divergent_) ? std::nullopt : layout_.numberAt(analyzer_, start_);
   if (!number) refuseLayout();
-  return *number * patch_.tiles() + inPatch_;
+  return *number * layout_.tiles() + inPatch_;
 }
 
 Expr Tiling::assumeGuard() {
   if (!nest_.guard) return nullptr;
-  const Expr guard =
-      uniformCondition(kernel_.build, facts_, nest_.guard, varying_, [&](const Linear& sum) { return change(sum); });
+  const Expr guard = uniformCondition(kernel_.build, analyzer_, nest_.guard, divergent_,
+                                      [&](const Linear& sum) { return change(sum); });
   if (!guard) {
-    fail(loc_, "the guard `", describe(nest_.guard), "` may hold for only a part of a ", patch_.shape,
+    fail(loc_, "the guard `", describe(nest_.guard), "` may hold for only a part of a ", layout_.shape,
          " tile; make the sizes multiples of the tile, or pad the operands with zeros and guard only the final store");
   }
-  facts_.assume(guard);
-  start_ = facts_.refine(start_);
+  analyzer_.assume(guard);
+  start_ = analyzer_.refine(start_);
   return isLiteral(guard, 1) ? nullptr : kernel_.warps.join(guard);
 }
 
 bool Tiling::followsColumns(Expr index) const {
-  return facts_.dependsOn(change(facts_.linear(index)), {&within_[kColumn].var, 1});
+  return analyzer_.dependsOn(change(analyzer_.linear(index)), {&within_[kColumn].var, 1});
 }
 
 bool Tiling::isOneToOne(Expr index) const {
   VarList vars = varsOf(loops_);
   vars.append(varsOf(within_));
-  const Linear address = change(facts_.linear(index));
-  return facts_.determines({&address, 1}, vars, vars);
+  const Linear address = change(analyzer_.linear(index));
+  return analyzer_.determines({&address, 1}, vars, vars);
 }
 
 Tile Tiling::tile(const Buffer& buffer, Expr index, MemoryKind kind) const {
@@ -191,17 +192,17 @@ Tile Tiling::tile(const Buffer& buffer, Expr index, MemoryKind kind) const {
   }
   const NestLoop& down = within_[kind == MemoryKind::MatrixB ? kDepth : kRow];
   const NestLoop& across = within_[kind == MemoryKind::MatrixA ? kDepth : kColumn];
-  const Linear address = change(facts_.linear(index));
+  const Linear address = change(analyzer_.linear(index));
   const auto at = [&](int row, int column) {
-    return facts_.refine(facts_.refine(address, down.var, row), across.var, column);
+    return analyzer_.refine(analyzer_.refine(address, down.var, row), across.var, column);
   };
   const Linear offset = at(0, 0);
   const Linear rowStride = at(1, 0) - offset;
   const Linear columnStride = at(0, 1) - offset;
-  const Linear even = offset + facts_.multiply(rowStride, facts_.linear(down.var)) +
-                      facts_.multiply(columnStride, facts_.linear(across.var));
-  if (address.overflowed || address != even || facts_.dependsOn(offset, varying_) ||
-      facts_.dependsOn(rowStride, varying_) || facts_.dependsOn(columnStride, varying_)) {
+  const Linear even = offset + analyzer_.multiply(rowStride, analyzer_.linear(down.var)) +
+                      analyzer_.multiply(columnStride, analyzer_.linear(across.var));
+  if (address.overflowed || address != even || analyzer_.dependsOn(offset, divergent_) ||
+      analyzer_.dependsOn(rowStride, divergent_) || analyzer_.dependsOn(columnStride, divergent_)) {
     fail(loc_, "the elements of ", nameOf(buffer), " at `", describe(index), "` do not form a ", down.extent, "x",
          across.extent, " tile with evenly spaced rows and columns; use a layout without a swizzle or a skew");
   }
@@ -209,7 +210,7 @@ Tile Tiling::tile(const Buffer& buffer, Expr index, MemoryKind kind) const {
   const bool columnMajor = columnStride != 1;
   const Linear& stride = columnMajor ? columnStride : rowStride;
   const int64_t contiguous = columnMajor ? down.extent : across.extent;
-  if ((columnMajor && rowStride != 1) || !facts_.provesLessEqual(contiguous, stride) ||
+  if ((columnMajor && rowStride != 1) || !analyzer_.provesLessEqual(contiguous, stride) ||
       stride.value().value_or(0) > INT32_MAX) {
     fail(loc_, "the rows of a ", down.extent, "x", across.extent, " tile of ", nameOf(buffer), " are ",
          describe(expr(rowStride, index->type)), " elements apart and its columns ",
@@ -232,8 +233,8 @@ void Tiling::requireAligned(const Buffer& buffer, const Linear& offset, const Li
   } else if (const int found = (whole ? *whole : buffer).alignment; found % bytes != 0) {
     fail(loc_, nameOf(buffer), " is aligned to ", found, " bytes; a tile needs align=", bytes, " or more");
   }
-  const bool badStride = facts_.knownFactor(stride) % alignment != 0;
-  if (!badStride && facts_.knownFactor(offset) % alignment == 0) return;
+  const bool badStride = analyzer_.knownFactor(stride) % alignment != 0;
+  if (!badStride && analyzer_.knownFactor(offset) % alignment == 0) return;
   const std::string found =
       badStride ? concat("the rows of ", nameOf(buffer), " are ", describe(expr(stride, type)), " elements apart")
                 : concat("a tile of ", nameOf(buffer), " starts at element ", describe(expr(offset, type)));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "passes/wmma/patch.h"
+#include "passes/wmma/fragment_layout.h"
 
 namespace tirflat::wmma {
 
@@ -31,15 +31,16 @@ class NeedsPadding : public InputError {
 
 /// A change of variables, from a warp's lanes and a nest's loops to a tile's row, column and depth and loops over
 /// tiles. It is one-to-one by construction, so a nest that it fits covers each tile exactly once.
-/// Every method refuses what it cannot prove. The kernel's facts must stay those inside the nest.
+/// Every method refuses what it cannot prove. The kernel's analyzer must stay inside the nest.
 class Tiling {
  public:
-  /// `slot` indexes the accumulator, and is the first index of `axes`, which are those of the nest.
-  Tiling(const KernelView& kernel, const Patch& patch, const Nest& nest, Expr slot, std::vector<Axis> axes);
+  /// `registerIndex` indexes the accumulator, and is the first index of `axes`, which are those of the nest.
+  Tiling(const KernelView& kernel, const FragmentLayout& layout, const Nest& nest, Expr registerIndex,
+         std::vector<Axis> axes);
 
   /// Makes a tile's depth out of axes along which both operands move. If there are too few, gives their extent.
   int64_t takeDepth();
-  /// Keeps only the first step of the axes that the slot ignores.
+  /// Keeps only the first step of the axes that the register index ignores.
   void dropRepeats();
   /// Makes loops of the axes that are left. Call it once, after the two above and before those below.
   void finish();
@@ -66,8 +67,8 @@ class Tiling {
   Linear newVar(std::string_view name, int64_t extent, NestLoops& list, LoopKind kind = LoopKind::Unrolled);
   Linear alongRun(const Linear& tile, std::string_view name, int side);
   void assign(const Var* var, int64_t divisor, const Linear& digit);
-  void assign(const Places& places, const Linear& number);
-  void assignSlot(const Place& place, const Linear& digit);
+  void assign(const LayoutSplits& splits, const Linear& number);
+  void assignRegister(const LayoutSplit& split, const Linear& digit);
   Linear change(Linear sum) const;
   Expr expr(const Linear& sum, DType type) const;
   void requireAligned(const Buffer& buffer, const Linear& offset, const Linear& stride, int contiguous,
@@ -75,22 +76,22 @@ class Tiling {
   [[noreturn]] void refuseLayout() const;
 
   const KernelView& kernel_;
-  Analyzer& facts_;
-  const Patch& patch_;
+  Analyzer& analyzer_;
+  const FragmentLayout& layout_;
   const Nest& nest_;
   SourceLoc loc_;
-  /// The slot, and after `finish` that of the patch's first element.
+  /// The register index, and after `finish` that of the patch's first element.
   Linear start_;
   std::vector<Axis> axes_;
 
   std::vector<Value> values_;
-  /// The row, the column and, for a product, the depth.
+  /// The row, the column and, for a matmul, the depth.
   NestLoops within_;
   NestLoops loops_, patchLoops_, depthLoops_;
   /// The fragment's number within its patch.
   Linear inPatch_;
   /// Everything that a value must not depend on to be the same for a whole tile.
-  VarList varying_;
+  VarList divergent_;
 };
 
 }  // namespace tirflat::wmma

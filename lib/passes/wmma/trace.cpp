@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "passes/wmma/product.h"
+#include "passes/wmma/matmul.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/script/script.h"
@@ -82,9 +82,9 @@ Nest findCopy(const KernelView& kernel, const Load& load, NodeId user) {
 
 /// The last iteration of the copy that writes element `index`, if one provably does.
 std::optional<std::vector<Replacement>> iterationThatWrites(const KernelView& kernel, const Nest& copy, Expr index) {
-  Analyzer& facts = kernel.facts;
-  const Linear written = facts.linear(copy.index);
-  const std::vector<Axis> axes = splitIntoAxes(facts, copy.loops, {written});
+  Analyzer& analyzer = kernel.analyzer;
+  const Linear written = analyzer.linear(copy.index);
+  const std::vector<Axis> axes = splitIntoAxes(analyzer, copy.loops, {written});
   const auto moving = oneToOneAxes(axes);
   if (!moving) return std::nullopt;
 
@@ -92,12 +92,12 @@ std::optional<std::vector<Replacement>> iterationThatWrites(const KernelView& ke
   for (const Axis& axis : axes) {
     if (axis.strides[0] == 0) steps.emplace_back(axis, axis.extent - 1);
   }
-  Linear rest = facts.linear(index) - atStart(facts, written, copy.loops);
+  Linear rest = analyzer.linear(index) - atStart(analyzer, written, copy.loops);
   for (auto axis = moving->rbegin(); axis != moving->rend(); ++axis) {
-    const Linear step = facts.floorDiv(rest, axis->strides[0]);
-    if (!facts.provesNonNegative(step) || !facts.provesLess(step, axis->extent)) return std::nullopt;
+    const Linear step = analyzer.floorDiv(rest, axis->strides[0]);
+    if (!analyzer.provesNonNegative(step) || !analyzer.provesLess(step, axis->extent)) return std::nullopt;
     steps.emplace_back(*axis, step);
-    rest = facts.floorMod(rest, axis->strides[0]);
+    rest = analyzer.floorMod(rest, axis->strides[0]);
   }
   if (rest != 0) return std::nullopt;
 
@@ -107,9 +107,9 @@ std::optional<std::vector<Replacement>> iterationThatWrites(const KernelView& ke
     for (const auto& [axis, step] : steps) {
       if (axis.var == loop.var) value.add(step, axis.divisor);
     }
-    iteration.push_back({loop.var, facts.expr(value, loop.var->type)});
+    iteration.push_back({loop.var, analyzer.expr(value, loop.var->type)});
   }
-  if (copy.guard && !facts.proves(substitute(kernel.build, copy.guard, iteration))) return std::nullopt;
+  if (copy.guard && !analyzer.proves(substitute(kernel.build, copy.guard, iteration))) return std::nullopt;
   return iteration;
 }
 
@@ -124,7 +124,7 @@ Traced traceBack(const KernelView& kernel, Expr e, NodeId user) {
   }
   const Load& load = e->cast<Load>();
   const Nest copy = findCopy(kernel, load, user);
-  bindLoops(kernel.facts, kernel.build, copy.loops);
+  bindLoops(kernel.analyzer, kernel.build, copy.loops);
   const auto iteration = iterationThatWrites(kernel, copy, load.indices[0]);
   if (!iteration) {
     refuse(kernel.outline.loc(copy.store),

@@ -1,4 +1,4 @@
-// Turns the scalar matrix products under `pragma_tensor_core` into WMMA calls. For one warp of 2x16 threads:
+// Turns the scalar matmuls under `pragma_tensor_core` into WMMA calls. For one warp of 2x16 threads:
 //
 //   for j in range(8):                                     T.tvm_fill_fragment(C_frag.data, 16, 16, 16, 0, 0.0)
 //       C[j] = 0.0
@@ -8,15 +8,17 @@
 //   for j in range(8):
 //       D[ty, tx * 8 + j] = C[j]                           T.tvm_store_matrix_sync(C_frag.data, ..., 16, "row_major")
 //
-// It reasons on flat addresses alone, in a flattened copy of the function that is kept only if a product is rewritten.
+// It reasons on flat addresses alone, in a flattened copy of the function that is kept only if a matmul is rewritten.
 //
-//   outline, nest   statements by number; a store with its loops, and those loops as axes
-//   kernel_view     warps, and what is the same for all of a warp's threads
-//   product, trace  the multiply-add, its widest nest, and its operands followed back to memory
-//   patch           which lane and local index hold which element of which tile
-//   tiling          the proof that a nest covers whole tiles, and their addresses
-//   match, apply    a complete plan or a refusal; the calls
-//   padding         the cure for misaligned rows
+//   outline, nest    statements by number; a store with its loops, and those loops as axes
+//   kernel_view      who writes what, and what is the same for all of a warp's threads
+//   matmul, trace    the multiply-add, its widest nest, and its operands followed back to memory
+//   fragment_layout  which lane and register hold which element of which tile
+//   tiling           the proof that a nest covers whole tiles, and their addresses
+//   match, apply     a complete plan or a refusal; the calls
+//   padding          the cure for misaligned rows
+//
+// TVM's matching pass is SchedulePostProcRewriteForTensorCore.
 
 #include "tirflat/passes/pass.h"
 
@@ -75,11 +77,11 @@ std::string describeTile(const Tile& tile) {
 }
 
 void remarkOn(const Outline& outline, const Plan& plan, Diagnostics& remarks) {
-  for (const Step& step : plan.steps) {
-    if (step.kind != StepKind::Multiply) continue;
-    remarks.remark(outline.loc(step.store), "tensor cores: ", plan.patch.shape, " tiles of ", step.type->operand,
-                   " into ", step.type->accumulator, ", ", plan.patch.fragments(), " to a warp; ",
-                   describeTile(step.a.tile), " times ", describeTile(step.b.tile));
+  for (const WmmaNest& step : plan.steps) {
+    if (step.kind != WmmaKind::Multiply) continue;
+    remarks.remark(outline.loc(step.store), "tensor cores: ", plan.layout.shape, " tiles of ",
+                   step.instruction->operand, " into ", step.instruction->accumulator, ", ", plan.layout.fragments(),
+                   " to a warp; ", describeTile(step.a.tile), " times ", describeTile(step.b.tile));
   }
   for (const ScalarSpan& span : plan.spans) {
     remarks.remark(outline.loc(span.first), plan.accumulator->name,
@@ -117,7 +119,7 @@ class PragmaRemover final : public Rewriter {
   bool inCountedBody_ = false;
 };
 
-/// The products into one accumulator, which are rewritten or declined together.
+/// The matmuls into one accumulator, which are rewritten or declined together.
 struct Candidate {
   const Var* accumulator;
   std::optional<Diagnostic> refusal = {};
@@ -126,7 +128,7 @@ struct Candidate {
   Diagnostics remarks = {};
 };
 
-/// One try at all the products of a kernel.
+/// One try at all the matmuls of a kernel.
 struct Round {
   int64_t sharedBytes, mostSharedBytes;
   std::vector<Plan> plans = {};
@@ -135,25 +137,29 @@ struct Round {
   std::unordered_set<const Var*> tiled = {}, padded = {};
 };
 
-/// Rewrites the products of a function that is flat, and whose kernels are each one nest of launches.
+/// Rewrites the matmuls of a function that is flat, and whose kernels are each one nest of launches.
 class FunctionRewriter {
  public:
   FunctionRewriter(Function& function, PassContext& context)
-      : context_(context), build_(function), facts_(build_), aliases_(build_), host_(build_, aliases_, function.body) {
+      : context_(context),
+        build_(function),
+        analyzer_(build_),
+        aliases_(build_),
+        host_(build_, aliases_, function.body) {
     // A let has one value wherever it is named, so it is learnt once.
     for (const Accesses::Statement& statement : host_.statements) {
       const auto* loop = statement.stmt->as<For>();
-      if (loop && loop->literalExtent() > 0) facts_.bindLoop(*loop);
-      if (const auto* let = statement.stmt->as<Let>()) facts_.bindValue(let->var, let->value);
+      if (loop && loop->literalExtent() > 0) analyzer_.bindLoop(*loop);
+      if (const auto* let = statement.stmt->as<Let>()) analyzer_.bindValue(let->var, let->value);
     }
   }
 
-  /// Whether any product was rewritten.
+  /// Whether any matmul was rewritten.
   bool run() {
     std::vector<Edit> edits(host_.size());
     bool changed = false;
     for (NodeId id = 0; id < host_.size(); ++id) {
-      if (asksForTensorCores(host_[id].stmt)) requireProduct(id);
+      if (asksForTensorCores(host_[id].stmt)) requireMatmul(id);
     }
     for (NodeId id = 0; id < host_.size(); id = asKernel(host_[id].stmt) ? host_[id].end : id + 1) {
       if (asKernel(host_[id].stmt)) {
@@ -162,7 +168,7 @@ class FunctionRewriter {
         changed |= edits[id].removed;
       } else if (isMultiplyAdd(host_, id) && isAsked(host_, id, false)) {
         declined_[targetOf(host_, id).data] = true;
-        decline(context_, refusalAt(host_.loc(id), "this product runs outside any kernel; bind its loops to threads"));
+        decline(context_, refusalAt(host_.loc(id), "this matmul runs outside any kernel; bind its loops to threads"));
       }
     }
     if (!changed) return false;
@@ -172,7 +178,7 @@ class FunctionRewriter {
   }
 
  private:
-  void requireProduct(NodeId pragma) {
+  void requireMatmul(NodeId pragma) {
     for (NodeId id = pragma; id < host_[pragma].end; ++id) {
       if (isMultiplyAdd(host_, id) || callsTensorCores(host_[id].stmt)) return;
     }
@@ -190,13 +196,13 @@ class FunctionRewriter {
     }
     const Stmt original = host_[launch].stmt;
     if (candidates.empty()) return original;
-    SiteFacts onHost(facts_);
+    SiteFacts onHost(analyzer_);
     onHost.at(host_[launch].site);
     const auto paddedInVain = [](const Candidate& candidate) { return candidate.refusal && candidate.paddings > 0; };
     Stmt kernel = nullptr;
     while (!kernel || std::any_of(candidates.begin(), candidates.end(), paddedInVain)) {
       for (Candidate& candidate : candidates) candidate = {candidate.accumulator, candidate.refusal};
-      kernel = rewriteProducts(original, candidates, isAsked(host_, launch, false));
+      kernel = rewriteMatmuls(original, candidates, isAsked(host_, launch, false));
     }
     for (Candidate& candidate : candidates) {
       for (const Diagnostic& remark : candidate.remarks.all()) context_.diagnostics.add(remark);
@@ -206,8 +212,8 @@ class FunctionRewriter {
     return kernel;
   }
 
-  /// Plans all the products on one outline, again after each round of padding, and then edits the kernel once.
-  Stmt rewriteProducts(Stmt launch, std::span<Candidate> candidates, bool askedOutside) {
+  /// Plans all the matmuls on one outline, again after each round of padding, and then edits the kernel once.
+  Stmt rewriteMatmuls(Stmt launch, std::span<Candidate> candidates, bool askedOutside) {
     const int64_t room = std::max<int64_t>(context_.target.maxSharedBytes(), leastSharedBytes(only(launch)));
     while (true) {
       const Outline outline(build_, aliases_, only(launch));
@@ -218,7 +224,7 @@ class FunctionRewriter {
         for (Candidate& candidate : candidates) candidate.refusal = refusal.diagnostic;
         return launch;
       }
-      const KernelView kernel{build_, facts_, aliases_, outline, *warps, context_.target};
+      const KernelView kernel{build_, analyzer_, aliases_, outline, *warps, context_.target};
       Round round{leastSharedBytes(only(launch)), room};
       for (Candidate& candidate : candidates) {
         try {
@@ -242,16 +248,16 @@ class FunctionRewriter {
   void plan(const KernelView& kernel, std::vector<NodeId> multiplies, Candidate& candidate, Round& round) const {
     try {
       Plan plan = match(kernel, std::move(multiplies));
-      const MmaShape shape = plan.patch.shape;
+      const MmaShape shape = plan.layout.shape;
       const int64_t stage =
           plan.spans.empty() ? 0 : kernel.warps.count() * shape.m * shape.n * plan.accumulator->dtype.bits / 8;
       if (round.sharedBytes + stage > round.mostSharedBytes) {
         fail(kernel.outline.loc(plan.allocation), "with padding and staging, the kernel needs ",
              round.sharedBytes + stage, " bytes of shared memory; ", context_.target, " has ",
-             context_.target.maxSharedBytes(), ", so use smaller tiles or store the product as it is");
+             context_.target.maxSharedBytes(), ", so use smaller tiles or store the result as it is");
       }
       round.sharedBytes += stage;
-      for (const Step& step : plan.steps) {
+      for (const WmmaNest& step : plan.steps) {
         for (const Buffer* buffer : {step.memory.buffer, step.a.tile.buffer, step.b.tile.buffer}) {
           if (buffer) round.tiled.insert(buffer->data);
         }
@@ -270,7 +276,7 @@ class FunctionRewriter {
     }
   }
 
-  /// Beside a product of tensor-core types, one of the accumulator's own type is only part of an epilogue.
+  /// Beside a matmul of tensor-core types, one of the accumulator's own type is only part of an epilogue.
   static std::vector<NodeId> multipliesInto(const Outline& outline, const Var* accumulator, bool askedOutside) {
     std::vector<NodeId> all, widening;
     for (const Access* access : outline.accessesTo(accumulator)) {
@@ -288,7 +294,7 @@ class FunctionRewriter {
 
   PassContext& context_;
   Builder build_;
-  Analyzer facts_;
+  Analyzer analyzer_;
   Aliases aliases_;
   Outline host_;
   VarMap<bool> declined_;
@@ -303,7 +309,7 @@ void rewriteForTensorCores(PassContext& context) {
   const Stmt pragma = findStmt(context.function.body, &wmma::asksForTensorCores);
   if (!pragma && context.flag("required") && !findStmt(context.function.body, &wmma::settlesTensorCores)) {
     context.diagnostics.warning(context.function.loc, "no tensor cores: nothing in '", context.function.name,
-                                "' is under ", keys::kTensorCore, "; put that pragma around the loops of the sum");
+                                "' is under ", keys::kTensorCore, "; put that pragma around the loops of the matmul");
   }
   if (!pragma) return;
   Function flat = context.function;

@@ -16,7 +16,7 @@ std::string_view causeOf(Flaw flaw) {
     case Flaw::None: break;
     case Flaw::HalfTile: return "a warp covers";
     case Flaw::ShortSum: return "the loops sum over";
-    case Flaw::TransposedSum: return "the sum is read from";
+    case Flaw::TransposedSum: return "the accumulator is read from";
     case Flaw::OneLane: return "may hold for only a part";
     case Flaw::RaggedTile: return "multiple";
     case Flaw::NarrowProduct: return "before it is added";

@@ -16,10 +16,10 @@ struct EarlyLoad {
 };
 
 /// A multiply-add in the widest nest that can be moved out of the statements around it.
-struct Product {
+struct Matmul {
   /// Its value is `a * b`, in their own type: loads from global or shared memory that the nest's root does not change.
   Nest nest;
-  const MmaInstruction* type;
+  const MmaInstruction* instruction;
   /// A store among the same loops that gives each element its first value, before anything is added to it.
   std::optional<Nest> init;
   /// Why the nest is no wider: a note for a refusal.
@@ -28,7 +28,7 @@ struct Product {
   std::vector<const Var*> relays;
   std::array<std::optional<EarlyLoad>, 2> early;
 
-  const Load& factor(int side) const;
+  const Load& operand(int side) const;
 };
 
 /// The accumulator of a GEMM, and the statements that use it.
@@ -44,7 +44,7 @@ struct Accumulator {
 /// Refuses an accumulator that is not a local buffer of the kernel, or whose address is kept.
 Accumulator readAccumulator(const KernelView& kernel, std::vector<NodeId> multiplies);
 /// Refuses types that tensor cores lack, and operands that cannot be traced to a tile of memory.
-Product readProduct(const KernelView& kernel, const Accumulator& accumulator, NodeId multiply);
+Matmul readMatmul(const KernelView& kernel, const Accumulator& accumulator, NodeId multiply);
 /// Any other use, if it is a store, in the widest nest that can be moved.
 std::optional<Nest> readUse(const KernelView& kernel, const Accumulator& accumulator, NodeId use);
 
@@ -56,7 +56,7 @@ struct Traced {
   std::optional<EarlyLoad> early;
 };
 
-/// The source of `e`, which `user` reads. The kernel's facts are those at `user`.
+/// The source of `e`, which `user` reads. The kernel's analyzer is at `user`.
 Traced traceBack(const KernelView& kernel, Expr e, NodeId user);
 
 }  // namespace tirflat::wmma

@@ -1,4 +1,4 @@
-#include "passes/wmma/product.h"
+#include "passes/wmma/matmul.h"
 
 #include <algorithm>
 
@@ -29,10 +29,10 @@ bool holdsEvery(DType wide, DType narrow) {
   return !narrow.isFloat() && wide.minValue() <= narrow.minValue() && wide.maxValue() >= narrow.maxValue();
 }
 
-/// Reads the arithmetic of one multiply-add. The kernel's facts are those at that statement.
-class FactorReader {
+/// Reads the arithmetic of one multiply-add. The kernel's analyzer is at that statement.
+class OperandReader {
  public:
-  FactorReader(const KernelView& kernel, NodeId multiply, std::vector<const Var*>& relays)
+  OperandReader(const KernelView& kernel, NodeId multiply, std::vector<const Var*>& relays)
       : kernel_(kernel), multiply_(multiply), loc_(kernel.outline.loc(multiply)), relays_(relays) {}
 
   const Binary& multiplication(Expr term) {
@@ -41,13 +41,13 @@ class FactorReader {
       term = term->as<Var>() ? traceBack(kernel_, term, multiply_).value : term->cast<Cast>().operand;
       if (term->type == sumType) continue;
       fail(loc_, "each product is ", term->type.isFloat() ? "rounded" : "wrapped", " to ", term->type,
-           " before it is added, which tensor cores do not do; cast both factors to ", sumType, " and then multiply");
+           " before it is added, which tensor cores do not do; cast both operands to ", sumType, " and then multiply");
     }
     return term->cast<Binary>();
   }
 
   /// The load from global or shared memory that `e` equals.
-  const Load& factor(Expr e, std::optional<EarlyLoad>& early) {
+  const Load& operand(Expr e, std::optional<EarlyLoad>& early) {
     SmallVector<DType> conversions;
     while (true) {
       const auto* load = e->as<Load>();
@@ -91,11 +91,11 @@ class FactorReader {
   std::vector<const Var*>& relays_;
 };
 
-const MmaInstruction& requireType(SourceLoc loc, DType a, DType b, DType accumulator, Target target) {
+const MmaInstruction& requireInstruction(SourceLoc loc, DType a, DType b, DType accumulator, Target target) {
   if (a != b) fail(loc, "the operands are ", a, " and ", b, "; tensor cores need both of one type");
-  if (const MmaInstruction* type = findMma(Family::Wmma, a, accumulator)) {
-    if (target.has(*type)) return *type;
-    fail(loc, a, " products need --arch sm_", type->leastArch, " or later, not ", target);
+  if (const MmaInstruction* instruction = findMma(Family::Wmma, a, accumulator)) {
+    if (target.has(*instruction)) return *instruction;
+    fail(loc, a, " matmuls need --arch sm_", instruction->leastArch, " or later, not ", target);
   }
   std::vector<std::string> operands, accumulators;
   for (const MmaInstruction& type : wmmaMatmuls()) {
@@ -107,16 +107,17 @@ const MmaInstruction& requireType(SourceLoc loc, DType a, DType b, DType accumul
 }
 
 /// Adds up the parts of `condition` that hold only where some sum of the nest's loop variables is 0.
-Linear zeroSum(Analyzer& facts, Expr condition, Vars loops) {
+Linear zeroSum(Analyzer& analyzer, Expr condition, Vars loops) {
   if (!condition) return 0;
-  if (const Call* hint = asCall(condition, Intrinsic::Likely)) return zeroSum(facts, hint->args[0], loops);
+  if (const Call* hint = asCall(condition, Intrinsic::Likely)) return zeroSum(analyzer, hint->args[0], loops);
   const auto* binary = condition->as<Binary>();
   if (!binary) return 0;
-  if (binary->op == BinaryOp::And) return zeroSum(facts, binary->left, loops) + zeroSum(facts, binary->right, loops);
+  if (binary->op == BinaryOp::And)
+    return zeroSum(analyzer, binary->left, loops) + zeroSum(analyzer, binary->right, loops);
   if (binary->op != BinaryOp::Equal || !binary->left->type.isIndex()) return 0;
-  const Linear difference = facts.linear(binary->left) - facts.linear(binary->right);
-  if (!facts.dependsOn(difference, loops)) return 0;
-  return facts.provesNonNegative(difference) ? difference : difference * -1;
+  const Linear difference = analyzer.linear(binary->left) - analyzer.linear(binary->right);
+  if (!analyzer.dependsOn(difference, loops)) return 0;
+  return analyzer.provesNonNegative(difference) ? difference : difference * -1;
 }
 
 /// Whether the nest stores to an element only in the first of the iterations that name that element.
@@ -124,17 +125,17 @@ bool storesOnlyAtFirst(const KernelView& kernel, const Nest& init) {
   Nest trimmed = init;
   trimToGuard(kernel, trimmed);
   const Position position(kernel, init);
-  Analyzer& facts = kernel.facts;
-  Linear zero = zeroSum(facts, init.guard, varsOf(init.loops));
+  Analyzer& analyzer = kernel.analyzer;
+  Linear zero = zeroSum(analyzer, init.guard, varsOf(init.loops));
   for (const NestLoop& loop : trimmed.loops) {
-    if (loop.extent == 1) zero.add(facts.linear(loop.var));
+    if (loop.extent == 1) zero.add(analyzer.linear(loop.var));
   }
-  const std::vector<Axis> axes = splitIntoAxes(facts, init.loops, {facts.linear(init.index), zero});
+  const std::vector<Axis> axes = splitIntoAxes(analyzer, init.loops, {analyzer.linear(init.index), zero});
   const auto isPinned = [](const Axis& axis) {
     return axis.strides[1] > 0 || (axis.strides[1] == 0 && axis.strides[0] != 0);
   };
   return oneToOneAxes(axes) && std::all_of(axes.begin(), axes.end(), isPinned) &&
-         facts.provesNonNegative(atStart(facts, zero, init.loops));
+         analyzer.provesNonNegative(atStart(analyzer, zero, init.loops));
 }
 
 bool allocatesAnOperand(const Outline& outline, Expr value, NodeId parent) {
@@ -161,7 +162,7 @@ std::span<const NodeId> within(std::span<const NodeId> nodes, const Outline& out
   return between(nodes, parent, outline[parent].end);
 }
 
-/// The store `first`, as far out as `parent`, if it may run for every element before the product runs for any.
+/// The store `first`, as far out as `parent`, if it may run for every element before the matmul runs for any.
 std::optional<Nest> readInit(const KernelView& kernel, const Accumulator& accumulator, NodeId first, NodeId multiply,
                              NodeId parent) {
   const Outline& outline = kernel.outline;
@@ -171,7 +172,7 @@ std::optional<Nest> readInit(const KernelView& kernel, const Accumulator& accumu
   if (!equal(outline[first].stmt->cast<Store>().indices[0], index)) {
     // Its guard may have been used to simplify its index.
     const Position position(kernel, first);
-    if (!init->loops.empty() || !index->type.isIndex() || !kernel.facts.provesEqual(init->index, index)) {
+    if (!init->loops.empty() || !index->type.isIndex() || !kernel.analyzer.provesEqual(init->index, index)) {
       return std::nullopt;
     }
     init->index = index;
@@ -185,21 +186,21 @@ std::optional<Nest> readInit(const KernelView& kernel, const Accumulator& accumu
 }
 
 /// Takes in one more statement, or says why not. Other multiply-adds are no obstacle, since sums commute.
-std::string widen(const KernelView& kernel, const Accumulator& accumulator, Product& product) {
-  const NodeId parent = kernel.outline[product.nest.root].parent;
-  std::string obstacle = memoryObstacle(kernel, accumulator, product.nest, parent);
+std::string widen(const KernelView& kernel, const Accumulator& accumulator, Matmul& matmul) {
+  const NodeId parent = kernel.outline[matmul.nest.root].parent;
+  std::string obstacle = memoryObstacle(kernel, accumulator, matmul.nest, parent);
   if (!obstacle.empty()) return obstacle;
 
   const auto uses = within(accumulator.uses, kernel.outline, parent);
   std::optional<Nest> init;
   if (uses.size() != within(accumulator.multiplies, kernel.outline, parent).size()) {
-    if (uses.size() == 2 && uses[1] == product.nest.store) {
+    if (uses.size() == 2 && uses[1] == matmul.nest.store) {
       init = readInit(kernel, accumulator, uses[0], uses[1], parent);
     }
     if (!init) return concat("also uses ", accumulator.buffer->name, " in another way");
   }
-  obstacle = product.nest.widen(kernel.build, kernel.outline);
-  if (obstacle.empty()) product.init = std::move(init);
+  obstacle = matmul.nest.widen(kernel.build, kernel.outline);
+  if (obstacle.empty()) matmul.init = std::move(init);
   return obstacle;
 }
 
@@ -221,7 +222,7 @@ bool isMultiplyAdd(const Outline& outline, NodeId id) {
          stripped(outline, multiply->right)->effect != Effect::Pure;
 }
 
-const Load& Product::factor(int side) const {
+const Load& Matmul::operand(int side) const {
   const auto& multiply = nest.value->cast<Binary>();
   return (side == 0 ? multiply.left : multiply.right)->cast<Load>();
 }
@@ -237,7 +238,7 @@ Accumulator readAccumulator(const KernelView& kernel, std::vector<NodeId> multip
     if (allocate.contents.empty()) accumulator.buffer = allocate.buffer;
   }
   if (view.scope().name != "local" || !accumulator.buffer) {
-    fail(multiply.loc, "the sum is kept in ", nameOf(view), ", in ", view.scope().name,
+    fail(multiply.loc, "the accumulator is ", nameOf(view), ", in ", view.scope().name,
          " memory; keep it in a local buffer of the kernel and copy that out, as cache_write does");
   }
   if (!accumulator.buffer->isFlat() || accumulator.buffer->dtype != view.dtype || !view.dtype.isScalar()) {
@@ -254,44 +255,44 @@ Accumulator readAccumulator(const KernelView& kernel, std::vector<NodeId> multip
   return accumulator;
 }
 
-Product readProduct(const KernelView& kernel, const Accumulator& accumulator, NodeId multiply) {
+Matmul readMatmul(const KernelView& kernel, const Accumulator& accumulator, NodeId multiply) {
   const SourceLoc loc = kernel.outline.loc(multiply);
   std::optional<Nest> nest = Nest::of(kernel.build, kernel.outline, multiply);
   if (!nest) {
     fail(loc, "this multiply-add has a predicate, or an index that is read from memory; use a guard, and read the ",
          "index into a variable outside the loops");
   }
-  Product product{*nest, nullptr, std::nullopt, {}, {}, {}};
+  Matmul matmul{*nest, nullptr, std::nullopt, {}, {}, {}};
   {
     const Position position(kernel, *nest);
     const Accumulation accumulation = *Accumulation::of(*nest->buffer, nest->value);
     if (accumulation.accumulator->predicate ||
-        !kernel.facts.provesEqual(accumulation.accumulator->indices[0], nest->index)) {
-      fail(loc, "the sum is read from `", describe(accumulation.accumulator), "` but written to index `",
+        !kernel.analyzer.provesEqual(accumulation.accumulator->indices[0], nest->index)) {
+      fail(loc, "the accumulator is read from `", describe(accumulation.accumulator), "` but written to index `",
            describe(nest->index), "`; add to each element in place");
     }
-    FactorReader reader(kernel, multiply, product.relays);
+    OperandReader reader(kernel, multiply, matmul.relays);
     const Binary& term = reader.multiplication(accumulation.addend());
-    const Load& a = reader.factor(term.left, product.early[0]);
-    const Load& b = reader.factor(term.right, product.early[1]);
-    product.type = &requireType(loc, a.type, b.type, nest->buffer->dtype, kernel.target);
-    product.nest.value = kernel.build.binary(BinaryOp::Mul, &a, &b);
+    const Load& a = reader.operand(term.left, matmul.early[0]);
+    const Load& b = reader.operand(term.right, matmul.early[1]);
+    matmul.instruction = &requireInstruction(loc, a.type, b.type, nest->buffer->dtype, kernel.target);
+    matmul.nest.value = kernel.build.binary(BinaryOp::Mul, &a, &b);
   }
   std::string obstacle;
-  while (obstacle.empty()) obstacle = widen(kernel, accumulator, product);
-  for (const std::optional<EarlyLoad>& early : product.early) {
-    if (early && !hasSameContext(kernel.outline, early->copy, product.nest.root)) throw InputError(early->refusal);
+  while (obstacle.empty()) obstacle = widen(kernel, accumulator, matmul);
+  for (const std::optional<EarlyLoad>& early : matmul.early) {
+    if (early && !hasSameContext(kernel.outline, early->copy, matmul.nest.root)) throw InputError(early->refusal);
   }
-  trimToGuard(kernel, product.nest);
-  if (product.init) trimToGuard(kernel, *product.init);
-  const NodeId parent = kernel.outline[product.nest.root].parent;
+  trimToGuard(kernel, matmul.nest);
+  if (matmul.init) trimToGuard(kernel, *matmul.init);
+  const NodeId parent = kernel.outline[matmul.nest.root].parent;
   if (parent > accumulator.allocation) {
-    product.limit = {Severity::Note,
-                     kernel.outline.loc(parent),
-                     concat("only the loops inside this statement count, since it ", obstacle),
-                     {}};
+    matmul.limit = {Severity::Note,
+                    kernel.outline.loc(parent),
+                    concat("only the loops inside this statement count, since it ", obstacle),
+                    {}};
   }
-  return product;
+  return matmul;
 }
 
 std::optional<Nest> readUse(const KernelView& kernel, const Accumulator& accumulator, NodeId use) {
