@@ -16,11 +16,14 @@ PassFunction vectorize, unroll, splitVectors;
 namespace schedule {
 PassFunction specializeStrides, sinkReductions, fuseEpilogues, promoteScalars, tileProducts, useMma, swizzleTiles,
     mapThreads;
-PassFunction planDoubleBuffers, stageInRegisters, pipelineLoops, nameAddresses;
 }  // namespace schedule
+namespace pipeline {
+PassFunction planDoubleBuffers, stageInRegisters, pipelineLoops, nameAddresses;
+}  // namespace pipeline
 
 namespace {
 
+using namespace pipeline;
 using namespace schedule;
 
 /// Whether a statement has one of the keys, as an attribute or an annotation.
@@ -83,7 +86,7 @@ constexpr PassOption kTileOptions[] = {
     size("tile-k", "Depth of a block's tile; 0 chooses it", 256),
     size("warp-m", "Rows of a warp's tile; 0 chooses them", 128),
     size("warp-n", "Columns of a warp's tile; 0 chooses them", 128),
-    size("stages", "Tiles of each factor in shared memory; 0 chooses their number", 8),
+    size("stages", "Tiles of each operand in shared memory; 0 chooses their number", 8),
     {"mma", OptionKind::Choice, "auto", "The tensor-core instructions to use", "auto|sync|wmma|none"},
 };
 
@@ -124,19 +127,19 @@ constexpr Pass kPasses[] = {
     {.name = "specialize-strides",
      .summary = "Gives rows that lie apart a version of their own, where strides are symbolic",
      .run = specializeStrides, .applies = needsThreads, .needs = kFlat},
-    {.name = "sink-reductions", .summary = "Moves independent loops outermost, and a reduction's start ahead of it",
+    {.name = "sink-reductions", .summary = "Moves parallel loops outermost, and a reduction's start ahead of it",
      .run = sinkReductions, .steps = kBeforeSinking, .applies = needsThreads, .needs = kFlat},
-    {.name = "fuse-epilogues", .summary = "Joins a matrix product with the nests that use its elements one by one",
+    {.name = "fuse-epilogues", .summary = "Joins a matmul with the nests that use its elements one by one",
      .run = fuseEpilogues, .applies = needsThreads, .needs = kFlat},
     {.name = "promote-scalars", .summary = "Keeps an element in a register while a loop works on it",
      .run = promoteScalars, .applies = needsThreads, .needs = kFlat},
-    {.name = "tile-products", .summary = "Splits matrix products over blocks and warps, through shared memory",
+    {.name = "tile-products", .summary = "Splits matmuls over blocks and warps, through shared memory",
      .run = tileProducts, .options = kTileOptions, .applies = needsThreads, .needs = kFlat},
     {.name = "use-mma", .summary = "Multiplies a warp's tile with ldmatrix and mma.sync",
      .run = useMma, .applies = asksFor<keys::kMma>},
     {.name = "swizzle-tiles", .summary = "Permutes the rows of shared tiles to avoid bank conflicts",
      .run = swizzleTiles, .applies = asksFor<keys::kSwizzle>},
-    {.name = "map-threads", .summary = "Makes a kernel of every other nest, a thread for each independent iteration",
+    {.name = "map-threads", .summary = "Makes a kernel of every other nest, with its parallel loops as threads",
      .run = mapThreads, .applies = needsThreads, .needs = kFlat},
 
     {.name = "pipeline", .summary = "Overlaps the stages of pipelined and double-buffered loops", .steps = kPipeline},

@@ -13,7 +13,7 @@ namespace tirflat {
 namespace {
 
 /// An allocation in host code, of memory that only a kernel can have.
-struct Stray {
+struct HostAllocation {
   bool exists = false;
   /// The host uses it, or its values pass from one launch to another.
   bool stays = false;
@@ -26,14 +26,14 @@ const Var* memoryDefinedBy(Stmt s) {
   return s->as<Declare>() ? s->cast<Declare>().buffer->data : nullptr;
 }
 
-class Strays {
+class HostAllocations {
  public:
-  explicit Strays(const Function& function) { survey(function.body, 0); }
+  explicit HostAllocations(const Function& function) { survey(function.body, 0); }
 
-  /// The kernel that `s` belongs in, if it is the definition of a stray that can move.
+  /// The kernel that `s` belongs in, if it is the definition of an allocation that can move.
   const For* homeOf(Stmt s) const {
     const Var* data = memoryDefinedBy(s);
-    return data && !strays_.get(data).stays ? strays_.get(data).kernel : nullptr;
+    return data && !allocations_.get(data).stays ? allocations_.get(data).kernel : nullptr;
   }
   bool canMove(Body body) const {
     return found_ && findStmt(body, [&](Stmt s) { return homeOf(s) != nullptr; });
@@ -49,7 +49,7 @@ class Strays {
       if (found_ && !s->as<Declare>()) noteUses(s, nullptr, hostLoops);
       const Var* data = s->as<Allocate>() ? memoryDefinedBy(s) : nullptr;
       if (data && data->scope.kind != MemoryKind::Global) {
-        strays_[data] = {.exists = true, .hostLoops = hostLoops};
+        allocations_[data] = {.exists = true, .hostLoops = hostLoops};
         found_ = true;
       }
       const bool repeats = s->as<While>() || (s->as<For>() && s->cast<For>().literalExtent() != 1);
@@ -59,10 +59,11 @@ class Strays {
 
   void noteUses(Stmt s, const For* kernel, int hostLoops) {
     const auto note = [&](const Var* data) {
-      if (!strays_.get(data).exists) return;
-      Stray& stray = strays_[data];
-      stray.stays |= !kernel || hostLoops != stray.hostLoops || (stray.kernel && stray.kernel != kernel);
-      stray.kernel = kernel;
+      if (!allocations_.get(data).exists) return;
+      HostAllocation& allocation = allocations_[data];
+      allocation.stays |=
+          !kernel || hostLoops != allocation.hostLoops || (allocation.kernel && allocation.kernel != kernel);
+      allocation.kernel = kernel;
     };
     if (const auto* store = s->as<Store>()) note(store->buffer->data);
     if (const auto* declare = s->as<Declare>()) note(declare->buffer->data);
@@ -74,19 +75,19 @@ class Strays {
     });
   }
 
-  VarMap<Stray> strays_;
+  VarMap<HostAllocation> allocations_;
   bool found_ = false;
 };
 
 class AllocationSinking final : public Rewriter {
  public:
-  AllocationSinking(Builder& build, const Strays& strays) : Rewriter(build), strays_(strays) {}
+  AllocationSinking(Builder& build, const HostAllocations& allocations) : Rewriter(build), allocations_(allocations) {}
 
  private:
   Expr rewriteExpr(Expr e) override { return e; }
 
   void rewriteStmt(Stmt s, StmtList& out) override {
-    if (const For* home = strays_.homeOf(s)) return definitions_[home->var].push_back(s);
+    if (const For* home = allocations_.homeOf(s)) return definitions_[home->var].push_back(s);
     out.push_back(asKernel(s) ? withDefinitions(*asKernel(s)) : descend(s));
   }
 
@@ -97,17 +98,17 @@ class AllocationSinking final : public Rewriter {
     return build.stmt(kernel);
   }
 
-  const Strays& strays_;
+  const HostAllocations& allocations_;
   VarMap<std::vector<Stmt>> definitions_;
 };
 
 }  // namespace
 
-bool canSinkAllocations(const Function& function) { return Strays(function).canMove(function.body); }
+bool canSinkAllocations(const Function& function) { return HostAllocations(function).canMove(function.body); }
 
 void sinkAllocations(Builder& build) {
-  const Strays strays(build.function());
-  if (strays.canMove(build.function().body)) AllocationSinking(build, strays).run();
+  const HostAllocations allocations(build.function());
+  if (allocations.canMove(build.function().body)) AllocationSinking(build, allocations).run();
 }
 
 }  // namespace tirflat

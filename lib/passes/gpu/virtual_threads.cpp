@@ -7,9 +7,9 @@
 //       L[k % 4] = S[v * 16 + k]                        L[v * 4 + k % 4] = S[v * 16 + k]
 
 #include "passes/gpu/lower_gpu.h"
-#include "passes/utils/copies.h"
 #include "passes/utils/guard_pusher.h"
 #include "passes/utils/launches.h"
+#include "passes/utils/multi_buffering.h"
 #include "tirflat/analysis/control_flow.h"
 #include "tirflat/analysis/dependences.h"
 #include "tirflat/analysis/let_inliner.h"
@@ -24,11 +24,11 @@ constexpr int64_t kMostUnrolledThreads = 16;
 
 /// Lowers one loop over virtual threads, which holds no other. As a rewriter, it restates a part of the body for the
 /// current virtual thread.
-class Interleaver final : public Copies, public GuardPusher {
+class Interleaver final : public MultiBuffering, public GuardPusher {
  public:
   /// `lockstep` has the variables of all threads that keep step with these, real and virtual, and their own.
   Interleaver(Builder& build, Analyzer& analyzer, Aliases& aliases, const For& threads, Vars lockstep)
-      : Copies(build, threads.body),
+      : MultiBuffering(build, threads.body),
         GuardPusher(build, threads.body, Vars(&threads.var, 1)),
         analyzer_(analyzer),
         aliases_(aliases),
@@ -179,16 +179,16 @@ class Interleaver final : public Copies, public GuardPusher {
   Stmt widen(const Allocate& allocate) {
     const Buffer& one = *allocate.buffer;
     if (!uniformity_.isDivergent(one.data)) return &allocate;
-    if (!canMultiply(allocate)) {
+    if (!canHaveVersions(allocate)) {
       fail(one.loc, "'", one.name,
-           "' needs a copy for each virtual thread, so it must be flat, and a whole number of each view's elements");
+           "' needs a version for each virtual thread, so it must be flat, and a whole number of each view's elements");
     }
-    return multiply(allocate, threads_.end, threads_.var, one.scope());
+    return makeVersions(allocate, threads_.end, threads_.var, one.scope());
   }
 
   Expr rewriteExpr(Expr e) override {
     const auto value = values_.find(e->as<Var>());
-    return value == values_.end() ? Copies::rewriteExpr(e) : apply(value->second);
+    return value == values_.end() ? MultiBuffering::rewriteExpr(e) : apply(value->second);
   }
 
   Analyzer& analyzer_;

@@ -6,7 +6,7 @@
 #include "tirflat/ir/intrinsic_calls.h"
 #include "tirflat/ir/walk.h"
 
-namespace tirflat::schedule {
+namespace tirflat::pipeline {
 namespace {
 
 bool hasOnlyZeroBits(Expr e) {
@@ -104,4 +104,4 @@ std::optional<Body> makeAsynchronous(Builder& build, Analyzer& facts, const Alia
   return converter.failed || converter.copies == 0 ? std::nullopt : std::optional(result);
 }
 
-}  // namespace tirflat::schedule
+}  // namespace tirflat::pipeline

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "passes/pipeline/async_copies.h"
-#include "passes/utils/copies.h"
+#include "passes/utils/multi_buffering.h"
 #include "tirflat/analysis/dependences.h"
 #include "tirflat/analysis/kernel.h"
 #include "tirflat/ir/keys.h"
@@ -12,7 +12,7 @@
 #include "tirflat/passes/pass.h"
 #include "tirflat/support/integer_math.h"
 
-namespace tirflat::schedule {
+namespace tirflat::pipeline {
 namespace {
 
 constexpr size_t kMaxSteps = 64;
@@ -26,7 +26,7 @@ struct MemoryUse {
   std::vector<Footprint> footprints;
   /// No step needs a barrier inside it, for this memory.
   bool stepsAreRaceFree = true;
-  int copies = 1;
+  int versions = 1;
   bool isSynchronized = false;
 
   bool isShared() const { return memory->scope.kind == MemoryKind::Shared; }
@@ -40,21 +40,21 @@ class LoopPipeliner {
   LoopPipeliner(Builder& build, Analyzer& facts, Aliases& aliases, const PipelineRequest& request)
       : build(build), facts_(facts), aliases_(aliases), request_(request) {}
 
-  Pipeline run() {
-    std::vector<Timetable::Step> steps;
+  PipelinedLoop run() {
+    std::vector<PipelineSchedule::Step> steps;
     if (!readStages(steps)) return result_;
-    Timetable timetable(std::move(steps));
+    PipelineSchedule schedule(std::move(steps));
     Periods periods;
     {
       const Analyzer::Scope scope(facts_);
       facts_.bindLoop(request_.loop);
-      if (!findUses(timetable) || !countCopies(timetable)) return result_;
-      assumeArgumentsApart(timetable);
-      synchronize(timetable);
-      periods = multiply(timetable);
+      if (!findUses(schedule) || !countVersions(schedule)) return result_;
+      assumeArgumentsApart(schedule);
+      synchronize(schedule);
+      periods = multiBuffer(schedule);
     }
-    result_.rounds = writeRounds(build, facts_, request_.loop, timetable, periods);
-    summarize(timetable);
+    result_.phases = writePhases(build, facts_, request_.loop, schedule, periods);
+    summarize(schedule);
     return result_;
   }
 
@@ -65,7 +65,7 @@ class LoopPipeliner {
     return false;
   }
 
-  bool readStages(std::vector<Timetable::Step>& steps) {
+  bool readStages(std::vector<PipelineSchedule::Step>& steps) {
     const std::vector<int64_t>& stage = request_.stages.stage;
     const std::vector<int64_t>& order = request_.stages.order;
     const size_t count = request_.steps.size();
@@ -90,12 +90,12 @@ class LoopPipeliner {
     return uses_[place->second];
   }
 
-  bool findUses(const Timetable& timetable) {
+  bool findUses(const PipelineSchedule& schedule) {
     for (const Stmt s : request_.definitions) {
       if (const auto* allocate = s->as<Allocate>()) useOf(allocate->buffer->data).allocation = allocate;
     }
-    for (size_t step = 0; step < timetable.steps.size(); ++step) {
-      const Accesses accesses(build, aliases_, timetable.steps[step].body);
+    for (size_t step = 0; step < schedule.steps.size(); ++step) {
+      const Accesses accesses(build, aliases_, schedule.steps[step].body);
       if (accesses.unknownEffect) return decline("step ", step, " jumps, or makes a call whose effects are unknown");
       Dependences dependences(build, facts_, aliases_, accesses, request_.threads);
       for (const RootAccesses& memory : accesses.roots) {
@@ -132,12 +132,12 @@ class LoopPipeliner {
   }
 
   /// Steps of different stages change places, within an iteration and from one to the next.
-  void assumeArgumentsApart(const Timetable& timetable) {
+  void assumeArgumentsApart(const PipelineSchedule& schedule) {
     if (!aliases_.argumentsMayOverlap()) return;
     For loop = request_.loop;
     std::vector<int> stages{0};
     StmtList body;
-    for (const Timetable::Step& step : timetable.steps) {
+    for (const PipelineSchedule::Step& step : schedule.steps) {
       body.append(step.body);
       walkStmts(step.body, [&](Stmt) { stages.push_back(step.stage * static_cast<int>(kMaxSteps) + step.slot); });
     }
@@ -151,46 +151,46 @@ class LoopPipeliner {
     });
   }
 
-  bool countCopies(const Timetable& timetable) {
-    const Copies copies(build, wholeBody(timetable));
+  bool countVersions(const PipelineSchedule& schedule) {
+    const MultiBuffering versions(build, wholeBody(schedule));
     for (MemoryUse& use : uses_) {
-      if (const auto swap = timetable.findSwap(use.footprints)) {
+      if (const auto swap = schedule.findSwap(use.footprints)) {
         return decline("step ", swap->second, " would run ahead of step ", swap->first, ", and both use ",
                        aliases_.nameOf(use.memory));
       }
-      use.copies = timetable.copiesNeeded(use.footprints);
-      if (use.copies > 1 && !use.allocation) {
-        return decline(aliases_.nameOf(use.memory), " would need ", use.copies,
-                       " copies, but is not allocated in the loop");
+      use.versions = schedule.versionsNeeded(use.footprints);
+      if (use.versions > 1 && !use.allocation) {
+        return decline(aliases_.nameOf(use.memory), " would need ", use.versions,
+                       " versions, but is not allocated in the loop");
       }
       if (!use.allocation) continue;
-      const bool canMultiply = copies.canMultiply(*use.allocation);
-      if (use.copies > 1 && !canMultiply)
-        return decline(aliases_.nameOf(use.memory), " needs copies, but has a view that does not fit it");
+      const bool canHaveVersions = versions.canHaveVersions(*use.allocation);
+      if (use.versions > 1 && !canHaveVersions)
+        return decline(aliases_.nameOf(use.memory), " needs versions, but has a view that does not fit it");
       const auto& doubled = request_.doubled;
-      if (canMultiply && std::find(doubled.begin(), doubled.end(), use.memory) != doubled.end()) {
-        use.copies = std::max(use.copies, 2);
+      if (canHaveVersions && std::find(doubled.begin(), doubled.end(), use.memory) != doubled.end()) {
+        use.versions = std::max(use.versions, 2);
       }
-      result_.addedSharedBytes += (use.copies - 1) * leastSharedBytes(only(use.allocation));
+      result_.addedSharedBytes += (use.versions - 1) * leastSharedBytes(only(use.allocation));
     }
     if (result_.addedSharedBytes <= std::max<int64_t>(request_.spareSharedBytes, 0)) return true;
-    return decline("its copies need ", result_.addedSharedBytes, " more bytes of shared memory, and the target has ",
+    return decline("its versions need ", result_.addedSharedBytes, " more bytes of shared memory, and the target has ",
                    request_.spareSharedBytes, " to spare");
   }
 
-  Body wholeBody(const Timetable& timetable) {
+  Body wholeBody(const PipelineSchedule& schedule) {
     StmtList all = request_.definitions;
-    for (const Timetable::Step& step : timetable.steps) all.append(step.body);
+    for (const PipelineSchedule::Step& step : schedule.steps) all.append(step.body);
     return build.list(all);
   }
 
-  void synchronize(Timetable& timetable) {
+  void synchronize(PipelineSchedule& schedule) {
     for (MemoryUse& use : uses_) {
       use.isSynchronized = request_.maySynchronize && use.isShared() && use.allocation && use.stepsAreRaceFree;
     }
     const auto& async = request_.stages.async;
-    for (size_t i = 0; i < timetable.steps.size(); ++i) {
-      Timetable::Step& step = timetable.steps[i];
+    for (size_t i = 0; i < schedule.steps.size(); ++i) {
+      PipelineSchedule::Step& step = schedule.steps[i];
       if (!request_.hasAsyncCopies || std::find(async.begin(), async.end(), step.stage) == async.end()) continue;
       if (!mayLag(static_cast<int>(i))) continue;
       if (const std::optional<Body> copies = makeAsynchronous(build, facts_, aliases_, step.body)) {
@@ -199,9 +199,9 @@ class LoopPipeliner {
       }
     }
     for (const MemoryUse& use : uses_) {
-      if (use.isSynchronized) timetable.order(use.footprints, use.copies);
+      if (use.isSynchronized) schedule.order(use.footprints, use.versions);
     }
-    timetable.synchronize();
+    schedule.synchronize();
   }
 
   /// Whether the step may finish late: nothing changes what it reads, and a later step waits for what it writes.
@@ -216,24 +216,24 @@ class LoopPipeliner {
     });
   }
 
-  /// Sends each iteration to its copies.
-  Periods multiply(Timetable& timetable) {
-    Copies copies(build, wholeBody(timetable));
+  /// Sends each iteration to its versions.
+  Periods multiBuffer(PipelineSchedule& schedule) {
+    MultiBuffering versions(build, wholeBody(schedule));
     const For& loop = request_.loop;
     Periods periods;
     for (const Stmt s : request_.definitions) {
       const auto* allocate = s->as<Allocate>();
       if (!allocate) {
-        copies.apply(s, result_.definitions);
+        versions.apply(s, result_.definitions);
         continue;
       }
       const MemoryUse& use = useOf(allocate->buffer->data);
-      if (use.copies > 1) {
-        const Expr chosen = build.floorMod(build.sub(loop.var, loop.begin), use.copies);
-        allocate = copies.multiply(*allocate, build.index(use.copies), chosen, use.memory->scope);
+      if (use.versions > 1) {
+        const Expr chosen = build.floorMod(build.sub(loop.var, loop.begin), use.versions);
+        allocate = versions.makeVersions(*allocate, build.index(use.versions), chosen, use.memory->scope);
         const bool inRegisters = !use.isShared() && use.memory->scope.kind != MemoryKind::Global;
-        if (inRegisters) include(periods.required, use.copies);
-        if (inRegisters || !isPowerOfTwo(use.copies)) include(periods.preferred, use.copies);
+        if (inRegisters) include(periods.required, use.versions);
+        if (inRegisters || !isPowerOfTwo(use.versions)) include(periods.preferred, use.versions);
       }
       Allocate marked = *allocate;
       marked.annotations = build.annotate(marked.annotations, keys::kTile, nullptr);
@@ -242,25 +242,25 @@ class LoopPipeliner {
       }
       result_.definitions.push_back(build.stmt(marked));
     }
-    for (Timetable::Step& step : timetable.steps) step.body = copies.apply(step.body);
+    for (PipelineSchedule::Step& step : schedule.steps) step.body = versions.apply(step.body);
     if (periods.preferred % periods.required != 0) periods.preferred = periods.required;
     return periods;
   }
 
-  static void include(int& period, int copies) {
-    if (std::lcm(period, copies) <= kMaxPeriod) period = std::lcm(period, copies);
+  static void include(int& period, int versions) {
+    if (std::lcm(period, versions) <= kMaxPeriod) period = std::lcm(period, versions);
   }
 
-  void summarize(const Timetable& timetable) {
+  void summarize(const PipelineSchedule& schedule) {
     std::vector<std::string> parts;
     for (const MemoryUse& use : uses_) {
-      if (use.copies > 1) parts.push_back(concat(use.copies, " copies of ", aliases_.nameOf(use.memory)));
+      if (use.versions > 1) parts.push_back(concat(use.versions, " versions of ", aliases_.nameOf(use.memory)));
     }
-    const auto async = std::count_if(timetable.steps.begin(), timetable.steps.end(), [](auto& s) { return s.isAsync; });
+    const auto async = std::count_if(schedule.steps.begin(), schedule.steps.end(), [](auto& s) { return s.isAsync; });
     const auto barriers =
-        std::count_if(timetable.slots.begin(), timetable.slots.end(), [](auto& s) { return s.barrierFrom; });
+        std::count_if(schedule.slots.begin(), schedule.slots.end(), [](auto& s) { return s.barrierFrom; });
     if (async > 0) parts.push_back(concat("cp.async in ", async, async == 1 ? " step" : " steps"));
-    if (barriers > 0) parts.push_back(concat(barriers, barriers == 1 ? " barrier" : " barriers", " a round"));
+    if (barriers > 0) parts.push_back(concat(barriers, barriers == 1 ? " barrier" : " barriers", " an iteration"));
     result_.hasBarriers = barriers > 0;
     result_.summary = listInProse(parts, "and");
   }
@@ -273,13 +273,13 @@ class LoopPipeliner {
   std::unordered_map<const Var*, size_t> places_;
   /// What the indices into each memory count.
   std::unordered_map<const Var*, int> units_;
-  Pipeline result_;
+  PipelinedLoop result_;
 };
 
 }  // namespace
 
-Pipeline pipelineLoop(Builder& build, Analyzer& facts, Aliases& aliases, const PipelineRequest& request) {
+PipelinedLoop pipelineLoop(Builder& build, Analyzer& facts, Aliases& aliases, const PipelineRequest& request) {
   return LoopPipeliner(build, facts, aliases, request).run();
 }
 
-}  // namespace tirflat::schedule
+}  // namespace tirflat::pipeline

@@ -2,11 +2,11 @@
 
 // Pipelines one loop whose steps are known.
 
-#include "passes/pipeline/rounds.h"
+#include "passes/pipeline/phases.h"
 #include "passes/utils/stages.h"
 #include "tirflat/analysis/accesses.h"
 
-namespace tirflat::schedule {
+namespace tirflat::pipeline {
 
 struct PipelineRequest {
   /// Without the annotations. Its body does not count.
@@ -15,28 +15,28 @@ struct PipelineRequest {
   /// Only allocations and views.
   StmtList definitions;
   std::vector<Body> steps;
-  /// The memories that were asked to have two copies.
+  /// The memories that were asked to have two versions.
   VarList doubled;
   /// The whole block runs the loop together, so it may hold barriers.
   bool maySynchronize = false;
   bool hasAsyncCopies = false;
   /// The variables that tell the threads of a block apart.
   VarList threads;
-  /// Shared memory that further copies may take.
+  /// Shared memory that further versions may take.
   int64_t spareSharedBytes = 0;
 };
 
-struct Pipeline {
+struct PipelinedLoop {
   /// Why the loop cannot be pipelined. If this is empty, the rest is set.
   std::string obstacle;
   StmtList definitions;
-  Rounds rounds;
+  Phases phases;
   bool hasBarriers = false;
   int64_t addedSharedBytes = 0;
-  /// "3 copies of A_tile, ..."
+  /// "3 versions of A_tile, ..."
   std::string summary;
 };
 
-Pipeline pipelineLoop(Builder& build, Analyzer& facts, Aliases& aliases, const PipelineRequest& request);
+PipelinedLoop pipelineLoop(Builder& build, Analyzer& facts, Aliases& aliases, const PipelineRequest& request);
 
-}  // namespace tirflat::schedule
+}  // namespace tirflat::pipeline

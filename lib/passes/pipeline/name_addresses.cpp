@@ -1,4 +1,5 @@
 // Names the part of an address that a thread computes once, for the `cp.async` and `ldmatrix` calls that repeat it.
+// TVM's nearest pass is CommonSubexprElimTIR.
 //
 //   ...A[warp * 4096 + k * 64 + lane * 8]...                 A_offset = warp * 4096 + lane * 8
 //   ...A[warp * 4096 + k * 64 + lane * 8 + 512]...    =>     ...A[A_offset + k * 64]...
@@ -14,7 +15,7 @@
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
 
-namespace tirflat::schedule {
+namespace tirflat::pipeline {
 namespace {
 
 /// Such a call takes the constant part of an address as an immediate.
@@ -118,4 +119,4 @@ void nameAddresses(PassContext& context) {
   if (findStmt(context.function.body, &isTransfer)) NameAddresses(context).run();
 }
 
-}  // namespace tirflat::schedule
+}  // namespace tirflat::pipeline

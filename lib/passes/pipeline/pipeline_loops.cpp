@@ -1,4 +1,5 @@
 // Runs the steps of an annotated loop on different iterations at once, so that later data is on its way meanwhile.
+// TVM's matching passes are InjectSoftwarePipeline and InjectPTXAsyncCopy.
 //
 //   for k in T.serial(8, annotations=stages [0, 1]):       S = T.alloc_buffer((2 * 64,), scope="shared")
 //       S = T.alloc_buffer((64,), scope="shared")          S[t] = X[t]
@@ -22,7 +23,7 @@
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
 
-namespace tirflat::schedule {
+namespace tirflat::pipeline {
 namespace {
 
 /// A pipeline holds its body several times, so nested ones multiply. Those around a body that has grown more stay
@@ -42,7 +43,7 @@ class PipelineLoops final : public ScopedRewriter {
 
  private:
   /// What surrounds a statement.
-  struct Place {
+  struct Enclosure {
     bool inKernel = false;
     /// In a loop that a kernel's threads run.
     bool repeats = false;
@@ -54,22 +55,22 @@ class PipelineLoops final : public ScopedRewriter {
     if (isHint(s)) return out.append(apply(s->cast<Attr>().body));
     if (Stages::areOn(s)) return writeOut(pipeline(s->cast<For>()), out);
 
-    const Place outer = place_;
-    if (const For* outermost = place_.inKernel ? nullptr : asKernel(s)) {
+    const Enclosure outer = enclosure_;
+    if (const For* outermost = enclosure_.inKernel ? nullptr : asKernel(s)) {
       startKernel(*outermost);
-    } else if (place_.inKernel && !asKernel(s) && (s->as<For>() || s->as<If>() || s->as<While>())) {
-      place_.repeats = place_.repeats || !s->as<If>();
-      place_.forbidsBarriers = place_.forbidsBarriers || !isUniform(s);
+    } else if (enclosure_.inKernel && !asKernel(s) && (s->as<For>() || s->as<If>() || s->as<While>())) {
+      enclosure_.repeats = enclosure_.repeats || !s->as<If>();
+      enclosure_.forbidsBarriers = enclosure_.forbidsBarriers || !isUniform(s);
     }
     out.push_back(descend(s));
-    place_ = outer;
+    enclosure_ = outer;
   }
 
   void startKernel(const For& outermost) {
     kernel_ = Kernel::of(outermost);
     uniformity_.reset();
-    place_.inKernel = true;
-    place_.forbidsBarriers = findStmt(kernel_.body, [](Stmt s) { return s->as<Jump>(); }) != nullptr;
+    enclosure_.inKernel = true;
+    enclosure_.forbidsBarriers = findStmt(kernel_.body, [](Stmt s) { return s->as<Jump>(); }) != nullptr;
     spareSharedBytes_ = context_.target.maxSharedBytes() - leastSharedBytes(kernel_.body);
   }
 
@@ -78,22 +79,22 @@ class PipelineLoops final : public ScopedRewriter {
     return !uniformity_->diverges(s);
   }
 
-  void writeOut(const Pipeline& result, StmtList& out) {
+  void writeOut(const PipelinedLoop& result, StmtList& out) {
     out.append(result.definitions);
-    for (const Body part : {result.rounds.prologue, result.rounds.steady, result.rounds.epilogue}) out.append(part);
-    if (result.hasBarriers && place_.repeats) out.push_back(build.barrier());  // ahead of the next prologue
+    for (const Body part : {result.phases.prologue, result.phases.steady, result.phases.epilogue}) out.append(part);
+    if (result.hasBarriers && enclosure_.repeats) out.push_back(build.barrier());  // ahead of the next prologue
   }
 
   /// A loop that is declined becomes the steady state of a pipeline with no prologue or epilogue.
-  Pipeline pipeline(const For& loop) {
+  PipelinedLoop pipeline(const For& loop) {
     PipelineRequest request{.loop = Stages{}.annotate(build, loop),
-                            .maySynchronize = place_.inKernel && !place_.forbidsBarriers && isUniform(&loop),
+                            .maySynchronize = enclosure_.inKernel && !enclosure_.forbidsBarriers && isUniform(&loop),
                             .hasAsyncCopies = context_.target.has(Feature::AsyncCopy),
-                            .threads = place_.inKernel ? kernel_.threadVars() : VarList()};
+                            .threads = enclosure_.inKernel ? kernel_.threadVars() : VarList()};
     walkStmts(loop.body, [&](Stmt s) {
       if (const Var* memory = doubleBuffered(s)) request.doubled.push_back(memory);
     });
-    Pipeline result;
+    PipelinedLoop result;
     result.obstacle = takeSteps(loop, request);
     request.spareSharedBytes = spareSharedBytes_;
     if (result.obstacle.empty()) result = pipelineLoop(build, facts, aliases_, request);
@@ -105,13 +106,13 @@ class PipelineLoops final : public ScopedRewriter {
       return result;
     }
     context_.diagnostics.remark(loop.loc, "the loop over ", loop.var->name, " is not pipelined: ", result.obstacle);
-    return {.rounds = {.steady = build.list<Stmt>({build.stmt(request.loop)})}};
+    return {.phases = {.steady = build.list<Stmt>({build.stmt(request.loop)})}};
   }
 
   /// Pipelines the loops within, and splits the body into definitions and steps. Says what is in the way, if anything.
   std::string takeSteps(const For& loop, PipelineRequest& request) {
-    const Place outer = place_;
-    place_.repeats = place_.forbidsBarriers = true;
+    const Enclosure outer = enclosure_;
+    enclosure_.repeats = enclosure_.forbidsBarriers = true;
     const Analyzer::Scope scope(facts);
     facts.bindLoop(loop);
     StmtList all;
@@ -122,10 +123,10 @@ class PipelineLoops final : public ScopedRewriter {
         apply(s, all);
         definitions.push_back(all.back());
       } else if (const For* inner = pipelinedStep(s)) {
-        const Pipeline nested = pipeline(*inner);
+        const PipelinedLoop nested = pipeline(*inner);
         definitions.append(nested.definitions);
         all.append(nested.definitions);
-        for (const Body part : {nested.rounds.prologue, nested.rounds.steady, nested.rounds.epilogue}) {
+        for (const Body part : {nested.phases.prologue, nested.phases.steady, nested.phases.epilogue}) {
           request.steps.push_back(part);
           all.append(part);
         }
@@ -134,7 +135,7 @@ class PipelineLoops final : public ScopedRewriter {
         request.steps.push_back(build.arena().copy(Body(all).subspan(first)));
       }
     }
-    place_ = outer;
+    enclosure_ = outer;
     request.loop.body = build.list(all);
 
     const std::optional<Stages> stages = Stages::of(loop);
@@ -178,7 +179,7 @@ class PipelineLoops final : public ScopedRewriter {
 
   PassContext& context_;
   Aliases aliases_;
-  Place place_;
+  Enclosure enclosure_;
   Kernel kernel_;
   std::optional<Uniformity> uniformity_;
   int64_t spareSharedBytes_ = 0;
@@ -188,4 +189,4 @@ class PipelineLoops final : public ScopedRewriter {
 
 void pipelineLoops(PassContext& context) { PipelineLoops(context).run(); }
 
-}  // namespace tirflat::schedule
+}  // namespace tirflat::pipeline

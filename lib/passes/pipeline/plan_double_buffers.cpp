@@ -1,5 +1,6 @@
 // Turns `double_buffer_scope` into the annotations of a pipeline of two stages: what fills the buffers runs one
 // iteration ahead of the rest, by cp.async where that is possible and else through registers.
+// TVM's matching pass is InjectDoubleBuffer.
 //
 //   for k in range(8):                                   for k in T.serial(8, annotations={stages [0, 1], async [0]}):
 //       S = T.alloc_buffer(...)                    =>        ...the same...
@@ -17,7 +18,7 @@
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
 
-namespace tirflat::schedule {
+namespace tirflat::pipeline {
 namespace {
 
 class PlanDoubleBuffers final : public ScopedRewriter {
@@ -107,4 +108,4 @@ class PlanDoubleBuffers final : public ScopedRewriter {
 
 void planDoubleBuffers(PassContext& context) { PlanDoubleBuffers(context).plan(); }
 
-}  // namespace tirflat::schedule
+}  // namespace tirflat::pipeline

@@ -1,4 +1,5 @@
 // Splits a marked copy in a pipelined loop into two steps, so that other work can go between its loads and its stores.
+// TVM's matching pass is ManifestSharedMemoryLocalStage.
 //
 //   with T.attr(0, "manifest_shared_memory_local_stage", 1):       S_next = T.alloc_buffer((4,), scope="local")
 //       for i in range(4):                                   =>    for i in T.unroll(4): S_next[i] = X[k * 128 + ...]
@@ -10,7 +11,7 @@
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
 
-namespace tirflat::schedule {
+namespace tirflat::pipeline {
 namespace {
 
 constexpr int64_t kMaxRegisterBytes = 512;
@@ -97,4 +98,4 @@ class StageInRegisters final : public Rewriter {
 
 void stageInRegisters(PassContext& context) { StageInRegisters(context.build).run(); }
 
-}  // namespace tirflat::schedule
+}  // namespace tirflat::pipeline

@@ -1,4 +1,5 @@
-// Joins the nest of a matrix product with the nest that starts its sums, and with those that use them one by one.
+// Joins the nest of a matmul with the nest that starts its accumulators, and with those that use them one by one.
+// In TVM, the schedule primitive reverse_compute_at does this.
 //
 //   for i, j in T.grid(m, n):                for i, j in T.grid(m, n):
 //       for k in range(8):                       for k in range(8):
@@ -6,12 +7,12 @@
 //   for p, q in T.grid(m, n):                    D[i * n + j] = T.max(C[i * n + j], 0)
 //       D[p * n + q] = T.max(C[p * n + q], 0)
 //
-// That is right if the joined loops are still independent: each element then sees its accesses in the old order.
+// That is right if the joined loops are still parallel: each element then sees its accesses in the old order.
 
 #include <algorithm>
 
+#include "passes/schedule/matmul.h"
 #include "passes/schedule/nest.h"
-#include "passes/schedule/product.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
 
@@ -19,14 +20,14 @@ namespace tirflat::schedule {
 namespace {
 
 /// The first store under `s` that sums products over the loop around it. Null if there is none.
-const Store* findProduct(Stmt s) {
-  const auto sums = [](Stmt inner) {
+const Store* findMatmul(Stmt s) {
+  const auto accumulators = [](Stmt inner) {
     const auto* loop = inner->as<For>();
     const std::optional<MultiplyAdd> update =
         loop && !loop->body.empty() ? MultiplyAdd::of(loop->body.back()) : std::nullopt;
     return update && update->store->indices.size() == 1 && !mentions(update->store->indices[0], loop->var);
   };
-  const Stmt loop = s->as<For>() ? findStmt(only(s), sums) : nullptr;
+  const Stmt loop = s->as<For>() ? findStmt(only(s), accumulators) : nullptr;
   return loop ? loop->cast<For>().body.back()->as<Store>() : nullptr;
 }
 
@@ -49,38 +50,39 @@ class FuseEpilogues final : public UnboundRewriter {
   static constexpr int kMaxPassed = 4;
 
   void rewriteBody(Body body, StmtList& out) override {
-    std::optional<size_t> product;
+    std::optional<size_t> matmul;
     int joins = 0;
     int passed = 0;
     for (const Stmt original : body) {
       apply(original, out);
       if (isPureDefinition(out.back())) continue;
-      if (findProduct(out.back()) && !hasThreads(only(out.back()))) {
+      if (findMatmul(out.back()) && !hasThreads(only(out.back()))) {
         for (joins = passed = 0; joins < kMaxJoins && joinStart(out);) ++joins;
-        product = out.size() - 1;
-      } else if (product && joins < kMaxJoins && joinConsumer(*product, out)) {
+        matmul = out.size() - 1;
+      } else if (matmul && joins < kMaxJoins && joinConsumer(*matmul, out)) {
         ++joins;
-        product = out.size() - 1;
-      } else if (product && (++passed > kMaxPassed || !commute(out[*product], out.back()))) {
-        product.reset();
+        matmul = out.size() - 1;
+      } else if (matmul && (++passed > kMaxPassed || !commute(out[*matmul], out.back()))) {
+        matmul.reset();
       }
     }
   }
 
-  /// Joins the product at the end of `out` with the nest before it, if that only stores into its sums.
+  /// Joins the matmul at the end of `out` with the nest before it, if that only stores into its accumulators.
   bool joinStart(StmtList& out) {
     size_t previous = out.size() - 1;
     while (previous > 0 && isPureDefinition(out[previous - 1])) --previous;
-    if (previous-- == 0 || !out[previous]->as<For>() || findProduct(out[previous])) return false;
-    const Var* sums = findProduct(out.back())->buffer->data;
+    if (previous-- == 0 || !out[previous]->as<For>() || findMatmul(out[previous])) return false;
+    const Var* accumulators = findMatmul(out.back())->buffer->data;
     const Nest start = Nest::of(out[previous]->cast<For>());
     const auto* store = start.body.size() == 1 ? start.body[0]->as<Store>() : nullptr;
-    return store && store->buffer->data == sums && splice(previous, join(out.back(), out[previous], false), out);
+    return store && store->buffer->data == accumulators &&
+           splice(previous, join(out.back(), out[previous], false), out);
   }
 
-  bool joinConsumer(size_t product, StmtList& out) {
-    return out.back()->as<For>() && !commute(out[product], out.back()) &&
-           splice(product, join(out[product], out.back(), true), out);
+  bool joinConsumer(size_t matmul, StmtList& out) {
+    return out.back()->as<For>() && !commute(out[matmul], out.back()) &&
+           splice(matmul, join(out[matmul], out.back(), true), out);
   }
 
   /// `joined` takes the place of the last statement, and that at `other` goes.
@@ -94,22 +96,22 @@ class FuseEpilogues final : public UnboundRewriter {
   }
 
   /// Null if they cannot be joined.
-  Stmt join(Stmt productNest, Stmt otherNest, bool productFirst) {
-    const For& product = productNest->cast<For>();
+  Stmt join(Stmt matmulNest, Stmt otherNest, bool matmulFirst) {
+    const For& matmul = matmulNest->cast<For>();
     const Nest other = Nest::of(otherNest->cast<For>());
     const LoopList otherLoops = other.loops();
     if (otherLoops.size() > kMaxLoops || hasThreads(only(otherNest))) return nullptr;
     if (findStmt(other.body, [](Stmt s) { return s->as<For>() || s->as<While>(); })) return nullptr;
-    const LoopList loops = findIndependentLoops(build, facts, aliases, product).loops;
+    const LoopList loops = findParallelLoops(build, facts, aliases, matmul).loops;
     if (loops.empty()) return nullptr;
 
-    const Body own = Nest::of(product).without(build, loops);
+    const Body own = Nest::of(matmul).without(build, loops);
     const auto joinBy = [&](std::span<const Replacement> values) -> Stmt {
       const Body moved = instantiate(build, other.without(build, otherLoops), values);
-      StmtList both(productFirst ? own : moved);
-      both.append(productFirst ? moved : own);
+      StmtList both(matmulFirst ? own : moved);
+      both.append(matmulFirst ? moved : own);
       const Stmt joined = wrapInLoops(build, loops, both)[0];
-      return findIndependentLoops(build, facts, aliases, joined->cast<For>(), loops.size()).loops.size() == loops.size()
+      return findParallelLoops(build, facts, aliases, joined->cast<For>(), loops.size()).loops.size() == loops.size()
                  ? joined
                  : nullptr;
     };

@@ -1,5 +1,6 @@
-// Makes a kernel of each nest that has no threads: its independent loops go to threads, the one that moves the
-// stored address least varying fastest. What has no independent loop runs on one thread.
+// Makes a kernel of each nest that has no threads: its parallel loops go to threads, the one that moves the
+// stored address least varying fastest. What has no parallel loop runs on one thread.
+// TVM's matching pass is DefaultGPUSchedule.
 //
 //   for i, j in T.grid(30, 20):            block = T.launch_thread("blockIdx.x", 10)
 //       Y[i * 20 + j] = X[j]        =>     thread = T.launch_thread("threadIdx.x", 64)
@@ -10,7 +11,7 @@
 
 #include "passes/schedule/nest.h"
 #include "passes/schedule/scalars.h"
-#include "passes/utils/copies.h"
+#include "passes/utils/multi_buffering.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
 #include "tirflat/support/integer_math.h"
@@ -139,9 +140,9 @@ class MapThreads final : public UnboundRewriter {
     if (!touchesMemory || isHostCall || s->as<Let>() || s->as<Allocate>()) return out.push_back(s), true;
     std::string obstacle = "its condition reads memory";
     if (loop) {
-      const Independence independence = findIndependentLoops(build, facts, aliases, *loop, 1);
-      if (!independence.loops.empty()) return mapNest(*loop, independence.loops, accesses, out), true;
-      obstacle = independence.obstacle;
+      const ParallelLoops parallel = findParallelLoops(build, facts, aliases, *loop, 1);
+      if (!parallel.loops.empty()) return mapNest(*loop, parallel.loops, accesses, out), true;
+      obstacle = parallel.obstacle;
       if (isPure(s) && (accesses.unknownEffect ? passesPointers(*loop) : holdsParallelWork(*loop))) {
         context.diagnostics.remark(s->loc, "this loop runs serially, and launches kernels from the host: ", obstacle);
         return out.push_back(descend(s)), true;
@@ -167,19 +168,19 @@ class MapThreads final : public UnboundRewriter {
     return std::any_of(loop.body.begin(), loop.body.end(), [&](Stmt s) {
       const auto* inner = s->as<For>();
       if (!inner || !isPure(s)) return false;
-      const FusedLoops parallel{findIndependentLoops(build, facts, aliases, *inner).loops};
+      const FusedLoops parallel{findParallelLoops(build, facts, aliases, *inner).loops};
       if (parallel.loops.empty()) return holdsParallelWork(*inner);
       return literalValue(parallel.extent(build, facts)).value_or(kWarpSize) >= kWarpSize;
     });
   }
 
-  void mapNest(const For& outermost, const LoopList& independent, const Accesses& accesses, StmtList& out) {
+  void mapNest(const For& outermost, const LoopList& parallel, const Accesses& accesses, StmtList& out) {
     keepGlobal(accesses);
-    const FusedLoops fused{byFallingStride(independent, accesses)};
+    const FusedLoops fused{byFallingStride(parallel, accesses)};
     Expr total = fused.extent(build, facts);
     if (!literalValue(total)) total = build.convert(total, kInt64);  // the last block may pass the end of int32
     if (literalValue(total) == 0) return;
-    Body body = Nest::of(outermost).without(build, independent);
+    Body body = Nest::of(outermost).without(build, parallel);
     const Expr workers = affordableThreads(body, total, accesses, out);
     const int64_t threads = threadsPerBlock(literalValue(workers));
     const DType type = total->type;
@@ -232,8 +233,8 @@ class MapThreads final : public UnboundRewriter {
   }
 
   /// Whether each thread's temporary is a slice of a global one.
-  static bool isSliced(const Allocate& allocate, const Copies& slices, const Accesses& accesses) {
-    if (!slices.canMultiply(allocate)) return false;
+  static bool isSliced(const Allocate& allocate, const MultiBuffering& slices, const Accesses& accesses) {
+    if (!slices.canHaveVersions(allocate)) return false;
     const Expr size = allocate.buffer->shape[0];
     const int64_t most = kMaxLocalBytes * 8 / allocate.buffer->dtype.totalBits();
     return literalValue(size).value_or(most + 1) > most && size->effect == Effect::Pure &&
@@ -242,7 +243,7 @@ class MapThreads final : public UnboundRewriter {
 
   /// `total` itself, or fewer if their slices would pass `kScratchBytes`.
   Expr affordableThreads(Body body, Expr total, const Accesses& accesses, StmtList& out) {
-    const Copies slices(build, body);
+    const MultiBuffering slices(build, body);
     Expr bytes = build.integer(0, kInt64);
     walkStmts(body, [&](Stmt s) {
       if (!s->as<Allocate>() || !isSliced(s->cast<Allocate>(), slices, accesses)) return;
@@ -262,13 +263,14 @@ class MapThreads final : public UnboundRewriter {
 
   /// Makes each temporary of a kernel local if it is small, and else a slice of a global one for each thread.
   Body placeTemporaries(Body body, Expr threads, Expr thread, const Accesses& accesses, StmtList& out) {
-    Copies slices(build, body);
+    MultiBuffering slices(build, body);
     Rescope local(build);
     walkStmts(body, [&](Stmt s) {
       const auto* allocate = s->as<Allocate>();
       if (!allocate || !allocate->contents.empty() || allocate->buffer->rank() != 1) return;
       if (isSliced(*allocate, slices, accesses)) {
-        out.push_back(slices.multiply(*allocate, build.convert(threads, kInt64), build.convert(thread, kInt64), {}));
+        out.push_back(
+            slices.makeVersions(*allocate, build.convert(threads, kInt64), build.convert(thread, kInt64), {}));
       } else if (!allocate->buffer->scope().isTagged()) {
         local.move(*allocate, "local");
       }

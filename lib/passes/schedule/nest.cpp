@@ -143,12 +143,12 @@ Body wrapInLoops(Builder& build, const LoopList& loops, Body body) {
   return body;
 }
 
-Independence findIndependentLoops(Builder& build, Analyzer& facts, Aliases& aliases, const For& outermost,
-                                  size_t wanted) {
+ParallelLoops findParallelLoops(Builder& build, Analyzer& facts, Aliases& aliases, const For& outermost,
+                                size_t wanted) {
   const Stmt whole = &outermost;
   const Accesses accesses(build, aliases, only(whole));
   if (accesses.unknownEffect) return {{}, "it makes a call whose effects are unknown"};
-  Independence result;
+  ParallelLoops result;
   Dependences dependences(build, facts, aliases, accesses);
   VarList parallel;
   for (const For* loop : Nest::of(outermost).loops()) {

@@ -47,7 +47,7 @@ struct Nest {
 /// `body` inside `loops`, the first of them outermost.
 Body wrapInLoops(Builder& build, const LoopList& loops, Body body);
 
-struct Independence {
+struct ParallelLoops {
   /// The loops of the nest that may be moved outermost, and whose iterations may then run in any order.
   LoopList loops;
   /// Why the first of the other loops is not among them.
@@ -55,8 +55,8 @@ struct Independence {
 };
 
 /// A caller that reorders them says how many it needs for that. With so many, the function checks its arguments.
-Independence findIndependentLoops(Builder& build, Analyzer& facts, Aliases& aliases, const For& outermost,
-                                  size_t wanted = SIZE_MAX);
+ParallelLoops findParallelLoops(Builder& build, Analyzer& facts, Aliases& aliases, const For& outermost,
+                                size_t wanted = SIZE_MAX);
 
 /// Says that each thread has the global elements of `body` to itself, which its indices may no longer show.
 Stmt withoutExchange(Builder& build, ListArg<Stmt> body);

@@ -1,4 +1,5 @@
 // Keeps an element in a register for as long as a loop's body works on it alone.
+// In TVM, the schedule primitive cache_write does this.
 //
 //   for i in range(64):                    for i in range(64):
 //       S[i] = 0                               S_1 = T.alloc_buffer((1,), scope="local")

@@ -1,4 +1,5 @@
-// Moves the independent loops of each nest outermost, and the start of a reduction ahead of its loops.
+// Moves the parallel loops of each nest outermost, and the start of a reduction ahead of its loops.
+// In TVM, the schedule primitives reorder and decompose_reduction do this.
 //
 //   for k, i in T.grid(8, 64):            for i in range(64):
 //       if k == 0:                 =>         S[i] = 0
@@ -33,22 +34,22 @@ class SinkReductions final : public UnboundRewriter {
 
   void rewriteNest(const For& outermost, StmtList& out) override {
     Nest nest = Nest::of(outermost);
-    const LoopList independent = findIndependentLoops(build, facts, aliases, outermost, 1).loops;
+    const LoopList parallel = findParallelLoops(build, facts, aliases, outermost, 1).loops;
     const Analyzer::Scope scope(facts);
     for (const For* loop : nest.loops()) facts.bindLoop(*loop);
     nest.body = apply(nest.body);
 
     LoopList serial;
     for (const For* loop : nest.loops()) {
-      if (std::find(independent.begin(), independent.end(), loop) == independent.end()) serial.push_back(loop);
+      if (std::find(parallel.begin(), parallel.end(), loop) == parallel.end()) serial.push_back(loop);
     }
     const If* start = nest.headers.size() == nest.loops().size() ? findStart(serial, nest.body) : nullptr;
-    if (!start) return out.append(wrapInLoops(build, independent, nest.without(build, independent)));
+    if (!start) return out.append(wrapInLoops(build, parallel, nest.without(build, parallel)));
 
     const Expr runs = mayStartInVain(*start, nest.body) ? nullptr : whenNotEmpty(serial);
     StmtList inner(start->thenBody);
     inner.append(wrapInLoops(build, serial, nest.body.subspan(1)));
-    const Body result = wrapInLoops(build, independent, inner);
+    const Body result = wrapInLoops(build, parallel, inner);
     runs ? out.push_back(build.ifThen(runs, result)) : out.append(result);
   }
 
@@ -135,7 +136,7 @@ Expr whenRowsLieApart(Builder& build, const Function& function) {
 
 }  // namespace
 
-/// Nothing is independent while a stride may be 0, so the usual case gets a version of its own.
+/// Nothing is parallel while a stride may be 0, so the usual case gets a version of its own.
 void specializeStrides(PassContext& context) {
   Builder& build = context.build;
   Function& function = context.function;

@@ -1,11 +1,12 @@
 // Permutes the 16-byte pieces of each row of a shared tile, so that eight rows of one column lie in different banks.
 // Unlike padding this takes no room, and a row's pieces still cover the banks once.
+// TVM's matching pass is InjectPermutedLayout.
 //
 //   A_tile[r, c]    =>    A_tile[r, T.bitwise_xor(c // 8, r % 8) * 8 + c % 8]       # rows of 64 float16
 
 #include <algorithm>
 
-#include "passes/schedule/product.h"
+#include "passes/schedule/matmul.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"

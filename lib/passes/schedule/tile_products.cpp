@@ -1,4 +1,5 @@
-// Gives each block of threads a tile of a matrix product, and each warp a part of that, in registers.
+// Gives each block of threads a tile of a matmul, and each warp a part of that, in registers.
+// TVM's match is the Matmul rule of DLight.
 //
 //   for i, j in T.grid(m, n):        block, warp, lane = launches
 //       sum = 0                      sums[...] = 0
@@ -9,23 +10,23 @@
 
 #include <algorithm>
 
-#include "passes/schedule/product_kernel.h"
+#include "passes/schedule/matmul_kernel.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
 
 namespace tirflat::schedule {
 namespace {
 
-class TileProducts final : public UnboundRewriter {
+class TileMatmuls final : public UnboundRewriter {
  public:
   using UnboundRewriter::UnboundRewriter;
 
  private:
   void rewriteNest(const For& loop, StmtList& out) override {
-    const std::optional<Product> product = matchProduct(build, facts, aliases, loop);
-    if (product && isWorthTiles(*product)) return tile(*product, out);
-    // A product further in leaves this loop to the host.
-    const bool staysOnHost = loop.begin->effect == Effect::Pure && loop.end->effect == Effect::Pure && !product &&
+    const std::optional<Matmul> matmul = matchMatmul(build, facts, aliases, loop);
+    if (matmul && isWorthTiles(*matmul)) return tile(*matmul, out);
+    // A matmul further in leaves this loop to the host.
+    const bool staysOnHost = loop.begin->effect == Effect::Pure && loop.end->effect == Effect::Pure && !matmul &&
                              !findStmt(loop.body, [](Stmt s) { return s->as<Jump>(); });
     ++hostLoops_;
     out.push_back(staysOnHost && Nest::of(loop).loops().size() <= kMaxHostLoops ? descend(&loop) : &loop);
@@ -38,69 +39,69 @@ class TileProducts final : public UnboundRewriter {
     UnboundRewriter::rewriteStmt(s, out);
   }
 
-  bool isWorthTiles(const Product& product) {
-    const Problem problem = problemOf(product);
+  bool isWorthTiles(const Matmul& matmul) {
+    const Problem problem = problemOf(matmul);
     const auto isEmpty = [](std::optional<int64_t> size) { return size && *size <= 0; };
     if (isEmpty(problem.batch) || isEmpty(problem.m) || isEmpty(problem.n) || isEmpty(problem.k)) return false;
     if (problem.a.bits < 8 || problem.a.bits > 64 || !(problem.a.isInteger() || problem.a.isFloat())) return false;
-    const bool scalar = chooseTiling(problem, context).multiplier == Multiplier::Scalar;
-    if (scalar && product.roundsProduct) return false;
-    if (!product.m.loops.empty() && !product.n.loops.empty()) return true;
+    const bool scalar = chooseTiling(problem, context).mma == MmaKind::Scalar;
+    if (scalar && matmul.roundsProduct) return false;
+    if (!matmul.m.loops.empty() && !matmul.n.loops.empty()) return true;
     // A matrix times a vector wastes most of each tile, but gains the coalesced and pipelined loads.
-    const bool isDot = product.m.loops.empty() && product.n.loops.empty();
-    return !scalar && !isDot && hostLoops_ == 0 && product.k.loops.size() == 1;
+    const bool isDot = matmul.m.loops.empty() && matmul.n.loops.empty();
+    return !scalar && !isDot && hostLoops_ == 0 && matmul.k.loops.size() == 1;
   }
 
-  bool hasSymbolicStrides(const Product& product) {
+  bool hasSymbolicStrides(const Matmul& matmul) {
     const auto isSymbolic = [&](Expr e) {
       const auto* load = e->as<Load>();
       if (!load || !load->buffer->isFlat()) return false;
       const Linear index = facts.linear(load->indices[0]);
-      for (const FusedLoops* group : {&product.m, &product.n, &product.k}) {
+      for (const FusedLoops* group : {&matmul.m, &matmul.n, &matmul.k}) {
         if (!group->loops.empty() && !strideOf(facts, index, group->loops.back()->var).isConstant()) return true;
       }
       return false;
     };
-    return findExpr(product.a, isSymbolic) || findExpr(product.b, isSymbolic);
+    return findExpr(matmul.a, isSymbolic) || findExpr(matmul.b, isSymbolic);
   }
 
-  Problem problemOf(const Product& product) {
+  Problem problemOf(const Matmul& matmul) {
     const auto size = [&](const FusedLoops& loops) { return literalValue(loops.extent(build, facts)); };
-    return {.batch = size(product.batch),
-            .m = size(product.m),
-            .n = size(product.n),
-            .k = size(product.k),
-            .a = product.a->type,
-            .b = product.b->type,
-            .sum = product.sum->dtype,
+    return {.batch = size(matmul.batch),
+            .m = size(matmul.m),
+            .n = size(matmul.n),
+            .k = size(matmul.k),
+            .a = matmul.a->type,
+            .b = matmul.b->type,
+            .accumulator = matmul.accumulator->dtype,
             .accessBytes = kCopyBytes,
-            .hasSymbolicStrides = hasSymbolicStrides(product),
-            .loc = product.loc};
+            .hasSymbolicStrides = hasSymbolicStrides(matmul),
+            .loc = matmul.loc};
   }
 
   /// Symbolic sizes get two kernels, if whole vectors fit the rows only when the sizes are multiples of them.
-  void tile(const Product& product, StmtList& out) {
+  void tile(const Matmul& matmul, StmtList& out) {
     Expr aligned = nullptr;
     Stmt fast = nullptr;
     {
       const Analyzer::Scope scope(facts);
-      aligned = assumeAligned(product, product.a, product.m);
-      aligned = build.both(aligned, assumeAligned(product, product.b, product.n));
-      fast = kernel(product);
+      aligned = assumeAligned(matmul, matmul.a, matmul.m);
+      aligned = build.both(aligned, assumeAligned(matmul, matmul.b, matmul.n));
+      fast = kernel(matmul);
     }
-    out.push_back(aligned ? build.ifThen(aligned, {fast}, {kernel(product)}) : fast);
+    out.push_back(aligned ? build.ifThen(aligned, {fast}, {kernel(matmul)}) : fast);
   }
 
   /// Gives the condition that it assumed. That is null if none is needed, or none would widen the copies.
-  Expr assumeAligned(const Product& product, Expr factor, const FusedLoops& outer) {
-    const OperandLayout layout = layoutOf(build, facts, aliases, product, factor, outer);
-    const int full = kCopyBytes / bytesOf(factor->type);
-    const auto* load = factor->as<Load>();
+  Expr assumeAligned(const Matmul& matmul, Expr operand, const FusedLoops& outer) {
+    const OperandLayout layout = layoutOf(build, facts, aliases, matmul, operand, outer);
+    const int full = kCopyBytes / bytesOf(operand->type);
+    const auto* load = operand->as<Load>();
     if (layout.width == full || !load || !load->buffer->isFlat()) return nullptr;
 
-    std::vector<Linear> sizes = {facts.linear((layout.alongK ? product.k : outer).extent(build, facts))};
+    std::vector<Linear> sizes = {facts.linear((layout.alongK ? matmul.k : outer).extent(build, facts))};
     VarList vars;
-    for (const FusedLoops* group : {&product.k, &outer, &product.batch}) {
+    for (const FusedLoops* group : {&matmul.k, &outer, &matmul.batch}) {
       for (const For* loop : group->loops) {
         vars.push_back(loop->var);
         sizes.push_back(strideOf(facts, facts.linear(load->indices[0]), loop->var));
@@ -117,23 +118,23 @@ class TileProducts final : public UnboundRewriter {
         facts.assume(divides);
         condition = build.both(condition, divides);
       }
-      if (!condition || layoutOf(build, facts, aliases, product, factor, outer).width == layout.width) return nullptr;
+      if (!condition || layoutOf(build, facts, aliases, matmul, operand, outer).width == layout.width) return nullptr;
     }
     facts.assume(condition);
     return condition;
   }
 
-  Stmt kernel(const Product& product) {
-    const OperandLayout a = layoutOf(build, facts, aliases, product, product.a, product.m);
-    const OperandLayout b = layoutOf(build, facts, aliases, product, product.b, product.n);
-    const int bytes = bytesOf(product.a->type);
-    Problem problem = problemOf(product);
+  Stmt kernel(const Matmul& matmul) {
+    const OperandLayout a = layoutOf(build, facts, aliases, matmul, matmul.a, matmul.m);
+    const OperandLayout b = layoutOf(build, facts, aliases, matmul, matmul.b, matmul.n);
+    const int bytes = bytesOf(matmul.a->type);
+    Problem problem = problemOf(matmul);
     problem.accessBytes = std::min(a.width, b.width) * bytes;
     problem.gathersBytes = bytes == 1 && !(a.alongK && b.alongK);
     const Tiling tiling = chooseTiling(problem, context);
-    context.diagnostics.remark(product.loc, "a product of ", product.a->type, " into ", product.sum->dtype, ": ",
+    context.diagnostics.remark(matmul.loc, "a matmul of ", matmul.a->type, " into ", matmul.accumulator->dtype, ": ",
                                tiling, "; copies of ", a.width * bytes, " and ", b.width * bytes, " bytes");
-    return makeKernel(build, facts, aliases, product, tiling, a, b, context.target);
+    return makeKernel(build, facts, aliases, matmul, tiling, a, b, context.target);
   }
 
   static constexpr size_t kMaxHostLoops = 2;
@@ -144,7 +145,7 @@ class TileProducts final : public UnboundRewriter {
 
 void tileProducts(PassContext& context) {
   const Body body = context.function.body;
-  if (std::none_of(body.begin(), body.end(), mayReturnOnDevice)) TileProducts(context).run();
+  if (std::none_of(body.begin(), body.end(), mayReturnOnDevice)) TileMatmuls(context).run();
 }
 
 }  // namespace tirflat::schedule

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "passes/schedule/product.h"
+#include "passes/schedule/matmul.h"
 #include "tirflat/ir/target.h"
 #include "tirflat/support/integer_math.h"
 
@@ -13,25 +13,26 @@ namespace {
 constexpr int64_t kAssumedSize = 1024;
 constexpr int kSmallestSide = 16;
 
-DType accumulatorFor(const Problem& problem) { return problem.sum.isFloat() ? kFloat32 : kInt32; }
+DType accumulatorFor(const Problem& problem) { return problem.accumulator.isFloat() ? kFloat32 : kInt32; }
 
-Multiplier chooseMultiplier(const Problem& problem, const PassContext& context) {
+MmaKind chooseMma(const Problem& problem, const PassContext& context) {
   const std::string_view wanted = context.choice("mma");
   const DType accumulator = accumulatorFor(problem);
   const auto supports = [&](DType operand) {
     const MmaInstruction* type = findMma(Family::Wmma, operand, accumulator);
     return type && context.target.has(*type) && operand.bits >= 8;
   };
-  // Sums of 16-bit floats are kept in float32 all the same, which only loses less.
-  const bool sumFits = problem.sum == accumulator || (problem.sum.isFloat() && problem.sum == problem.a);
-  if (wanted == "none" || !sumFits || !supports(problem.a) || !supports(problem.b)) return Multiplier::Scalar;
+  // Accumulators of 16-bit floats are kept in float32 all the same, which only loses less.
+  const bool accumulatorFits =
+      problem.accumulator == accumulator || (problem.accumulator.isFloat() && problem.accumulator == problem.a);
+  if (wanted == "none" || !accumulatorFits || !supports(problem.a) || !supports(problem.b)) return MmaKind::Scalar;
   const bool hasMmaSync = context.target.has(Feature::AsyncCopy);  // its kernels are built on cp.async
   if (wanted == "sync" && !hasMmaSync) {
     fail(problem.loc, "mma=sync needs sm_80 or later, and the target is ", context.target,
          "; raise --arch or use mma=wmma");
   }
-  if (hasMmaSync && wanted != "wmma" && (problem.a == problem.b || problem.a.isInteger())) return Multiplier::MmaSync;
-  return problem.a == problem.b ? Multiplier::Wmma : Multiplier::Scalar;
+  if (hasMmaSync && wanted != "wmma" && (problem.a == problem.b || problem.a.isInteger())) return MmaKind::MmaSync;
+  return problem.a == problem.b ? MmaKind::Wmma : MmaKind::Scalar;
 }
 
 bool isNarrow(const Problem& problem) { return problem.accessBytes < kCopyBytes || problem.gathersBytes; }
@@ -50,9 +51,9 @@ int fitted(int side, std::optional<int64_t> size, int least) {
 
 /// Larger tiles read memory less often, but leave fewer blocks to spread over the multiprocessors.
 void chooseBlockTile(const Problem& problem, Tiling& tiling) {
-  const bool mayBeLarge = tiling.multiplier != Multiplier::Wmma && problem.accessBytes >= 8 && problem.sum.bits <= 32;
+  const bool mayBeLarge = tiling.mma != MmaKind::Wmma && problem.accessBytes >= 8 && problem.accumulator.bits <= 32;
   tiling.m = tiling.n = mayBeLarge && blocksOf(problem, 128, 128) >= 64 ? 128 : 64;
-  const bool mayBeWide = tiling.multiplier == Multiplier::MmaSync && !isNarrow(problem);
+  const bool mayBeWide = tiling.mma == MmaKind::MmaSync && !isNarrow(problem);
   if (mayBeWide && blocksOf(problem, 128, 256) >= 128) tiling.n = 256;
   tiling.m = fitted(tiling.m, problem.m, kSmallestSide);
   tiling.n = fitted(tiling.n, problem.n, kSmallestSide);
@@ -93,11 +94,11 @@ void check(const Problem& problem, const Tiling& tiling, Target target) {
 }  // namespace
 
 Tiling chooseTiling(const Problem& problem, const PassContext& context) {
-  Tiling tiling{.multiplier = chooseMultiplier(problem, context)};
-  const bool scalar = tiling.multiplier == Multiplier::Scalar;
+  Tiling tiling{.mma = chooseMma(problem, context)};
+  const bool scalar = tiling.mma == MmaKind::Scalar;
   const int bytes = bytesOf(problem.a);
-  tiling.accumulator = scalar ? problem.sum : accumulatorFor(problem);
-  tiling.step = tiling.multiplier == Multiplier::Wmma ? 16 : scalar ? std::min(16 / bytes, 4) : 32 / bytes;
+  tiling.accumulator = scalar ? problem.accumulator : accumulatorFor(problem);
+  tiling.step = tiling.mma == MmaKind::Wmma ? 16 : scalar ? std::min(16 / bytes, 4) : 32 / bytes;
 
   chooseBlockTile(problem, tiling);
   override(tiling.m, "tile-m", problem, context);
@@ -126,7 +127,7 @@ void appendTo(std::string& out, const Tiling& tiling) {
   constexpr std::string_view kNames[] = {"scalar arithmetic", "WMMA", "mma.sync"};
   append(out, tiling.m, "x", tiling.n, "x", tiling.k, " tiles, ", tiling.warps(),
          tiling.warps() == 1 ? " warp" : " warps", " of ", tiling.warpM, "x", tiling.warpN, ", ", tiling.stages,
-         " stages, ", kNames[static_cast<size_t>(tiling.multiplier)]);
+         " stages, ", kNames[static_cast<size_t>(tiling.mma)]);
 }
 
 }  // namespace tirflat::schedule

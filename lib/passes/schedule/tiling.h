@@ -1,37 +1,37 @@
 #pragma once
 
-// The rule that chooses a product's tiles.
+// The rule that chooses a matmul's tiles.
 
 #include "tirflat/passes/pass.h"
 
 namespace tirflat::schedule {
 
-/// What multiplies the tiles.
-enum class Multiplier : uint8_t { Scalar, Wmma, MmaSync };
+/// The MMA instruction that multiplies the tiles, if any does.
+enum class MmaKind : uint8_t { Scalar, Wmma, MmaSync };
 
 struct Problem {
   /// Nothing for a symbolic size.
   std::optional<int64_t> batch, m, n, k;
-  DType a, b, sum;
-  /// The narrower of the two factors' accesses to global memory.
+  DType a, b, accumulator;
+  /// The narrower of the two operands' accesses to global memory.
   int accessBytes;
   /// Each copy then needs registers for an address of its own.
   bool hasSymbolicStrides;
-  /// A factor of 8 bits lies across k, so its fragments are put together byte by byte.
+  /// An operand of 8 bits lies across k, so its fragments are put together byte by byte.
   bool gathersBytes;
   SourceLoc loc;
 };
 
 /// All sizes are powers of two, and count elements.
 struct Tiling {
-  Multiplier multiplier;
-  /// What the sums are kept in.
+  MmaKind mma;
+  /// The type of the registers, which may be wider than the source's accumulator.
   DType accumulator;
   int m, n, k;
   int warpM, warpN;
-  /// How much of k one round of a warp's inner loop takes.
+  /// How much of k one iteration of a warp's inner loop takes.
   int step;
-  /// How many tiles of each factor shared memory holds.
+  /// How many tiles of each operand shared memory holds.
   int stages;
 
   int warps() const { return m / warpM * (n / warpN); }

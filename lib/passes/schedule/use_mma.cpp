@@ -1,12 +1,13 @@
-// Replaces the scalar product of a warp's tile by `ldmatrix` and `mma.sync`, and asks that each step's fragments be
+// Replaces the scalar matmul of a warp's tile by `ldmatrix` and `mma.sync`, and asks that each step's fragments be
 // loaded while the step before it is multiplied.
+// In TVM, the schedule primitive tensorize does this.
 //
 //   for k_step in T.unroll(4):                     for k_step in T.unroll(4):
 //       for k, i, j, h, e in ...:            =>        for i in T.unroll(4): T.ptx_ldmatrix(... A_tile ...)
 //           sums[...] += A_tile * B_tile               for j in T.unroll(4): T.ptx_ldmatrix(... B_tile ...)
 //                                                      for i, j in ...: T.ptx_mma(...)
 
-#include "passes/schedule/product.h"
+#include "passes/schedule/matmul.h"
 #include "passes/utils/stages.h"
 #include "tirflat/ir/intrinsic_calls.h"
 #include "tirflat/ir/keys.h"
@@ -16,8 +17,8 @@
 namespace tirflat::schedule {
 namespace {
 
-/// A factor of the warp's tile, in shared memory.
-struct Factor {
+/// An operand of the warp's tile, in shared memory.
+struct Operand {
   const Buffer* tile;
   bool alongK;
   /// Where the warp's part starts, along m or n and along k.
@@ -40,19 +41,19 @@ class UseMma final : public ScopedRewriter {
     result.annotations = build.annotate(loop->annotations, keys::kMma, nullptr);
     const std::optional<Stages> stages = Stages::of(*loop);
     const auto* steps = loop->body.empty() ? nullptr : loop->body.back()->as<For>();
-    const Stmt product = lane_ && steps && stages && stages->stage.size() == 3 ? tensorize(*steps) : nullptr;
-    if (!product)
-      fail(loop->loc, "the loop marked ", keys::kMma, " does not end in the product that tile-products leaves");
+    const Stmt matmul = lane_ && steps && stages && stages->stage.size() == 3 ? tensorize(*steps) : nullptr;
+    if (!matmul)
+      fail(loop->loc, "the loop marked ", keys::kMma, " does not end in the matmul that tile-products leaves");
     StmtList body(loop->body);
-    body.back() = product;
+    body.back() = matmul;
     result.body = build.list(body);
-    // A round: all steps of a tile but the last, the barrier, the next tile's first fragments, the copies into the
+    // An iteration: all steps of a tile but the last, the barrier, the next tile's first fragments, the copies into the
     // tile that is now free, and the last step, whose multiplications hide the two before it.
     const int64_t last = stages->stage.back() + 1;
     out.push_back(build.stmt(Stages{{0, 0, last - 1, last, last}, {2, 3, 1, 0, 4}, {0}}.annotate(build, result)));
   }
 
-  /// Null unless the lanes hold their sums as `mma.sync` does.
+  /// Null unless the lanes hold their accumulators as `mma.sync` does.
   Stmt tensorize(const For& steps) {
     const Nest nest = Nest::of(steps);
     const LoopList loops = nest.loops();
@@ -76,20 +77,20 @@ class UseMma final : public ScopedRewriter {
         !facts.provesEqual(update->store->indices[0], place(place(place(i, columns, j), 2, half), 2, e))) {
       return nullptr;
     }
-    const auto a = matchFactor(update->a, place(i, 16, place(half, 8, build.floorDiv(lane_, 4))), k, vars, true);
-    const auto b = matchFactor(update->b, place(j, 8, place(build.floorMod(lane_, 4), 2, e)), k, vars, false);
+    const auto a = matchOperand(update->a, place(i, 16, place(half, 8, build.floorDiv(lane_, 4))), k, vars, true);
+    const auto b = matchOperand(update->b, place(j, 8, place(build.floorMod(lane_, 4), 2, e)), k, vars, false);
     if (!a || !b) return nullptr;
 
     const Buffer* aParts = fragments(*a, rows);
     const Buffer* bParts = fragments(*b, columns / 2);
-    const Buffer* sums = update->store->buffer;
+    const Buffer* accumulators = update->store->buffer;
     const PtxMma mma{shape,
                      aParts->dtype,
                      bParts->dtype,
-                     sums->dtype,
+                     accumulators->dtype,
                      {aParts->data, build.mul(i, shape.k / 2)},
                      {bParts->data, build.mul(j, shape.k / 4)},
-                     {sums->data, build.mul(place(i, columns, j), 4)},
+                     {accumulators->data, build.mul(place(i, columns, j), 4)},
                      false};
     For result = steps;
     result.body = build.list<Stmt>({build.allocate(aParts), build.allocate(bParts), load(*a, aParts, rows),
@@ -98,7 +99,7 @@ class UseMma final : public ScopedRewriter {
     return build.stmt(Stages{{0, 0, 1}, {0, 1, 2}}.annotate(build, result));
   }
 
-  std::optional<Factor> matchFactor(Expr value, Expr expected, const Var* k, Vars vars, bool isA) {
+  std::optional<Operand> matchOperand(Expr value, Expr expected, const Var* k, Vars vars, bool isA) {
     const auto* load = value->as<Load>();
     if (!load || load->indices.size() != 2 || load->buffer->scope().kind != MemoryKind::Shared) return std::nullopt;
     const bool alongK = mentions(load->indices[1], k);
@@ -110,40 +111,40 @@ class UseMma final : public ScopedRewriter {
         facts.knownFactor(facts.linear(load->buffer->shape[1])) % run != 0) {
       return std::nullopt;
     }
-    return Factor{load->buffer, alongK, facts.expr(outer, kInt32), facts.expr(depth, kInt32), isA};
+    return Operand{load->buffer, alongK, facts.expr(outer, kInt32), facts.expr(depth, kInt32), isA};
   }
 
   /// A piece is 16 along m or n by 32 bytes along k, of which each lane holds 16 bytes.
-  const Buffer* fragments(const Factor& factor, int pieces) {
-    const DType type = factor.tile->dtype;
-    return build.buffer(factor.isA ? "a" : "b", type, {build.index(pieces * kCopyBytes / bytesOf(type))},
+  const Buffer* fragments(const Operand& operand, int pieces) {
+    const DType type = operand.tile->dtype;
+    return build.buffer(operand.isA ? "a" : "b", type, {build.index(pieces * kCopyBytes / bytesOf(type))},
                         Scope::named("local"));
   }
 
-  Stmt load(const Factor& factor, const Buffer* target, int pieces) {
+  Stmt load(const Operand& operand, const Buffer* target, int pieces) {
     const int run = kCopyBytes / bytesOf(target->dtype);
-    const Var* piece = build.var(factor.isA ? "i" : "j");
+    const Var* piece = build.var(operand.isA ? "i" : "j");
     const auto element = [&](Expr matrix, Expr outer, Expr depth) {
       const Expr low = build.floorMod(matrix, 2);
       const Expr high = build.floorDiv(matrix, 2);
-      outer = build.add(factor.outer, place(piece, 16, place(factor.isA ? low : high, 8, outer)));
-      depth = build.add(factor.depth, place(factor.isA ? high : low, run, depth));
-      return factor.alongK ? ExprList{outer, depth} : ExprList{depth, outer};
+      outer = build.add(operand.outer, place(piece, 16, place(operand.isA ? low : high, 8, outer)));
+      depth = build.add(operand.depth, place(operand.isA ? high : low, run, depth));
+      return operand.alongK ? ExprList{outer, depth} : ExprList{depth, outer};
     };
-    if (!factor.alongK && target->dtype.bits == 8) {  // ldmatrix can transpose only items of 16 bits
+    if (!operand.alongK && target->dtype.bits == 8) {  // ldmatrix can transpose only items of 16 bits
       const Var* x = build.var("x");
       const Expr depth = place(build.floorMod(lane_, 4), 4, build.floorMod(x, 4));
-      const Expr value = build.load(factor.tile, element(build.floorDiv(x, 4), build.floorDiv(lane_, 4), depth));
+      const Expr value = build.load(operand.tile, element(build.floorDiv(x, 4), build.floorDiv(lane_, 4), depth));
       return unrolled(piece, pieces, unrolled(x, run, build.store(target, {place(piece, run, x)}, value)));
     }
     const Expr row = build.floorMod(lane_, 8);
     const Expr zero = build.index(0);
-    const ExprList first = element(build.floorDiv(lane_, 8), factor.alongK ? row : zero, factor.alongK ? zero : row);
+    const ExprList first = element(build.floorDiv(lane_, 8), operand.alongK ? row : zero, operand.alongK ? zero : row);
     const LoadMatrices matrices{target->dtype,
-                                !factor.alongK,
+                                !operand.alongK,
                                 4,
                                 {target->data, build.mul(piece, run)},
-                                {build.addressOf(factor.tile, first), zero}};
+                                {build.addressOf(operand.tile, first), zero}};
     return unrolled(piece, pieces, build.evaluate(matrices.make(build)));
   }
 

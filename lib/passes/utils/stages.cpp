@@ -4,7 +4,7 @@
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 
-namespace tirflat::schedule {
+namespace tirflat {
 namespace {
 
 bool readList(const For& loop, std::string_view key, std::vector<int64_t>& values) {
@@ -78,4 +78,4 @@ bool isHint(Stmt s) {
 
 Body withoutHints(Builder& build, Body body) { return DropHints(build).apply(body); }
 
-}  // namespace tirflat::schedule
+}  // namespace tirflat

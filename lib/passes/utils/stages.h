@@ -7,13 +7,13 @@
 #include "tirflat/ir/keys.h"
 #include "tirflat/passes/pass.h"
 
-namespace tirflat::schedule {
+namespace tirflat {
 
 /// Each statement of a loop that is no definition is a step. A loop that is pipelined itself is three: its prologue,
-/// steady state and epilogue. In round t of the pipeline, a step works on iteration t - stage.
+/// steady state and epilogue. In iteration t of the pipeline, a step works on iteration t - stage of the source.
 struct Stages {
   std::vector<int64_t> stage;
-  /// The place of each step within a round.
+  /// The place of each step within an iteration.
   std::vector<int64_t> order;
   /// The stages whose copies may be asynchronous.
   std::vector<int64_t> async;
@@ -34,4 +34,4 @@ const Var* doubleBuffered(Stmt s);
 bool isHint(Stmt s);
 Body withoutHints(Builder& build, Body body);
 
-}  // namespace tirflat::schedule
+}  // namespace tirflat

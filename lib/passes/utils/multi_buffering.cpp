@@ -1,4 +1,4 @@
-#include "passes/utils/copies.h"
+#include "passes/utils/multi_buffering.h"
 
 #include <algorithm>
 #include <numeric>
@@ -7,13 +7,13 @@
 
 namespace tirflat {
 
-Copies::Copies(Builder& build, Body body) : BufferRemapper(build), fragments_(inferFragments(body)) {
+MultiBuffering::MultiBuffering(Builder& build, Body body) : BufferRemapper(build), fragments_(inferFragments(body)) {
   walkStmts(body, [&](Stmt s) {
     if (const auto* declare = s->as<Declare>()) views_.emplace(declare->buffer->data, declare->buffer);
   });
 }
 
-bool Copies::canMultiply(const Allocate& allocation) const {
+bool MultiBuffering::canHaveVersions(const Allocate& allocation) const {
   const Buffer& buffer = *allocation.buffer;
   if (!buffer.isFlat() || !allocation.contents.empty()) return false;
   const Expr bits = build.mul(build.convert(buffer.shape[0], kInt64), buffer.dtype.totalBits());
@@ -25,10 +25,10 @@ bool Copies::canMultiply(const Allocate& allocation) const {
                      [&](const auto& view) { return view.second->isFlat() && fits(view.second->dtype.totalBits()); });
 }
 
-const Allocate* Copies::multiply(const Allocate& allocation, Expr count, Expr chosen, Scope scope) {
+const Allocate* MultiBuffering::makeVersions(const Allocate& allocation, Expr count, Expr chosen, Scope scope) {
   const Buffer& old = *allocation.buffer;
   const int bits = old.dtype.totalBits();
-  // Shared copies all get the same alignment and banks, and no two global ones share a byte.
+  // Shared versions all get the same alignment and banks, and no two global ones share a byte.
   const int boundary = scope.kind == MemoryKind::Shared ? 1024 : scope.kind == MemoryKind::Global ? 8 : 1;
   const int64_t run = boundary / std::gcd(boundary, bits);
   const Expr stride = build.mul(build.floorDiv(build.add(old.shape[0], run - 1), run), run);

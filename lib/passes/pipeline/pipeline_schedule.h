@@ -1,6 +1,6 @@
 #pragma once
 
-// When the steps of a pipeline run, and the copies, barriers and waits that this needs.
+// When the steps of a pipeline run, and the versions, barriers and waits that this needs.
 
 #include <optional>
 #include <vector>
@@ -8,7 +8,7 @@
 #include "tirflat/arith/interval.h"
 #include "tirflat/ir/stmt.h"
 
-namespace tirflat::schedule {
+namespace tirflat::pipeline {
 
 /// What one step touches of one memory, over all iterations.
 struct Footprint {
@@ -18,8 +18,8 @@ struct Footprint {
   bool conflictsWith(const Footprint& other) const;
 };
 
-/// Round t runs the steps in the order of their slots, each on iteration t - stage.
-class Timetable {
+/// Iteration t of the pipeline runs the steps in the order of their slots, each on iteration t - stage of the source.
+class PipelineSchedule {
  public:
   struct Step {
     Body body;
@@ -28,10 +28,10 @@ class Timetable {
     bool isAsync = false;
   };
 
-  /// What happens around the step in a slot, in every round.
+  /// What happens around the step in a slot, in every iteration.
   struct Slot {
     int step = 0;
-    /// A barrier comes before it, from this round on.
+    /// A barrier comes before it, from this iteration on.
     std::optional<int> barrierFrom;
     /// Before that barrier, wait until no more than this many groups of copies are under way.
     std::optional<int> waitFor;
@@ -40,7 +40,7 @@ class Timetable {
   };
 
   /// The steps are in the order of the source.
-  explicit Timetable(std::vector<Step> steps);
+  explicit PipelineSchedule(std::vector<Step> steps);
 
   std::vector<Step> steps;
   std::vector<Slot> slots;
@@ -48,11 +48,11 @@ class Timetable {
 
   /// Two steps that conflict within one iteration, and would change places. The first is the earlier in the source.
   std::optional<std::pair<int, int>> findSwap(std::span<const Footprint> footprints) const;
-  /// How many iterations apart two may be and share the memory: the fewest copies of it that will do.
-  int copiesNeeded(std::span<const Footprint> footprints) const;
+  /// How many iterations apart two may be and share the memory: the fewest versions of it that will do.
+  int versionsNeeded(std::span<const Footprint> footprints) const;
 
-  /// Asks that the accesses to a shared memory with this many copies be kept in order by barriers.
-  void order(std::span<const Footprint> footprints, int copies);
+  /// Asks that the accesses to a shared memory with this many versions be kept in order by barriers.
+  void order(std::span<const Footprint> footprints, int versions);
   /// Fills in the slots, with as few barriers as it finds.
   void synchronize();
 
@@ -75,4 +75,4 @@ class Timetable {
   std::vector<Hazard> hazards_;
 };
 
-}  // namespace tirflat::schedule
+}  // namespace tirflat::pipeline

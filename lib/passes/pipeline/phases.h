@@ -1,12 +1,12 @@
 #pragma once
 
-#include "passes/pipeline/timetable.h"
+#include "passes/pipeline/pipeline_schedule.h"
 #include "tirflat/arith/analyzer.h"
 
-namespace tirflat::schedule {
+namespace tirflat::pipeline {
 
-/// A loop written out round by round.
-struct Rounds {
+/// A loop written out as prologue, steady state and epilogue.
+struct Phases {
   /// Until the last stage has work.
   Body prologue;
   Body steady;
@@ -14,7 +14,8 @@ struct Rounds {
   Body epilogue;
 };
 
-/// After how many iterations the choice of copies repeats. That many rounds are written out, so that it is a constant.
+/// After how many iterations the choice of versions repeats. That many iterations are written out, so that it is a
+/// constant.
 struct Periods {
   /// Registers cannot be chosen in any other way.
   int required = 1;
@@ -23,6 +24,6 @@ struct Periods {
 };
 
 /// The steps are written for the variable of `loop`, which has no step.
-Rounds writeRounds(Builder& build, Analyzer& facts, const For& loop, const Timetable& timetable, Periods periods);
+Phases writePhases(Builder& build, Analyzer& facts, const For& loop, const PipelineSchedule& schedule, Periods periods);
 
-}  // namespace tirflat::schedule
+}  // namespace tirflat::pipeline

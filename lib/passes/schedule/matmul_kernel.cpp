@@ -1,7 +1,7 @@
-// A lane holds the sums that `mma.sync` would give it: of every 16x8 piece of its warp's tile, two neighbours in each
-// of the rows lane / 4 and lane / 4 + 8.
+// A lane holds the accumulators that `mma.sync` would give it: of every 16x8 piece of its warp's tile, two neighbours
+// in each of the rows lane / 4 and lane / 4 + 8.
 
-#include "passes/schedule/product_kernel.h"
+#include "passes/schedule/matmul_kernel.h"
 
 #include <algorithm>
 
@@ -15,13 +15,13 @@
 namespace tirflat::schedule {
 namespace {
 
-/// Blocks go down this many rows of tiles before they move on, so that those that run together share their factors.
+/// Blocks go down this many rows of tiles before they move on, so that those that run together share their operands.
 constexpr int64_t kRowsPerGroup = 8;
 /// The addresses and guards of more copies than this would not stay in registers.
 constexpr int kMaxUnrolledCopies = 16;
 
-/// Writes each index as one sum. Its parts then differ between unrolled rounds only by a constant, which costs neither
-/// an instruction nor a register.
+/// Writes each index as one sum. Its parts then differ between unrolled iterations only by a constant, which costs
+/// neither an instruction nor a register.
 class SumIndices final : public ScopedRewriter {
  public:
   using ScopedRewriter::ScopedRewriter;
@@ -56,18 +56,18 @@ struct Operand {
 
 class KernelBuilder {
  public:
-  KernelBuilder(Builder& build, Analyzer& facts, Aliases& aliases, const Product& product, const Tiling& tiling,
+  KernelBuilder(Builder& build, Analyzer& facts, Aliases& aliases, const Matmul& matmul, const Tiling& tiling,
                 OperandLayout a, OperandLayout b)
       : build(build),
         facts_(facts),
         aliases_(aliases),
-        product_(product),
+        matmul_(matmul),
         tiling_(tiling),
-        m_{product.m, product.m.extent(build, facts), tiling.m},
-        n_{product.n, product.n.extent(build, facts), tiling.n},
-        k_{product.k, product.k.extent(build, facts), tiling.k},
-        a_{product.a, m_, a},
-        b_{product.b, n_, b} {}
+        m_{matmul.m, matmul.m.extent(build, facts), tiling.m},
+        n_{matmul.n, matmul.n.extent(build, facts), tiling.n},
+        k_{matmul.k, matmul.k.extent(build, facts), tiling.k},
+        a_{matmul.a, m_, a},
+        b_{matmul.b, n_, b} {}
 
   Stmt kernel(Target target) {
     const Expr rows = tilesAlong(m_);
@@ -75,7 +75,7 @@ class KernelBuilder {
     const Expr groups = build.floorDiv(build.add(rows, kRowsPerGroup - 1), kRowsPerGroup);
     const int64_t groupRows = literalValue(rows) ? ceilDiv(*literalValue(rows), *literalValue(groups)) : kRowsPerGroup;
     const Expr perBatch = build.mul(build.mul(build.convert(groups, kInt64), groupRows), columns);
-    Expr blocks = facts_.simplify(build.mul(product_.batch.extent(build, facts_), perBatch));
+    Expr blocks = facts_.simplify(build.mul(matmul_.batch.extent(build, facts_), perBatch));
     if (literalValue(blocks)) blocks = build.index(*literalValue(blocks));
 
     const Var* block = build.var("block", blocks->type);
@@ -87,8 +87,8 @@ class KernelBuilder {
     StmtList work;
     m_.origin = define("m0", build.mul(build.convert(row, m_.size->type), m_.tile), work);
     n_.origin = define("n0", build.mul(build.convert(build.floorMod(column, columns), n_.size->type), n_.tile), work);
-    if (!product_.batch.loops.empty()) {
-      product_.batch.unfuse(build, define("batch", build.floorDiv(group, groups), work), batch_);
+    if (!matmul_.batch.loops.empty()) {
+      matmul_.batch.unfuse(build, define("batch", build.floorDiv(group, groups), work), batch_);
     }
     work.append(blockWork(target));
     const bool hasSpareBlocks = literalValue(rows).value_or(1) % groupRows != 0;
@@ -99,7 +99,7 @@ class KernelBuilder {
   }
 
  private:
-  /// One of a lane's sums.
+  /// One of a lane's accumulators.
   struct Element {
     const Var *i, *j, *half, *e;
     /// Within the block's tile.
@@ -132,11 +132,11 @@ class KernelBuilder {
 
   Body blockWork(Target target) {
     const int count = tiling_.warpM * tiling_.warpN / kWarpSize;
-    sums_ = build.buffer("sums", tiling_.accumulator, {build.index(count)}, Scope::named("local"));
-    StmtList work = {build.allocate(sums_)};
+    accumulators_ = build.buffer("sums", tiling_.accumulator, {build.index(count)}, Scope::named("local"));
+    StmtList work = {build.allocate(accumulators_)};
     work.append(start());
     Stmt loop = mainLoop(target);
-    if (tiling_.multiplier == Multiplier::Wmma) {
+    if (tiling_.mma == MmaKind::Wmma) {
       loop = wrapInAttribute(build, keys::kTensorCore, only(loop));
     }
     work.push_back(loop);
@@ -159,7 +159,7 @@ class KernelBuilder {
     return unrolled(one.i, tiling_.warpM / 16, {unrolled(one.j, tiling_.warpN / 8, {unrolled(one.half, 2, {pair})})});
   }
 
-  /// Runs `body`, which is written for the product's own loops, on each element of the lane that exists.
+  /// Runs `body`, which is written for the matmul's own loops, on each element of the lane that exists.
   Stmt forEachElement(const Element& one, Body body) {
     SmallVector<Replacement> values = batch_;
     m_.loops.unfuse(build, build.add(m_.origin, one.row), values);
@@ -177,28 +177,29 @@ class KernelBuilder {
 
   Body start() {
     const Element one = element();
-    const bool isConstant = product_.start->as<IntImm>() || product_.start->as<FloatImm>();
-    const Expr value =
-        isConstant && product_.sum->dtype == sums_->dtype ? product_.start : build.constant(0, sums_->dtype);
-    const Stmt fill = forEachPair(one, unrolled(one.e, 2, {build.store(sums_, {one.index}, value)}));
-    if (value == product_.start || (isConstant && isZero(product_.start))) return build.list<Stmt>({fill});
+    const bool isConstant = matmul_.start->as<IntImm>() || matmul_.start->as<FloatImm>();
+    const Expr value = isConstant && matmul_.accumulator->dtype == accumulators_->dtype
+                           ? matmul_.start
+                           : build.constant(0, accumulators_->dtype);
+    const Stmt fill = forEachPair(one, unrolled(one.e, 2, {build.store(accumulators_, {one.index}, value)}));
+    if (value == matmul_.start || (isConstant && isZero(matmul_.start))) return build.list<Stmt>({fill});
 
     const Element other = element();
-    StmtList body(product_.prologue);
-    body.push_back(build.store(sums_, {other.index}, widened(product_.start)));
+    StmtList body(matmul_.prologue);
+    body.push_back(build.store(accumulators_, {other.index}, widened(matmul_.start)));
     return build.list<Stmt>({fill, forEachElement(other, body)});
   }
 
   static bool isZero(Expr e) { return isLiteral(e, 0) || (e->as<FloatImm>() && e->cast<FloatImm>().value == 0); }
-  Expr widened(Expr e) { return e->type == sums_->dtype ? e : build.cast(sums_->dtype, e); }
+  Expr widened(Expr e) { return e->type == accumulators_->dtype ? e : build.cast(accumulators_->dtype, e); }
 
   Stmt finish() {
     const Element one = element();
-    StmtList body(product_.prologue);
-    body.push_back(build.allocate(product_.sum));
-    const Expr sum = build.convert(build.load(sums_, {one.index}), product_.sum->dtype);
-    body.push_back(build.store(product_.sum, {build.index(0)}, sum));
-    body.append(product_.epilogue);
+    StmtList body(matmul_.prologue);
+    body.push_back(build.allocate(matmul_.accumulator));
+    const Expr sum = build.convert(build.load(accumulators_, {one.index}), matmul_.accumulator->dtype);
+    body.push_back(build.store(matmul_.accumulator, {build.index(0)}, sum));
+    body.append(matmul_.epilogue);
     return withoutExchange(build, {forEachElement(one, forwardScalars(build, aliases_, build.list(body)))});
   }
 
@@ -217,7 +218,7 @@ class KernelBuilder {
     const int64_t last = tiling_.stages - 1;
     const Stages stages = isAsync ? Stages{{0, 0, last}, {0, 1, 2}, {0}} : Stages{{0, 0, 0, 0, last}, {0, 3, 1, 4, 2}};
     For loop = stages.annotate(build, build.loop(tile, tilesAlong(k_), body)->cast<For>());
-    if (tiling_.multiplier == Multiplier::MmaSync) loop.annotations = flagged(loop.annotations, keys::kMma);
+    if (tiling_.mma == MmaKind::MmaSync) loop.annotations = flagged(loop.annotations, keys::kMma);
     return build.stmt(loop);
   }
 
@@ -230,14 +231,14 @@ class KernelBuilder {
     return build.annotate(annotations, key, build.datum(build.index(1)));
   }
 
-  std::string_view nameOf(Expr factor) const {
-    return aliases_.nameOf(findExpr(factor, [](Expr e) { return e->as<Load>(); })->cast<Load>().buffer->data);
+  std::string_view nameOf(Expr value) const {
+    return aliases_.nameOf(findExpr(value, [](Expr e) { return e->as<Load>(); })->cast<Load>().buffer->data);
   }
 
   Stmt allocateTile(Operand& operand) {
     const DType type = operand.value->type;
     // WMMA cannot follow a swizzle, so its rows are padded instead.
-    const bool padded = tiling_.multiplier == Multiplier::Wmma;
+    const bool padded = tiling_.mma == MmaKind::Wmma;
     const int rows = operand.layout.alongK ? operand.outer.tile : k_.tile;
     const int columns =
         (operand.layout.alongK ? k_.tile : operand.outer.tile) + (padded ? kCopyBytes / bytesOf(type) : 0);
@@ -254,9 +255,9 @@ class KernelBuilder {
     const Side& down = operand.layout.alongK ? operand.outer : k_;
     const Side& across = operand.layout.alongK ? k_ : operand.outer;
     const int pieces = down.tile * across.tile / width;
-    const Var* round = build.var("r");
+    const Var* turn = build.var("r");
     const Var* v = build.var("v");
-    const Expr piece = local(round, tiling_.threads(), local(warp_, kWarpSize, lane_));
+    const Expr piece = local(turn, tiling_.threads(), local(warp_, kWarpSize, lane_));
     const Expr row = build.floorDiv(piece, across.tile / width);
     const Expr first = build.mul(build.floorMod(piece, across.tile / width), width);
     const Expr column = width > 1 ? build.add(first, v) : first;
@@ -271,9 +272,9 @@ class KernelBuilder {
     Stmt step = build.store(operand.tile, {row, column}, value);
     if (width > 1) step = build.loop(v, build.index(width), {step}, LoopKind::Vectorized);
     if (pieces < tiling_.threads()) step = build.ifThen(build.less(piece, pieces), {step});
-    const int rounds = std::max(1, pieces / tiling_.threads());
-    if (!isAsync || rounds <= kMaxUnrolledCopies) return unrolled(round, rounds, {step});
-    For loop = build.loop(round, build.index(rounds), {step})->cast<For>();
+    const int turns = std::max(1, pieces / tiling_.threads());
+    if (!isAsync || turns <= kMaxUnrolledCopies) return unrolled(turn, turns, {step});
+    For loop = build.loop(turn, build.index(turns), {step})->cast<For>();
     loop.annotations = build.annotate({}, keys::kUnroll, build.datum(build.index(kMaxUnrolledCopies / 2)));
     return build.stmt(loop);
   }
@@ -283,35 +284,35 @@ class KernelBuilder {
     const Var* step = build.var("k_step");
     const Var* k = build.var("k");
     const Expr depth = local(step, tiling_.step, k);
-    const auto factor = [&](const Operand& operand, Expr outer) {
+    const auto read = [&](const Operand& operand, Expr outer) {
       return widened(operand.layout.alongK ? build.load(operand.tile, {outer, depth})
                                            : build.load(operand.tile, {depth, outer}));
     };
-    const Expr term = build.binary(BinaryOp::Mul, factor(a_, one.row), factor(b_, one.column));
-    const Expr sum = build.binary(BinaryOp::Add, build.load(sums_, {one.index}), term);
-    const Stmt update = forEachPair(one, unrolled(one.e, 2, {build.store(sums_, {one.index}, sum)}));
-    const LoopKind kind = tiling_.multiplier == Multiplier::Scalar ? LoopKind::Serial : LoopKind::Unrolled;
+    const Expr term = build.binary(BinaryOp::Mul, read(a_, one.row), read(b_, one.column));
+    const Expr sum = build.binary(BinaryOp::Add, build.load(accumulators_, {one.index}), term);
+    const Stmt update = forEachPair(one, unrolled(one.e, 2, {build.store(accumulators_, {one.index}, sum)}));
+    const LoopKind kind = tiling_.mma == MmaKind::Scalar ? LoopKind::Serial : LoopKind::Unrolled;
     return build.loop(step, build.index(k_.tile / tiling_.step), {unrolled(k, tiling_.step, {update})}, kind);
   }
 
   Builder& build;
   Analyzer& facts_;
   Aliases& aliases_;
-  const Product& product_;
+  const Matmul& matmul_;
   const Tiling& tiling_;
   Side m_, n_, k_;
   Operand a_, b_;
   const Var* warp_ = build.var("warp");
   const Var* lane_ = build.var("lane");
   SmallVector<Replacement> batch_;
-  const Buffer* sums_ = nullptr;
+  const Buffer* accumulators_ = nullptr;
 };
 
 }  // namespace
 
-Stmt makeKernel(Builder& build, Analyzer& facts, Aliases& aliases, const Product& product, const Tiling& tiling,
+Stmt makeKernel(Builder& build, Analyzer& facts, Aliases& aliases, const Matmul& matmul, const Tiling& tiling,
                 OperandLayout a, OperandLayout b, Target target) {
-  const Stmt kernel = KernelBuilder(build, facts, aliases, product, tiling, a, b).kernel(target);
+  const Stmt kernel = KernelBuilder(build, facts, aliases, matmul, tiling, a, b).kernel(target);
   return SumIndices(build).apply(only(kernel))[0];
 }
 

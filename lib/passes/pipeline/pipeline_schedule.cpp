@@ -1,8 +1,8 @@
-#include "passes/pipeline/timetable.h"
+#include "passes/pipeline/pipeline_schedule.h"
 
 #include <algorithm>
 
-namespace tirflat::schedule {
+namespace tirflat::pipeline {
 namespace {
 
 bool overlap(const std::optional<Interval>& a, const std::optional<Interval>& b) {
@@ -17,18 +17,18 @@ bool Footprint::conflictsWith(const Footprint& other) const {
   return overlap(written, other.written) || overlap(written, other.read) || overlap(read, other.written);
 }
 
-Timetable::Timetable(std::vector<Step> all) : steps(std::move(all)), slots(steps.size()) {
+PipelineSchedule::PipelineSchedule(std::vector<Step> all) : steps(std::move(all)), slots(steps.size()) {
   for (size_t i = 0; i < steps.size(); ++i) {
     slots[steps[i].slot].step = static_cast<int>(i);
     lastStage = std::max(lastStage, steps[i].stage);
   }
 }
 
-int Timetable::timeOf(int step, int iteration) const {
+int PipelineSchedule::timeOf(int step, int iteration) const {
   return (iteration + steps[step].stage) * static_cast<int>(steps.size()) + steps[step].slot;
 }
 
-std::optional<std::pair<int, int>> Timetable::findSwap(std::span<const Footprint> footprints) const {
+std::optional<std::pair<int, int>> PipelineSchedule::findSwap(std::span<const Footprint> footprints) const {
   for (const Footprint& a : footprints) {
     for (const Footprint& b : footprints) {
       if (a.step < b.step && a.conflictsWith(b) && timeOf(a.step, 0) > timeOf(b.step, 0)) return {{a.step, b.step}};
@@ -37,34 +37,34 @@ std::optional<std::pair<int, int>> Timetable::findSwap(std::span<const Footprint
   return std::nullopt;
 }
 
-int Timetable::copiesNeeded(std::span<const Footprint> footprints) const {
-  int copies = 1;
+int PipelineSchedule::versionsNeeded(std::span<const Footprint> footprints) const {
+  int versions = 1;
   for (const Footprint& a : footprints) {
     for (const Footprint& b : footprints) {
-      while (a.conflictsWith(b) && timeOf(b.step, copies) < timeOf(a.step, 0)) ++copies;
+      while (a.conflictsWith(b) && timeOf(b.step, versions) < timeOf(a.step, 0)) ++versions;
     }
   }
-  return copies;
+  return versions;
 }
 
-void Timetable::order(std::span<const Footprint> footprints, int copies) {
+void PipelineSchedule::order(std::span<const Footprint> footprints, int versions) {
   for (const Footprint& a : footprints) {
     for (const Footprint& b : footprints) {
       if (!a.conflictsWith(b)) continue;
       const bool isAsync = steps[a.step].isAsync && a.written;
-      hazards_.push_back({timeOf(a.step, 0), timeOf(b.step, a.step < b.step ? 0 : copies), isAsync});
+      hazards_.push_back({timeOf(a.step, 0), timeOf(b.step, a.step < b.step ? 0 : versions), isAsync});
     }
   }
 }
 
-std::optional<int> Timetable::lastBarrierIn(const Hazard& hazard) {
+std::optional<int> PipelineSchedule::lastBarrierIn(const Hazard& hazard) {
   for (int time = hazard.to; time > hazard.from; --time) {
     if (slotAt(time).barrierFrom) return time;
   }
   return std::nullopt;
 }
 
-Timetable::Cost Timetable::placeBarriers(std::optional<size_t> first) {
+PipelineSchedule::Cost PipelineSchedule::placeBarriers(std::optional<size_t> first) {
   for (Slot& slot : slots) slot.barrierFrom.reset();
   if (first) slots[*first].barrierFrom = lastStage;
   Cost cost{first ? 1 : 0, 0};
@@ -79,8 +79,8 @@ Timetable::Cost Timetable::placeBarriers(std::optional<size_t> first) {
   return cost;
 }
 
-void Timetable::synchronize() {
-  // The shortest spans leave the least choice. Rounds repeat, so any slot may be the one to start from.
+void PipelineSchedule::synchronize() {
+  // The shortest spans leave the least choice. Iterations repeat, so any slot may be the one to start from.
   std::stable_sort(hazards_.begin(), hazards_.end(),
                    [](const Hazard& a, const Hazard& b) { return a.to - a.from < b.to - b.from; });
   std::optional<size_t> best;
@@ -112,4 +112,4 @@ void Timetable::synchronize() {
   }
 }
 
-}  // namespace tirflat::schedule
+}  // namespace tirflat::pipeline

@@ -1,4 +1,4 @@
-#include "passes/schedule/product.h"
+#include "passes/schedule/matmul.h"
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@
 namespace tirflat::schedule {
 namespace {
 
-/// Lets are written out in the factors, as long as they stay this small.
+/// Lets are written out in the operands, as long as they stay this small.
 constexpr int kMaxInlinedNodes = 200;
 
 Expr beforeWidening(Expr e) {
@@ -25,7 +25,7 @@ class Matcher {
   Matcher(Builder& build, Analyzer& facts, Aliases& aliases)
       : build_(build), facts_(facts), aliases_(aliases), lets_(build) {}
 
-  std::optional<Product> match(const For& outermost) {
+  std::optional<Matmul> match(const For& outermost) {
     const Nest nest = Nest::of(outermost);
     const auto reduction = std::find_if(nest.body.begin(), nest.body.end(), isLoop);
     if (reduction == nest.body.end() || !(*reduction)->as<For>() || !takeHeaders(nest, spatial_)) return std::nullopt;
@@ -36,18 +36,18 @@ class Matcher {
     const Nest inner = Nest::of((*reduction)->cast<For>());
     const Store* store = inner.body.empty() ? nullptr : inner.body.back()->as<Store>();
     if (!store || !isScalar(*store->buffer) || !takeStart(before, store->buffer, after)) return std::nullopt;
-    if (!takeHeaders(inner, product_.k.loops) || !takeUpdate(inner.body)) return std::nullopt;
+    if (!takeHeaders(inner, matmul_.k.loops) || !takeUpdate(inner.body)) return std::nullopt;
 
     const Stmt whole = &outermost;
     const Accesses accesses(build_, aliases_, only(whole));
-    if (!readsOnlyInputs(product_.a, accesses) || !readsOnlyInputs(product_.b, accesses)) return std::nullopt;
-    for (const For* loop : product_.k.loops) {
+    if (!readsOnlyInputs(matmul_.a, accesses) || !readsOnlyInputs(matmul_.b, accesses)) return std::nullopt;
+    for (const For* loop : matmul_.k.loops) {
       if (loop->begin->effect != Effect::Pure || loop->end->effect != Effect::Pure || loop->step) return std::nullopt;
       if (accesses.definesPartOf(loop->begin) || accesses.definesPartOf(loop->end)) return std::nullopt;
     }
-    if (findIndependentLoops(build_, facts_, aliases_, outermost).loops.size() < spatial_.size()) return std::nullopt;
+    if (findParallelLoops(build_, facts_, aliases_, outermost).loops.size() < spatial_.size()) return std::nullopt;
     classifyLoops();
-    return product_;
+    return matmul_;
   }
 
  private:
@@ -66,14 +66,14 @@ class Matcher {
   }
 
   /// Ahead of the sum's loops there may only be lets, allocations and the stores that start it.
-  bool takeStart(Body before, const Buffer* sum, Body after) {
+  bool takeStart(Body before, const Buffer* accumulator, Body after) {
     StmtList starting;
     StmtList epilogue;
     for (const Stmt s : before) {
       const auto* allocate = s->as<Allocate>();
-      (allocate && allocate->buffer != sum ? epilogue : starting).push_back(s);
+      (allocate && allocate->buffer != accumulator ? epilogue : starting).push_back(s);
     }
-    starting.push_back(build_.evaluate(build_.load(sum, {build_.index(0)})));
+    starting.push_back(build_.evaluate(build_.load(accumulator, {build_.index(0)})));
     const Body lets = forwardScalars(build_, aliases_, build_.list(starting));
     StmtList prologue;
     for (const Stmt s : lets.first(lets.size() - 1)) {
@@ -87,27 +87,27 @@ class Matcher {
       prologueVars_.push_back(let->var);
     }
     epilogue.append(after);
-    product_.sum = sum;
-    product_.prologue = build_.list(prologue);
-    product_.start = lets_.apply(lets.back()->cast<Evaluate>().value);
-    product_.epilogue = lets_.apply(build_.list(epilogue));
-    return product_.start->effect == Effect::Pure;
+    matmul_.accumulator = accumulator;
+    matmul_.prologue = build_.list(prologue);
+    matmul_.start = lets_.apply(lets.back()->cast<Evaluate>().value);
+    matmul_.epilogue = lets_.apply(build_.list(epilogue));
+    return matmul_.start->effect == Effect::Pure;
   }
 
   bool takeUpdate(Body body) {
     if (!std::all_of(body.begin(), body.end() - 1, [&](Stmt s) { return inlineLet(s); })) return false;
     const std::optional<MultiplyAdd> update = MultiplyAdd::of(lets_.apply(body.last(1))[0]);
     if (!update) return false;
-    product_.a = update->a;
-    product_.b = update->b;
-    product_.roundsProduct = update->roundsProduct;
-    product_.loc = update->store->loc;
+    matmul_.a = update->a;
+    matmul_.b = update->b;
+    matmul_.roundsProduct = update->roundsProduct;
+    matmul_.loc = update->store->loc;
     return true;
   }
 
-  bool readsOnlyInputs(Expr factor, const Accesses& accesses) const {
-    return factor->effect == Effect::ReadsMemory && findExpr(factor, [](Expr e) { return e->as<Load>(); }) &&
-           !mentionsAny(factor, prologueVars_) && !findExpr(factor, [&](Expr e) {
+  bool readsOnlyInputs(Expr operand, const Accesses& accesses) const {
+    return operand->effect == Effect::ReadsMemory && findExpr(operand, [](Expr e) { return e->as<Load>(); }) &&
+           !mentionsAny(operand, prologueVars_) && !findExpr(operand, [&](Expr e) {
              const auto* load = e->as<Load>();
              if (!load) return e->type.isHandle();
              const RootAccesses* memory = accesses.find(aliases_.rootOf(load->buffer->data));
@@ -117,18 +117,18 @@ class Matcher {
 
   void classifyLoops() {
     for (const For* loop : spatial_) {
-      const bool inA = mentions(product_.a, loop->var);
-      const bool inB = mentions(product_.b, loop->var);
-      (inA == inB ? product_.batch : inA ? product_.m : product_.n).loops.push_back(loop);
+      const bool inA = mentions(matmul_.a, loop->var);
+      const bool inB = mentions(matmul_.b, loop->var);
+      (inA == inB ? matmul_.batch : inA ? matmul_.m : matmul_.n).loops.push_back(loop);
     }
-    const Stmt output = findStmt(product_.epilogue, [](Stmt s) {
+    const Stmt output = findStmt(matmul_.epilogue, [](Stmt s) {
       return s->as<Store>() && !isScalar(*s->cast<Store>().buffer) && s->cast<Store>().buffer->isFlat();
     });
-    if (!output || product_.m.loops.empty() || product_.n.loops.empty()) return;
+    if (!output || matmul_.m.loops.empty() || matmul_.n.loops.empty()) return;
     const Expr index = output->cast<Store>().indices[0];
-    if (index->type.isScalar() && strideOf(facts_, facts_.linear(index), product_.m.loops.back()->var) == Linear(1)) {
-      std::swap(product_.m, product_.n);
-      std::swap(product_.a, product_.b);
+    if (index->type.isScalar() && strideOf(facts_, facts_.linear(index), matmul_.m.loops.back()->var) == Linear(1)) {
+      std::swap(matmul_.m, matmul_.n);
+      std::swap(matmul_.a, matmul_.b);
     }
   }
 
@@ -138,7 +138,7 @@ class Matcher {
   Rewriter lets_;
   LoopList spatial_;
   VarList prologueVars_;
-  Product product_{};
+  Matmul matmul_{};
 };
 
 /// Whether each `width` neighbours along `loops` lie side by side, at a multiple of `width`.
@@ -171,17 +171,17 @@ std::optional<MultiplyAdd> MultiplyAdd::of(Stmt s) {
   return MultiplyAdd{store, alike ? a : product->left, alike ? b : product->right, product != term};
 }
 
-std::optional<Product> matchProduct(Builder& build, Analyzer& facts, Aliases& aliases, const For& outermost) {
+std::optional<Matmul> matchMatmul(Builder& build, Analyzer& facts, Aliases& aliases, const For& outermost) {
   return Matcher(build, facts, aliases).match(outermost);
 }
 
-OperandLayout layoutOf(Builder& build, Analyzer& facts, const Aliases& aliases, const Product& product, Expr factor,
+OperandLayout layoutOf(Builder& build, Analyzer& facts, const Aliases& aliases, const Matmul& matmul, Expr operand,
                        const FusedLoops& outer) {
-  const auto* load = factor->as<Load>();
+  const auto* load = operand->as<Load>();
   if (!load || !load->buffer->isFlat() || load->predicate) return {true, 1};
   const auto bytes = static_cast<int>(aliases.alignmentOf(load->buffer->data, facts, kCopyBytes));
-  for (int width = bytes / bytesOf(factor->type); width > 1; width /= 2) {
-    if (comesInRuns(build, facts, *load, product.k, width)) return {true, width};
+  for (int width = bytes / bytesOf(operand->type); width > 1; width /= 2) {
+    if (comesInRuns(build, facts, *load, matmul.k, width)) return {true, width};
     if (comesInRuns(build, facts, *load, outer, width)) return {false, width};
   }
   const Linear index = facts.linear(load->indices[0]);

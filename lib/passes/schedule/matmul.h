@@ -1,6 +1,6 @@
 #pragma once
 
-// Recognises a matrix product in a nest, from what its accesses depend on.
+// Recognises a matmul in a nest, from what its accesses depend on.
 
 #include "passes/schedule/nest.h"
 
@@ -11,7 +11,7 @@ struct MultiplyAdd {
   const Store* store;
   /// Without the casts that widen them, if they are then of one size.
   Expr a, b;
-  /// The product is rounded to the factors' type before it is widened.
+  /// The product is rounded to the operands' type before it is widened.
   bool roundsProduct;
 
   static std::optional<MultiplyAdd> of(Stmt s);
@@ -19,15 +19,15 @@ struct MultiplyAdd {
 
 /// For each batch, m and n: `prologue`, a sum of `a * b` over k, and `epilogue`. `a` does not depend on n nor `b` on m,
 /// the nest writes nothing that they read, and its iterations are independent.
-struct Product {
+struct Matmul {
   FusedLoops batch, m, n, k;
   Expr a, b;
   bool roundsProduct;
-  /// The scalar that holds the sum.
-  const Buffer* sum;
+  /// A buffer of one element.
+  const Buffer* accumulator;
   /// Only lets.
   Body prologue;
-  /// What the sum starts from.
+  /// What the accumulator starts from.
   Expr start;
   /// Has no loops.
   Body epilogue;
@@ -35,17 +35,17 @@ struct Product {
 };
 
 /// Takes the form that `promote-scalars` leaves. N is the side along which the results lie closer together.
-std::optional<Product> matchProduct(Builder& build, Analyzer& facts, Aliases& aliases, const For& outermost);
+std::optional<Matmul> matchMatmul(Builder& build, Analyzer& facts, Aliases& aliases, const For& outermost);
 
-/// How to read a factor from memory.
+/// How to read an operand from memory.
 struct OperandLayout {
   /// Neighbours in memory differ in k, and not in m or n.
   bool alongK;
   /// How many elements one aligned access can fetch.
   int width;
 };
-/// `outer` is the product's m for `a`, and its n for `b`.
-OperandLayout layoutOf(Builder& build, Analyzer& facts, const Aliases& aliases, const Product& product, Expr factor,
+/// `outer` is the matmul's m for `a`, and its n for `b`.
+OperandLayout layoutOf(Builder& build, Analyzer& facts, const Aliases& aliases, const Matmul& matmul, Expr operand,
                        const FusedLoops& outer);
 
 inline constexpr int kCopyBytes = 16;
