@@ -19,14 +19,10 @@ class ExprPrinter {
   Code pointer(Expr e, DType element, bool isConst);
   /// A statement, without its semicolon.
   Code store(const Store& store, bool inParallelLoop);
-  /// A call to the entry point of another function, with `result` as the place for its value, if it has one.
-  Code callEntryPoint(const Call& call, std::string_view result);
   /// The end of the parameter that `data` points into, if that may lie inside a word. Allocations are whole words.
   Expr raggedEndOf(const Var* data);
 
- private:
-  /// What an integer is for, which says whether it may overflow.
-  enum class Role : uint8_t { Position, Stored, Other };
+  // For the functions that print calls.
 
   struct Pointer {
     Code code;
@@ -34,9 +30,29 @@ class ExprPrinter {
     bool isConst;
   };
 
+  Frame& frame() { return frame_; }
+  Prelude& prelude() { return prelude_; }
+  Code integer(int64_t value, DType type);
+  Code convert(Expr value, DType to);
+  /// A float as a `float` or a `double`.
+  Code widened(Expr e);
+  /// Rounds a number of the type `from` to a float type.
+  Code rounded(Code number, DType type, DType from = kFloat32);
+  /// Cuts an integer down to a type that C has promoted.
+  Code wrapped(Code number, DType type);
+  Code choice(Expr condition, Expr ifTrue, Expr ifFalse);
+  void requireArithmetic(Expr e);
+  Expr positionOf(const Buffer& buffer, Exprs indices, SourceLoc loc);
+  Pointer address(const Buffer& buffer, Expr position, bool reads = true);
+  Pointer pointer(Expr e);
+  Code bitCast(Code value, DType from, DType to);
+
+ private:
+  /// What an integer is for, which says whether it may overflow.
+  enum class Role : uint8_t { Position, Stored, Other };
+
   // scalars.cpp
   Code inRole(Role role, Expr e);
-  Code integer(int64_t value, DType type);
   Code real(double value, DType type, SourceLoc loc);
   Code unary(const Unary& unary);
   Code binary(const Binary& binary);
@@ -48,27 +64,15 @@ class ExprPrinter {
   Code modular(Expr e);
   Code division(const Binary& binary);
   Code shift(const Binary& binary);
-  Code convert(Expr value, DType to);
-  /// A float as a `float` or a `double`.
-  Code widened(Expr e);
-  /// Rounds a number of the type `from` to a float type.
-  Code rounded(Code number, DType type, DType from = kFloat32);
   /// CUDA's name for the format, if it converts to and from `type`. Else empty.
   std::string_view cudaFloat8(DType type);
-  /// Cuts an integer down to a type that C has promoted.
-  Code wrapped(Code number, DType type);
-  Code choice(Expr condition, Expr ifTrue, Expr ifFalse);
   Code letIn(const LetIn& let);
-  void requireArithmetic(Expr e);
 
   // memory.cpp
   Code load(const Load& load);
-  Expr positionOf(const Buffer& buffer, Exprs indices, SourceLoc loc);
   void requireReachable(const Buffer& buffer, SourceLoc loc);
   Code array(const Buffer& buffer, bool reads = true);
   Code bitPosition(Expr position, DType type);
-  Pointer address(const Buffer& buffer, Expr position, bool reads = true);
-  Pointer pointer(Expr e);
   Code castPointer(Pointer pointer, DType element, bool isConst);
 
   // vectors.cpp
@@ -83,33 +87,6 @@ class ExprPrinter {
   Code lane(Lane lane);
   Code word(Lanes lanes, DType type);
   Code packWord(Lanes lanes, DType type);
-  Code bitCast(Code value, DType from, DType to);
-
-  // calls.cpp
-  Code call(const Call& call);
-  Code math(const Call& call);
-  Code integerMath(const Call& call);
-  Code dotProduct(const Call& call);
-  Code classify(const Call& call);
-  Code countBits(const Call& call);
-  Code reinterpret(const Call& call);
-  Code atomicAdd(const Call& call);
-  Code warpShuffle(const Call& call);
-  Code barrier(const Call& call);
-  Code callExtern(const Call& call);
-  Code callRoutine(const Call& call);
-  std::string symbolFor(Routine& routine, const Call& call);
-  std::vector<std::string> argumentsFor(const Function& callee, const Call& call);
-  void requireKernel(const Call& call);
-  [[noreturn]] void refuse(const Call& call);
-
-  // tensor_cores.cpp
-  Code wmma(const Call& call);
-  Code fragment(const FragmentRef& ref);
-  Code ptx(const Call& call);
-  /// The address without its constant part, and that part in bytes, which an instruction takes for free.
-  std::pair<Code, int64_t> splitAddress(OffsetPointer place, DType element);
-  Code offsetAddress(OffsetPointer place, DType element);
 
   Frame& frame_;
   Prelude& prelude_;

@@ -1,6 +1,6 @@
 // Loads, stores and addresses.
 
-#include "codegen/expr_printer.h"
+#include "codegen/calls.h"
 #include "tirflat/analysis/layout.h"
 
 namespace tirflat::codegen {
@@ -115,7 +115,7 @@ ExprPrinter::Pointer ExprPrinter::pointer(Expr e) {
   if (const auto* var = e->as<Var>()) return {{frame_.use(var)}, frame_.elementOf(var), frame_.isConst(var)};
   if (const Call* call = asCall(e, Intrinsic::AddressOf)) {
     const auto* place = call->args[0]->as<Load>();
-    if (!place) refuse(*call);
+    if (!place) refuse(*this, *call);
     return address(*place->buffer, positionOf(*place->buffer, place->indices, e->loc));
   }
   if (const Call* call = asCall(e, Intrinsic::AddByteOffset)) {

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "codegen/expr_printer.h"
+#include "codegen/calls.h"
 #include "tirflat/ir/data_values.h"
 #include "tirflat/support/integer_math.h"
 
@@ -74,7 +74,7 @@ Code ExprPrinter::print(Expr e) {
     case ExprKind::Broadcast: return broadcast(e->cast<Broadcast>());
     case ExprKind::Shuffle: return shuffle(e->cast<Shuffle>());
     case ExprKind::LetIn: return letIn(e->cast<LetIn>());
-    case ExprKind::Call: return call(e->cast<Call>());
+    case ExprKind::Call: return printCall(*this, e->cast<Call>());
     case ExprKind::Ramp:
     case ExprKind::DatumRef: break;
   }

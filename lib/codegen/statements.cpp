@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "codegen/calls.h"
 #include "codegen/stmt_printer.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
@@ -134,7 +135,7 @@ void StmtPrinter::printEvaluate(Expr value) {
   if (call && call->op == Intrinsic::Prefetch) return printPrefetch(*call);
   if (value->effect != Effect::ChangesState && !(call && call->op == Intrinsic::Opaque)) return;
   if (call && call->op == Intrinsic::CallFunction && !frame_.onDevice && call->type.isVoid()) {
-    return checkStatus(expr_.callEntryPoint(*call, ""));
+    return checkStatus(callEntryPoint(expr_, *call, ""));
   }
   Code code = expr_.print(value);
   const bool standsAlone = call && code.precedence == Precedence::Primary && code.text[0] != '(';

@@ -1,6 +1,6 @@
 // The WMMA calls, and the PTX instructions `cp.async`, `ldmatrix` and `mma.sync`.
 
-#include "codegen/expr_printer.h"
+#include "codegen/calls.h"
 
 namespace tirflat::codegen {
 namespace {
@@ -69,52 +69,9 @@ std::string templateArguments(std::vector<int64_t> values) {
   return texts.empty() ? "" : concat('<', joined(texts), '>');
 }
 
-}  // namespace
-
-std::string fragmentTypeName(Frame& frame, const Buffer& buffer) {
-  const MemoryKind kind = buffer.scope().kind;
-  const FragmentType& type = frame.fragmentOf(buffer.data);
-  const std::string element = isPacked(buffer.dtype)
-                                  ? concat("wmma::experimental::precision::", ptxNameOf(buffer.dtype))
-                                  : std::string(frame.type(buffer.dtype));
-  frame.unit.prelude.include(Header::Mma);
-  return concat("wmma::fragment<wmma::", buffer.scope().name.substr(5), ", ", type.shape.m, ", ", type.shape.n, ", ",
-                type.shape.k, ", ", element,
-                kind == MemoryKind::Accumulator ? ">"
-                : type.isByColumns(kind)        ? ", wmma::col_major>"
-                                                : ", wmma::row_major>");
+Code fragment(ExprPrinter& p, const FragmentRef& ref) {
+  return subscript({p.frame().use(ref.data)}, p.index(ref.index));
 }
-
-Code ExprPrinter::fragment(const FragmentRef& ref) { return subscript({frame_.use(ref.data)}, index(ref.index)); }
-
-Code ExprPrinter::wmma(const Call& call) {
-  requireKernel(call);
-  if (call.op == Intrinsic::FillFragment) {
-    const FillFragment fill = FillFragment::of(call);
-    const Expr value = frame_.build.convert(fill.value, frame_.elementOf(fill.fragment.data));
-    const Expr simpler = frame_.facts.simplify(value);
-    return callTo("wmma::fill_fragment", fragment(fill.fragment), print(frame_.canName(simpler) ? simpler : value));
-  }
-  if (call.op == Intrinsic::LoadMatrixSync || call.op == Intrinsic::StoreMatrixSync) {
-    const MatrixTransfer transfer = MatrixTransfer::of(call);
-    const Var* data = transfer.fragment.data;
-    const bool loads = call.op == Intrinsic::LoadMatrixSync;
-    const bool isAccumulator = data->scope.kind == MemoryKind::Accumulator;
-    const DType element = frame_.elementOf(data);
-    std::vector<std::string> arguments{fragment(transfer.fragment).text, pointer(transfer.pointer, element, loads).text,
-                                       index(transfer.stride).text};
-    if (!loads) std::swap(arguments[0], arguments[1]);
-    if (isAccumulator) arguments.emplace_back(transfer.columnMajor ? "wmma::mem_col_major" : "wmma::mem_row_major");
-    return callTo(loads ? "wmma::load_matrix_sync" : "wmma::store_matrix_sync", joined(arguments));
-  }
-  const MmaSync mma = MmaSync::of(call);
-  std::vector<std::string> arguments{fragment(mma.d).text, fragment(mma.a).text, fragment(mma.b).text,
-                                     fragment(mma.c).text};
-  if (call.op == Intrinsic::AndBmmaSync) arguments.emplace_back("wmma::experimental::bmmaBitOpAND");
-  return callTo(call.op == Intrinsic::MmaSync ? "wmma::mma_sync" : "wmma::bmma_sync", joined(arguments));
-}
-
-namespace {
 
 /// The place as an element of a buffer.
 std::pair<const Buffer*, Expr> elementAt(Frame& frame, OffsetPointer place, DType element) {
@@ -131,75 +88,117 @@ std::pair<const Buffer*, Expr> elementAt(Frame& frame, OffsetPointer place, DTyp
           place.offset};
 }
 
-}  // namespace
-
-Code ExprPrinter::offsetAddress(OffsetPointer place, DType element) {
-  const auto [buffer, position] = elementAt(frame_, place, element);
-  return address(*buffer, positionOf(*buffer, {&position, 1}, position->loc)).code;
+Code offsetAddress(ExprPrinter& p, OffsetPointer place, DType element) {
+  const auto [buffer, position] = elementAt(p.frame(), place, element);
+  return p.address(*buffer, p.positionOf(*buffer, {&position, 1}, position->loc)).code;
 }
 
-std::pair<Code, int64_t> ExprPrinter::splitAddress(OffsetPointer place, DType element) {
+/// The address without its constant part, and that part in bytes, which an instruction takes for free.
+std::pair<Code, int64_t> splitAddress(ExprPrinter& p, OffsetPointer place, DType element) {
   constexpr int64_t kLargestOffset = 1 << 23;
-  auto [buffer, position] = elementAt(frame_, place, element);
+  auto [buffer, position] = elementAt(p.frame(), place, element);
   int64_t bytes = 0;
   const Binary* sum = asBinary(position, BinaryOp::Add);
   const auto constant = literalValue(sum ? sum->right : position);
   if (constant > 0 && constant < kLargestOffset && !isPacked(buffer->dtype)) {
     bytes = *constant * buffer->dtype.totalBits() / 8;
-    position = sum ? sum->left : frame_.build.integer(0);
+    position = sum ? sum->left : p.frame().build.integer(0);
   }
-  return {address(*buffer, positionOf(*buffer, {&position, 1}, position->loc)).code, bytes};
+  return {p.address(*buffer, p.positionOf(*buffer, {&position, 1}, position->loc)).code, bytes};
 }
 
-Code ExprPrinter::ptx(const Call& call) {
-  requireKernel(call);
-  switch (call.op) {
-    case Intrinsic::PtxCpAsync: {
-      const AsyncCopy copy = AsyncCopy::of(call);
-      const auto [to, toOffset] = splitAddress(copy.target, copy.element);
-      const auto [from, fromOffset] = splitAddress(copy.source, copy.element);
-      const std::string function = prelude_.helper("cp_async") + templateArguments({copy.bytes, toOffset, fromOffset});
-      return copy.predicate ? callTo(function, to, from, index(copy.predicate)) : callTo(function, to, from);
-    }
-    case Intrinsic::PtxCommitGroup: return {R"(asm volatile("cp.async.commit_group;" ::: "memory"))"};
-    case Intrinsic::PtxWaitGroup: {
-      // The instruction takes a constant. To wait for every group is right whatever the count is.
-      const int64_t pending = std::max<int64_t>(literalValue(call.args[0]).value_or(0), 0);
-      return {concat("asm volatile(\"cp.async.wait_group ", pending, R"(;" ::: "memory"))")};
-    }
-    case Intrinsic::PtxLdmatrix: {
-      const LoadMatrices load = LoadMatrices::of(call);
-      const Code to = offsetAddress(load.target, load.element);
-      if (load.transposed && load.element.bits == 8) {
-        if (load.count != 4) fail(call.loc, "a transposed T.", call.name, " of bytes must load 4 matrices");
-        return callTo(prelude_.helper("gather_transposed"), castTo("uint8_t*", to),
-                      pointer(load.source.base, kUInt8, true), index(load.source.offset));
-      }
-      const auto [row, offset] = splitAddress(load.source, load.element);
-      return callTo(defineLoadMatrices(prelude_, load) + templateArguments({offset}), to, row);
-    }
-    case Intrinsic::PtxMma: {
-      const PtxMma mma = PtxMma::of(call);
-      const Code parts[] = {offsetAddress(mma.c, mma.cType), offsetAddress(mma.a, mma.aType),
-                            offsetAddress(mma.b, mma.bType)};
-      return callTo(defineMma(prelude_, mma), parts[0], parts[1], parts[2]);
-    }
-    case Intrinsic::MmaFill: {  // count, registers, offset
-      prelude_.include(Header::String);
-      const Code registers = offsetAddress({call.args[1], call.args[2]}, call.type);
-      return callTo("memset", castTo("void*", registers), 0,
-                    infix(index(call.args[0]), "*", callTo("sizeof", frame_.type(call.type))));
-    }
-    case Intrinsic::MmaStore: {  // rows, columns, target, registers, offset, stride
-      if (!isLiteral(call.args[0], 16) || !isLiteral(call.args[1], 16)) {
-        fail(call.loc, "T.mma_store has a translation only for a 16x16 tile");
-      }
-      const Code parts[] = {pointer(call.args[2], call.type, false),
-                            offsetAddress({call.args[3], call.args[4]}, call.type), index(call.args[5])};
-      return callTo(prelude_.helper("mma_store"), parts[0], parts[1], parts[2]);
-    }
-    default: refuse(call);
+}  // namespace
+
+std::string fragmentTypeName(Frame& frame, const Buffer& buffer) {
+  const MemoryKind kind = buffer.scope().kind;
+  const FragmentType& type = frame.fragmentOf(buffer.data);
+  const std::string element = isPacked(buffer.dtype)
+                                  ? concat("wmma::experimental::precision::", ptxNameOf(buffer.dtype))
+                                  : std::string(frame.type(buffer.dtype));
+  frame.unit.prelude.include(Header::Mma);
+  return concat("wmma::fragment<wmma::", buffer.scope().name.substr(5), ", ", type.shape.m, ", ", type.shape.n, ", ",
+                type.shape.k, ", ", element,
+                kind == MemoryKind::Accumulator ? ">"
+                : type.isByColumns(kind)        ? ", wmma::col_major>"
+                                                : ", wmma::row_major>");
+}
+
+Code wmma(ExprPrinter& p, const Call& call) {
+  if (call.op == Intrinsic::FillFragment) {
+    const FillFragment fill = FillFragment::of(call);
+    const Expr value = p.frame().build.convert(fill.value, p.frame().elementOf(fill.fragment.data));
+    const Expr simpler = p.frame().facts.simplify(value);
+    return callTo("wmma::fill_fragment", fragment(p, fill.fragment),
+                  p.print(p.frame().canName(simpler) ? simpler : value));
   }
+  if (call.op == Intrinsic::LoadMatrixSync || call.op == Intrinsic::StoreMatrixSync) {
+    const MatrixTransfer transfer = MatrixTransfer::of(call);
+    const Var* data = transfer.fragment.data;
+    const bool loads = call.op == Intrinsic::LoadMatrixSync;
+    const bool isAccumulator = data->scope.kind == MemoryKind::Accumulator;
+    const DType element = p.frame().elementOf(data);
+    std::vector<std::string> arguments{fragment(p, transfer.fragment).text,
+                                       p.pointer(transfer.pointer, element, loads).text, p.index(transfer.stride).text};
+    if (!loads) std::swap(arguments[0], arguments[1]);
+    if (isAccumulator) arguments.emplace_back(transfer.columnMajor ? "wmma::mem_col_major" : "wmma::mem_row_major");
+    return callTo(loads ? "wmma::load_matrix_sync" : "wmma::store_matrix_sync", joined(arguments));
+  }
+  const MmaSync mma = MmaSync::of(call);
+  std::vector<std::string> arguments{fragment(p, mma.d).text, fragment(p, mma.a).text, fragment(p, mma.b).text,
+                                     fragment(p, mma.c).text};
+  if (call.op == Intrinsic::AndBmmaSync) arguments.emplace_back("wmma::experimental::bmmaBitOpAND");
+  return callTo(call.op == Intrinsic::MmaSync ? "wmma::mma_sync" : "wmma::bmma_sync", joined(arguments));
+}
+
+Code asyncCopy(ExprPrinter& p, const Call& call) {
+  const AsyncCopy copy = AsyncCopy::of(call);
+  const auto [to, toOffset] = splitAddress(p, copy.target, copy.element);
+  const auto [from, fromOffset] = splitAddress(p, copy.source, copy.element);
+  const std::string function = p.prelude().helper("cp_async") + templateArguments({copy.bytes, toOffset, fromOffset});
+  return copy.predicate ? callTo(function, to, from, p.index(copy.predicate)) : callTo(function, to, from);
+}
+
+Code waitForCopies(const Call& call) {
+  // The instruction takes a constant. To wait for every group is right whatever the count is.
+  const int64_t pending = std::max<int64_t>(literalValue(call.args[0]).value_or(0), 0);
+  return {concat("asm volatile(\"cp.async.wait_group ", pending, R"(;" ::: "memory"))")};
+}
+
+Code loadMatrices(ExprPrinter& p, const Call& call) {
+  const LoadMatrices load = LoadMatrices::of(call);
+  const Code to = offsetAddress(p, load.target, load.element);
+  if (load.transposed && load.element.bits == 8) {
+    if (load.count != 4) fail(call.loc, "a transposed T.", call.name, " of bytes must load 4 matrices");
+    return callTo(p.prelude().helper("gather_transposed"), castTo("uint8_t*", to),
+                  p.pointer(load.source.base, kUInt8, true), p.index(load.source.offset));
+  }
+  const auto [row, offset] = splitAddress(p, load.source, load.element);
+  return callTo(defineLoadMatrices(p.prelude(), load) + templateArguments({offset}), to, row);
+}
+
+Code ptxMma(ExprPrinter& p, const Call& call) {
+  const PtxMma mma = PtxMma::of(call);
+  const Code parts[] = {offsetAddress(p, mma.c, mma.cType), offsetAddress(p, mma.a, mma.aType),
+                        offsetAddress(p, mma.b, mma.bType)};
+  return callTo(defineMma(p.prelude(), mma), parts[0], parts[1], parts[2]);
+}
+
+/// The arguments are count, registers, offset.
+Code mmaFill(ExprPrinter& p, const Call& call) {
+  p.prelude().include(Header::String);
+  const Code registers = offsetAddress(p, {call.args[1], call.args[2]}, call.type);
+  return callTo("memset", castTo("void*", registers), 0,
+                infix(p.index(call.args[0]), "*", callTo("sizeof", p.frame().type(call.type))));
+}
+
+/// The arguments are rows, columns, target, registers, offset, stride.
+Code mmaStore(ExprPrinter& p, const Call& call) {
+  if (!isLiteral(call.args[0], 16) || !isLiteral(call.args[1], 16)) {
+    fail(call.loc, "T.mma_store has a translation only for a 16x16 tile");
+  }
+  const Code parts[] = {p.pointer(call.args[2], call.type, false),
+                        offsetAddress(p, {call.args[3], call.args[4]}, call.type), p.index(call.args[5])};
+  return callTo(p.prelude().helper("mma_store"), parts[0], parts[1], parts[2]);
 }
 
 }  // namespace tirflat::codegen

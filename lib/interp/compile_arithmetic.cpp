@@ -35,10 +35,6 @@ double applyReal(double a, double b) {
 
 }  // namespace
 
-void Compiler::requireMatrixType(DType type, SourceLoc loc) {
-  if (isMinifloat(type)) refuse(loc, "a tensor-core call on ", type.element(), " cannot be run");
-}
-
 template <BinaryOp Op>
 Reg Compiler::integerOp(Reg a, Reg b, DType type, SourceLoc loc, Overflow overflow) {
   using Problem = IntegerResult::Problem;

@@ -1,7 +1,6 @@
-// Calls: to intrinsics, to the C math library, and to the other functions of the module.
+// Calls to the C math library, and to the other functions of the module.
 
-#include "interp/compiler.h"
-#include "tirflat/ir/walk.h"
+#include "interp/intrinsics.h"
 
 namespace tirflat::interp {
 namespace {
@@ -16,87 +15,6 @@ std::optional<Intrinsic> mathFunctionNamed(std::string_view name) {
 }
 
 }  // namespace
-
-Value Compiler::call(const Call& node) {
-  using enum Intrinsic;
-  const Exprs args = node.args;
-  if (isMath(node.op)) return math(node.op, node);
-  if (isWarpShuffle(node.op)) return warpShuffle(node);
-  switch (node.op) {
-    case CallFunction:
-    case CallExtern:
-    case CallPureExtern: return callByName(node);
-    case IfThenElse: {
-      if (!args[0]->type.isScalar()) refuse(node.loc, "T.if_then_else needs a scalar condition; use T.Select");
-      return choose(
-          scalar(args[0]), [&] { return value(args[1]); }, [&] { return value(args[2]); });
-    }
-    case Likely:
-    case ThreadInvariant: return value(args[0]);
-    case Assume:
-      if (findExpr(args[0], [](Expr e) { return asCall(e, Undef) != nullptr; })) break;
-      require(scalar(args[0]), node.loc, [](Machine&, Lane) { return "the assumption does not hold"; });
-      break;
-    case Undef:
-    case Prefetch: break;
-    case Reinterpret: return reinterpret(node);
-    case AddressOf:
-      if (const auto* place = args[0]->as<Load>()) return {addressOf(*place)};
-      refuse(node.loc, "T.address_of needs an element of a buffer");
-    case AccessPointer: return {accessPointer(node)};
-    case AddByteOffset: {
-      const Reg pointer = scalar(args[0]);
-      return {advance(pointer, scalar(args[1]), 8, node.loc)};
-    }
-    case IsNullPointer: return {compare(BinaryOp::Equal, scalar(args[0]), constant(0), kHandle)};
-    case Disjoint: {
-      const auto test = [](Machine&, Lane, Word a, Word aBytes, Word b, Word bBytes, Word mayBeSame) -> Word {
-        const int64_t gap = (Pointer::offsetOf(b) - Pointer::offsetOf(a)) / 8;
-        return Pointer::memoryOf(a) != Pointer::memoryOf(b) || std::min(aBytes, bBytes) <= 0 || gap >= aBytes ||
-               -gap >= bBytes || (mayBeSame && a == b);
-      };
-      return {map(test, scalar(args[0]), scalar(args[1]), scalar(args[2]), scalar(args[3]), scalar(args[4]))};
-    }
-    case AtomicAdd: return atomicAdd(node);
-    case IsFinite:
-    case IsInf:
-    case IsNan:
-    case Popcount:
-    case Clz:
-    case QMultiplyShift:
-    case QMultiplyShiftPerAxis: return math(node.op, node);
-    case Dp4a: return dotProduct(node);
-    case VectorLow:
-    case VectorHigh:
-    case VectorCombine: {
-      Value joined;
-      for (Expr vector : args) joined.append(value(vector));
-      const std::span<const Reg> lanes = joined;
-      const auto count = static_cast<size_t>(node.type.lanes);
-      if (count > lanes.size())
-        refuse(node.loc, "T.", node.name, " cannot make ", node.type, " from ", lanes.size(), " lanes");
-      return Value(node.op == VectorHigh ? lanes.last(count) : lanes.first(count));
-    }
-    case WarpActiveMask: return {activeMask()};
-    case StorageSync: barrier(node); break;
-    case ThreadAllReduce: allReduce(node); break;
-    case FillFragment:
-    case LoadMatrixSync:
-    case StoreMatrixSync:
-    case MmaSync:
-    case BmmaSync:
-    case AndBmmaSync: wmma(node); break;
-    case PtxCpAsync:
-    case PtxCommitGroup:
-    case PtxWaitGroup: asyncCopy(node); break;
-    case PtxLdmatrix: loadMatrices(node); break;
-    case PtxMma: ptxMma(node); break;
-    case MmaFill:
-    case MmaStore: accumulatorTransfer(node); break;
-    default: refuse(node.loc, "T.", node.name, " cannot be run: the interpreter has no meaning for it");
-  }
-  return zeros(node.type);
-}
 
 Value Compiler::zeros(DType type) {
   Value result;
@@ -113,7 +31,9 @@ Value Compiler::callByName(const Call& node) {
     refuse(node.loc, "'", node.name, "' cannot be run: the module has no such function");
   if (const std::optional<Intrinsic> op = mathFunctionNamed(node.name)) {
     const IntrinsicInfo& info = infoOf(*op);
-    if (node.args.size() >= info.minArguments && node.args.size() <= info.maxArguments) return math(*op, node);
+    Call intrinsic = node;
+    intrinsic.op = *op;
+    if (node.args.size() >= info.minArguments && node.args.size() <= info.maxArguments) return math(*this, intrinsic);
   }
   refuse(node.loc, "the external function '", node.name, "' cannot be run: only those of the C math library can");
 }
@@ -166,68 +86,11 @@ void Compiler::passArgument(Expr argument, const Param& param, Frame& callee) {
   }
 }
 
-Value Compiler::reinterpret(const Call& node) {
-  const DType from = node.args[0]->type;
-  if (from.totalBits() != node.type.totalBits()) {
-    refuse(node.loc, "T.reinterpret cannot make ", node.type, " from ", from, ", which has another size");
-  }
-  Value lanes = value(node.args[0]);
-  if (from.isHandle()) lanes[0] = map([](Machine&, Lane, Word x) { return Pointer::toInteger(x); }, lanes[0]);
-  lanes = regroup(lanes, from, node.type);
-  if (node.type.isHandle()) lanes[0] = map([](Machine&, Lane, Word x) { return Pointer::fromInteger(x); }, lanes[0]);
-  return lanes;
-}
-
-Value Compiler::regroup(const Value& lanes, DType from, DType to) {
-  Value result;
-  for (int start = 0; start < to.totalBits(); start += to.bits) {
-    Reg bits = constant(0);
-    for (int i = start / from.bits; i * from.bits < start + to.bits; ++i) {
-      const auto merge = [from, to, shift = i * from.bits - start](Machine&, Lane, Word merged, Word part) {
-        const uint64_t own = part & lowBits(from.bits);
-        return wrap(merged | (shift >= 0 ? own << shift : own >> -shift), to);
-      };
-      bits = map(merge, bits, lanes[i]);
-    }
-    result.push_back(bits);
-  }
-  return result;
-}
-
-Reg Compiler::accessPointer(const Call& node) {
-  if (!node.type.isHandle())
-    refuse(node.loc, "an address in the units of a tagged memory cannot be run before lowering");
-  const auto pointer = AccessPointer::of(node);
-  const Reg base = scalar(pointer.base);
-  return advance(base, scalar(pointer.offset), pointer.element.totalBits(), node.loc);
-}
-
 Reg Compiler::advance(Reg pointer, Reg count, int bits, SourceLoc loc) {
   const auto compute = [bits, at = where(loc)](Machine& m, Lane lane, Word base, Word offset) {
     return m.advance(base, offset, bits, at, lane);
   };
   return map(compute, pointer, count);
-}
-
-Value Compiler::atomicAdd(const Call& node) {
-  const DType type = node.args[1]->type.element();
-  requireStorable(type, node.loc);
-  Access access = *accessBy(node);
-  access.atomic = true;
-  const auto add = [type, access](Machine& m, Lane lane, Word pointer, Word term) {
-    const Word old = wrap(m.read(pointer, type.bits, access, lane), type);
-    const Word sum = type.isFloat() ? m.rounded(toReal(old, type) + toReal(term, type), type)
-                                    : applyInteger(BinaryOp::Add, old, term, type).value;
-    m.write(pointer, type.bits, sum, access, lane);
-    return old;
-  };
-  const Reg pointer = scalar(node.args[0]);
-  Value result;
-  for (Reg term : value(node.args[1])) {
-    const Reg place = advance(pointer, constant(static_cast<Word>(result.size())), type.bits, node.loc);
-    result.push_back(mapAlong(perLane(), add, place, term));
-  }
-  return result;
 }
 
 }  // namespace tirflat::interp

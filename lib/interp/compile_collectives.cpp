@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "interp/compiler.h"
+#include "interp/intrinsics.h"
 #include "tirflat/support/integer_math.h"
 
 namespace tirflat::interp {
@@ -33,65 +33,9 @@ Word shuffleSource(Intrinsic op, Word lane, Word operand, Word width) {
   return source < first + width ? source : lane;
 }
 
-}  // namespace
-
-void Compiler::barrier(const Call& node) {
-  const auto* scope = node.args[0]->as<StringImm>();
-  const std::string_view name = scope ? scope->value : "shared";
-  if (name == "global") refuse(node.loc, "a barrier across the whole grid cannot be run");
-  if (!kernel_ || !machine_.options.checkRaces) return;  // lockstep needs none
-  if (name == "warp") {
-    return emit([](Machine& m) {
-      for (Lane lane : m.active()) m.races.synchronizeWarp(static_cast<int>(lane % m.paddedThreads() / kWarpSize));
-    });
-  }
-  emit([at = where(node.loc)](Machine& m) {
-    std::vector<bool> arrived(m.threads());
-    for (Lane lane : m.active()) arrived[lane % m.paddedThreads()] = true;
-    for (Lane thread = 0; thread < m.threads(); ++thread) {
-      if (arrived[thread] || m.hasReturned(thread)) continue;
-      m.fault(at, m.active().front(), "thread ", thread, " of the block does not reach this barrier");
-    }
-    m.races.synchronizeBlock();
-  });
-}
-
-void Compiler::allReduce(const Call& node) {
-  const auto call = AllReduce::of(node);
-  const size_t count = call.values.size();
-  if (!reducer_ || reducer_->results.size() != count) {
-    refuse(node.loc, "T.", node.name, " needs an enclosing \"reduce_scope\" with a combiner of ", count, " values");
-  }
-  Axes axes = 0;
-  for (Expr thread : call.threads) axes |= scalar(thread).axes & ~kAnyLane;
-  const Reg contributes = scalar(call.condition);
-  Value sums;
-  Value partners;
-  const auto asCombined = [&](Expr e, size_t i) {
-    return Value{cast(scalar(e), e->type, reducer_->left[i]->type, e->loc)};
-  };
-  for (size_t i = 0; i < count; ++i) {
-    sums.push_back(fresh(perLane()));
-    partners.push_back(fresh(perLane()));
-    assign(sums[i], choose(
-                        contributes, [&] { return asCombined(call.values[i], i); },
-                        [&] { return asCombined(reducer_->identities[i], i); })[0]);
-    define(reducer_->left[i], {sums[i]});
-    define(reducer_->right[i], {partners[i]});
-  }
-  const Code combine = capture([&] {
-    Value results;
-    for (size_t i = 0; i < count; ++i)
-      results.push_back(map([](Machine&, Lane, Word x) { return x; }, asCombined(reducer_->results[i], i)[0]));
-    for (size_t i = 0; i < count; ++i) assign(sums[i], results[i]);
-  });
-  reduceInPairs(axes, keep<Reg>(sums), keep<Reg>(partners), combine);
-  for (size_t i = 0; i < count; ++i) storeResult(call.results[i], sums[i], reducer_->left[i]->type, node);
-}
-
 /// Leaves in the `sums` of every lane the combination of those of its group.
-void Compiler::reduceInPairs(Axes axes, std::span<const Reg> sums, std::span<const Reg> partners, Code combine) {
-  emit([=](Machine& m) {
+void reduceInPairs(Compiler& c, Axes axes, std::span<const Reg> sums, std::span<const Reg> partners, Code combine) {
+  c.emit([=](Machine& m) {
     const std::vector<Lanes> groups = groupsAlong(m, axes);
     for (size_t distance = 1;; distance *= 2) {
       const Mask receivers(m);
@@ -115,38 +59,96 @@ void Compiler::reduceInPairs(Axes axes, std::span<const Reg> sums, std::span<con
 }
 
 /// `place` names an element, or points to one.
-void Compiler::storeResult(Expr place, Reg result, DType type, const Call& node) {
+void storeResult(Compiler& c, Expr place, Reg result, DType type, const Call& node) {
   if (const auto* element = place->as<Load>()) {
-    if (!element->type.isScalar()) refuse(place->loc, "T.", node.name, " cannot leave its result in a vector");
-    return store(element->buffer, element->indices, {cast(result, type, element->type, node.loc)}, nullptr, node.loc);
+    if (!element->type.isScalar()) c.refuse(place->loc, "T.", node.name, " cannot leave its result in a vector");
+    return c.store(element->buffer, element->indices, {c.cast(result, type, element->type, node.loc)}, nullptr,
+                   node.loc);
   }
-  requireStorable(type, node.loc);
-  emit([=, pointer = scalar(place), access = accessBy(node)](Machine& m) {
+  c.requireStorable(type, node.loc);
+  c.emit([=, pointer = c.scalar(place), access = c.accessBy(node)](Machine& m) {
     for (Lane lane : m.active()) m.write(m.column(pointer)[lane], type.bits, m.column(result)[lane], *access, lane);
   });
 }
 
-Reg Compiler::activeMask() {
-  const Reg mask = fresh(perLane());
-  emit([mask](Machine& m) {
+}  // namespace
+
+void barrier(Compiler& c, const Call& node) {
+  const auto* scope = node.args[0]->as<StringImm>();
+  const std::string_view name = scope ? scope->value : "shared";
+  if (name == "global") c.refuse(node.loc, "a barrier across the whole grid cannot be run");
+  if (!c.inKernel() || !c.options().checkRaces) return;  // lockstep needs none
+  if (name == "warp") {
+    return c.emit([](Machine& m) {
+      for (Lane lane : m.active()) m.races.synchronizeWarp(static_cast<int>(lane % m.paddedThreads() / kWarpSize));
+    });
+  }
+  c.emit([at = c.where(node.loc)](Machine& m) {
+    std::vector<bool> arrived(m.threads());
+    for (Lane lane : m.active()) arrived[lane % m.paddedThreads()] = true;
+    for (Lane thread = 0; thread < m.threads(); ++thread) {
+      if (arrived[thread] || m.hasReturned(thread)) continue;
+      m.fault(at, m.active().front(), "thread ", thread, " of the block does not reach this barrier");
+    }
+    m.races.synchronizeBlock();
+  });
+}
+
+void allReduce(Compiler& c, const Call& node) {
+  const auto call = AllReduce::of(node);
+  const size_t count = call.values.size();
+  const Reducer* reducer = c.reducer();
+  if (!reducer || reducer->results.size() != count) {
+    c.refuse(node.loc, "T.", node.name, " needs an enclosing \"reduce_scope\" with a combiner of ", count, " values");
+  }
+  Axes axes = 0;
+  for (Expr thread : call.threads) axes |= c.scalar(thread).axes & ~kAnyLane;
+  const Reg contributes = c.scalar(call.condition);
+  Value sums;
+  Value partners;
+  const auto asCombined = [&](Expr e, size_t i) {
+    return Value{c.cast(c.scalar(e), e->type, reducer->left[i]->type, e->loc)};
+  };
+  for (size_t i = 0; i < count; ++i) {
+    sums.push_back(c.fresh(c.perLane()));
+    partners.push_back(c.fresh(c.perLane()));
+    c.assign(sums[i], c.choose(
+                          contributes, [&] { return asCombined(call.values[i], i); },
+                          [&] { return asCombined(reducer->identities[i], i); })[0]);
+    c.define(reducer->left[i], {sums[i]});
+    c.define(reducer->right[i], {partners[i]});
+  }
+  const Code combine = c.capture([&] {
+    Value results;
+    for (size_t i = 0; i < count; ++i)
+      results.push_back(c.map([](Machine&, Lane, Word x) { return x; }, asCombined(reducer->results[i], i)[0]));
+    for (size_t i = 0; i < count; ++i) c.assign(sums[i], results[i]);
+  });
+  reduceInPairs(c, axes, c.keep<Reg>(sums), c.keep<Reg>(partners), combine);
+  for (size_t i = 0; i < count; ++i) storeResult(c, call.results[i], sums[i], reducer->left[i]->type, node);
+}
+
+Value activeMask(Compiler& c) {
+  const Reg mask = c.fresh(c.perLane());
+  c.emit([mask](Machine& m) {
     const std::vector<uint32_t> active = activeBits(m);
     for (Lane lane : m.active()) m.column(mask)[lane] = active[lane / kWarpSize];
   });
-  return mask;
+  return {mask};
 }
 
-Value Compiler::warpShuffle(const Call& node) {
-  if (!kernel_) refuse(node.loc, "T.", node.name, " cannot be run outside a kernel");
-  const Reg mask = scalar(node.args[0]);
-  const Value shuffled = value(node.args[1]);
-  const Reg operand = scalar(node.args[2]);
-  const Reg width = node.args.size() > 3 ? scalar(node.args[3]) : constant(kWarpSize);
+Value warpShuffle(Compiler& c, const Call& node) {
+  if (!c.inKernel()) c.refuse(node.loc, "T.", node.name, " cannot be run outside a kernel");
+  const Reg mask = c.scalar(node.args[0]);
+  const Value shuffled = c.value(node.args[1]);
+  const Reg operand = c.scalar(node.args[2]);
+  const Reg width = node.args.size() > 3 ? c.scalar(node.args[3]) : c.constant(kWarpSize);
   // What a lane that takes no part gives is undefined. This is large in every type, so that using it shows.
   const Word garbage = wrap(0x7b7b7b7b7b7b7b7b, node.type);
   Value result;
   for (Reg from : shuffled) {
-    result.push_back(fresh(kAnyLane));
-    emit([=, op = node.op, to = result.back(), at = where(node.loc)](Machine& m) {
+    result.push_back(c.fresh(kAnyLane));
+    c.emit([=, op = node.op, to = result.back(), at = c.where(node.loc)](Machine& m) {
       const std::vector<uint32_t> active = activeBits(m);
       for (Lane lane : m.active()) {
         const Lane own = lane % kWarpSize;

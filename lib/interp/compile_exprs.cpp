@@ -1,6 +1,6 @@
 // Expressions, each as one register for each lane of its type.
 
-#include "interp/compiler.h"
+#include "interp/intrinsics.h"
 
 namespace tirflat::interp {
 
@@ -60,7 +60,7 @@ Value Compiler::value(Expr e) {
       frame_->vars[node.var] = outer;
       break;
     }
-    case ExprKind::Call: return call(e->cast<Call>());
+    case ExprKind::Call: return compileCall(*this, e->cast<Call>());
   }
   return result;
 }

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "interp/compiler.h"
+#include "interp/intrinsics.h"
 #include "interp/tile.h"
 
 namespace tirflat::interp {
@@ -63,31 +63,49 @@ Word ownItems(Machine& m, Word pointer, Word count, int bits, const Access& acce
   return m.advance(pointer, count, bits * static_cast<int>(lane % kWarpSize), access.where, lane);
 }
 
-}  // namespace
-
-Reg Compiler::pointerAt(const OffsetPointer& pointer, DType fallback, SourceLoc loc) {
+Reg pointerAt(Compiler& c, const OffsetPointer& pointer, DType fallback, SourceLoc loc) {
   const DType pointee = pointeeOf(pointer.base);
-  const Reg base = scalar(pointer.base);
-  return advance(base, scalar(pointer.offset), (pointee.isVoid() ? fallback : pointee).totalBits(), loc);
+  const Reg base = c.scalar(pointer.base);
+  return c.advance(base, c.scalar(pointer.offset), (pointee.isVoid() ? fallback : pointee).totalBits(), loc);
 }
 
-void Compiler::asyncCopy(const Call& node) {
-  if (!kernel_) refuse(node.loc, "T.", node.name, " cannot be run outside a kernel");
+/// PTX cannot transpose bytes. TVM gives that call another meaning: it loads a 32x16 tile as two B operands, and the
+/// source's offset is the tile's stride.
+void loadTransposedBytes(Compiler& c, const Call& node, Reg target) {
+  const auto load = LoadMatrices::of(node);
+  if (load.count != 4) c.refuse(node.loc, "a transposed T.", node.name, " of bytes must load 4 matrices");
+  c.emit([=, source = c.scalar(load.source.base), stride = c.scalar(load.source.offset),
+          access = c.accessBy(node)](Machine& m) {
+    for (Lane lane : m.active()) {
+      for (int i = 0; i < 16; ++i) {
+        const auto [column, row] = positionOf(static_cast<int>(lane % kWarpSize), i % 8, kGroups, 4);
+        const Word start = m.advance(m.column(source)[lane], m.column(stride)[lane], row * 8, access->where, lane);
+        const uint64_t item = m.read(start + (column + i / 8 * kGroups) * 8, 8, *access, lane);
+        m.write(m.column(target)[lane] + i * 8, 8, item, *access, lane);
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void asyncCopy(Compiler& c, const Call& node) {
+  if (!c.inKernel()) c.refuse(node.loc, "T.", node.name, " cannot be run outside a kernel");
   if (node.op == Intrinsic::PtxCommitGroup) {
-    return emit([](Machine& m) {
+    return c.emit([](Machine& m) {
       for (Lane lane : m.active()) m.commitCopies(lane);
     });
   }
   if (node.op == Intrinsic::PtxWaitGroup) {
-    return emit([groupsLeft = scalar(node.args[0]), at = where(node.loc)](Machine& m) {
+    return c.emit([groupsLeft = c.scalar(node.args[0]), at = c.where(node.loc)](Machine& m) {
       for (Lane lane : m.active()) m.awaitCopies(m.column(groupsLeft)[lane], at, lane);
     });
   }
   const auto copy = AsyncCopy::of(node);
-  const Reg target = pointerAt(copy.target, copy.element, node.loc);
-  const Reg source = pointerAt(copy.source, copy.element, node.loc);
-  const Reg enabled = copy.predicate ? scalar(copy.predicate) : constant(1);
-  emit([=, bytes = copy.bytes, access = accessBy(node)](Machine& m) {
+  const Reg target = pointerAt(c, copy.target, copy.element, node.loc);
+  const Reg source = pointerAt(c, copy.source, copy.element, node.loc);
+  const Reg enabled = copy.predicate ? c.scalar(copy.predicate) : c.constant(1);
+  c.emit([=, bytes = copy.bytes, access = c.accessBy(node)](Machine& m) {
     for (Lane lane : m.active()) {
       std::array<uint32_t, 4> all{};
       const std::span<uint32_t> words = std::span(all).first(bytes / 4);
@@ -103,12 +121,12 @@ void Compiler::asyncCopy(const Call& node) {
   });
 }
 
-void Compiler::loadMatrices(const Call& node) {
+void loadMatrices(Compiler& c, const Call& node) {
   const auto load = LoadMatrices::of(node);
-  const Reg target = pointerAt(load.target, load.element, node.loc);
-  if (load.transposed && load.element.bits == 8) return loadTransposedBytes(node, target);
-  const Reg source = pointerAt(load.source, load.element, node.loc);
-  emit([=, count = load.count, transposed = load.transposed, access = accessBy(node)](Machine& m) {
+  const Reg target = pointerAt(c, load.target, load.element, node.loc);
+  if (load.transposed && load.element.bits == 8) return loadTransposedBytes(c, node, target);
+  const Reg source = pointerAt(c, load.source, load.element, node.loc);
+  c.emit([=, count = load.count, transposed = load.transposed, access = c.accessBy(node)](Machine& m) {
     forEachWarp(m, *access, [&](Lane first) {
       const Column rows = m.column(source);
       for (Lane row = first; row < first + count * kGroups; ++row) checkAligned(m, rows[row], 16, *access, row);
@@ -124,64 +142,46 @@ void Compiler::loadMatrices(const Call& node) {
   });
 }
 
-/// PTX cannot transpose bytes. TVM gives that call another meaning: it loads a 32x16 tile as two B operands, and the
-/// source's offset is the tile's stride.
-void Compiler::loadTransposedBytes(const Call& node, Reg target) {
-  const auto load = LoadMatrices::of(node);
-  if (load.count != 4) refuse(node.loc, "a transposed T.", node.name, " of bytes must load 4 matrices");
-  emit(
-      [=, source = scalar(load.source.base), stride = scalar(load.source.offset), access = accessBy(node)](Machine& m) {
-        for (Lane lane : m.active()) {
-          for (int i = 0; i < 16; ++i) {
-            const auto [column, row] = positionOf(static_cast<int>(lane % kWarpSize), i % 8, kGroups, 4);
-            const Word start = m.advance(m.column(source)[lane], m.column(stride)[lane], row * 8, access->where, lane);
-            const uint64_t item = m.read(start + (column + i / 8 * kGroups) * 8, 8, *access, lane);
-            m.write(m.column(target)[lane] + i * 8, 8, item, *access, lane);
-          }
-        }
-      });
-}
-
-void Compiler::ptxMma(const Call& node) {
+void ptxMma(Compiler& c, const Call& node) {
   const auto mma = PtxMma::of(node);
   for (DType type : {mma.aType, mma.bType, mma.cType}) requireMatrixType(type, node.loc);
-  if (!hasKnownLayout(mma)) refuse(node.loc, "T.", node.name, " at ", mma.shape, " on ", mma.aType, " cannot be run");
-  const Reg aRegs = pointerAt(mma.a, mma.aType, node.loc);
-  const Reg bRegs = pointerAt(mma.b, mma.bType, node.loc);
-  const Reg cRegs = pointerAt(mma.c, mma.cType, node.loc);
-  emit([=, access = accessBy(node)](Machine& m) {
+  if (!hasKnownLayout(mma)) c.refuse(node.loc, "T.", node.name, " at ", mma.shape, " on ", mma.aType, " cannot be run");
+  const Reg aRegs = pointerAt(c, mma.a, mma.aType, node.loc);
+  const Reg bRegs = pointerAt(c, mma.b, mma.bType, node.loc);
+  const Reg cRegs = pointerAt(c, mma.c, mma.cType, node.loc);
+  c.emit([=, access = c.accessBy(node)](Machine& m) {
     Tile a(mma.shape.m, mma.shape.k, mma.aType);
     Tile b(mma.shape.k, mma.shape.n, mma.bType);
-    Tile c(mma.shape.m, mma.shape.n, mma.cType);
+    Tile sum(mma.shape.m, mma.shape.n, mma.cType);
     forEachWarp(m, *access, [&](Lane first) {
       const auto gather = [&](Tile& tile, const Reg& registers, int run) {
-        const Word kept = tile.type == kFloat32 && &tile != &c ? ~lowBits(13) : ~Word{0};  // a tf32 has 13 bits fewer
+        const Word kept = tile.type == kFloat32 && &tile != &sum ? ~lowBits(13) : ~Word{0};  // a tf32 has 13 bits fewer
         forEachItem(tile, m.column(registers), first, run, &tile == &b, [&](Word& item, Lane lane, Word pointer) {
           item = wrap(m.read(pointer, tile.type.bits, *access, lane), tile.type) & kept;
         });
       };
       gather(a, aRegs, runOf(a.type));
       gather(b, bRegs, runOf(b.type));
-      gather(c, cRegs, kAccumulatorRun);
-      multiplyAccumulate(m, mma.saturate ? TileProduct::MultiplySaturating : TileProduct::Multiply, a, b, c);
-      forEachItem(c, m.column(cRegs), first, kAccumulatorRun, false,
-                  [&](Word& item, Lane lane, Word pointer) { m.write(pointer, c.type.bits, item, *access, lane); });
-      m.countSteps(static_cast<int64_t>(c.words.size()), access->where);
+      gather(sum, cRegs, kAccumulatorRun);
+      multiplyAccumulate(m, mma.saturate ? TileProduct::MultiplySaturating : TileProduct::Multiply, a, b, sum);
+      forEachItem(sum, m.column(cRegs), first, kAccumulatorRun, false,
+                  [&](Word& item, Lane lane, Word pointer) { m.write(pointer, sum.type.bits, item, *access, lane); });
+      m.countSteps(static_cast<int64_t>(sum.words.size()), access->where);
     });
   });
 }
 
 /// `T.mma_fill(count, registers, offset)` and `T.mma_store(16, 16, tile, registers, offset, stride)`.
-void Compiler::accumulatorTransfer(const Call& node) {
+void accumulatorTransfer(Compiler& c, const Call& node) {
   const Exprs args = node.args;
   const bool fills = node.op == Intrinsic::MmaFill;
   const OffsetPointer held = fills ? OffsetPointer{args[1], args[2]} : OffsetPointer{args[3], args[4]};
   const DType type = pointeeOf(held.base).isVoid() ? node.type : pointeeOf(held.base);
-  requireStorable(type, node.loc);
-  const Reg registers = pointerAt(held, type, node.loc);
-  const Access* access = accessBy(node);
+  c.requireStorable(type, node.loc);
+  const Reg registers = pointerAt(c, held, type, node.loc);
+  const Access* access = c.accessBy(node);
   if (fills) {
-    return emit([=, items = scalar(args[0])](Machine& m) {
+    return c.emit([=, items = c.scalar(args[0])](Machine& m) {
       for (Lane lane : m.active()) {
         const Word count = m.column(items)[lane];
         const Word start = ownItems(m, m.column(registers)[lane], count, type.bits, *access, lane);
@@ -192,11 +192,11 @@ void Compiler::accumulatorTransfer(const Call& node) {
   constexpr int kSide = 16;
   constexpr int kItems = kSide * kSide / kWarpSize;
   if (!isLiteral(args[0], kSide) || !isLiteral(args[1], kSide))
-    refuse(node.loc, "T.", node.name, " takes only 16x16 tiles");
+    c.refuse(node.loc, "T.", node.name, " takes only 16x16 tiles");
   const DType stored = pointeeOf(args[2]).isVoid() ? type : pointeeOf(args[2]);
-  requireStorable(stored, node.loc);
+  c.requireStorable(stored, node.loc);
   for (DType side : {type, stored}) requireMatrixType(side, node.loc);
-  emit([=, tile = scalar(args[2]), stride = scalar(args[5])](Machine& m) {
+  c.emit([=, tile = c.scalar(args[2]), stride = c.scalar(args[5])](Machine& m) {
     for (Lane lane : m.active()) {
       const Word start = ownItems(m, m.column(registers)[lane], kItems, type.bits, *access, lane);
       for (int i = 0; i < kItems; ++i) {

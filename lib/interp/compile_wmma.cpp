@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "interp/compiler.h"
+#include "interp/intrinsics.h"
 #include "interp/tile.h"
 
 namespace tirflat::interp {
@@ -118,13 +118,17 @@ void multiply(Machine& m, const WarpCall& warp, TileProduct product, const std::
 
 }  // namespace
 
-void Compiler::wmma(const Call& node) {
+void requireMatrixType(DType type, SourceLoc loc) {
+  if (isMinifloat(type)) Compiler::refuse(loc, "a tensor-core call on ", type.element(), " cannot be run");
+}
+
+void wmma(Compiler& c, const Call& node) {
   const auto regsOf = [&](const FragmentRef& fragment) {
-    if (const Memory* memory = frame_->origins.get(fragment.data)) requireMatrixType(memory->dtype, node.loc);
-    return FragmentRegs{scalar(fragment.data), scalar(fragment.index)};
+    if (const Memory* memory = c.originOf(fragment.data)) requireMatrixType(memory->dtype, node.loc);
+    return FragmentRegs{c.scalar(fragment.data), c.scalar(fragment.index)};
   };
   const auto emitForWarps = [&](auto act) {
-    emit([act, access = accessBy(node, true)](Machine& m) {
+    c.emit([act, access = c.accessBy(node, true)](Machine& m) {
       forEachWarp(m, *access, [&](Lane first) { act(m, WarpCall(m, *access, first)); });
     });
   };
@@ -132,7 +136,7 @@ void Compiler::wmma(const Call& node) {
   if (node.op == Intrinsic::FillFragment) {
     const auto fill = FillFragment::of(node);
     requireMatrixType(fill.value->type, node.loc);
-    emitForWarps([regs = regsOf(fill.fragment), shape = fill.shape, filler = scalar(fill.value),
+    emitForWarps([regs = regsOf(fill.fragment), shape = fill.shape, filler = c.scalar(fill.value),
                   type = fill.value->type](Machine&, const WarpCall& warp) {
       WarpCall::Fragment fragment = warp.fragment(regs, shape);
       fragment.tile.words.assign(fragment.tile.words.size(),
@@ -141,8 +145,8 @@ void Compiler::wmma(const Call& node) {
     });
   } else if (node.op == Intrinsic::LoadMatrixSync || node.op == Intrinsic::StoreMatrixSync) {
     const auto transfer = MatrixTransfer::of(node);
-    emitForWarps([regs = regsOf(transfer.fragment), shape = transfer.shape, start = scalar(transfer.pointer),
-                  step = scalar(transfer.stride), columnMajor = transfer.columnMajor,
+    emitForWarps([regs = regsOf(transfer.fragment), shape = transfer.shape, start = c.scalar(transfer.pointer),
+                  step = c.scalar(transfer.stride), columnMajor = transfer.columnMajor,
                   loads = node.op == Intrinsic::LoadMatrixSync](Machine&, const WarpCall& warp) {
       WarpCall::Fragment fragment = warp.fragment(regs, shape);
       const Word pointer = warp.operand(start, "pointer");

@@ -75,7 +75,15 @@ class Compiler {
   /// Holds the returned value once the body has run.
   const Value& result() const { return entry_.result; }
 
- private:
+  // What is known here.
+
+  const RunOptions& options() const { return machine_.options; }
+  bool inKernel() const { return kernel_ != nullptr; }
+  /// Of the enclosing "reduce_scope". Null if there is none.
+  const Reducer* reducer() const { return reducer_; }
+  /// The memory that a pointer is known to point into, or null.
+  const Memory* originOf(const Var* pointer) const { return frame_->origins.get(pointer); }
+
   // Making code and registers: compiler.cpp.
 
   /// Adds an operation, which may capture only plain data.
@@ -160,25 +168,30 @@ class Compiler {
   Reg compare(BinaryOp op, Reg a, Reg b, DType type);
   Reg cast(Reg operand, DType from, DType to, SourceLoc loc);
   Reg select(Reg condition, Reg ifTrue, Reg ifFalse);
-  static void requireMatrixType(DType type, SourceLoc loc);
 
-  // Calls: compile_calls.cpp and compile_math.cpp.
+  // Calls and pointers: compile_calls.cpp.
 
-  Value call(const Call& node);
   Value zeros(DType type);
   Value callByName(const Call& node);
+  Reg advance(Reg pointer, Reg count, int bits, SourceLoc loc);
+
+  // Reading and writing buffers: compile_accesses.cpp.
+
+  static void requireStorable(DType type, SourceLoc loc);
+  /// The indices of each element that an access names: one for each lane of its last index.
+  std::vector<Value> indexLanes(Exprs indices);
+  /// Unless `checked`, the indices may lie outside the view.
+  Place locate(const View& view, Value indices, SourceLoc loc, bool checked);
+  Reg throughLayout(const View& view, Reg element, SourceLoc loc);
+  Reg addressOf(const Load& node);
+  void forEachElement(const Buffer* buffer, Exprs indices, Expr predicate, SourceLoc loc,
+                      FunctionRef<void(const Place&, int part, size_t lane)> access);
+  Value load(const Load& node);
+  void store(const Buffer* buffer, Exprs indices, const Value& stored, Expr predicate, SourceLoc loc);
+
+ private:
   Value expand(const Function& callee, const Call& node);
   void passArgument(Expr argument, const Param& param, Frame& callee);
-  Value reinterpret(const Call& node);
-  /// The same bits, low lanes first, as lanes of another type.
-  Value regroup(const Value& lanes, DType from, DType to);
-  Reg accessPointer(const Call& node);
-  Reg advance(Reg pointer, Reg count, int bits, SourceLoc loc);
-  Value atomicAdd(const Call& node);
-  Value math(Intrinsic op, const Call& node);
-  Reg mathLane(Intrinsic op, const Call& node, std::span<const Reg> operands);
-  Reg bitsLane(Intrinsic op, const Call& node, std::span<const Reg> operands);
-  Value dotProduct(const Call& node);
 
   // Defining buffers: compile_buffers.cpp.
 
@@ -200,20 +213,6 @@ class Compiler {
   void requireEqual(const Bind& node, std::string_view what, Reg stated, Reg actual);
   void requireWithin(const View& source, size_t axis, const Dimension& region, SourceLoc loc);
   Reg placeInTaggedMemory(const Var& var, Reg pointer);
-
-  // Reading and writing them: compile_accesses.cpp.
-
-  static void requireStorable(DType type, SourceLoc loc);
-  /// The indices of each element that an access names: one for each lane of its last index.
-  std::vector<Value> indexLanes(Exprs indices);
-  /// Unless `checked`, the indices may lie outside the view.
-  Place locate(const View& view, Value indices, SourceLoc loc, bool checked);
-  Reg throughLayout(const View& view, Reg element, SourceLoc loc);
-  Reg addressOf(const Load& node);
-  void forEachElement(const Buffer* buffer, Exprs indices, Expr predicate, SourceLoc loc,
-                      FunctionRef<void(const Place&, int part, size_t lane)> access);
-  Value load(const Load& node);
-  void store(const Buffer* buffer, Exprs indices, const Value& stored, Expr predicate, SourceLoc loc);
 
   // Statements: compile_stmts.cpp.
 
@@ -250,25 +249,6 @@ class Compiler {
   struct Turns;
   void inAxisOrder(FunctionRef<void()> compile);
   void takeTurns(Turns& turns, Axes axes, const Value& positions, Value state, FunctionRef<void()> compile);
-
-  // What threads do together: compile_collectives.cpp.
-
-  void barrier(const Call& node);
-  void allReduce(const Call& node);
-  void reduceInPairs(Axes axes, std::span<const Reg> sums, std::span<const Reg> partners, Code combine);
-  void storeResult(Expr place, Reg result, DType type, const Call& node);
-  Reg activeMask();
-  Value warpShuffle(const Call& node);
-
-  // Tensor cores: compile_wmma.cpp and compile_ptx.cpp.
-
-  void wmma(const Call& node);
-  Reg pointerAt(const OffsetPointer& pointer, DType fallback, SourceLoc loc);
-  void asyncCopy(const Call& node);
-  void loadMatrices(const Call& node);
-  void loadTransposedBytes(const Call& node, Reg target);
-  void ptxMma(const Call& node);
-  void accumulatorTransfer(const Call& node);
 
   struct Kernel {
     const Frame* frame;
@@ -322,8 +302,5 @@ class Override {
 
 /// "4:8"
 std::string rangeText(Machine& m, const Dimension& dimension, Lane lane);
-
-/// Calls `visit` with the first lane of each warp that has active lanes. Traps unless all 32 of them are.
-void forEachWarp(Machine& m, const Access& access, FunctionRef<void(Lane)> visit);
 
 }  // namespace tirflat::interp
