@@ -58,8 +58,9 @@ Expr uniformComparison(Builder& build, Analyzer& analyzer, const Binary& compari
 
 Uniformity::Uniformity(Body body) : Uniformity(body, threadsOf(body)) {}
 
-Uniformity::Uniformity(Body body, Vars threads, bool acrossBlocks) : divergent_(threads.begin(), threads.end()) {
-  walkStmts(acrossBlocks ? body : Body(), [&](Stmt s) {
+Uniformity::Uniformity(Body body, Vars threads, Across across)
+    : across_(across), divergent_(threads.begin(), threads.end()) {
+  walkStmts(across == Blocks ? body : Body(), [&](Stmt s) {
     const auto* allocate = s->as<Allocate>();
     if (allocate && allocate->buffer->scope().kind == MemoryKind::Shared) divergent_.insert(allocate->buffer->data);
   });
@@ -117,6 +118,7 @@ void Uniformity::sweep(Stmt s, bool diverged, Stmt loop) {
   if (const auto* let = s->as<Let>()) {
     // What is stored through a second pointer is not followed.
     if (let->var->type.isHandle()) markMemory(let->value);
+    if (across_ == Threads && asCall(let->value, Intrinsic::ThreadInvariant)) return;
     if (isDivergent(let->value) || (diverged && !isSafeAnywhere(let->value))) divergent_.insert(let->var);
   } else if (const auto* allocate = s->as<Allocate>()) {
     const MemoryKind kind = allocate->buffer->scope().kind;

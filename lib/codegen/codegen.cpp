@@ -320,7 +320,8 @@ GeneratedCode CodeGenerator::finish() {
   file_->printCopies();
   for (const size_t number : deviceOnly) {
     const codegen::Routine& routine = unit.routines[code.entryPoints[number].name];
-    if (routine.calledOnHost || routine.copies.empty()) file_->printEntryPoint(number, unit.reload(number, {}));
+    if (routine.calledOnHost || (routine.copies.empty() && !routine.isInlined))
+      file_->printEntryPoint(number, unit.reload(number, {}));
   }
   file_->printCopies();
   std::string declarations;

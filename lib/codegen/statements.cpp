@@ -103,8 +103,11 @@ const Var* StmtPrinter::print(Stmt s) {
     case StmtKind::For: printLoop(s->cast<For>()); break;
     case StmtKind::While: printWhile(s->cast<While>()); break;
     case StmtKind::Attr: {
+      const auto& attr = s->cast<Attr>();
+      const auto* callee = attr.key == keys::kInlined ? attr.value->as<StringImm>() : nullptr;
+      if (callee && frame_.unit.routines.contains(callee->value)) frame_.unit.routines[callee->value].isInlined = true;
       const Analyzer::Scope scope(frame_.facts);
-      printBody(s->cast<Attr>().body);
+      printBody(attr.body);
       break;
     }
     case StmtKind::Jump: printJump(s->cast<Jump>()); break;

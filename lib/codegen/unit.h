@@ -20,6 +20,7 @@ struct Routine {
   /// The symbols of its copies.
   std::map<CallNeeds, std::string> copies;
   bool calledOnHost = false;
+  bool isInlined = false;
   /// Known once it has been asked.
   std::optional<bool> needsDevice;
 };

@@ -39,7 +39,7 @@ void PassRunner::run() {
   const std::span<const Memory> memories = around_.plan.session.configuration.memories;
   for (const PassCall& call : around_.plan.pipeline) {
     call_ = &call;
-    runPass({function_, build, diagnostics_, target_, memories, *call.pass, call.options},
+    runPass({function_, build, diagnostics_, target_, memories, *call.pass, call.options, &around_.module},
             [&](const Pass& pass, FunctionRef<void()> work) { watch(pass, work); });
   }
   // Barriers come late, so only the final program has to be free of races.

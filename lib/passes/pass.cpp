@@ -45,7 +45,8 @@ void run(const Pass& pass, std::span<const OptionValue> skipping, const PassCont
     if (!pass.run) return;
     Builder build(function);
     build.loc = function.loc;
-    PassContext context{function, build, outer.diagnostics, outer.target, outer.memories, pass, outer.options};
+    PassContext context{function,       build, outer.diagnostics, outer.target,
+                        outer.memories, pass,  outer.options,     outer.module};
     pass.run(context);
     build.assertPreconditions();
   });

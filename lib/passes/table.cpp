@@ -11,7 +11,7 @@ namespace tirflat {
 using PassFunction = void(PassContext&);
 
 PassFunction checkBounds, verifyGpu, simplify, lowerBlocks, flattenStorage, lowerAccessPointers, rewriteForTensorCores;
-PassFunction launchOnce, interleaveVirtualThreads, lowerAllReduces, lowerWarpMemory, synchronize;
+PassFunction inlineCalls, launchOnce, interleaveVirtualThreads, lowerAllReduces, lowerWarpMemory, synchronize;
 PassFunction vectorize, unroll, splitVectors;
 namespace schedule {
 PassFunction specializeStrides, sinkReductions, fuseEpilogues, promoteScalars, tileProducts, useMma, swizzleTiles,
@@ -53,8 +53,9 @@ constexpr Forms kKernels = kLaunchedOnce | kNoVirtualThreads;
 constexpr PassStep kFlatten[] = {{"lower-blocks", "keep-blocks"}, {"flatten-storage"}};
 
 constexpr PassStep kLowerForCuda[] = {
-    {"check-bounds"}, {"schedule"}, {"flatten"},   {"wmma"},        {"lower"},          {"lower-threads"},
-    {"pipeline"},     {"simplify"}, {"lower-gpu"}, {"lower-loops"}, {"name-addresses"}, {"verify-gpu"},
+    {"check-bounds"}, {"inline-calls"},   {"schedule"},   {"flatten"},  {"wmma"},
+    {"lower"},        {"lower-threads"},  {"pipeline"},   {"simplify"}, {"lower-gpu"},
+    {"lower-loops"},  {"name-addresses"}, {"verify-gpu"},
 };
 
 constexpr PassStep kLowerForC[] = {{"check-bounds"}, {"flatten"}, {"lower"}, {"simplify"}, {"split-vectors"}};
@@ -156,6 +157,8 @@ constexpr Pass kPasses[] = {
     {.name = "name-addresses",
      .summary = "Names the part of a cp.async or ldmatrix address that a thread computes once", .run = nameAddresses},
 
+    {.name = "inline-calls", .summary = "Inlines the calls that write memory in a kernel, or pass one array twice",
+     .run = inlineCalls},
     {.name = "lower-threads", .summary = "Leaves each kernel as one nest of launches", .steps = kLowerThreads},
     {.name = "launch-once", .summary = "Launches each thread axis once, at the top of its kernel",
      .run = launchOnce, .establishes = kLaunchedOnce},

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "tirflat/analysis/kernel.h"
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/support/function_ref.h"
 
@@ -11,8 +12,11 @@ namespace tirflat {
 /// through lets, branches, loops and the private memory that the body allocates.
 class Uniformity {
  public:
-  /// Between the threads of different blocks, shared memory differs too.
-  Uniformity(Body body, Vars threads, bool acrossBlocks = false);
+  /// What the variables count. Shared memory differs between blocks, and a let of `T.tvm_thread_invariant` is the same
+  /// for the threads of one block.
+  enum Across : uint8_t { VirtualThreads, Threads, Blocks };
+  Uniformity(Body body, Vars threads, Across across = VirtualThreads);
+  explicit Uniformity(const Kernel& kernel) : Uniformity(kernel.body, kernel.threadVars(), Threads) {}
   /// Across the threads, real and virtual, that the body launches.
   explicit Uniformity(Body body);
 
@@ -32,6 +36,7 @@ class Uniformity {
   void sweepCall(const Call& call, bool diverged);
   void markMemory(Expr pointer);
 
+  const Across across_;
   std::unordered_set<const Var*> divergent_, private_;
   std::unordered_set<Stmt> leftUnevenly_;
 };

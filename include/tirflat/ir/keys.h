@@ -58,6 +58,8 @@ inline constexpr std::string_view kTile = "tirflat.tile";
 inline constexpr std::string_view kSwizzle = "tirflat.swizzle";
 /// On the loop over tiles of k: asks for `use-mma`.
 inline constexpr std::string_view kMma = "tirflat.mma";
+/// Around the statements of a kernel that were a call. Its value names the callee.
+inline constexpr std::string_view kInlined = "tirflat.inlined";
 /// Around statements in which no thread touches a global element that another writes.
 inline constexpr std::string_view kIndependent = "tirflat.independent";
 /// On an allocation whose barriers are all in place.

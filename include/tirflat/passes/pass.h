@@ -42,6 +42,7 @@ struct OptionValue {
   std::string value;
 };
 
+struct ModuleOutline;
 struct Pass;
 
 /// All that a pass sees. It changes `function` through `build`.
@@ -53,6 +54,8 @@ struct PassContext {
   std::span<const Memory> memories;
   const Pass& pass;
   std::span<const OptionValue> options;
+  /// The functions that this one may call. Null for none.
+  const ModuleOutline* module = nullptr;
 
   // The value of one of the pass's own options, or its default.
   std::string_view choice(std::string_view name) const;

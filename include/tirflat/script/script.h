@@ -45,7 +45,8 @@ struct ModuleOutline {
 /// Finds the functions without reading their bodies. With no `dialect` it is guessed from the text.
 ModuleOutline outlineModule(const Source& source, std::optional<Dialect> dialect, Diagnostics& diagnostics);
 /// Safe to call for several functions at once. The result is not verified.
-Function parseFunction(const ModuleOutline& module, size_t index, Diagnostics& diagnostics);
+/// With a `host`, the nodes share its arena and ids, so that they can become part of it.
+Function parseFunction(const ModuleOutline& module, size_t index, Diagnostics& diagnostics, Function* host = nullptr);
 
 /// The text of a module is its header, then its functions with one empty line between each two.
 void printModuleHeader(std::string& out, const ModuleOutline& module, Dialect dialect);

@@ -36,7 +36,7 @@ class BarrierPlacer {
                 const Accesses& accesses)
       : build_(build),
         accesses_(accesses),
-        uniformity_(kernel.body, kernel.threadVars()),
+        uniformity_(kernel),
         hazards_(build, analyzer, aliases, kernel, layout, accesses, uniformity_),
         hasWholeWarps_(kernel.threadCount().value_or(1) % kWarpSize == 0 && !findReturn(kernel.body)) {}
 

@@ -6,8 +6,8 @@
 //       B[tx] = S[0]               if tx < n:
 //                                      B[tx] = S[0]
 //
-// A loop that threads run unequally often becomes one that all run, around such a branch. Where only the
-// threads know how often, they vote with one more all-reduce, if the kernel has any left to lower.
+// A loop that threads run unequally often becomes one that all run, around such a branch. Where its length comes from
+// memory, the threads agree on it by an all-reduce.
 
 #include "passes/gpu/lower_gpu.h"
 #include "passes/utils/guard_pusher.h"
@@ -26,8 +26,8 @@ Stmt findCollective(Body body) {
 
 class Lifter final : public GuardPusher {
  public:
-  Lifter(Builder& build, const Kernel& kernel)
-      : GuardPusher(build, kernel.body, kernel.threadVars()), kernel_(kernel) {}
+  Lifter(Builder& build, const Kernel& kernel, Uniformity uniformity)
+      : GuardPusher(build, std::move(uniformity)), kernel_(kernel) {}
 
   Body run() { return pushed(kernel_.body, nullptr); }
 
@@ -71,10 +71,8 @@ class Lifter final : public GuardPusher {
 
   void liftFrom(Stmt s, Expr guard, StmtList& out) {
     if (const auto* branch = s->as<If>()) return pushThrough(*branch, guard, out);
-    if (const auto* loop = s->as<For>()) {
-      const bool needsGuard = guard && canVote_ && !isSafeAnywhere(tripCount(build_, *loop));
-      return needsGuard || uniformity_.diverges(s) ? evenOut(*loop, guard, out) : out.push_back(around(*loop, guard));
-    }
+    if (const auto* loop = s->as<For>(); loop && uniformity_.diverges(s)) return evenOut(*loop, guard, out);
+    if (const auto* loop = s->as<For>()) return out.push_back(around(*loop, guard));
     if (const auto* attr = s->as<Attr>()) return out.push_back(around(*attr, guard));
     if (const auto* loop = s->as<While>()) {
       return guard || uniformity_.diverges(s) ? evenOut(*loop, guard, out) : out.push_back(around(*loop, guard));
@@ -84,84 +82,72 @@ class Lifter final : public GuardPusher {
   }
 
   Expr hold(Expr condition, Expr guard, StmtList& out) override {
-    return named("taken", build_.both(guard, condition), out);
+    return define("taken", build_.both(guard, condition), out);
   }
 
-  Expr named(std::string_view name, Expr value, StmtList& out) {
-    if (value->as<IntImm>()) return value;
-    const Var* var = build_.var(name, value->type);
-    out.push_back(build_.let(var, value));
-    return var;
-  }
-
-  void evenOut(const For& original, Expr guard, StmtList& out) {
-    For loop = original;
+  void evenOut(For loop, Expr guard, StmtList& out) {
     Expr trips = mostTrips(loop);
-    if (uniformity_.isLeftUnevenly(&original) || (!trips && !canVote_)) refuse(&original);
-    if (!trips) {
-      loop.begin = named("first", where(guard, loop.begin), out);
-      loop.end = named("end", where(guard, loop.end), out);
-      const Load* most = ballot(loop.var->type, out);
-      vote(most, tripCount(build_, loop), guard, out);
-      trips = named("trips", most, out);
+    const bool isKnown = trips != nullptr;
+    Expr own = nullptr;
+    if (!isKnown) {
+      const auto once = [&](std::string_view role, Expr value) -> Expr {
+        return !value || isSafeAnywhere(value) ? value
+                                               : define(build_.text(loop.var->name, role), where(guard, value), out);
+      };
+      loop.begin = once("_begin", loop.begin);
+      loop.end = once("_end", loop.end);
+      loop.step = once("_step", loop.step);
+      own = tripCount(build_, loop);
+      if (guard) own = build_.call(Intrinsic::IfThenElse, {guard, own, build_.constant(0, own->type)});
+      own = define(build_.text(loop.var->name, "_trips"), own, out);
+      trips = mostOfAll(own, out);
     }
     const Var* trip = build_.var(build_.text(loop.var->name, "_trip"), loop.var->type);
     const Stmt value = build_.let(loop.var, build_.add(loop.begin, loop.step ? build_.mul(trip, loop.step) : trip));
     StmtList body{value};
     lets_.learn(value->cast<Let>());
-    push(loop.body, build_.both(guard, build_.less(loop.var, loop.end)), body);
+    push(loop.body, build_.both(guard, isKnown ? build_.less(loop.var, loop.end) : build_.less(trip, own)), body);
     out.push_back(build_.loop(trip, trips, body));
   }
 
-  void evenOut(const While& original, Expr guard, StmtList& out) {
-    if (uniformity_.isLeftUnevenly(&original) || !canVote_) refuse(&original);
-    const Buffer* goesOn = build_.buffer("goes_on", kBool, {build_.integer(1)}, Scope::named("local"));
-    const Load* own = build_.load(goesOn, {build_.integer(0)});
-    out.push_back(build_.allocate(goesOn));
-    const Load* any = ballot(kInt32, out);
-    const auto test = [&](Expr running, StmtList& list) {
-      list.push_back(build_.store(goesOn, own->indices, build_.both(running, original.condition)));
-      vote(any, build_.integer(1), own, list);
-    };
-    test(guard, out);
+  void evenOut(While loop, Expr guard, StmtList& out) {
+    const Load* running = cell("running", kBool, out);
+    out.push_back(build_.store(running->buffer, running->indices, guard ? guard : build_.boolean(true)));
     StmtList body;
-    const Expr taken = hold(own, nullptr, body);
-    push(original.body, taken, body);
-    test(taken, body);
-    While loop = original;
-    loop.condition = build_.less(build_.integer(0), Expr{any});
+    const Expr goesOn = define("goes_on", build_.both(running, loop.condition), body);
+    body.push_back(build_.store(running->buffer, running->indices, goesOn));
+    Jump leave;
+    leave.jumpKind = JumpKind::Break;
+    const Expr any = mostOfAll(build_.cast(kInt32, goesOn), body);
+    body.push_back(build_.ifThen(build_.equals(any, 0), {build_.stmt(leave)}));
+    push(loop.body, goesOn, body);
+    loop.condition = build_.boolean(true);
     loop.body = build_.list(body);
     out.push_back(build_.stmt(loop));
   }
 
-  /// In shared memory, so that later passes see one value for all threads.
-  const Load* ballot(DType type, StmtList& out) {
-    const Buffer* buffer = build_.buffer("most", type, {build_.integer(1)}, Scope::named("shared"));
-    out.push_back(build_.allocate(buffer));
-    return build_.load(buffer, {build_.integer(0)});
+  Expr define(std::string_view name, Expr value, StmtList& out) {
+    out.push_back(build_.let(build_.var(name, value->type), value));
+    return out.back()->cast<Let>().var;
   }
 
-  /// Stores the largest value of the threads that pass `guard`, or 0.
-  void vote(const Load* most, Expr value, Expr guard, StmtList& out) {
-    const DType type = most->type;
-    const Var* left = build_.var("x", type);
-    const Var* right = build_.var("y", type);
-    const Reducer largest{build_.list({left}), build_.list({right}),
+  const Load* cell(std::string_view name, DType type, StmtList& out) {
+    out.push_back(build_.allocate(build_.buffer(name, type, {build_.integer(1)}, Scope::named("local"))));
+    return build_.load(out.back()->cast<Allocate>().buffer, {build_.integer(0)});
+  }
+
+  /// The largest value in the block, or 0.
+  Expr mostOfAll(Expr value, StmtList& out) {
+    const Var* left = build_.var("x", value->type);
+    const Var* right = build_.var("y", value->type);
+    const Reducer maximum{build_.list({left}), build_.list({right}),
                           build_.list({build_.binary(BinaryOp::Max, left, right)}),
-                          build_.list({build_.constant(0, type)})};
-    const Buffer* votes = build_.buffer("votes", type, {build_.integer(1)}, Scope::named("local"));
-    const Expr result = build_.load(votes, most->indices);
+                          build_.list({build_.constant(0, value->type)})};
+    const Expr total = cell("total", value->type, out);
     ExprList threads;
-    Expr isFirst = build_.boolean(true);
-    for (const Var* thread : kernel_.threadVars()) {
-      threads.push_back(thread);
-      isFirst = build_.both(isFirst, build_.equals(thread, 0));
-    }
-    const AllReduce all{build_.list({value}), guard ? guard : build_.boolean(true), build_.list({result}),
-                        build_.list(threads)};
-    const Stmt store = build_.store(most->buffer, most->indices, result);
-    out.append(
-        StmtList{build_.allocate(votes), all.make(build_, largest), isFirst ? build_.ifThen(isFirst, {store}) : store});
+    for (const Var* thread : kernel_.threadVars()) threads.push_back(thread);
+    out.push_back(AllReduce{{&value, 1}, build_.boolean(true), {&total, 1}, threads}.make(build_, maximum));
+    return define("most", build_.call(Intrinsic::ThreadInvariant, {total}), out);
   }
 
   /// The most iterations that any thread runs. Null if that is not known.
@@ -183,34 +169,41 @@ class Lifter final : public GuardPusher {
     const size_t count = reduce.values.size();
     args[count + 1] = build_.both(guard, reduce.condition);
     for (size_t i = 0; i < count; ++i) {
-      const Buffer* total = build_.buffer("total", reduce.values[i]->type, {build_.integer(1)}, Scope::named("local"));
-      out.push_back(build_.allocate(total));
-      args[count + 2 + i] = build_.load(total, {build_.integer(0)});
+      args[count + 2 + i] = cell("total", reduce.values[i]->type, out);
       storeResult(build_, reduce.results[i], args[count + 2 + i], copies);
     }
     out.push_back(build_.evaluate(build_.withArgs(call, args)));
     out.push_back(build_.ifThen(guard, copies));
   }
 
-  [[noreturn]] static void refuse(Stmt loop) {
-    Diagnostic error{Severity::Error,
-                     loop->loc,
-                     "the threads of a block must wait for each other in this loop, but they may run it a different "
-                     "number of times; give it the same bounds for all threads, and guard its body",
-                     {}};
-    error.note(findCollective(only(loop))->loc, "they exchange values here");
-    throw InputError(std::move(error));
+  const Kernel& kernel_;
+  LetInliner lets_{build_};
+};
+
+/// A thread may not jump past a barrier that others wait at.
+class ExitGuarder final : public Rewriter {
+ public:
+  ExitGuarder(Builder& build, const Uniformity& uniformity) : Rewriter(build), uniformity_(uniformity) {}
+
+ private:
+  Expr rewriteExpr(Expr e) override { return e; }
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    const bool isUneven = uniformity_.isLeftUnevenly(s) && findCollective(only(s));
+    isUneven ? out.append(guardExits(build, descend(s))) : out.push_back(descend(s));
   }
 
-  const Kernel& kernel_;
-  const bool canVote_ = findExpr(kernel_.body, [](Expr e) { return asCall(e, Intrinsic::ThreadAllReduce); });
-  LetInliner lets_{build_};
+  const Uniformity& uniformity_;
 };
 
 }  // namespace
 
-Body liftCollectives(Builder& build, const Kernel& kernel) {
-  return findCollective(kernel.body) ? Lifter(build, kernel).run() : kernel.body;
+Body liftCollectives(Builder& build, Kernel kernel) {
+  if (!findCollective(kernel.body)) return kernel.body;
+  Uniformity uniformity(kernel);
+  const Body guarded = ExitGuarder(build, uniformity).apply(kernel.body);
+  if (guarded.data() == kernel.body.data()) return Lifter(build, kernel, std::move(uniformity)).run();
+  kernel.body = guarded;
+  return liftCollectives(build, kernel);
 }
 
 }  // namespace tirflat

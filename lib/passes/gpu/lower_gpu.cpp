@@ -16,11 +16,17 @@ void changeKernels(Builder& build, FunctionRef<void(Kernel&)> change) {
   });
 }
 
-/// A barrier does not wait for threads that have returned, but a shuffle or a partial sum does need them.
-bool reducesAfterReturn(Body body) {
-  const auto reduces = [](Expr e) { return asCall(e, Intrinsic::ThreadAllReduce); };
-  while (!body.empty() && !findReturn(body.first(1))) body = body.subspan(1);
-  return findExpr(body, reduces);
+bool reduces(Body body) {
+  return findExpr(body, [](Expr e) { return asCall(e, Intrinsic::ThreadAllReduce); });
+}
+
+void lowerAllReducesIn(Builder& build, Kernel& kernel) {
+  // A barrier does not wait for threads that have returned, but a shuffle or a partial sum does need them.
+  Body rest = kernel.body;
+  while (!rest.empty() && !findReturn(rest.first(1))) rest = rest.subspan(1);
+  if (reduces(rest)) kernel.body = guardReturns(build, kernel.body);
+  kernel.body = liftCollectives(build, kernel);
+  kernel.body = lowerAllReduces(build, kernel);
 }
 
 }  // namespace
@@ -36,11 +42,7 @@ void interleaveVirtualThreads(PassContext& context) {
 }
 
 void lowerAllReduces(PassContext& context) {
-  changeKernels(context.build, [&](Kernel& kernel) {
-    if (reducesAfterReturn(kernel.body)) kernel.body = guardReturns(context.build, kernel.body);
-    kernel.body = liftCollectives(context.build, kernel);
-    kernel.body = lowerAllReduces(context.build, kernel);
-  });
+  changeKernels(context.build, [&](Kernel& kernel) { lowerAllReducesIn(context.build, kernel); });
 }
 
 void lowerWarpMemory(PassContext& context) {
@@ -53,10 +55,14 @@ void synchronize(PassContext& context) {
   SiteFacts facts(build);
   Aliases aliases(build);
   changeKernels(build, [&](Kernel& kernel) {
-    const SharedLayout layout(context, facts, kernel);
-    kernel.body = placeBarriers(build, facts.at(nullptr), aliases, kernel, layout);
-    kernel.body = liftCollectives(build, kernel);
-    kernel.body = layout.apply(kernel.body);
+    // Lifting a barrier out of an uneven loop may add an all-reduce, which needs room and barriers in its turn.
+    while (true) {
+      const SharedLayout layout(context, facts, kernel);
+      kernel.body = placeBarriers(build, facts.at(nullptr), aliases, kernel, layout);
+      kernel.body = liftCollectives(build, kernel);
+      if (!reduces(kernel.body)) return void(kernel.body = layout.apply(kernel.body));
+      lowerAllReducesIn(build, kernel);
+    }
   });
 }
 

@@ -22,9 +22,11 @@ Body lowerWarpMemory(Builder& build, const Kernel& kernel);
 Stmt findReturn(Body body);
 /// Replaces each `return` of a flat body by guards around all that follows it.
 Body guardReturns(Builder& build, Body body);
+/// The same for the `break` and `continue` statements of one loop.
+Body guardExits(Builder& build, Stmt loop);
 
 /// Takes barriers and all-reduces out of the branches and loops in which a block's threads may part.
-Body liftCollectives(Builder& build, const Kernel& kernel);
+Body liftCollectives(Builder& build, Kernel kernel);
 
 /// Turns all-reduces into shuffles and shared memory.
 Body lowerAllReduces(Builder& build, const Kernel& kernel);

@@ -1,4 +1,5 @@
-// Keeps a thread that returns in step with the others, and idle, for where they need it to take part:
+// Keeps a thread that returns, or leaves a loop, in step with the others, and idle, for where they need it to take
+// part:
 //
 //   for k in range(4):                running[0] = True
 //       if t + k >= n:                for k in range(4):
@@ -16,21 +17,33 @@
 namespace tirflat {
 namespace {
 
-bool isReturn(Stmt s) { return s->as<Jump>() && s->cast<Jump>().jumpKind == JumpKind::Return; }
+/// The first jump of that kind out of `body`.
+Stmt findJump(Body body, JumpKind kind) {
+  for (const Stmt s : body) {
+    Stmt found = s->as<Jump>() && s->cast<Jump>().jumpKind == kind ? s : nullptr;
+    if (kind == JumpKind::Return || !(s->as<For>() || s->as<While>())) {
+      forEachBody(s, [&](Body inner) { found = found ? found : findJump(inner, kind); });
+    }
+    if (found) return found;
+  }
+  return nullptr;
+}
 
-class ReturnGuarder {
+class JumpGuarder {
  public:
-  explicit ReturnGuarder(Builder& build) : build_(build) {}
+  JumpGuarder(Builder& build, JumpKind kind) : build_(build), kind_(kind) {}
 
-  Body run(Body body) {
-    const Body guarded = guard(body, /*isLast=*/true);
+  Body run(Body body) { return withFlag(guard(body, /*isLast=*/true)); }
+  Body runOnLoop(Stmt loop) { return withFlag(build_.list({guardWithin(loop, /*isLast=*/false)})); }
+
+ private:
+  Body withFlag(Body guarded) {
     if (!running_) return guarded;
     StmtList out{build_.allocate(running_->buffer), setRunning(true)};
     out.append(guarded);
     return build_.list(out);
   }
 
- private:
   Expr running() {
     if (running_) return running_;
     const Expr zero = build_.integer(0);
@@ -41,10 +54,10 @@ class ReturnGuarder {
     return build_.store(running_->buffer, running_->indices, build_.boolean(value));
   }
 
-  /// Nothing follows a body that `isLast`, so a return only has to skip the rest of it.
+  /// Nothing follows a body that `isLast`, so a jump only has to skip the rest of it.
   Body guard(Body body, bool isLast) {
     size_t first = 0;
-    while (first < body.size() && !findReturn(only(body[first]))) ++first;
+    while (first < body.size() && !findJump(only(body[first]), kind_)) ++first;
     if (first == body.size()) return body;
     StmtList out(body.first(first));
     const Stmt s = body[first];
@@ -54,7 +67,8 @@ class ReturnGuarder {
     if (const auto* jump = s->as<Jump>()) {
       if (jump->value && jump->value->effect == Effect::ChangesState) out.push_back(build_.evaluate(jump->value));
       if (!isLast) out.push_back(setRunning(false));
-    } else if (isLast && branch && branch->elseBody.empty() && isReturn(branch->thenBody.back())) {
+    } else if (isLast && branch && branch->elseBody.empty() && branch->thenBody.back()->as<Jump>() &&
+               findJump(branch->thenBody.last(1), kind_)) {
       const Body leaving = guard(branch->thenBody, true);
       const Body staying = guard(rest, true);
       out.push_back(leaving.empty() ? build_.ifThen(build_.negation(branch->condition), staying)
@@ -91,13 +105,23 @@ class ReturnGuarder {
   }
 
   Builder& build_;
+  const JumpKind kind_;
   const Load* running_ = nullptr;
 };
 
 }  // namespace
 
-Stmt findReturn(Body body) { return findStmt(body, &isReturn); }
+Stmt findReturn(Body body) { return findJump(body, JumpKind::Return); }
 
-Body guardReturns(Builder& build, Body body) { return ReturnGuarder(build).run(body); }
+Body guardReturns(Builder& build, Body body) { return JumpGuarder(build, JumpKind::Return).run(body); }
+
+Body guardExits(Builder& build, Stmt loop) {
+  const auto guarded = [&](auto node) {
+    node.body = JumpGuarder(build, JumpKind::Continue).run(node.body);
+    const Stmt s = build.stmt(node);
+    return findJump(node.body, JumpKind::Break) ? JumpGuarder(build, JumpKind::Break).runOnLoop(s) : build.list({s});
+  };
+  return loop->as<For>() ? guarded(loop->cast<For>()) : guarded(loop->cast<While>());
+}
 
 }  // namespace tirflat

@@ -180,8 +180,10 @@ class GpuVerifier {
     if (store.value->effect == Effect::ChangesState || !equal(place, inThread(access.address.offset, 1, access.site))) {
       return false;
     }
-    const Uniformity& uniformity =
-        uniformities_.try_emplace(launch.counter, body, Vars(&launch.counter, 1), acrossBlocks).first->second;
+    const Uniformity& uniformity = uniformities_
+                                       .try_emplace(launch.counter, body, Vars(&launch.counter, 1),
+                                                    acrossBlocks ? Uniformity::Blocks : Uniformity::Threads)
+                                       .first->second;
     if (uniformity.isDivergent(place)) return false;
     for (const ControlSite* site = access.site; site != &launch; site = site->parent) {
       const auto holdsIn = [&](int thread) { return isLiteral(inThread(site->condition, thread, site->parent), 1); };

@@ -29,7 +29,7 @@ class Interleaver final : public MultiBuffering, public GuardPusher {
   /// `lockstep` has the variables of all threads that keep step with these, real and virtual, and their own.
   Interleaver(Builder& build, Analyzer& analyzer, Aliases& aliases, const For& threads, Vars lockstep)
       : MultiBuffering(build, threads.body),
-        GuardPusher(build, threads.body, Vars(&threads.var, 1)),
+        GuardPusher(build, Uniformity(threads.body, Vars(&threads.var, 1))),
         analyzer_(analyzer),
         aliases_(aliases),
         threads_(threads),

@@ -13,7 +13,7 @@ class GuardPusher {
   virtual void push(Body body, Expr guard, StmtList& out) = 0;
 
  protected:
-  GuardPusher(Builder& build, Body body, Vars threads) : build_(build), uniformity_(body, threads) {}
+  GuardPusher(Builder& build, Uniformity uniformity) : build_(build), uniformity_(std::move(uniformity)) {}
   ~GuardPusher() = default;
 
   /// Evaluates a condition that reads memory, and gives an expression for that value.

@@ -188,9 +188,10 @@ const Var* introduceSize(Reader& r, Symbol* symbol, SourceLoc loc) {
 
 }  // namespace script
 
-Function parseFunction(const ModuleOutline& module, size_t index, Diagnostics& diagnostics) {
+Function parseFunction(const ModuleOutline& module, size_t index, Diagnostics& diagnostics, Function* host) {
   const FunctionOutline& outline = module.functions[index];
-  Function function;
+  Function function =
+      host ? Function{.arena = host->arena, .varCount = host->varCount, .bufferCount = host->bufferCount} : Function();
   Arena scratch;
   script::Reader r(module, *module.environment, function, scratch, diagnostics);
   try {
@@ -200,6 +201,7 @@ Function parseFunction(const ModuleOutline& module, size_t index, Diagnostics& d
     script::explainUnreadable(*module.source, error.diagnostic);
     throw;
   }
+  if (host) host->varCount = function.varCount, host->bufferCount = function.bufferCount;
   return function;
 }
 
