@@ -1,24 +1,11 @@
 // Seeded programs, interpreted before and after lowering.
 
-#include "dice.h"
+#include "generator.h"
 #include "programs.h"
 #include "testing.h"
 
 namespace tirflat {
 namespace {
-
-/// A program under construction, and the dice that shape it.
-class Writer : public Dice {
- public:
-  using Dice::Dice;
-
-  template <class... Parts>
-  void line(int depth, const Parts&... parts) {
-    append(text, std::string(4 * depth, ' '), parts..., '\n');
-  }
-
-  std::string text;
-};
 
 /// Kernels without barriers, in which no two threads store to one element in the same statement.
 class KernelWriter : public Writer {
