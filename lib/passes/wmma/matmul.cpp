@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tirflat/analysis/control_flow.h"
 #include "tirflat/analysis/reduction.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/script/script.h"
@@ -108,16 +109,15 @@ const MmaInstruction& requireInstruction(SourceLoc loc, DType a, DType b, DType 
 
 /// Adds up the parts of `condition` that hold only where some sum of the nest's loop variables is 0.
 Linear zeroSum(Analyzer& analyzer, Expr condition, Vars loops) {
-  if (!condition) return 0;
-  if (const Call* hint = asCall(condition, Intrinsic::Likely)) return zeroSum(analyzer, hint->args[0], loops);
-  const auto* binary = condition->as<Binary>();
-  if (!binary) return 0;
-  if (binary->op == BinaryOp::And)
-    return zeroSum(analyzer, binary->left, loops) + zeroSum(analyzer, binary->right, loops);
-  if (binary->op != BinaryOp::Equal || !binary->left->type.isIndex()) return 0;
-  const Linear difference = analyzer.linear(binary->left) - analyzer.linear(binary->right);
-  if (!analyzer.dependsOn(difference, loops)) return 0;
-  return analyzer.provesNonNegative(difference) ? difference : difference * -1;
+  Linear sum;
+  const auto add = [&](Expr conjunct) {
+    const Binary* test = asBinary(conjunct, BinaryOp::Equal);
+    if (!test || !test->left->type.isIndex()) return;
+    const Linear difference = analyzer.linear(test->left) - analyzer.linear(test->right);
+    if (analyzer.dependsOn(difference, loops)) sum.add(difference, analyzer.provesNonNegative(difference) ? 1 : -1);
+  };
+  if (condition) forEachConjunct(condition, add);
+  return sum;
 }
 
 /// Whether the nest stores to an element only in the first of the iterations that name that element.

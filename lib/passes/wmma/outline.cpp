@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "tirflat/ir/keys.h"
+#include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::wmma {
@@ -17,57 +18,38 @@ bool hasEffect(Stmt s) {
   return found;
 }
 
-class Editor {
+/// Meets the statements in the order of their numbers.
+class Editor final : public Rewriter {
  public:
   Editor(Builder& build, const Outline& outline, std::span<const Edit> edits)
-      : build_(build), outline_(outline), edits_(edits) {}
-
-  /// `first` is the number of the body's first statement.
-  Body edit(Body body, NodeId first, bool keepCount) {
-    StmtList out;
-    for (NodeId id = first; const Stmt s : body) {
-      StmtList parts(edits_[id].before);
-      if (const Stmt kept = edits_[id].removed ? nullptr : edit(id)) parts.push_back(kept);
-      parts.append(edits_[id].after);
-      if (keepCount && !isDefinition(s) && parts.size() != 1) {
-        out.push_back(asOneStatement(parts));
-      } else {
-        out.append(parts);
-      }
-      id = outline_[id].end;
-    }
-    return std::equal(out.begin(), out.end(), body.begin(), body.end()) ? body : withoutUnusedDefinitions(out);
-  }
+      : Rewriter(build), outline_(outline), edits_(edits) {}
 
  private:
-  /// Null if nothing is left inside it.
-  Stmt edit(NodeId id) {
-    const Stmt s = outline_[id].stmt;
-    if (const auto* loop = s->as<For>()) return withBody(*loop, id);
-    if (const auto* loop = s->as<While>()) return withBody(*loop, id);
-    if (const auto* attr = s->as<Attr>()) return withBody(*attr, id);
-    const auto* branch = s->as<If>();
-    if (!branch) return s;
-    NodeId firstElse = id + 1;
-    while (firstElse < outline_[id].end && !outline_.isInElse(firstElse)) firstElse = outline_[firstElse].end;
-    If copy = *branch;
-    copy.thenBody = edit(branch->thenBody, id + 1, false);
-    copy.elseBody = edit(branch->elseBody, firstElse, false);
-    if (copy.thenBody.data() == branch->thenBody.data() && copy.elseBody.data() == branch->elseBody.data()) return s;
-    return copy.thenBody.empty() && copy.elseBody.empty() && !hasEffect(s) ? nullptr : build_.stmt(copy);
+  Expr rewriteExpr(Expr e) override { return e; }
+
+  void rewriteBody(Body body, StmtList& out) override {
+    Rewriter::rewriteBody(body, out);
+    if (!std::equal(out.begin(), out.end(), body.begin(), body.end())) out = StmtList(withoutUnusedDefinitions(out));
   }
 
-  template <class Holder>
-  Stmt withBody(const Holder& original, NodeId id) {
-    Holder copy = original;
-    copy.body = edit(original.body, id + 1, countsItsStatements(&original));
-    if (copy.body.data() == original.body.data()) return &original;
-    return copy.body.empty() && !hasEffect(&original) ? nullptr : build_.stmt(copy);
+  void rewriteStmt(Stmt s, StmtList& out) override {
+    const NodeId id = next_++;
+    StmtList parts(edits_[id].before);
+    if (!edits_[id].removed) {
+      const Stmt edited = descend(s);
+      bool isEmptied = edited != s && !hasEffect(s);
+      forEachBody(edited, [&](Body body) { isEmptied &= body.empty(); });
+      if (!isEmptied) parts.push_back(edited);
+    }
+    parts.append(edits_[id].after);
+    next_ = outline_[id].end;
+    const bool isCounted = outline_[id].parent != kNoNode && countsItsStatements(outline_[outline_[id].parent].stmt);
+    isCounted && !isDefinition(s) && parts.size() != 1 ? out.push_back(asOneStatement(parts)) : out.append(parts);
   }
 
   Stmt asOneStatement(Body parts) {
-    if (parts.empty()) return build_.evaluate(build_.integer(0));
-    return build_.loop(build_.var("once"), build_.integer(1), parts);
+    if (parts.empty()) return build.evaluate(build.integer(0));
+    return build.loop(build.var("once"), build.integer(1), parts);
   }
 
   Body withoutUnusedDefinitions(Body body) {
@@ -88,12 +70,12 @@ class Editor {
       });
     }
     std::reverse(kept.begin(), kept.end());
-    return build_.list(kept);
+    return build.list(kept);
   }
 
-  Builder& build_;
   const Outline& outline_;
   std::span<const Edit> edits_;
+  NodeId next_ = 0;
 };
 
 }  // namespace
@@ -160,7 +142,7 @@ NodeId Outline::findBarrier(NodeId begin, NodeId end) const {
 }
 
 Body Outline::edited(Builder& build, std::span<const Edit> edits) const {
-  return Editor(build, *this, edits).edit(body_, 0, false);
+  return Editor(build, *this, edits).apply(body_);
 }
 
 }  // namespace tirflat::wmma
