@@ -98,12 +98,14 @@ const Box& BufferFootprint::boxOf(const TouchedBox& access, const ControlSite* s
     const For* loop = outer->loop;
     if (loop && isPerThread(*loop) && (owner_ == Owner::Block || isLaunch(*loop))) over.push_back(loop->var);
   }
-  if (warps) {
-    warps->bind(analyzer);
-    for (const Warps::Part& lane : warps->lanes()) over.push_back(lane.var);
-  }
   const auto rangeOf = [&](Linear index) {
-    if (warps) index = warps->split(analyzer, index, /*namesWarps=*/false);
+    if (warps && analyzer.dependsOn(index, warps->divergent())) {
+      if (!contains(over, warps->lanes()[0].var)) {
+        warps->bind(analyzer);
+        for (const Warps::Part& lane : warps->lanes()) over.push_back(lane.var);
+      }
+      index = warps->split(analyzer, index, /*namesWarps=*/false);
+    }
     if (index.isConstant()) return constantRange(Interval::point(index.constant));
     std::optional<IndexRange> range = analyzer.range(index, over);
     return range ? range : constantRange(analyzer.bounds(index));
