@@ -154,7 +154,10 @@ class ReductionLowering final : public Rewriter {
            "all-reduce take them in another; make the threads the fastest part of the reduce axis");
     }
     const auto ownLoops = std::span<const For* const>(loops).subspan(own);
-    return {ascends(position, ownLoops, ownLoops.size()) ? reduction.reducer : anyOrder, anyOrder};
+    if (ascends(position, ownLoops, ownLoops.size())) return {reduction.reducer, anyOrder};
+    // A term meets the init first, which drops a NaN that the selection would never have taken.
+    reduction.terms = applyReducer(build, reduction.reducer, reduction.reducer.identities, reduction.terms);
+    return {anyOrder, anyOrder};
   }
 
   /// Whether each step of the first `count` loops goes past all that the loops after it reach.
