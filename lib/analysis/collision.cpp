@@ -162,7 +162,7 @@ bool Collision::isForced(const Var* var, int64_t divisor) {
   if (shared_.empty()) return false;
   Analyzer& analyzer = owner_.at(commonSite(sites_[0], sites_[1]));
   for (int64_t finer = 1; finer <= divisor; ++finer) {
-    if (divisor % finer == 0 && analyzer.determines(shared_, quotient(analyzer, finer), over_)) {
+    if (divisor % finer == 0 && analyzer.isInjective(shared_, quotient(analyzer, finer), over_)) {
       return owner_.helped(DependenceRule::Injectivity);
     }
   }

@@ -1,4 +1,4 @@
-// How an index moves as loops run: its range, its digits, and whether it repeats.
+// How an index moves as loops run: its range, its split iterators, and whether it repeats.
 
 #include <algorithm>
 
@@ -172,17 +172,17 @@ class Inversion {
 };
 
 /// Reads `v`, `v // d`, `v % e` or `v // d % e`. The extent is 0 where there is no remainder.
-std::optional<Digit> digitOf(const Atom* atom, int64_t stride) {
-  Digit digit{nullptr, 1, 0, stride};
+std::optional<SplitIterator> splitIteratorOf(const Atom* atom, int64_t stride) {
+  SplitIterator iterator{nullptr, 1, 0, stride};
   const auto strip = [&](AtomKind kind, int64_t& operand) {
     if (!atom || atom->kind != kind) return;
     operand = atom->right.value().value_or(0);
     atom = operand > 0 ? atom->left.single() : nullptr;
   };
-  strip(AtomKind::FloorMod, digit.extent);
-  strip(AtomKind::FloorDiv, digit.divisor);
-  digit.var = atom ? atom->var() : nullptr;
-  return digit.var ? std::optional(digit) : std::nullopt;
+  strip(AtomKind::FloorMod, iterator.extent);
+  strip(AtomKind::FloorDiv, iterator.divisor);
+  iterator.var = atom ? atom->var() : nullptr;
+  return iterator.var ? std::optional(iterator) : std::nullopt;
 }
 
 }  // namespace
@@ -194,34 +194,35 @@ std::optional<IndexRange> Analyzer::range(const Linear& index, Vars over) {
                     span->width == kInfinity ? std::nullopt : std::optional(span->width + 1)};
 }
 
-std::optional<Digits> Analyzer::digits(const Linear& index, Vars over) {
+std::optional<SplitSum> Analyzer::splitIterators(const Linear& index, Vars over) {
   if (index.overflowed) return std::nullopt;
   Motion motion(*algebra_, over);
-  Digits result{algebra_->rejoin(index), {}};
+  SplitSum result{algebra_->rejoin(index), {}};
   for (const Term& term : Linear(result.base).terms) {
     if (!motion.moves(term.atom)) continue;
-    auto digit = digitOf(term.atom, term.coefficient);
-    if (!digit || !motion.runs(digit->var)) return std::nullopt;
-    const AtomFacts loop = algebra_->facts.of(algebra_->atoms.variable(digit->var));
+    auto iterator = splitIteratorOf(term.atom, term.coefficient);
+    if (!iterator || !motion.runs(iterator->var)) return std::nullopt;
+    const AtomFacts loop = algebra_->facts.of(algebra_->atoms.variable(iterator->var));
     const bool counts = loop.first && *loop.first == 0 && loop.last && loop.last->isConstant() && loop.factor == 1;
     if (!counts) return std::nullopt;
-    const int64_t values = loop.last->constant / digit->divisor + 1;
-    digit->extent = digit->extent == 0 ? values : std::min(digit->extent, values);
-    result.digits.push_back(*digit);
+    const int64_t values = loop.last->constant / iterator->divisor + 1;
+    iterator->extent = iterator->extent == 0 ? values : std::min(iterator->extent, values);
+    result.iterators.push_back(*iterator);
     result.base.add(term.atom, -term.coefficient);
   }
-  std::stable_sort(result.digits.begin(), result.digits.end(),
-                   [](const Digit& a, const Digit& b) { return std::abs(a.stride) < std::abs(b.stride); });
+  std::stable_sort(
+      result.iterators.begin(), result.iterators.end(),
+      [](const SplitIterator& a, const SplitIterator& b) { return std::abs(a.stride) < std::abs(b.stride); });
   return result;
 }
 
-bool Analyzer::determines(std::span<const Linear> indices, const Linear& value, Vars over) {
+bool Analyzer::isInjective(std::span<const Linear> indices, const Linear& value, Vars over) {
   Inversion inversion(*algebra_, over);
   inversion.solve(indices);
   return inversion.isKnown(value);
 }
 
-bool Analyzer::determines(std::span<const Linear> indices, Vars determined, Vars over) {
+bool Analyzer::isInjective(std::span<const Linear> indices, Vars determined, Vars over) {
   Inversion inversion(*algebra_, over);
   inversion.solve(indices);
   return std::all_of(determined.begin(), determined.end(),

@@ -40,7 +40,7 @@ class Pairing {
 class Matcher {
  public:
   void match(const Function& a, const Function& b) {
-    const Place place(*this, a.loc, b.loc);
+    const MismatchScope scope(*this, a.loc, b.loc);
     match(a.params, b.params, "parameters");
     same(a.returnType, b.returnType, "the returned type");
     check(a.isPrivate == b.isPrivate, "only one of the functions is private");
@@ -50,12 +50,12 @@ class Matcher {
 
  private:
   /// Makes these the places that a mismatch is reported at, until the end of the scope.
-  class Place {
+  class MismatchScope {
    public:
-    Place(Matcher& matcher, SourceLoc a, SourceLoc b) : matcher_(matcher), outer_(matcher.locs_) {
+    MismatchScope(Matcher& matcher, SourceLoc a, SourceLoc b) : matcher_(matcher), outer_(matcher.locs_) {
       matcher.locs_ = {a.known() ? a : outer_.first, b.known() ? b : outer_.second};
     }
-    ~Place() { matcher_.locs_ = outer_; }
+    ~MismatchScope() { matcher_.locs_ = outer_; }
 
    private:
     Matcher& matcher_;
@@ -132,7 +132,7 @@ class Matcher {
   }
   void match(int a, int b) { same(a, b, "the axis"); }
   void match(const DimAlign& a, const DimAlign& b) {
-    const Place place(*this, a.loc, b.loc);
+    const MismatchScope scope(*this, a.loc, b.loc);
     match(a.axis, b.axis);
     same(a.factor, b.factor, "the alignment's factor");
     same(a.offset, b.offset, "the alignment's offset");
@@ -146,12 +146,12 @@ class Matcher {
     match(a.ranges, b.ranges, "ranges");
   }
   void match(const Param& a, const Param& b) {
-    const Place place(*this, a.var->loc, b.var->loc);
+    const MismatchScope scope(*this, a.var->loc, b.var->loc);
     if (both(a.buffer, b.buffer, "a buffer for this parameter")) match(a.buffer, b.buffer);
     if (vars_.isNew(a.var, b.var) || !a.buffer) match(a.var, b.var);
   }
   void match(const BlockAxis& a, const BlockAxis& b) {
-    const Place place(*this, a.var->loc, b.var->loc);
+    const MismatchScope scope(*this, a.var->loc, b.var->loc);
     check(a.kind == b.kind, "the axes are of different kinds");
     optional(a.begin, b.begin, "a domain");
     optional(a.end, b.end, "a domain");
@@ -190,7 +190,7 @@ class Matcher {
 
   void match(Expr a, Expr b) {
     // A variable's own location is that of its definition, not of this use.
-    const Place place(*this, a->as<Var>() ? SourceLoc() : a->loc, b->as<Var>() ? SourceLoc() : b->loc);
+    const MismatchScope scope(*this, a->as<Var>() ? SourceLoc() : a->loc, b->as<Var>() ? SourceLoc() : b->loc);
     check(a->kind == b->kind, "the expressions differ");
     if (matchOwnFields(a, b)) {
       SmallVector<Expr> left;
@@ -251,13 +251,13 @@ class Matcher {
     const auto endOf = [&](Body body) {
       return body.empty() ? SourceLoc() : body[std::min(common, body.size() - 1)]->loc;
     };
-    const Place place(*this, endOf(a), endOf(b));
+    const MismatchScope scope(*this, endOf(a), endOf(b));
     check(false, "only the ", a.size() > common ? "first" : "second", " goes on, with ",
           nounOf((a.size() > common ? a : b)[common]->kind));
   }
 
   void match(Stmt a, Stmt b) {
-    const Place place(*this, a->loc, b->loc);
+    const MismatchScope scope(*this, a->loc, b->loc);
     check(a->kind == b->kind, "the first has ", nounOf(a->kind), " where the second has ", nounOf(b->kind));
     switch (a->kind) {
       case StmtKind::Let:

@@ -9,7 +9,7 @@ namespace {
 
 using enum BinaryOp;
 
-[[noreturn]] void faultIndex(Machine& m, const View& view, const Access& access, Lane lane) {
+[[noreturn]] void faultIndex(Machine& m, const View& view, const AccessSite& access, Lane lane) {
   std::string bounds;
   for (const Dimension& dimension : view.dimensions)
     append(bounds, bounds.empty() ? "" : ", ", rangeText(m, dimension, lane));
@@ -46,13 +46,13 @@ std::vector<Value> Compiler::indexLanes(Exprs indices) {
   return lanes;
 }
 
-Place Compiler::locate(const View& view, Value indices, SourceLoc loc, bool checked) {
+Element Compiler::locate(const View& view, Value indices, SourceLoc loc, bool checked) {
   const Buffer& buffer = *view.buffer;
   for (size_t axis = 0; buffer.autoBroadcast && axis < indices.size(); ++axis) {
     const Dimension& dimension = view.dimensions[axis];
     indices[axis] = select(compare(Equal, dimension.extent, constant(1), kInt64), dimension.begin, indices[axis]);
   }
-  const Access* access = arena_.make(Access{where(loc), buffer.name, keep<Reg>(indices)});
+  const AccessSite* access = arena_.make(AccessSite{where(loc), buffer.name, keep<Reg>(indices)});
   Reg offset = view.source || buffer.layout ? constant(0) : view.offset;
   for (size_t axis = 0; axis < indices.size(); ++axis) {
     const auto add = [view = &view, access, checked](Machine& m, Lane lane, Word sum, Word index, Word begin,
@@ -99,20 +99,20 @@ Reg Compiler::throughLayout(const View& view, Reg element, SourceLoc loc) {
 }
 
 Reg Compiler::addressOf(const Load& node) {
-  const Place place = locate(viewOf(node.buffer, node.loc), indexLanes(node.indices)[0], node.loc, false);
+  const Element place = locate(viewOf(node.buffer, node.loc), indexLanes(node.indices)[0], node.loc, false);
   return advance(place.data, place.offset, node.buffer->dtype.totalBits(), node.loc);
 }
 
 /// Has `access` compile each lane of a load or store, under that lane's predicate.
 void Compiler::forEachElement(const Buffer* buffer, Exprs indices, Expr predicate, SourceLoc loc,
-                              FunctionRef<void(const Place&, int part, size_t lane)> access) {
+                              FunctionRef<void(const Element&, int part, size_t lane)> access) {
   requireStorable(buffer->dtype, loc);
   const View& view = viewOf(buffer, loc);
   const std::vector<Value> elements = indexLanes(indices);
   const Value enabled = predicate ? value(predicate) : Value();
   size_t lane = 0;
   for (const Value& element : elements) {
-    const Place place = predicate ? Place() : locate(view, element, loc, true);
+    const Element place = predicate ? Element() : locate(view, element, loc, true);
     for (int part = 0; part < buffer->dtype.lanes; ++part, ++lane) {
       if (!predicate) {
         access(place, part, lane);
@@ -127,7 +127,7 @@ void Compiler::forEachElement(const Buffer* buffer, Exprs indices, Expr predicat
 Value Compiler::load(const Load& node) {
   const DType type = node.buffer->dtype;
   Value result;
-  forEachElement(node.buffer, node.indices, node.predicate, node.loc, [&](const Place& place, int part, size_t) {
+  forEachElement(node.buffer, node.indices, node.predicate, node.loc, [&](const Element& place, int part, size_t) {
     const auto read = [type, skip = part * type.bits, access = place.access](Machine& m, Lane lane, Word data,
                                                                              Word offset) {
       const Word pointer = m.advance(data, offset, type.totalBits(), access->where, lane);
@@ -142,13 +142,13 @@ Value Compiler::load(const Load& node) {
 void Compiler::store(const Buffer* buffer, Exprs indices, const Value& stored, Expr predicate, SourceLoc loc) {
   const DType type = buffer->dtype;
   const Axes serialAxes = kernel_ ? kernel_->serialAxes : 0;
-  forEachElement(buffer, indices, predicate, loc, [&](const Place& place, int part, size_t which) {
+  forEachElement(buffer, indices, predicate, loc, [&](const Element& place, int part, size_t which) {
     const bool unsets = stored.empty();
     emit([=, source = unsets ? constant(0) : stored[which]](Machine& m) {
       const Column data = m.column(place.data);
       const Column offset = m.column(place.offset);
       const Column words = m.column(source);
-      const Access& access = *place.access;
+      const AccessSite& access = *place.access;
       for (Lane lane : m.active()) {
         const Word pointer =
             m.advance(data[lane], offset[lane], type.totalBits(), access.where, lane) + part * type.bits;

@@ -211,7 +211,7 @@ void Compiler::bind(const Bind& node) {
 /// Gives the view's variables the geometry of the source, and checks what the view states for itself.
 void Compiler::bindGeometry(const Bind& node, View& view) {
   const Buffer& buffer = *node.view;
-  const Place first = locate(*view.source, Value(view.corner), node.loc, false);
+  const Element first = locate(*view.source, Value(view.corner), node.loc, false);
   const Memory* memory = frame_->origins.get(buffer.data);
   const bool laidOut = !memory || !memory->provisional;
   struct Claim {

@@ -172,7 +172,7 @@ Value warpShuffle(Compiler& c, const Call& node) {
   return result;
 }
 
-void forEachWarp(Machine& m, const Access& access, FunctionRef<void(Lane)> visit) {
+void forEachWarp(Machine& m, const AccessSite& access, FunctionRef<void(Lane)> visit) {
   if (!m.inKernel()) m.fault(access.where, 0, m.describe(access, 0), " needs a warp, but no threads are launched");
   const std::vector<uint32_t> active = activeBits(m);
   for (Lane warp = 0; warp < active.size(); ++warp) {

@@ -50,7 +50,7 @@ void forEachItem(Tile& tile, Column registers, Lane first, int run, bool transpo
   }
 }
 
-void checkAligned(Machine& m, Word pointer, int bytes, const Access& access, Lane lane) {
+void checkAligned(Machine& m, Word pointer, int bytes, const AccessSite& access, Lane lane) {
   const int64_t offset = Pointer::offsetOf(pointer);
   if (offset % (bytes * 8) == 0) return;
   m.fault(access.where, lane, m.describe(access, lane), " needs an address that is a multiple of ", bytes,
@@ -58,7 +58,7 @@ void checkAligned(Machine& m, Word pointer, int bytes, const Access& access, Lan
 }
 
 /// Warp memory is a row of `count` items for each lane, which T.mma_fill and T.mma_store leave implicit.
-Word ownItems(Machine& m, Word pointer, Word count, int bits, const Access& access, Lane lane) {
+Word ownItems(Machine& m, Word pointer, Word count, int bits, const AccessSite& access, Lane lane) {
   if (m.memoryAt(pointer, access, lane).kind != MemoryKind::Warp) return pointer;
   return m.advance(pointer, count, bits * static_cast<int>(lane % kWarpSize), access.where, lane);
 }
@@ -179,7 +179,7 @@ void accumulatorTransfer(Compiler& c, const Call& node) {
   const DType type = pointeeOf(held.base).isVoid() ? node.type : pointeeOf(held.base);
   c.requireStorable(type, node.loc);
   const Reg registers = pointerAt(c, held, type, node.loc);
-  const Access* access = c.accessBy(node);
+  const AccessSite* access = c.accessBy(node);
   if (fills) {
     return c.emit([=, items = c.scalar(args[0])](Machine& m) {
       for (Lane lane : m.active()) {

@@ -16,7 +16,7 @@ struct FragmentRegs {
 /// One warp's part in one call.
 class WarpCall {
  public:
-  WarpCall(Machine& m, const Access& access, Lane first) : m_(m), access_(access), first_(first) {}
+  WarpCall(Machine& m, const AccessSite& access, Lane first) : m_(m), access_(access), first_(first) {}
 
   /// The value of an operand, which all lanes must agree on.
   Word operand(const Reg& reg, std::string_view what) const {
@@ -98,7 +98,7 @@ class WarpCall {
   }
 
   Machine& m_;
-  const Access& access_;
+  const AccessSite& access_;
   Lane first_;
 };
 

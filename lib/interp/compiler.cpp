@@ -54,8 +54,8 @@ void Compiler::assign(Reg target, Reg source) {
 
 void Compiler::define(const Var* var, const Value& value) { frame_->vars[var] = keep<Reg>(value); }
 
-const Access* Compiler::accessBy(const Call& call, bool byWarp) {
-  return arena_.make(Access{where(call.loc), call.name, std::nullopt, byWarp});
+const AccessSite* Compiler::accessBy(const Call& call, bool byWarp) {
+  return arena_.make(AccessSite{where(call.loc), call.name, std::nullopt, byWarp});
 }
 
 }  // namespace tirflat::interp

@@ -36,10 +36,10 @@ struct View {
 };
 
 /// `offset` elements after `data`.
-struct Place {
+struct Element {
   Reg data;
   Reg offset;
-  const Access* access;
+  const AccessSite* access;
 };
 
 /// What is known of the names of one expansion of a function.
@@ -126,7 +126,7 @@ class Compiler {
   void assign(Reg target, Reg source);
   void define(const Var* var, const Value& value);
   Where where(SourceLoc loc) const { return {loc, loops_}; }
-  const Access* accessBy(const Call& call, bool byWarp = false);
+  const AccessSite* accessBy(const Call& call, bool byWarp = false);
   /// Traps with the text that `explain(machine, lane)` gives, where `holds` is false.
   template <class Explain>
   void require(Reg holds, SourceLoc loc, Explain explain) {
@@ -181,11 +181,11 @@ class Compiler {
   /// The indices of each element that an access names: one for each lane of its last index.
   std::vector<Value> indexLanes(Exprs indices);
   /// Unless `checked`, the indices may lie outside the view.
-  Place locate(const View& view, Value indices, SourceLoc loc, bool checked);
+  Element locate(const View& view, Value indices, SourceLoc loc, bool checked);
   Reg throughLayout(const View& view, Reg element, SourceLoc loc);
   Reg addressOf(const Load& node);
   void forEachElement(const Buffer* buffer, Exprs indices, Expr predicate, SourceLoc loc,
-                      FunctionRef<void(const Place&, int part, size_t lane)> access);
+                      FunctionRef<void(const Element&, int part, size_t lane)> access);
   Value load(const Load& node);
   void store(const Buffer* buffer, Exprs indices, const Value& stored, Expr predicate, SourceLoc loc);
 

@@ -58,7 +58,7 @@ Reg accessPointer(Compiler& c, const Call& node) {
 Value atomicAdd(Compiler& c, const Call& node) {
   const DType type = node.args[1]->type.element();
   c.requireStorable(type, node.loc);
-  Access access = *c.accessBy(node);
+  AccessSite access = *c.accessBy(node);
   access.atomic = true;
   const auto add = [type, access](Machine& m, Lane lane, Word pointer, Word term) {
     const Word old = wrap(m.read(pointer, type.bits, access, lane), type);

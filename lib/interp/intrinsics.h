@@ -22,7 +22,7 @@ void allReduce(Compiler& c, const Call& node);
 Value activeMask(Compiler& c);
 Value warpShuffle(Compiler& c, const Call& node);
 /// Calls `visit` with the first lane of each warp that has active lanes. Traps unless all 32 of them are.
-void forEachWarp(Machine& m, const Access& access, FunctionRef<void(Lane)> visit);
+void forEachWarp(Machine& m, const AccessSite& access, FunctionRef<void(Lane)> visit);
 
 // compile_wmma.cpp and compile_ptx.cpp
 void wmma(Compiler& c, const Call& node);

@@ -30,7 +30,7 @@ Trap Machine::trap(Trap::Cause cause, const Where& where, Lane lane, std::string
   return {cause, std::move(diagnostic)};
 }
 
-std::string Machine::describe(const Access& access, Lane lane) {
+std::string Machine::describe(const AccessSite& access, Lane lane) {
   if (!access.indices) return concat("T.", access.name);
   std::string text = concat(access.name, access.indices->empty() ? "[()" : "[");
   for (const Reg& index : *access.indices)

@@ -53,7 +53,7 @@ struct Where {
 };
 
 /// A read or write in the program, as a trap describes it.
-struct Access {
+struct AccessSite {
   Where where;
   /// The buffer and its indices, or the intrinsic that reaches memory through a pointer.
   std::string_view name;
@@ -101,7 +101,7 @@ class Machine {
   }
   Trap trap(Trap::Cause cause, const Where& where, Lane lane, std::string message);
   /// "A[3, 4]"
-  std::string describe(const Access& access, Lane lane);
+  std::string describe(const AccessSite& access, Lane lane);
 
   // Lanes and registers.
 
@@ -150,7 +150,7 @@ class Machine {
     }
     return static_cast<Word>(static_cast<uint64_t>(pointer) + step);
   }
-  Memory& memoryAt(Word pointer, const Access& access, Lane lane) {
+  Memory& memoryAt(Word pointer, const AccessSite& access, Lane lane) {
     const uint64_t id = Pointer::memoryOf(pointer);
     if (id - 1 >= memories_.size()) faultWildPointer(pointer, access, lane);
     Memory& memory = *memories_[id - 1];
@@ -158,7 +158,7 @@ class Machine {
     return memory;
   }
   /// `bits` is a power of two, up to 64.
-  uint64_t read(Word pointer, int bits, const Access& access, Lane lane) {
+  uint64_t read(Word pointer, int bits, const AccessSite& access, Lane lane) {
     Memory& memory = memoryAt(pointer, access, lane);
     const int64_t bit = locate(memory, pointer, bits, access, lane);
     if (memory.watched) watchRead(memory, bit, bits, access, lane);
@@ -167,7 +167,7 @@ class Machine {
     if (!cell || (~cell->set >> (bit & 63) & mask) != 0) return readUnset(memory, pointer, bit, access, lane) & mask;
     return cell->value >> (bit & 63) & mask;
   }
-  void write(Word pointer, int bits, uint64_t value, const Access& access, Lane lane) {
+  void write(Word pointer, int bits, uint64_t value, const AccessSite& access, Lane lane) {
     Memory& memory = memoryAt(pointer, access, lane);
     const int64_t bit = locate(memory, pointer, bits, access, lane);
     if (memory.watched) watchWrite(memory, bit, bits, value, access, lane);
@@ -181,15 +181,15 @@ class Machine {
     cell->value = (cell->value & ~mask) | (value << (bit & 63) & mask);
     cell->set |= mask;
   }
-  void unset(Word pointer, int bits, const Access& access, Lane lane);
+  void unset(Word pointer, int bits, const AccessSite& access, Lane lane);
   /// Repeats a write to private memory in the copies of the lanes that differ from `lane` only along `axes`.
-  void share(Word pointer, int bits, uint64_t value, Axes axes, const Access& access, Lane lane);
+  void share(Word pointer, int bits, uint64_t value, Axes axes, const AccessSite& access, Lane lane);
 
   // Synchronisation.
 
   RaceDetector races;
   /// Starts an asynchronous copy of these 32-bit words.
-  void startCopy(Word target, std::span<const uint32_t> words, const Access& access, Lane lane);
+  void startCopy(Word target, std::span<const uint32_t> words, const AccessSite& access, Lane lane);
   void commitCopies(Lane lane);
   /// Lands all but the thread's latest `groupsLeft` committed groups.
   void awaitCopies(int64_t groupsLeft, const Where& where, Lane lane);
@@ -211,22 +211,22 @@ class Machine {
     int64_t committed = 0;
   };
 
-  int64_t locate(const Memory& memory, Word pointer, int bits, const Access& access, Lane lane) {
+  int64_t locate(const Memory& memory, Word pointer, int bits, const AccessSite& access, Lane lane) {
     const int64_t offset = Pointer::offsetOf(pointer);
     if (offset < 0 || offset + bits > memory.storage.bits || (offset & (bits - 1)) != 0) {
       faultPlace(memory, offset, bits, access, lane);
     }
     return memory.storage.startOf(lane) + offset;
   }
-  [[noreturn]] void faultWildPointer(Word pointer, const Access& access, Lane lane);
-  [[noreturn]] void faultPlace(const Memory& memory, int64_t offset, int bits, const Access& access, Lane lane);
+  [[noreturn]] void faultWildPointer(Word pointer, const AccessSite& access, Lane lane);
+  [[noreturn]] void faultPlace(const Memory& memory, int64_t offset, int bits, const AccessSite& access, Lane lane);
   [[noreturn]] void faultRace(const Memory& memory, int64_t byte, const Touch& earlier, const Touch& now,
-                              const Access& access, Lane lane);
-  uint64_t readUnset(const Memory& memory, Word pointer, int64_t bit, const Access& access, Lane lane);
-  void watchRead(const Memory& memory, int64_t bit, int bits, const Access& access, Lane lane);
-  void watchWrite(const Memory& memory, int64_t bit, int bits, uint64_t value, const Access& access, Lane lane);
-  void checkLanded(const Memory& memory, int64_t byte, const Access& access, Lane lane);
-  Touch touchBy(const Access& access, Lane lane, bool writes) const;
+                              const AccessSite& access, Lane lane);
+  uint64_t readUnset(const Memory& memory, Word pointer, int64_t bit, const AccessSite& access, Lane lane);
+  void watchRead(const Memory& memory, int64_t bit, int bits, const AccessSite& access, Lane lane);
+  void watchWrite(const Memory& memory, int64_t bit, int bits, uint64_t value, const AccessSite& access, Lane lane);
+  void checkLanded(const Memory& memory, int64_t byte, const AccessSite& access, Lane lane);
+  Touch touchBy(const AccessSite& access, Lane lane, bool writes) const;
   std::string actorText(const Touch& touch) const;
 
   void layOut(Memory& memory, int64_t bits, Lane lanes, const Where& where);

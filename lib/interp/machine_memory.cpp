@@ -109,14 +109,14 @@ void Machine::adopt(Memory& memory, const Where& where) {
   }
 }
 
-void Machine::unset(Word pointer, int bits, const Access& access, Lane lane) {
+void Machine::unset(Word pointer, int bits, const AccessSite& access, Lane lane) {
   write(pointer, bits, 0, access, lane);
   const Memory& memory = memoryAt(pointer, access, lane);
   const int64_t bit = locate(memory, pointer, bits, access, lane);
   memory.storage.find(bit)->set &= ~(lowBits(bits) << bit % 64);
 }
 
-void Machine::share(Word pointer, int bits, uint64_t value, Axes axes, const Access& access, Lane lane) {
+void Machine::share(Word pointer, int bits, uint64_t value, Axes axes, const AccessSite& access, Lane lane) {
   if (memoryAt(pointer, access, lane).storage.ownerShift != 0) return;
   countSteps(width_, access.where);
   const Lane group = withoutAxes(lane, axes);
@@ -126,12 +126,12 @@ void Machine::share(Word pointer, int bits, uint64_t value, Axes axes, const Acc
   }
 }
 
-void Machine::faultWildPointer(Word pointer, const Access& access, Lane lane) {
+void Machine::faultWildPointer(Word pointer, const AccessSite& access, Lane lane) {
   fault(access.where, lane, describe(access, lane), " goes through the address ", Pointer::toInteger(pointer),
         ", which is in no memory");
 }
 
-void Machine::faultPlace(const Memory& memory, int64_t offset, int bits, const Access& access, Lane lane) {
+void Machine::faultPlace(const Memory& memory, int64_t offset, int bits, const AccessSite& access, Lane lane) {
   if (offset >= 0 && offset + bits <= memory.storage.bits) {
     fault(access.where, lane, describe(access, lane), " is misaligned: it accesses ", bits, " bits at bit ", offset,
           " of ", memory.name);
@@ -141,7 +141,7 @@ void Machine::faultPlace(const Memory& memory, int64_t offset, int bits, const A
         memory.storage.bits / memory.dtype.totalBits());
 }
 
-uint64_t Machine::readUnset(const Memory& memory, Word pointer, int64_t bit, const Access& access, Lane lane) {
+uint64_t Machine::readUnset(const Memory& memory, Word pointer, int64_t bit, const AccessSite& access, Lane lane) {
   if (options.allowUnset) {
     const Cell* cell = memory.storage.find(bit);
     return cell ? (cell->value & cell->set) >> bit % 64 : 0;
@@ -154,7 +154,7 @@ uint64_t Machine::readUnset(const Memory& memory, Word pointer, int64_t bit, con
   throw unset;
 }
 
-Touch Machine::touchBy(const Access& access, Lane lane, bool writes) const {
+Touch Machine::touchBy(const AccessSite& access, Lane lane, bool writes) const {
   return {access.where.loc, static_cast<uint16_t>(lane % paddedThreads_), access.byWarp, writes};
 }
 
@@ -166,7 +166,7 @@ std::string Machine::actorText(const Touch& touch) const {
 }
 
 void Machine::faultRace(const Memory& memory, int64_t byte, const Touch& earlier, const Touch& now,
-                        const Access& access, Lane lane) {
+                        const AccessSite& access, Lane lane) {
   Trap race = trap(Trap::Cause::Fault, access.where, lane,
                    concat("race on shared memory: ", actorText(now), now.writes ? " writes " : " reads ",
                           access.indices ? describe(access, lane) : placeText(memory, byte * 8)));
@@ -178,13 +178,13 @@ void Machine::faultRace(const Memory& memory, int64_t byte, const Touch& earlier
   throw race;
 }
 
-void Machine::checkLanded(const Memory& memory, int64_t byte, const Access& access, Lane lane) {
+void Machine::checkLanded(const Memory& memory, int64_t byte, const AccessSite& access, Lane lane) {
   if (memory.copiesUnderWay.empty() || memory.copiesUnderWay[byte] == 0) return;
   fault(access.where, lane, describe(access, lane), " touches ", placeText(memory, byte * 8),
         " before a T.ptx_wait_group has covered the asynchronous copy to it");
 }
 
-void Machine::watchRead(const Memory& memory, int64_t bit, int bits, const Access& access, Lane lane) {
+void Machine::watchRead(const Memory& memory, int64_t bit, int bits, const AccessSite& access, Lane lane) {
   if (!inKernel_) return;
   const Touch now = touchBy(access, lane, false);
   for (int64_t byte = bit / 8; byte * 8 < bit + bits; ++byte) {
@@ -194,7 +194,8 @@ void Machine::watchRead(const Memory& memory, int64_t bit, int bits, const Acces
   }
 }
 
-void Machine::watchWrite(const Memory& memory, int64_t bit, int bits, uint64_t value, const Access& access, Lane lane) {
+void Machine::watchWrite(const Memory& memory, int64_t bit, int bits, uint64_t value, const AccessSite& access,
+                         Lane lane) {
   if (!inKernel_) return;
   Touch now = touchBy(access, lane, true);
   now.atomic = access.atomic;
@@ -209,7 +210,7 @@ void Machine::watchWrite(const Memory& memory, int64_t bit, int bits, uint64_t v
 }
 
 // The data is written at once, and every use of it traps until the wait: no program can tell that from landing late.
-void Machine::startCopy(Word target, std::span<const uint32_t> words, const Access& access, Lane lane) {
+void Machine::startCopy(Word target, std::span<const uint32_t> words, const AccessSite& access, Lane lane) {
   Memory& memory = memoryAt(target, access, lane);
   if (memory.kind != MemoryKind::Shared) {
     fault(access.where, lane, describe(access, lane), " copies to ", memory.name, ", which is not shared memory");

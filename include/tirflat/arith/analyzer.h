@@ -21,17 +21,18 @@ struct IndexRange {
 };
 
 /// `var // divisor % extent`, which adds `stride` to an index with each step.
-struct Digit {
+struct SplitIterator {
   const Var* var;
   int64_t divisor;
   int64_t extent;
   int64_t stride;
 };
 
-/// An index as `base` plus its digits, by increasing size of stride. `base` does not depend on their variables.
-struct Digits {
+/// An index as `base` plus its split iterators, by increasing size of stride. `base` does not depend on their
+/// variables.
+struct SplitSum {
   Linear base;
-  std::vector<Digit> digits;
+  std::vector<SplitIterator> iterators;
 };
 
 /// Answers questions about integers and conditions, from what is known at one place in one function.
@@ -112,12 +113,13 @@ class Analyzer {
 
   /// Nothing if the index has no bound in terms of the other variables.
   std::optional<IndexRange> range(const Linear& index, Vars over);
-  /// Nothing unless each variable that `index` depends on runs from 0 to a constant and appears only as digits.
-  std::optional<Digits> digits(const Linear& index, Vars over);
+  /// Nothing unless each variable that `index` depends on runs from 0 to a constant and appears only as split
+  /// iterators.
+  std::optional<SplitSum> splitIterators(const Linear& index, Vars over);
   /// Whether two runs that give the same `indices` must have had the same values of `determined`, a part of `over`.
-  /// With all of `over`, that makes the indices one-to-one.
-  bool determines(std::span<const Linear> indices, Vars determined, Vars over);
-  bool determines(std::span<const Linear> indices, const Linear& value, Vars over);
+  /// With all of `over`, that makes the indices injective.
+  bool isInjective(std::span<const Linear> indices, Vars determined, Vars over);
+  bool isInjective(std::span<const Linear> indices, const Linear& value, Vars over);
 
   /// How often each rewriting rule has fired, by name, so that a test can see that it reaches them all.
   std::vector<std::pair<std::string_view, int64_t>> ruleCounts() const;

@@ -244,10 +244,11 @@ class CoverProof : Question {
     const Linear now = analyzer.linear(var);
     Linear first;
     for (const Range& indices : write_.box) {
-      const auto split = indices.begin ? analyzer.digits(analyzer.linear(indices.begin), {&var, 1}) : std::nullopt;
+      const auto split =
+          indices.begin ? analyzer.splitIterators(analyzer.linear(indices.begin), {&var, 1}) : std::nullopt;
       if (!split) return var;
-      for (const Digit& digit : split->digits) {
-        first.add(analyzer.floorMod(analyzer.floorDiv(now, digit.divisor), digit.extent), digit.divisor);
+      for (const SplitIterator& iterator : split->iterators) {
+        first.add(analyzer.floorMod(analyzer.floorDiv(now, iterator.divisor), iterator.extent), iterator.divisor);
       }
     }
     return !analyzer.provesLessEqual(now, first) && analyzer.provesLessEqual(first, now)
@@ -281,7 +282,7 @@ class CoverProof : Question {
       analyzer.bindRange(over.back(), build.integer(0, begin->type), analyzer.simplify(build.sub(end, begin)));
       indices.back().add(analyzer.linear(over.back()));
     }
-    return analyzer.determines(indices, vars, over);
+    return analyzer.isInjective(indices, vars, over);
   }
 
   /// Whether the first turn of the rewound loops gets to the write if this one gets to the read, with the same box.
@@ -470,7 +471,7 @@ class CoverProof : Question {
       if (!filled_[d] || !filled_[d]->maxExtent) return false;
       places = places * Interval::point(*filled_[d]->maxExtent);
     }
-    return places.isPoint() && places == runs && analyzer.determines(indices, over, over);
+    return places.isPoint() && places == runs && analyzer.isInjective(indices, over, over);
   }
 
   /// Boxes that move by whole extents are apart or the same, and then have the same holes.

@@ -176,7 +176,7 @@ bool BufferFootprint::iterationsAreDisjoint(const ControlSite* site) {
     if (!range) continue;
     if (const std::optional<Linear> part = wholeSteps(analyzer, *range, iteration)) moving.push_back(*part);
   }
-  return site->loop->literalExtent() == 1 || (!moving.empty() && analyzer.determines(moving, iteration, iteration));
+  return site->loop->literalExtent() == 1 || (!moving.empty() && analyzer.isInjective(moving, iteration, iteration));
 }
 
 }  // namespace tirflat

@@ -110,16 +110,16 @@ std::string_view takeInParent(Builder& build, const Outline& outline, Nest& nest
 
 /// The axes of one loop, fastest first. Nothing if an index moves unevenly, or the indices disagree on where to split.
 std::optional<std::vector<Axis>> splitLoop(Analyzer& analyzer, const NestLoop& loop, std::span<const Linear> indices) {
-  std::vector<std::vector<Digit>> digits;
+  std::vector<std::vector<SplitIterator>> iterators;
   std::vector<int64_t> cuts = {1, loop.extent};
   for (const Linear& index : indices) {
-    auto found = analyzer.digits(index, {&loop.var, 1});
+    auto found = analyzer.splitIterators(index, {&loop.var, 1});
     if (!found) return std::nullopt;
-    for (const Digit& digit : found->digits) {
-      if (std::abs(digit.stride) > kMaxReach / digit.extent) return std::nullopt;
-      cuts.insert(cuts.end(), {digit.divisor, std::min(digit.divisor * digit.extent, loop.extent)});
+    for (const SplitIterator& iterator : found->iterators) {
+      if (std::abs(iterator.stride) > kMaxReach / iterator.extent) return std::nullopt;
+      cuts.insert(cuts.end(), {iterator.divisor, std::min(iterator.divisor * iterator.extent, loop.extent)});
     }
-    digits.push_back(std::move(found->digits));
+    iterators.push_back(std::move(found->iterators));
   }
   std::sort(cuts.begin(), cuts.end());
   cuts.erase(std::unique(cuts.begin(), cuts.end()), cuts.end());
@@ -128,10 +128,10 @@ std::optional<std::vector<Axis>> splitLoop(Analyzer& analyzer, const NestLoop& l
   for (size_t cut = 1; cut < cuts.size(); ++cut) {
     if (cuts[cut] % cuts[cut - 1] != 0) return std::nullopt;
     Axis axis{loop.var, cuts[cut - 1], cuts[cut] / cuts[cut - 1]};
-    for (size_t i = 0; i < digits.size(); ++i) {
-      for (const Digit& digit : digits[i]) {
-        const int64_t weight = axis.divisor / digit.divisor;
-        if (weight > 0 && weight < digit.extent) axis.strides[i] += digit.stride * weight;
+    for (size_t i = 0; i < iterators.size(); ++i) {
+      for (const SplitIterator& iterator : iterators[i]) {
+        const int64_t weight = axis.divisor / iterator.divisor;
+        if (weight > 0 && weight < iterator.extent) axis.strides[i] += iterator.stride * weight;
       }
     }
     axes.push_back(axis);

@@ -182,7 +182,7 @@ bool Tiling::isOneToOne(Expr index) const {
   VarList vars = varsOf(loops_);
   vars.append(varsOf(within_));
   const Linear address = change(analyzer_.linear(index));
-  return analyzer_.determines({&address, 1}, vars, vars);
+  return analyzer_.isInjective({&address, 1}, vars, vars);
 }
 
 Tile Tiling::tile(const Buffer& buffer, Expr index, MemoryKind kind) const {

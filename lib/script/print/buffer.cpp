@@ -147,7 +147,7 @@ void printBoundVariables(Printer& p, const Bind& bind) {
 }
 
 /// `T.Buffer(...)` with no data, for the statement that follows to give it storage.
-void printSketch(Printer& p, const Buffer* buffer) {
+void printUnbound(Printer& p, const Buffer* buffer) {
   const bool isAnnounced = p.names.isAnnounced(buffer);
   const std::string_view name = p.names.defineOwner(buffer);
   if (isAnnounced) return;
@@ -254,7 +254,7 @@ void printDeclare(Printer& p, const Declare& declare) {
 void printRealize(Printer& p, const Realize& realize) {
   refuseConversion(p, !p.isClassic(), realize.loc, "T.realize");
   const Buffer* buffer = realize.region.buffer;
-  if (realize.allocates) printSketch(p, buffer);
+  if (realize.allocates) printUnbound(p, buffer);
   for (const DimAlign& align : realize.allocates ? realize.alignments : std::span<const DimAlign>()) {
     p.startStatement();
     p.out("T.attr(", p.names.of(buffer), ", \"buffer_dim_align\", T.tvm_tuple(", align.axis, ", ", align.factor, ", ",
@@ -277,7 +277,7 @@ void printRealize(Printer& p, const Realize& realize) {
 void printBind(Printer& p, const Bind& bind) {
   refuseConversion(p, !p.isClassic(), bind.loc, keys::kBindScope);
   printBoundVariables(p, bind);
-  printSketch(p, bind.view);
+  printUnbound(p, bind.view);
   p.startStatement();
   p.out("T.attr([", p.names.of(bind.view), ", ");
   p.out(nameOf(p, bind.source.buffer), "], \"buffer_bind_scope\", T.tvm_tuple(");

@@ -150,20 +150,18 @@ void printLetIn(Printer& p, const LetIn& let) {
   p.out("})");
 }
 
-using Place = OpaqueResult::Place;
-
 /// Where the text must state the type of `call`, so that it reads back. `Fixed` is nowhere.
-Place placeOfType(const Call& call) {
+DTypeSpelling spellingOfType(const Call& call) {
   if (call.op == Intrinsic::Opaque) {
     const OpaqueResult result = opaqueResult(call.name);
-    return result.place == Place::Keyword && call.type.isVoid() ? Place::Fixed : result.place;
+    return result.spelling == DTypeSpelling::Keyword && call.type.isVoid() ? DTypeSpelling::Fixed : result.spelling;
   }
   const ResultRule rule = infoOf(call.op).result;
   if (call.op == Intrinsic::Dp4a && call.type == kInt32)
-    return Place::Fixed;  // TVM cannot read the type that it prints
-  if (rule == ResultRule::WrittenFirst) return Place::First;
+    return DTypeSpelling::Fixed;  // TVM cannot read the type that it prints
+  if (rule == ResultRule::WrittenFirst) return DTypeSpelling::First;
   const bool isStated = rule == ResultRule::Given && call.op != Intrinsic::CallFunction;
-  return isStated && call.type != defaultResultType(call.op) ? Place::Keyword : Place::Fixed;
+  return isStated && call.type != defaultResultType(call.op) ? DTypeSpelling::Keyword : DTypeSpelling::Fixed;
 }
 
 std::string_view nameOf(const Printer& p, const Call& call) {
@@ -192,7 +190,7 @@ void printCall(Printer& p, const Call& call) {
   if (call.op == Intrinsic::Round && call.type.isFloat() && p.converts()) {
     return print(p, roundHalfAway(p.build, call.args[0]));
   }
-  const Place place = placeOfType(call);
+  const DTypeSpelling spelling = spellingOfType(call);
   const bool isExtern = call.op == Intrinsic::CallExtern || call.op == Intrinsic::CallPureExtern;
   bool first = true;
   const auto separate = [&] {
@@ -207,12 +205,12 @@ void printCall(Printer& p, const Call& call) {
   } else {
     p.out("T.", nameOf(p, call), '(');
   }
-  if (place == Place::First) separate(), printQuoted(p, call.type);
+  if (spelling == DTypeSpelling::First) separate(), printQuoted(p, call.type);
   if (isExtern) separate(), printQuoted(p, call.name);
   for (const Expr operand : call.args) separate(), print(p, operand);
-  if (place == Place::Last || place == Place::Keyword) {
+  if (spelling == DTypeSpelling::Last || spelling == DTypeSpelling::Keyword) {
     separate();
-    if (place == Place::Keyword) p.out("dtype=");
+    if (spelling == DTypeSpelling::Keyword) p.out("dtype=");
     printQuoted(p, call.type);
   }
   printKeywords(p, call.keywords, first);

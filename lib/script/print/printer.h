@@ -57,7 +57,7 @@ class Printer {
   /// Prints a line ahead of the statement that is being printed, to declare something that it turns out to name.
   void insertDeclaration(FunctionRef<void()> print) {
     const size_t first = out.size();
-    const Place statement = std::exchange(statement_, {first, statement_.indent});
+    const LineStart statement = std::exchange(statement_, {first, statement_.indent});
     out.spaces(4 * statement.indent);
     print();
     out('\n');
@@ -76,12 +76,12 @@ class Printer {
   }
 
  private:
-  struct Place {
+  struct LineStart {
     size_t offset = 0;
     size_t indent = 0;
   };
   Dialect from_;
-  Place statement_;
+  LineStart statement_;
 };
 
 // expression.cpp

@@ -13,7 +13,7 @@ constexpr int kMostLanes = INT16_MAX;
 
 const Buffer* storedBuffer(Reader& r, Value buffer) {
   if (!buffer.isBuffer()) expected("a buffer", buffer);
-  return buffer.is(Kind::BufferSketch) ? useSketch(r, buffer.buffer, buffer.loc) : buffer.buffer;
+  return buffer.is(Kind::UnboundBuffer) ? useUnbound(r, buffer.buffer, buffer.loc) : buffer.buffer;
 }
 
 /// The n of `n * T.vscale()`.
@@ -122,9 +122,9 @@ Value callBufferMethod(Reader& r, Value object, const Arguments& arguments) {
   const SourceLoc loc = arguments.loc;
   if (name == "scope") return r.string(object.buffer->scope().name, loc);
   if (name == "access_ptr") return Value::of(accessPointer(r, *storedBuffer(r, object), arguments), loc);
-  if (name == "vstore") return makeForm(r, Word::BufferStore, arguments, object);
+  if (name == "vstore") return makeStatementCall(r, BuiltinKind::BufferStore, arguments, object);
   if (name == "view" || name == "permute") {
-    return makeForm(r, Word::View, arguments, Value::of(storedBuffer(r, object), loc));
+    return makeStatementCall(r, BuiltinKind::View, arguments, Value::of(storedBuffer(r, object), loc));
   }
   if (name == "vload") {
     const auto [begin, dtype, predicate] = arguments.match({"begin", "dtype", "predicate"}, 1);
@@ -178,7 +178,7 @@ Value subscriptBuffer(Reader& r, Value buffer, Values items, SourceLoc loc) {
   }
   if (items.size() == 1 && items[0].is(Kind::List)) items = *items[0].items;
   checkRank(*buffer.buffer, items.size(), loc);
-  bool isRegion = buffer.is(Kind::BufferSketch);
+  bool isRegion = buffer.is(Kind::UnboundBuffer);
   for (const Value& item : items) isRegion |= item.is(Kind::Slice) && !(*item.items)[2];
   ExprList indices;
   SmallVector<Range> ranges;
@@ -193,7 +193,7 @@ Value subscriptBuffer(Reader& r, Value buffer, Values items, SourceLoc loc) {
     isRegion ? ranges.push_back(range) : indices.push_back(range.begin);
   }
   if (!isRegion) return Value::of(r.at(loc).load(buffer.buffer, indices), loc);
-  const Subscript subscript{{buffer.buffer, r.build.list(ranges)}, !buffer.is(Kind::BufferSketch)};
+  const Subscript subscript{{buffer.buffer, r.build.list(ranges)}, !buffer.is(Kind::UnboundBuffer)};
   return {.kind = Kind::Subscript, .loc = loc, .subscript = r.scratch.make(subscript)};
 }
 
@@ -202,7 +202,7 @@ const Load* toLoad(Reader& r, Value place) {
   if (const Load* load = place.as<Load>()) return load;
   if (!place.is(Kind::Subscript)) expected("an element of a buffer", place);
   const Region& region = place.subscript->region;
-  const Buffer* buffer = place.subscript->hasStorage ? region.buffer : useSketch(r, region.buffer, place.loc);
+  const Buffer* buffer = place.subscript->hasStorage ? region.buffer : useUnbound(r, region.buffer, place.loc);
   ExprList indices;
   for (const Range& range : region.ranges) indices.push_back(sliceIndex(r, range, 1, place.loc));
   return r.at(place.loc).load(buffer, indices);
@@ -215,7 +215,7 @@ Subscript toSubscript(Reader& r, Value value) {
     result = *value.subscript;
     for (const Range& range : result.region.ranges) ranges.push_back(range.end ? range : rangeOfIndex(r, range.begin));
   } else if (value.isBuffer()) {
-    result = {{value.buffer}, !value.is(Kind::BufferSketch)};
+    result = {{value.buffer}, !value.is(Kind::UnboundBuffer)};
     for (const Expr size : value.buffer->shape) ranges.push_back({r.build.constant(0, size->type), size});
   } else if (const Load* load = value.as<Load>()) {
     result.region.buffer = load->buffer;
@@ -229,7 +229,7 @@ Subscript toSubscript(Reader& r, Value value) {
 
 Region toRegion(Reader& r, Value value) {
   Subscript subscript = toSubscript(r, value);
-  if (!subscript.hasStorage) subscript.region.buffer = useSketch(r, subscript.region.buffer, value.loc);
+  if (!subscript.hasStorage) subscript.region.buffer = useUnbound(r, subscript.region.buffer, value.loc);
   return subscript.region;
 }
 
@@ -249,19 +249,19 @@ void emitStore(Reader& r, const Load& place, Value value, SourceLoc loc) {
 }
 
 const Load* vectorPlace(Reader& r, Value buffer, Value indices, int lanes, Value predicate) {
-  const Buffer* target = storedBuffer(r, buffer);
-  const Load* place = toLoad(r, subscriptBuffer(r, Value::of(target, buffer.loc), itemsOf(indices), buffer.loc));
+  const Buffer* assigned = storedBuffer(r, buffer);
+  const Load* place = toLoad(r, subscriptBuffer(r, Value::of(assigned, buffer.loc), itemsOf(indices), buffer.loc));
   ExprList all(place->indices);
   if (lanes != 0 && lanes != place->type.lanes) {
-    if (all.empty() || !all.back()->type.isScalar() || lanes % target->dtype.lanes != 0) {
+    if (all.empty() || !all.back()->type.isScalar() || lanes % assigned->dtype.lanes != 0) {
       fail(indices.loc, "these indices reach ", place->type, ", not ", place->type.withLanes(lanes));
     }
-    all.back() = r.build.ramp(all.back(), r.build.constant(1, all.back()->type), lanes / target->dtype.lanes);
+    all.back() = r.build.ramp(all.back(), r.build.constant(1, all.back()->type), lanes / assigned->dtype.lanes);
   }
-  const DType type = accessType(*target, all, indices.loc);
+  const DType type = accessType(*assigned, all, indices.loc);
   const Expr mask =
       predicate ? toExpr(r, Value::of(toCondition(r, predicate), predicate.loc), kBool.withLanes(type.lanes)) : nullptr;
-  return r.at(buffer.loc).load(target, all, mask);
+  return r.at(buffer.loc).load(assigned, all, mask);
 }
 
 const Load* pointerPlace(Reader& r, Value pointer, DType element, Value index, Value predicate) {

@@ -36,36 +36,36 @@ Expr withoutAxes(Reader& r, const OpenBlock& block, Expr e) {
   return result;
 }
 
-void addAxis(Reader& r, Target target, AxisKind kind, Range domain, Expr value) {
+void addAxis(Reader& r, AssignedName assigned, AxisKind kind, Range domain, Expr value) {
   OpenBlock& block = r.blocks.back();
-  if (!value && !block.node->noRealize) fail(target.loc, "the axis '", target.symbol->text, "' needs a value");
+  if (!value && !block.node->noRealize) fail(assigned.loc, "the axis '", assigned.symbol->text, "' needs a value");
   if (value) value = withoutAxes(r, block, value);
-  const Var* var = r.at(target.loc).var(target.symbol->text, unifyIndices(r, {&domain.begin, &domain.end, &value}));
+  const Var* var = r.at(assigned.loc).var(assigned.symbol->text, unifyIndices(r, {&domain.begin, &domain.end, &value}));
   block.axes.push_back({var, kind, domain.begin, domain.end, value});
-  r.bind(target, var);
+  r.bind(assigned, var);
 }
 
-void defineAxis(Reader& r, const Form& form, Targets targets, AxisKind kind) {
-  const auto [domain, binding, dtype] = form.arguments.match({"dom", "binding", "dtype"}, 1);
-  if (!targets.empty()) expectTargets(form, targets, 1);
+void defineAxis(Reader& r, const StatementCall& call, AssignedNames names, AxisKind kind) {
+  const auto [domain, binding, dtype] = call.arguments.match({"dom", "binding", "dtype"}, 1);
+  if (!names.empty()) expectNames(call, names, 1);
   const Range range = toDomain(r, domain);
-  const Target target = targets.empty() ? Target{r.symbols.intern("v"), form.arguments.loc} : targets[0];
-  addAxis(r, target, kind, range, binding ? toIndex(r, binding) : nullptr);
+  const AssignedName assigned = names.empty() ? AssignedName{r.symbols.intern("v"), call.arguments.loc} : names[0];
+  addAxis(r, assigned, kind, range, binding ? toIndex(r, binding) : nullptr);
 }
 
-void remapAxes(Reader& r, const Form& form, Targets targets) {
-  const auto [letters, bindings, dtype] = form.arguments.match({"kinds", "bindings", "dtype"}, 2);
+void remapAxes(Reader& r, const StatementCall& call, AssignedNames names) {
+  const auto [letters, bindings, dtype] = call.arguments.match({"kinds", "bindings", "dtype"}, 2);
   const std::string_view kinds = toString(letters);
   const Values loops = itemsOf(bindings);
   if (kinds.size() != loops.size())
     fail(letters.loc, "there are ", kinds.size(), " letters for ", loops.size(), " loops");
-  expectTargets(form, targets, loops.size());
+  expectNames(call, names, loops.size());
   for (size_t i = 0; i < loops.size(); ++i) {
     if (kinds[i] != 'S' && kinds[i] != 'R') fail(letters.loc, "each letter is S for spatial or R for reduce");
     const For* loop = loops[i].as<Var>() ? r.vars.get(loops[i].as<Var>()).loop : nullptr;
     if (!loop)
       fail(loops[i].loc, "T.axis.remap takes loop variables; for any other value use T.axis.spatial or T.axis.reduce");
-    addAxis(r, targets[i], kinds[i] == 'S' ? AxisKind::Spatial : AxisKind::Reduce, {loop->begin, loop->end}, loop->var);
+    addAxis(r, names[i], kinds[i] == 'S' ? AxisKind::Spatial : AxisKind::Reduce, {loop->begin, loop->end}, loop->var);
   }
 }
 
@@ -81,7 +81,7 @@ bool isDefinedAtHead(const Reader& r, const Buffer* buffer) {
 /// A range that needs either becomes the whole dimension.
 Region widenedToHead(Reader& r, Region region) {
   const auto lacksMemory = [&](Expr e) {
-    return e->as<Load>() && r.vars.get(e->cast<Load>().buffer->data).state == VarInfo::State::Sketched;
+    return e->as<Load>() && r.vars.get(e->cast<Load>().buffer->data).state == VarInfo::State::Unbound;
   };
   const auto isKnown = [&](Expr e) {
     return !e || (precedesBody(r, e) && (e->effect == Effect::Pure || !findExpr(e, lacksMemory)));
@@ -125,25 +125,25 @@ bool precedesBody(Reader& r, Expr e) {
   });
 }
 
-void executeInBlock(Reader& r, const Form& form, Targets targets) {
-  const Arguments& arguments = form.arguments;
-  if (form.word < Word::SpatialAxis) expectTargets(form, targets, 0);
-  if (form.word == Word::Block) return openBlock(r, arguments);
+void executeInBlock(Reader& r, const StatementCall& call, AssignedNames names) {
+  const Arguments& arguments = call.arguments;
+  if (call.kind < BuiltinKind::SpatialAxis) expectNames(call, names, 0);
+  if (call.kind == BuiltinKind::Block) return openBlock(r, arguments);
   OpenBlock& block = r.blocks.back();
   if (!block.node) fail(arguments.loc, "'", arguments.callee, "' belongs in a block");
   Block& node = *block.node;
-  switch (form.word) {
-    case Word::SpatialAxis: return defineAxis(r, form, targets, AxisKind::Spatial);
-    case Word::ReduceAxis: return defineAxis(r, form, targets, AxisKind::Reduce);
-    case Word::ScanAxis: return defineAxis(r, form, targets, AxisKind::Scan);
-    case Word::OpaqueAxis: return defineAxis(r, form, targets, AxisKind::Opaque);
-    case Word::Remap: return remapAxes(r, form, targets);
-    case Word::Reads: node.reads = toRegions(r, arguments, block.hasReads); break;
-    case Word::Writes: node.writes = toRegions(r, arguments, block.hasWrites); break;
-    case Word::Init:
+  switch (call.kind) {
+    case BuiltinKind::SpatialAxis: return defineAxis(r, call, names, AxisKind::Spatial);
+    case BuiltinKind::ReduceAxis: return defineAxis(r, call, names, AxisKind::Reduce);
+    case BuiltinKind::ScanAxis: return defineAxis(r, call, names, AxisKind::Scan);
+    case BuiltinKind::OpaqueAxis: return defineAxis(r, call, names, AxisKind::Opaque);
+    case BuiltinKind::Remap: return remapAxes(r, call, names);
+    case BuiltinKind::Reads: node.reads = toRegions(r, arguments, block.hasReads); break;
+    case BuiltinKind::Writes: node.writes = toRegions(r, arguments, block.hasWrites); break;
+    case BuiltinKind::Init:
       if (!node.init.empty()) fail(arguments.loc, "the block has a T.init already");
       return r.openBody(nullptr, node.init, arguments.loc);
-    case Word::Where: {
+    case BuiltinKind::Where: {
       if (node.predicate) fail(arguments.loc, "the block has a T.where already; join the conditions with 'and'");
       const Expr condition = toOptionalCondition(r, arguments.match({"predicate"}, 1)[0]);
       node.predicate = condition ? withoutAxes(r, block, condition) : nullptr;

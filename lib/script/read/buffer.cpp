@@ -1,7 +1,8 @@
 // The definitions of buffers.
 //
-// In the text, `Y = T.Buffer(...)` only sketches a buffer, which any number of later statements may realize or bind.
-// In the IR a buffer has one definition, so each such statement defines a copy, and the name means that copy under it.
+// In the text, `Y = T.Buffer(...)` only describes an unbound buffer, which any number of later statements may realize
+// or bind. In the IR a buffer has one definition, so each such statement defines a copy, and the name means that copy
+// under it.
 
 #include <utility>
 
@@ -59,15 +60,15 @@ Buffer withCurrentVars(Reader& r, const Buffer& buffer, SmallVector<Replacement>
   return copy;
 }
 
-/// From here on, the name of `sketch` means `buffer`.
-void rename(Reader& r, const Buffer* sketch, const Buffer* buffer) {
-  Symbol* symbol = r.symbols.intern(sketch->name);
-  if (symbol->binding.isBuffer() && symbol->binding.buffer == sketch) r.bind(symbol, Value::of(buffer, sketch->loc));
+/// From here on, the name of `unbound` means `buffer`.
+void rename(Reader& r, const Buffer* unbound, const Buffer* buffer) {
+  Symbol* symbol = r.symbols.intern(unbound->name);
+  if (symbol->binding.isBuffer() && symbol->binding.buffer == unbound) r.bind(symbol, Value::of(buffer, unbound->loc));
 }
 
 bool lacksStorage(Reader& r, const Var* data) {
   const VarInfo& info = r.vars.get(data);
-  if (info.state != State::Sketched) return info.awaitsValue();
+  if (info.state != State::Unbound) return info.awaitsValue();
   return !r.symbols.intern(data->name)->binding.is(Kind::Buffer);
 }
 
@@ -92,19 +93,19 @@ const Buffer* declare(Reader& r, const Buffer& description, bool implicit, Sourc
   return statement.buffer;
 }
 
-Value sketchOrView(Reader& r, const BufferArguments& arguments, Target target, bool implicit) {
-  Buffer description = arguments.describe(r, target, Role::View);
+Value unboundOrView(Reader& r, const BufferArguments& arguments, AssignedName assigned, bool implicit) {
+  Buffer description = arguments.describe(r, assigned, Role::View);
   description.data = arguments.data ? toData(r, arguments, description) : arguments.newData(r, description);
   if (!arguments.data) {
-    r.vars[description.data].state = State::Sketched;
+    r.vars[description.data].state = State::Unbound;
   } else if (!implicit || !lacksStorage(r, description.data)) {
-    return Value::of(declare(r, description, implicit, target.loc), target.loc);
+    return Value::of(declare(r, description, implicit, assigned.loc), assigned.loc);
   }
-  return Value::of(r.at(target.loc).buffer(description), target.loc, Kind::BufferSketch);
+  return Value::of(r.at(assigned.loc).buffer(description), assigned.loc, Kind::UnboundBuffer);
 }
 
-const Buffer* storageOf(Reader& r, const BufferArguments& arguments, Target target) {
-  Buffer description = arguments.describe(r, target, Role::Storage);
+const Buffer* storageOf(Reader& r, const BufferArguments& arguments, AssignedName assigned) {
+  Buffer description = arguments.describe(r, assigned, Role::Storage);
   description.data = arguments.data ? r.defineCopy(toVar(arguments.data), kHandle) : arguments.newData(r, description);
   if (!description.data->type.isHandle()) expected("a pointer", arguments.data);
   return settle(r, makeOwner(r, description));
@@ -128,63 +129,63 @@ const Buffer* allocateInBlock(Reader& r, const Buffer* buffer, Value annotations
 }
 
 /// `T.allocate` and `T.allocate_const` name only the pointer.
-const Var* allocatePointer(Reader& r, const Form& form, Target target) {
+const Var* allocatePointer(Reader& r, const StatementCall& call, AssignedName assigned) {
   Allocate statement;
   statement.asPointer = true;
   const auto make = [&](Value extents, Value dtype, Value scope) {
     ExprList shape;
     for (const Value& extent : itemsOf(extents)) shape.push_back(toIndex(r, extent));
     const Scope where = scope ? Scope::named(toString(scope)) : Scope{};
-    statement.buffer = settle(r, r.at(target.loc).buffer(target.symbol->text, toDType(dtype), shape, where));
+    statement.buffer = settle(r, r.at(assigned.loc).buffer(assigned.symbol->text, toDType(dtype), shape, where));
     r.vars[statement.buffer->data].owner = statement.buffer;
   };
-  if (form.word == Word::Allocate) {
+  if (call.kind == BuiltinKind::Allocate) {
     const auto [extents, dtype, scope, condition, annotations] =
-        form.arguments.match({"extents", "dtype", "scope", "condition", "annotations"}, 2);
+        call.arguments.match({"extents", "dtype", "scope", "condition", "annotations"}, 2);
     make(extents, dtype, scope);
     statement.condition = toOptionalCondition(r, condition);
     statement.annotations = toAnnotations(r, annotations);
   } else {
     const auto [data, dtype, extents, annotations] =
-        form.arguments.match({"data", "dtype", "extents", "annotations"}, 3);
+        call.arguments.match({"data", "dtype", "extents", "annotations"}, 3);
     make(extents, dtype, {});
     ExprList contents;
     for (const Value& item : itemsOf(data)) contents.push_back(toExpr(r, item, statement.buffer->dtype));
     const Expr size = spanOf(r.build, *statement.buffer);
     if (!isLiteral(size, static_cast<int64_t>(contents.size()))) {
-      fail(data.loc, "'", target.symbol->text, "' has ", describe(size), " elements, but ", contents.size(),
+      fail(data.loc, "'", assigned.symbol->text, "' has ", describe(size), " elements, but ", contents.size(),
            " values are given",
            contents.size() > 200 ? "; TVM cuts off long constant data, so pass it as a parameter" : "");
     }
     statement.contents = r.build.list(contents);
     statement.annotations = toAnnotations(r, annotations);
   }
-  r.emit(r.at(target.loc).stmt(statement));
+  r.emit(r.at(assigned.loc).stmt(statement));
   return statement.buffer->data;
 }
 
-const Buffer* scalar(Reader& r, const Form& form, Target target) {
+const Buffer* scalar(Reader& r, const StatementCall& call, AssignedName assigned) {
   const auto [dtype, data, scope, offset, byteOffset] =
-      form.arguments.match({"dtype", "data", "scope", "elem_offset", "byte_offset"}, 0);
-  const Value shape = Value::ofInteger(1, target.loc);
-  BufferArguments arguments(r, {Word::DeclBuffer, {form.arguments.callee, form.arguments.loc, {&shape, 1}}});
+      call.arguments.match({"dtype", "data", "scope", "elem_offset", "byte_offset"}, 0);
+  const Value shape = Value::ofInteger(1, assigned.loc);
+  BufferArguments arguments(r, {BuiltinKind::DeclBuffer, {call.arguments.callee, call.arguments.loc, {&shape, 1}}});
   arguments.dtype = dtype;
-  arguments.scope = form.word == Word::AllocScalar && !scope ? data : scope;
-  if (form.word == Word::LocalScalar) arguments.scope = r.string("local", target.loc);
-  if (form.word == Word::SharedScalar) arguments.scope = r.string("shared", target.loc);
-  if (form.word != Word::DeclScalar || !data) return allocate(r, storageOf(r, arguments, target), {});
+  arguments.scope = call.kind == BuiltinKind::AllocScalar && !scope ? data : scope;
+  if (call.kind == BuiltinKind::LocalScalar) arguments.scope = r.string("local", assigned.loc);
+  if (call.kind == BuiltinKind::SharedScalar) arguments.scope = r.string("shared", assigned.loc);
+  if (call.kind != BuiltinKind::DeclScalar || !data) return allocate(r, storageOf(r, arguments, assigned), {});
   arguments.data = data;
   arguments.elemOffset = offset;
   arguments.byteOffset = byteOffset;
-  return sketchOrView(r, arguments, target, false).buffer;
+  return unboundOrView(r, arguments, assigned, false).buffer;
 }
 
-/// Defines a copy of `sketch`, and of each free variable that is a whole size, stride or offset of it.
-const Bind* makeBind(Reader& r, const Buffer& sketch, Region source, SourceLoc loc) {
+/// Defines a copy of `unbound`, and of each free variable that is a whole size, stride or offset of it.
+const Bind* makeBind(Reader& r, const Buffer& unbound, Region source, SourceLoc loc) {
   Builder& build = r.at(loc);
   SmallVector<Replacement> copies;
   VarList defines;
-  forEachExpr(sketch, [&](Expr e) {
+  forEachExpr(unbound, [&](Expr e) {
     const Var* var = e->as<Var>();
     if (!var || !r.vars.get(var).awaitsValue()) return;
     for (const Range& range : source.ranges) {
@@ -199,8 +200,8 @@ const Bind* makeBind(Reader& r, const Buffer& sketch, Region source, SourceLoc l
     r.vars[defines.back()].boundByView = true;
     copies.push_back({var, defines.back()});
   });
-  Buffer view = withCurrentVars(r, sketch, copies);
-  view.data = r.defineCopy(sketch.data, kHandle);
+  Buffer view = withCurrentVars(r, unbound, copies);
+  view.data = r.defineCopy(unbound.data, kHandle);
   Bind bind;
   bind.view = settle(r, makeOwner(r, view));
   bind.source = source;
@@ -208,17 +209,17 @@ const Bind* makeBind(Reader& r, const Buffer& sketch, Region source, SourceLoc l
   return r.at(loc).stmt(bind);
 }
 
-const Buffer* matchRegion(Reader& r, BufferArguments arguments, Target target) {
+const Buffer* matchRegion(Reader& r, BufferArguments arguments, AssignedName assigned) {
   const Region source = toRegion(r, arguments.source);
   if (!arguments.shape) {
     ValueList shape;
-    for (const Range& range : source.ranges) shape.push_back(Value::of(extentOf(r.build, range), target.loc));
-    arguments.shape = r.list(shape, target.loc);
-    if (!arguments.dtype) arguments.dtype = r.type({source.buffer->dtype}, target.loc);
+    for (const Range& range : source.ranges) shape.push_back(Value::of(extentOf(r.build, range), assigned.loc));
+    arguments.shape = r.list(shape, assigned.loc);
+    if (!arguments.dtype) arguments.dtype = r.type({source.buffer->dtype}, assigned.loc);
   }
-  Buffer sketch = arguments.describe(r, target, Role::View);
-  sketch.data = arguments.data ? toVar(arguments.data) : arguments.newData(r, sketch);
-  const Bind* bind = makeBind(r, sketch, source, target.loc);
+  Buffer unbound = arguments.describe(r, assigned, Role::View);
+  unbound.data = arguments.data ? toVar(arguments.data) : arguments.newData(r, unbound);
+  const Bind* bind = makeBind(r, unbound, source, assigned.loc);
   // After other statements, which it may depend on, it stays where it is.
   r.blocks.back().node&& r.atBlockHead() ? r.blocks.back().matches.push_back(bind) : r.emit(bind);
   return bind->view;
@@ -235,50 +236,51 @@ Param& handleParameter(Reader& r, Value handle) {
 
 }  // namespace
 
-void defineParameterBuffer(Reader& r, const Form& form, Target target, Param& param) {
-  const BufferArguments arguments(r, form);
-  Buffer description = arguments.describe(r, target, Role::Parameter);
+void defineParameterBuffer(Reader& r, const StatementCall& call, AssignedName assigned, Param& param) {
+  const BufferArguments arguments(r, call);
+  Buffer description = arguments.describe(r, assigned, Role::Parameter);
   if (arguments.data && !r.vars.get(toVar(arguments.data)).awaitsValue()) {
     fail(arguments.data.loc, "a parameter has memory of its own; to alias this, use T.decl_buffer(..., data=...)");
   }
   description.data = arguments.data ? r.defineCopy(toVar(arguments.data), kHandle) : arguments.newData(r, description);
   param.buffer = settle(r, makeOwner(r, description));
-  r.bind(target.symbol, Value::of(param.buffer, target.loc));
+  r.bind(assigned.symbol, Value::of(param.buffer, assigned.loc));
 }
 
-void defineBuffer(Reader& r, const Form& form, Target target) {
+void defineBuffer(Reader& r, const StatementCall& call, AssignedName assigned) {
   const auto define = [&](const Buffer* buffer, Kind kind = Kind::Buffer) {
-    r.bind(target.symbol, Value::of(buffer, target.loc, kind));
+    r.bind(assigned.symbol, Value::of(buffer, assigned.loc, kind));
   };
-  switch (form.word) {
-    case Word::Allocate:
-    case Word::AllocateConst: return r.bind(target, allocatePointer(r, form, target));
-    case Word::View: return define(declare(r, describeView(r, form, target), false, target.loc));
-    case Word::AllocScalar:
-    case Word::LocalScalar:
-    case Word::SharedScalar:
-    case Word::DeclScalar: return define(scalar(r, form, target), Kind::Scalar);
+  switch (call.kind) {
+    case BuiltinKind::Allocate:
+    case BuiltinKind::AllocateConst: return r.bind(assigned, allocatePointer(r, call, assigned));
+    case BuiltinKind::View: return define(declare(r, describeView(r, call, assigned), false, assigned.loc));
+    case BuiltinKind::AllocScalar:
+    case BuiltinKind::LocalScalar:
+    case BuiltinKind::SharedScalar:
+    case BuiltinKind::DeclScalar: return define(scalar(r, call, assigned), Kind::Scalar);
     default: break;
   }
-  const BufferArguments arguments(r, form);
-  if (form.word == Word::MatchBuffer) {
-    if (!arguments.source.as<Var>()) return define(matchRegion(r, arguments, target));
-    return defineParameterBuffer(r, form, target, handleParameter(r, arguments.source));
+  const BufferArguments arguments(r, call);
+  if (call.kind == BuiltinKind::MatchBuffer) {
+    if (!arguments.source.as<Var>()) return define(matchRegion(r, arguments, assigned));
+    return defineParameterBuffer(r, call, assigned, handleParameter(r, arguments.source));
   }
-  if (form.word == Word::Buffer || (form.word == Word::DeclBuffer && arguments.data)) {
-    return r.bind(target.symbol, sketchOrView(r, arguments, target, form.word == Word::Buffer));
+  if (call.kind == BuiltinKind::Buffer || (call.kind == BuiltinKind::DeclBuffer && arguments.data)) {
+    return r.bind(assigned.symbol, unboundOrView(r, arguments, assigned, call.kind == BuiltinKind::Buffer));
   }
-  const bool inBlock =
-      form.word == Word::BlockAllocBuffer || (form.word == Word::AllocBuffer && r.module.dialect == Dialect::Classic);
-  define((inBlock ? allocateInBlock : allocate)(r, storageOf(r, arguments, target), arguments.annotations));
+  const bool inBlock = call.kind == BuiltinKind::BlockAllocBuffer ||
+                       (call.kind == BuiltinKind::AllocBuffer && r.module.dialect == Dialect::Classic);
+  define((inBlock ? allocateInBlock : allocate)(r, storageOf(r, arguments, assigned), arguments.annotations));
 }
 
-const Buffer* defineLocal(Reader& r, Target target, DType dtype, Exprs shape) {
-  Builder& build = r.at(target.loc);
+const Buffer* defineLocal(Reader& r, AssignedName assigned, DType dtype, Exprs shape) {
+  Builder& build = r.at(assigned.loc);
   const Exprs sizes = shape.empty() ? build.list({build.integer(1)}) : shape;
-  const Buffer* buffer = settle(r, build.buffer(target.symbol->text, dtype, sizes, Scope::named("local")));
+  const Buffer* buffer = settle(r, build.buffer(assigned.symbol->text, dtype, sizes, Scope::named("local")));
   r.vars[buffer->data].owner = buffer;
-  r.bind(target.symbol, Value::of(allocate(r, buffer, {}), target.loc, shape.empty() ? Kind::Scalar : Kind::Buffer));
+  r.bind(assigned.symbol,
+         Value::of(allocate(r, buffer, {}), assigned.loc, shape.empty() ? Kind::Scalar : Kind::Buffer));
   return buffer;
 }
 
@@ -291,21 +293,21 @@ void realizeBuffer(Reader& r, const Arguments& arguments) {
   realize.condition = toOptionalCondition(r, condition);
   realize.allocates = !subscript.hasStorage;
   if (realize.allocates) {
-    const Buffer* sketch = subscript.region.buffer;
-    r.applyHints(sketch, realize);
-    const Var* offset = sketch->elemOffset ? sketch->elemOffset->as<Var>() : nullptr;
+    const Buffer* unbound = subscript.region.buffer;
+    r.applyHints(unbound, realize);
+    const Var* offset = unbound->elemOffset ? unbound->elemOffset->as<Var>() : nullptr;
     const bool impliedOffset = offset && r.vars.get(offset).implied;
-    // The first realize takes the sketch itself, since an attribute may have named it already.
-    const bool taken = std::exchange(r.vars[sketch->data].realized, true);
-    Buffer copy = withCurrentVars(r, *sketch);
-    if (taken || impliedOffset || r.vars.get(sketch->data).state != State::Sketched ||
-        copy.shape.data() != sketch->shape.data()) {
+    // The first realize takes the unbound buffer itself, since an attribute may have named it already.
+    const bool taken = std::exchange(r.vars[unbound->data].realized, true);
+    Buffer copy = withCurrentVars(r, *unbound);
+    if (taken || impliedOffset || r.vars.get(unbound->data).state != State::Unbound ||
+        copy.shape.data() != unbound->shape.data()) {
       if (impliedOffset) copy.elemOffset = nullptr;
-      copy.data = r.defineCopy(sketch->data, kHandle);
+      copy.data = r.defineCopy(unbound->data, kHandle);
       realize.region.buffer = r.build.buffer(copy);
     }
     r.vars[realize.region.buffer->data].owner = settle(r, realize.region.buffer);
-    rename(r, sketch, realize.region.buffer);
+    rename(r, unbound, realize.region.buffer);
   }
   r.emit(r.at(arguments.loc).stmt(realize));
 }
@@ -325,12 +327,12 @@ void bindBuffer(Reader& r, Value buffers, Value bounds, SourceLoc loc) {
     const Expr begin = index(2 * d);
     ranges.push_back(rangeOf(r.build, begin, index(2 * d + 1)));
   }
-  // A view that is bound already is bound again from its sketch, so that it takes new strides and a new offset.
+  // A view that is bound already is bound again from its unbound buffer, so that it takes new strides and a new offset.
   const Buffer* view = pair[0].buffer;
-  const Buffer* sketch = r.vars.get(view->data).sketch ? r.vars.get(view->data).sketch : view;
-  const Bind* bind = makeBind(r, *sketch, {source, r.build.list(ranges)}, loc);
-  r.vars[bind->view->data].sketch = sketch;
-  r.vars[sketch->data].realized = true;
+  const Buffer* unbound = r.vars.get(view->data).unbound ? r.vars.get(view->data).unbound : view;
+  const Bind* bind = makeBind(r, *unbound, {source, r.build.list(ranges)}, loc);
+  r.vars[bind->view->data].unbound = unbound;
+  r.vars[unbound->data].realized = true;
   rename(r, view, bind->view);
   r.emit(bind);
 }
@@ -339,35 +341,35 @@ void leaveMemoryToCaller(Reader& r, Value element) {
   if (!element.is(Kind::Subscript) || element.subscript->hasStorage) return;
   const Var* data = element.subscript->region.buffer->data;
   VarInfo& info = r.vars[data];
-  if (info.state != State::Sketched || info.realized) return;
+  if (info.state != State::Unbound || info.realized) return;
   info.state = State::Free;
   r.freeVars.push_back(data);
   r.diagnostics.warning(element.loc, "nothing gives '", data->name, "' memory, so the caller must pass its pointer");
 }
 
-void placeSketch(Reader& r, const Var* sketched, const Var* data, SourceLoc loc) {
-  const Value sketch = r.symbols.intern(sketched->name)->binding;
-  if (!sketch.is(Kind::BufferSketch)) return;
-  Buffer description = withCurrentVars(r, *sketch.buffer);
+void placeUnbound(Reader& r, const Var* unboundData, const Var* data, SourceLoc loc) {
+  const Value unbound = r.symbols.intern(unboundData->name)->binding;
+  if (!unbound.is(Kind::UnboundBuffer)) return;
+  Buffer description = withCurrentVars(r, *unbound.buffer);
   description.data = data;
-  rename(r, sketch.buffer, declare(r, description, true, loc));
+  rename(r, unbound.buffer, declare(r, description, true, loc));
 }
 
-const Buffer* useSketch(Reader& r, const Buffer* sketch, SourceLoc loc) {
+const Buffer* useUnbound(Reader& r, const Buffer* unbound, SourceLoc loc) {
   // An earlier use in the same statement may have declared it.
-  const Value meaning = r.symbols.intern(sketch->name)->binding;
-  if (meaning.is(Kind::Buffer) && meaning.buffer->loc == sketch->loc) return meaning.buffer;
-  if (r.vars.get(sketch->data).state == State::Sketched && lacksStorage(r, sketch->data)) {
-    if (r.inRegions) return sketch;
-    Diagnostic error{Severity::Error, loc, concat("'", sketch->name, "' has no memory here")};
-    throw InputError(error.note(sketch->loc,
+  const Value meaning = r.symbols.intern(unbound->name)->binding;
+  if (meaning.is(Kind::Buffer) && meaning.buffer->loc == unbound->loc) return meaning.buffer;
+  if (r.vars.get(unbound->data).state == State::Unbound && lacksStorage(r, unbound->data)) {
+    if (r.inRegions) return unbound;
+    Diagnostic error{Severity::Error, loc, concat("'", unbound->name, "' has no memory here")};
+    throw InputError(error.note(unbound->loc,
                                 "T.Buffer only describes a buffer; give it data=, use it under its T.realize",
                                 " or bind scope, or allocate it with T.decl_buffer"));
   }
-  Buffer description = withCurrentVars(r, *sketch);
-  description.data = r.current(sketch->data);
+  Buffer description = withCurrentVars(r, *unbound);
+  description.data = r.current(unbound->data);
   const Buffer* buffer = declare(r, description, true, loc);
-  rename(r, sketch, buffer);
+  rename(r, unbound, buffer);
   return buffer;
 }
 

@@ -85,9 +85,10 @@ bool broadcasts(Value bufferType) {
 
 }  // namespace
 
-BufferArguments::BufferArguments(Reader& r, const Form& form) : loc(form.arguments.loc) {
-  const Arguments& arguments = form.arguments;
-  const std::span<const Parameter> parameters = std::span(kParameters).subspan(form.word == Word::MatchBuffer ? 0 : 1);
+BufferArguments::BufferArguments(Reader& r, const StatementCall& call) : loc(call.arguments.loc) {
+  const Arguments& arguments = call.arguments;
+  const std::span<const Parameter> parameters =
+      std::span(kParameters).subspan(call.kind == BuiltinKind::MatchBuffer ? 0 : 1);
   if (arguments.positional.size() > parameters.size()) fail(loc, "too many arguments for '", arguments.callee, "'");
   for (size_t i = 0; i < arguments.positional.size(); ++i) this->*parameters[i].field = arguments.positional[i];
   for (const Keyword& keyword : arguments.keywords) {
@@ -95,15 +96,15 @@ BufferArguments::BufferArguments(Reader& r, const Form& form) : loc(form.argumen
     if (!field.is(Kind::Absent)) fail(keyword.value.loc, "the argument '", keyword.name, "' is given twice");
     field = keyword.value;
   }
-  if (form.word == Word::AllocShared) scope = r.string("shared", loc);
-  if (form.word == Word::AllocLocal) scope = r.string("local", loc);
-  if (form.word == Word::MatchBuffer && !source) fail(loc, "T.match_buffer needs a handle or a region to match");
-  if (!shape && (form.word != Word::MatchBuffer || source.as<Var>()))
+  if (call.kind == BuiltinKind::AllocShared) scope = r.string("shared", loc);
+  if (call.kind == BuiltinKind::AllocLocal) scope = r.string("local", loc);
+  if (call.kind == BuiltinKind::MatchBuffer && !source) fail(loc, "T.match_buffer needs a handle or a region to match");
+  if (!shape && (call.kind != BuiltinKind::MatchBuffer || source.as<Var>()))
     fail(loc, "'", arguments.callee, "' needs a shape");
 }
 
-Buffer BufferArguments::describe(Reader& r, Target target, Role role) const {
-  Buffer buffer{.loc = target.loc, .name = target.symbol->text, .dtype = dtype ? toDType(dtype) : kFloat32};
+Buffer BufferArguments::describe(Reader& r, AssignedName assigned, Role role) const {
+  Buffer buffer{.loc = assigned.loc, .name = assigned.symbol->text, .dtype = dtype ? toDType(dtype) : kFloat32};
   buffer.shape = dimensions(r, shape, role);
   buffer.strides = dimensions(r, strides, role);
   buffer.elemOffset = elementOffset(r, *this, buffer, role);

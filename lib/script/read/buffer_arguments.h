@@ -7,7 +7,7 @@ namespace tirflat::script {
 /// The arguments that the calls which make a buffer have in common.
 struct BufferArguments {
   /// `T.match_buffer` takes its source before the others.
-  BufferArguments(Reader& r, const Form& form);
+  BufferArguments(Reader& r, const StatementCall& call);
 
   SourceLoc loc;
   Value source, shape, dtype, data, strides, elemOffset, byteOffset, scope, alignment, offsetFactor, bufferType,
@@ -22,7 +22,7 @@ struct BufferArguments {
     Parameter,
   };
   /// All but the `data`.
-  Buffer describe(Reader& r, Target target, Role role) const;
+  Buffer describe(Reader& r, AssignedName assigned, Role role) const;
   /// A new pointer in the scope that the arguments give.
   const Var* newData(Reader& r, const Buffer& description) const;
 };

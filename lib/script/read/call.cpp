@@ -155,9 +155,10 @@ Value callByName(Reader& r, Value name, Values operands, Value type, SourceLoc l
   Symbol* symbol = r.symbols.intern(text);
   const Builtin& builtin = symbol->builtin();
   const Arguments arguments{text, loc, operands};
-  if (builtin.word == Word::Prefetch) return Value::of(makeCall(r, Intrinsic::Prefetch, text, arguments), loc);
-  if (builtin.word == Word::Call) return Value::of(makeCall(r, builtin.intrinsic, text, arguments, type), loc);
-  if (builtin.word == Word::CallIntrin || builtin.word == Word::CallNode) fail(name.loc, "this names no operator");
+  if (builtin.kind == BuiltinKind::Prefetch) return Value::of(makeCall(r, Intrinsic::Prefetch, text, arguments), loc);
+  if (builtin.kind == BuiltinKind::Call) return Value::of(makeCall(r, builtin.intrinsic, text, arguments, type), loc);
+  if (builtin.kind == BuiltinKind::CallIntrin || builtin.kind == BuiltinKind::CallNode)
+    fail(name.loc, "this names no operator");
   return callBuiltin(r, symbol, arguments);
 }
 
@@ -174,58 +175,61 @@ Value callNode(Reader& r, const Arguments& arguments) {
 /// The builtins whose result is an expression.
 Expr callForExpr(Reader& r, const Builtin& builtin, const Arguments& arguments) {
   const SourceLoc loc = arguments.loc;
-  switch (builtin.word) {
-    case Word::Call: return makeCall(r, builtin.intrinsic, arguments.callee, arguments);
-    case Word::Operator: {
+  switch (builtin.kind) {
+    case BuiltinKind::Call: return makeCall(r, builtin.intrinsic, arguments.callee, arguments);
+    case BuiltinKind::Operator: {
       const auto [a, b, dtype] = arguments.match({"a", "b", "dtype"}, 2);
       return makeBinary(r, builtin.op, a, b, loc);
     }
-    case Word::Not:
-    case Word::BitNot: {
+    case BuiltinKind::Not:
+    case BuiltinKind::BitNot: {
       const auto [a, dtype] = arguments.match({"a", "dtype"}, 1);
-      return applyUnary(r, builtin.word == Word::Not ? Tok::Not : Tok::Tilde, Value::of(toExpr(r, a), a.loc), loc).expr;
+      return applyUnary(r, builtin.kind == BuiltinKind::Not ? Tok::Not : Tok::Tilde, Value::of(toExpr(r, a), a.loc),
+                        loc)
+          .expr;
     }
-    case Word::Cast: {
+    case BuiltinKind::Cast: {
       const auto [dtype, value] = arguments.match({"dtype", "value"}, 2);
       return cast(r, dtype, value, loc);
     }
-    case Word::ReversedCast: {
+    case BuiltinKind::ReversedCast: {
       const auto [value, dtype] = arguments.match({"value", "dtype"}, 2);
       return toExpr(r, value, toDType(dtype));
     }
-    case Word::Immediate: {
+    case BuiltinKind::Immediate: {
       const auto [dtype, value] = arguments.match({"dtype", "value"}, 2);
       return construct(r, toDType(dtype), value);
     }
-    case Word::Broadcast: {
+    case BuiltinKind::Broadcast: {
       const auto [value, lanes] = arguments.match({"value", "lanes"}, 2);
       const Expr scalar = toExpr(r, value);
       const int count = toLanes(r, lanes);
       return count == 1 ? scalar : r.at(loc).broadcast(scalar, count);
     }
-    case Word::Shuffle: {
+    case BuiltinKind::Shuffle: {
       const auto [vectors, indices] = arguments.match({"vectors", "indices"}, 2);
       const Exprs sources = toExprs(r, vectors);
       const Exprs picks = toExprs(r, indices);
       return r.at(loc).shuffle(sources, picks);
     }
-    case Word::Load: {
+    case BuiltinKind::Load: {
       const auto [dtype, pointer, index, predicate] = arguments.match({"dtype", "var", "index", "predicate"}, 3);
       return pointerPlace(r, pointer, toDType(dtype).element(), index, predicate);
     }
-    case Word::MaskedLoad: {
+    case BuiltinKind::MaskedLoad: {
       if (arguments.positional.size() < 4) fail(loc, "T.masked_load needs a dtype, a buffer, indices and a mask");
       const Values rest = arguments.positional.subspan(2);
       return vectorPlace(r, arguments.positional[1], r.list(rest.first(rest.size() - 1), loc), 0, rest.back());
     }
-    case Word::MinValue:
-    case Word::MaxValue: return extreme(r, arguments.match({"dtype"}, 1)[0], builtin.word == Word::MaxValue);
-    case Word::Infinity: return floatNamed(r, r.string("inf", loc), toDType(arguments.match({"dtype"}, 1)[0]));
-    case Word::CeilDiv: return ceilDiv(r, arguments);
-    case Word::Select: return select(r, arguments);
-    case Word::Ramp: return ramp(r, arguments);
-    case Word::LetIn: return letIn(r, arguments);
-    case Word::PointerOffset: return pointerOffset(r, arguments);
+    case BuiltinKind::MinValue:
+    case BuiltinKind::MaxValue:
+      return extreme(r, arguments.match({"dtype"}, 1)[0], builtin.kind == BuiltinKind::MaxValue);
+    case BuiltinKind::Infinity: return floatNamed(r, r.string("inf", loc), toDType(arguments.match({"dtype"}, 1)[0]));
+    case BuiltinKind::CeilDiv: return ceilDiv(r, arguments);
+    case BuiltinKind::Select: return select(r, arguments);
+    case BuiltinKind::Ramp: return ramp(r, arguments);
+    case BuiltinKind::LetIn: return letIn(r, arguments);
+    case BuiltinKind::PointerOffset: return pointerOffset(r, arguments);
     default: fail(loc, "T.", arguments.callee, " cannot be called");
   }
 }
@@ -234,10 +238,10 @@ bool isAnyType(Value value) { return value.is(Kind::Type) || value.is(Kind::Buil
 
 }  // namespace
 
-Value makeForm(Reader& r, Word word, const Arguments& arguments, Value self) {
+Value makeStatementCall(Reader& r, BuiltinKind kind, const Arguments& arguments, Value self) {
   const Arguments kept{arguments.callee, arguments.loc, r.scratch.copy(arguments.positional),
                        r.scratch.copy(arguments.keywords)};
-  return {.kind = Kind::Form, .loc = arguments.loc, .form = r.scratch.make(Form{word, kept, self})};
+  return {.kind = Kind::StatementCall, .loc = arguments.loc, .call = r.scratch.make(StatementCall{kind, kept, self})};
 }
 
 Value makeObject(Reader& r, std::string_view name, const Arguments& arguments) {
@@ -251,46 +255,47 @@ Value makeObject(Reader& r, std::string_view name, const Arguments& arguments) {
 Value callBuiltin(Reader& r, Symbol* name, const Arguments& arguments) {
   const Builtin& builtin = name->builtin();
   const SourceLoc loc = arguments.loc;
-  switch (builtin.word) {
-    case Word::Type: return callType(r, builtin.type, arguments);
-    case Word::Handle: {
+  switch (builtin.kind) {
+    case BuiltinKind::Type: return callType(r, builtin.type, arguments);
+    case BuiltinKind::Handle: {
       const auto [pointee, scope, isSize] = arguments.match({"dtype", "storage_scope", "is_size_var"}, 0);
       return pointerType(r, pointee, scope, loc);
     }
-    case Word::Var: return r.type({.dtype = toDType(arguments.match({"dtype", "name"}, 1)[0]), .declares = true}, loc);
-    case Word::NamedVar: {
+    case BuiltinKind::Var:
+      return r.type({.dtype = toDType(arguments.match({"dtype", "name"}, 1)[0]), .declares = true}, loc);
+    case BuiltinKind::NamedVar: {
       const auto [text, dtype, type] = arguments.match({"name", "dtype", "ty"}, 1);
       return r.type({.dtype = dtype || type ? toDType(dtype ? dtype : type) : kInt32, .declares = true}, loc);
     }
-    case Word::CallIntrin:
+    case BuiltinKind::CallIntrin:
       if (arguments.positional.size() < 2) fail(loc, "T.call_intrin needs a dtype and the operator's name");
       return callByName(r, arguments.positional[1], arguments.positional.subspan(2), arguments.positional[0], loc);
-    case Word::CallNode: return callNode(r, arguments);
-    case Word::Object: return makeObject(r, r.build.text("T.", name->text), arguments);
-    case Word::Reducer: return reducer(r, arguments);
-    case Word::TileLayout:
-    case Word::LayoutFromIters:
-    case Word::ComposeLayout:
-    case Word::SwizzleLayout: return callLayout(r, builtin.word, arguments);
-    case Word::Prefetch:
+    case BuiltinKind::CallNode: return callNode(r, arguments);
+    case BuiltinKind::Object: return makeObject(r, r.build.text("T.", name->text), arguments);
+    case BuiltinKind::Reducer: return reducer(r, arguments);
+    case BuiltinKind::TileLayout:
+    case BuiltinKind::LayoutFromIters:
+    case BuiltinKind::ComposeLayout:
+    case BuiltinKind::SwizzleLayout: return callLayout(r, builtin.kind, arguments);
+    case BuiltinKind::Prefetch:
       if (arguments.positional.empty() || arguments.positional[0].isBuffer()) break;
       return Value::of(makeCall(r, Intrinsic::Prefetch, name->text, arguments), loc);
     default: break;
   }
-  if (builtin.word >= Word::FirstForm) return makeForm(r, builtin.word, arguments);
+  if (builtin.kind >= BuiltinKind::FirstStatement) return makeStatementCall(r, builtin.kind, arguments);
   return Value::of(callForExpr(r, builtin, arguments), loc);
 }
 
 Value subscriptBuiltin(Reader& r, Symbol* name, Values items, SourceLoc loc) {
   const Builtin& builtin = name->builtin();
   const Arguments arguments{name->text, loc, items};
-  switch (builtin.word) {
-    case Word::Buffer:
-    case Word::Handle: return callBuiltin(r, name, arguments);
-    case Word::Shard:
-    case Word::Replica: return makeIters(r, builtin.word, items, loc);
-    case Word::Type: return r.type({.dtype = builtin.type, .shape = toExprs(r, r.list(items, loc))}, loc);
-    case Word::Let: {
+  switch (builtin.kind) {
+    case BuiltinKind::Buffer:
+    case BuiltinKind::Handle: return callBuiltin(r, name, arguments);
+    case BuiltinKind::Shard:
+    case BuiltinKind::Replica: return makeIters(r, builtin.kind, items, loc);
+    case BuiltinKind::Type: return r.type({.dtype = builtin.type, .shape = toExprs(r, r.list(items, loc))}, loc);
+    case BuiltinKind::Let: {
       const Value type = arguments.match({"type"}, 1)[0];
       if (!isAnyType(type)) expected("a type", type);
       TypeSpec spec = type.is(Kind::Type) ? *type.type : TypeSpec{toDType(type)};

@@ -21,13 +21,13 @@ class ScalarSurvey {
     int indent;
   };
 
-  bool mayEndTarget() const {
+  bool mayEndName() const {
     return lex_.at(Tok::Comma) || lex_.at(Tok::Colon) || lex_.at(Tok::RightParen) || lex_.at(Tok::RightBracket);
   }
 
   void surveyLine() {
     for (; !open_.empty() && open_.back().indent > lex_.indent(); open_.pop_back()) places_.erase(open_.back().name);
-    bool amongTargets = true;
+    bool amongNames = true;
     bool inAddress = false;
     for (bool isFirst = true; !lex_.at(Tok::End) && !lex_.accept(Tok::Newline); isFirst = false) {
       const Token token = lex_.token();
@@ -35,22 +35,22 @@ class ScalarSurvey {
       lex_.advance();
       if (token.kind != Tok::Name) {
         const bool startsStatement = token.kind == Tok::Semicolon || token.kind == Tok::Colon;
-        const bool joinsTargets =
+        const bool joinsNames =
             token.kind == Tok::Comma || token.kind == Tok::LeftParen || token.kind == Tok::LeftBracket;
-        amongTargets = startsStatement || (amongTargets && joinsTargets);
+        amongNames = startsStatement || (amongNames && joinsNames);
         continue;
       }
       const auto known = places_.find(token.symbol);
       if (known != places_.end()) {
         const bool isPlace =
             lex_.at(Tok::Assign) || lex_.at(Tok::AugmentedAssign) || lex_.at(Tok::LeftBracket) || lex_.at(Tok::Dot);
-        if (isPlace || inAddress || (amongTargets && mayEndTarget())) constants_.erase(known->second);
+        if (isPlace || inAddress || (amongNames && mayEndName())) constants_.erase(known->second);
       } else if (isFirst && (lex_.at(Tok::Assign) || lex_.at(Tok::Colon))) {
         places_.emplace(token.symbol, token.loc.offset);
         constants_.insert(token.loc.offset);
         open_.push_back({token.symbol, indent});
       }
-      if (lex_.at(Tok::LeftBracket)) amongTargets = false;
+      if (lex_.at(Tok::LeftBracket)) amongNames = false;
       inAddress = token.symbol->text == "address_of" || token.symbol->text == "meta_var";
     }
   }
@@ -63,9 +63,9 @@ class ScalarSurvey {
 
 }  // namespace
 
-bool isNeverReassigned(Reader& r, Target target) {
+bool isNeverReassigned(Reader& r, AssignedName assigned) {
   if (!r.constantScalars) r.constantScalars = ScalarSurvey(*r.signature).run();
-  return r.constantScalars->contains(target.loc.offset);
+  return r.constantScalars->contains(assigned.loc.offset);
 }
 
 }  // namespace tirflat::script

@@ -196,8 +196,8 @@ std::string_view toString(Value value) {
 
 DType toDType(Value value) {
   if (value.is(Kind::Type)) return value.type->dtype;
-  if (value.is(Kind::Builtin) && value.symbol->builtin().word == Word::Handle) return kHandle;
-  if (value.is(Kind::Builtin) && value.symbol->builtin().word == Word::Type) return value.symbol->builtin().type;
+  if (value.is(Kind::Builtin) && value.symbol->builtin().kind == BuiltinKind::Handle) return kHandle;
+  if (value.is(Kind::Builtin) && value.symbol->builtin().kind == BuiltinKind::Type) return value.symbol->builtin().type;
   if (!value.is(Kind::String) && !value.is(Kind::Builtin)) expected("a dtype such as \"float32\"", value);
   const std::string_view name = value.is(Kind::String) ? toString(value) : value.symbol->text;
   if (const std::optional<DType> type = parseDType(name)) return *type;
@@ -218,7 +218,7 @@ const Datum* toDatum(Reader& r, Value value) {
     case Kind::Datum: return value.datum;
     case Kind::Lambda: return verbatimLambda(r, value);
     case Kind::Buffer:
-    case Kind::BufferSketch: return r.build.datum(Datum{.kind = DatumKind::Buffer, .buffer = value.buffer});
+    case Kind::UnboundBuffer: return r.build.datum(Datum{.kind = DatumKind::Buffer, .buffer = value.buffer});
     case Kind::Dict: return r.build.datum(Datum{.kind = DatumKind::Dict, .entries = toAnnotations(r, value)});
     case Kind::List: {
       SmallVector<const Datum*> items;

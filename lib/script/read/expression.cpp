@@ -250,14 +250,15 @@ Value parseCall(Reader& r, Value callee) {
 /// What follows `T.`, further dots included.
 Value parseBuiltin(Reader& r, Symbol* name, SourceLoc loc) {
   if (r.lex.at(Tok::Dot)) {
-    const Word word = name->builtin().word;
-    if (word == Word::TilePrimitive) refuseTilePrimitive(loc);
-    if (word == Word::Axis) {
+    const BuiltinKind kind = name->builtin().kind;
+    if (kind == BuiltinKind::TilePrimitive) refuseTilePrimitive(loc);
+    if (kind == BuiltinKind::Axis) {
       r.lex.advance();
       name = r.lex.expectName();
       if (name->text.size() == 1)
         name = r.symbols.intern(name->text == "S" ? "spatial" : name->text == "R" ? "reduce" : "");
-      if (name->builtin().word < Word::SpatialAxis) fail(loc, "T.axis has spatial, reduce, scan, opaque and remap");
+      if (name->builtin().kind < BuiltinKind::SpatialAxis)
+        fail(loc, "T.axis has spatial, reduce, scan, opaque and remap");
     } else {
       std::string dotted(name->text);
       while (r.lex.accept(Tok::Dot)) append(dotted, '.', r.lex.expectName()->text);
@@ -404,8 +405,8 @@ Value applyLambda(Reader& r, Value lambda, std::span<const DType> types, VarList
   if (!lambda.is(Kind::Lambda)) expected("a lambda", lambda);
   const Nested nested(r);
   const Lexer resume = std::exchange(r.lex, *lambda.lambda);
-  SmallVector<Target> names;
-  if (!parseTargets(r, names) || names.size() != types.size()) {
+  SmallVector<AssignedName> names;
+  if (!parseAssignedNames(r, names) || names.size() != types.size()) {
     fail(lambda.loc, "this lambda must have ", types.size(), " parameters");
   }
   r.lex.expect(Tok::Colon, "':'");

@@ -76,38 +76,38 @@ void parseTypeParameters(Reader& r) {
   r.lex.expect(Tok::RightBracket, "',' or ']'");
 }
 
-const Var* scalarParameter(Reader& r, Target target, Value annotation) {
+const Var* scalarParameter(Reader& r, AssignedName assigned, Value annotation) {
   if (!annotation.is(Kind::Type) && !annotation.is(Kind::Builtin)) {
     expected("T.Buffer(...), T.handle or a type such as T.int32", annotation);
   }
   const TypeSpec type = annotation.is(Kind::Type) ? *annotation.type : TypeSpec{toDType(annotation)};
   // An earlier parameter's shape may have named it.
-  const Var* var = target.symbol->binding.as<Var>();
+  const Var* var = assigned.symbol->binding.as<Var>();
   if (!var || !r.vars.get(var).implied || var->type != type.dtype)
-    var = r.makeVar(target.symbol->text, type, target.loc);
+    var = r.makeVar(assigned.symbol->text, type, assigned.loc);
   r.vars[var] = {.parameter = static_cast<uint32_t>(r.params.size() + 1)};
-  r.bind(target, var);
+  r.bind(assigned, var);
   return var;
 }
 
 void parseParameter(Reader& r) {
   const SourceLoc loc = r.lex.loc();
-  const Target target{r.lex.expectName(), loc};
-  if (target.symbol->bindingDepth > 0 &&
-      !(target.symbol->binding.as<Var>() && r.vars.get(toVar(target.symbol->binding)).implied)) {
-    fail(loc, "there are two parameters named '", target.symbol->text, "'");
+  const AssignedName assigned{r.lex.expectName(), loc};
+  if (assigned.symbol->bindingDepth > 0 &&
+      !(assigned.symbol->binding.as<Var>() && r.vars.get(toVar(assigned.symbol->binding)).implied)) {
+    fail(loc, "there are two parameters named '", assigned.symbol->text, "'");
   }
   if (!r.lex.accept(Tok::Colon)) {
-    fail(loc, "the parameter '", target.symbol->text,
+    fail(loc, "the parameter '", assigned.symbol->text,
          "' needs a type, such as T.Buffer((16,), \"float32\") or T.int32");
   }
   const Value annotation = parseExpression(r);
   Param param;
-  if (annotation.is(Kind::Form) && annotation.form->word == Word::Buffer) {
-    param.var = r.makeVar(target.symbol->text, {kHandle}, loc);
-    defineParameterBuffer(r, *annotation.form, target, param);
+  if (annotation.is(Kind::StatementCall) && annotation.call->kind == BuiltinKind::Buffer) {
+    param.var = r.makeVar(assigned.symbol->text, {kHandle}, loc);
+    defineParameterBuffer(r, *annotation.call, assigned, param);
   } else {
-    param.var = scalarParameter(r, target, annotation);
+    param.var = scalarParameter(r, assigned, annotation);
   }
   r.params.push_back(param);
 }

@@ -5,8 +5,6 @@
 namespace tirflat::script {
 namespace {
 
-using Place = OpaqueResult::Place;
-
 bool namesType(Value value) { return value.is(Kind::String) || value.is(Kind::Type) || value.is(Kind::Builtin); }
 
 /// TVM's names for the arguments that people pass by keyword.
@@ -139,12 +137,12 @@ class CallReader {
 
   Expr readOpaque() {
     const OpaqueResult result = opaqueResult(name_);
-    if (result.place == Place::First) takeTypeFirst();
-    if (result.place == Place::Last && !type_ && !values_.empty() && namesType(values_.back())) {
+    if (result.spelling == DTypeSpelling::First) takeTypeFirst();
+    if (result.spelling == DTypeSpelling::Last && !type_ && !values_.empty() && namesType(values_.back())) {
       type_ = values_.back();
       values_.pop_back();
     }
-    const DType type = result.place == Place::Fixed || !type_ ? result.type : toDType(type_);
+    const DType type = result.spelling == DTypeSpelling::Fixed || !type_ ? result.type : toDType(type_);
     ExprList operands;
     for (const Value& value : values_) operands.push_back(toOperand(r_, value));
     const Annotations keywords = toAnnotations(r_, keywords_);

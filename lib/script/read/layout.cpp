@@ -72,7 +72,7 @@ TileLayout offsetsOnly(Reader& r, Value dict) {
 
 }  // namespace
 
-Value makeIters(Reader& r, Word word, Values items, SourceLoc loc) {
+Value makeIters(Reader& r, BuiltinKind kind, Values items, SourceLoc loc) {
   const bool hasStrides = items.size() == 1 && items[0].is(Kind::Slice);
   const Values extents = items.size() != 1 ? items : itemsOf(hasStrides ? (*items[0].items)[0] : items[0]);
   const Values strides = hasStrides ? itemsOf((*items[0].items)[1]) : Values();
@@ -92,7 +92,7 @@ Value makeIters(Reader& r, Word word, Values items, SourceLoc loc) {
     }
   }
   TileLayout layout;
-  (word == Word::Shard ? layout.shard : layout.replica) = r.build.list(iters);
+  (kind == BuiltinKind::Shard ? layout.shard : layout.replica) = r.build.list(iters);
   return layoutValue(r, layout, loc);
 }
 
@@ -107,15 +107,15 @@ Value combineLayouts(Reader& r, Tok op, Value left, Value right, SourceLoc loc) 
   return layoutValue(r, sum, left.loc);
 }
 
-Value callLayout(Reader& r, Word word, const Arguments& arguments) {
+Value callLayout(Reader& r, BuiltinKind kind, const Arguments& arguments) {
   TileLayout layout;
-  if (word == Word::ComposeLayout) {
+  if (kind == BuiltinKind::ComposeLayout) {
     layout = compose(arguments);
-  } else if (word == Word::SwizzleLayout) {
+  } else if (kind == BuiltinKind::SwizzleLayout) {
     const auto [perElement, length, atomLength, inner] =
         arguments.match({"per_element", "swizzle_len", "atom_len", "swizzle_inner"}, 3);
     layout.swizzle = swizzleOf(perElement, length, atomLength, inner);
-  } else if (word == Word::LayoutFromIters) {
+  } else if (kind == BuiltinKind::LayoutFromIters) {
     layout = offsetsOnly(r, arguments.match({"offset"}, 0)[0]);
   } else {
     layout = partOf(r, arguments.match({"spec"}, 1)[0]);

@@ -18,18 +18,18 @@ For* openLoop(Reader& r, const Var* var, Expr begin, Expr end, SourceLoc loc) {
   return loop;
 }
 
-For* openLoop(Reader& r, Target target, Expr begin, Expr end, SourceLoc loc) {
-  const Var* var = r.at(target.loc).var(target.symbol->text, unifyIndices(r, {&begin, &end}));
-  r.bind(target, var);
+For* openLoop(Reader& r, AssignedName assigned, Expr begin, Expr end, SourceLoc loc) {
+  const Var* var = r.at(assigned.loc).var(assigned.symbol->text, unifyIndices(r, {&begin, &end}));
+  r.bind(assigned, var);
   return openLoop(r, var, begin, end, loc);
 }
 
-void openGrid(Reader& r, const Form& form, Targets targets, SourceLoc loc) {
-  const Values given = form.arguments.positional;
+void openGrid(Reader& r, const StatementCall& call, AssignedNames names, SourceLoc loc) {
+  const Values given = call.arguments.positional;
   const Values extents = given.size() == 1 ? itemsOf(given[0]) : given;
-  const Value dtype = Arguments{"grid", form.arguments.loc, {}, form.arguments.keywords}.match({"dtype"}, 0)[0];
-  const bool isPacked = targets.size() == 1 && extents.size() != 1;
-  if (!isPacked) expectTargets(form, targets, extents.size());
+  const Value dtype = Arguments{"grid", call.arguments.loc, {}, call.arguments.keywords}.match({"dtype"}, 0)[0];
+  const bool isPacked = names.size() == 1 && extents.size() != 1;
+  if (!isPacked) expectNames(call, names, extents.size());
   SmallVector<Range> domains;
   for (const Value& extent : extents) {
     domains.push_back(
@@ -38,25 +38,25 @@ void openGrid(Reader& r, const Form& form, Targets targets, SourceLoc loc) {
   // One name for several loops stands for the list of their variables.
   ValueList packed;
   for (size_t i = 0; i < domains.size(); ++i) {
-    const Target target = targets[isPacked ? 0 : i];
+    const AssignedName assigned = names[isPacked ? 0 : i];
     const Range domain = domains[i];
-    const SourceLoc place = i == 0 ? loc : target.loc;
+    const SourceLoc place = i == 0 ? loc : assigned.loc;
     if (isPacked) {
-      const Var* var = r.at(target.loc).var(r.build.text(target.symbol->text, '_', i), domain.end->type);
-      packed.push_back(Value::of(openLoop(r, var, domain.begin, domain.end, place)->var, target.loc));
+      const Var* var = r.at(assigned.loc).var(r.build.text(assigned.symbol->text, '_', i), domain.end->type);
+      packed.push_back(Value::of(openLoop(r, var, domain.begin, domain.end, place)->var, assigned.loc));
     } else {
-      openLoop(r, target, domain.begin, domain.end, place);
+      openLoop(r, assigned, domain.begin, domain.end, place);
     }
   }
-  if (isPacked) r.bind(targets[0].symbol, r.list(packed, targets[0].loc));
+  if (isPacked) r.bind(names[0].symbol, r.list(packed, names[0].loc));
 }
 
-LoopKind loopKindOf(Word word) {
-  switch (word) {
-    case Word::Parallel: return LoopKind::Parallel;
-    case Word::Vectorized: return LoopKind::Vectorized;
-    case Word::Unroll: return LoopKind::Unrolled;
-    case Word::ThreadBinding: return LoopKind::ThreadBinding;
+LoopKind loopKindOf(BuiltinKind kind) {
+  switch (kind) {
+    case BuiltinKind::Parallel: return LoopKind::Parallel;
+    case BuiltinKind::Vectorized: return LoopKind::Vectorized;
+    case BuiltinKind::Unroll: return LoopKind::Unrolled;
+    case BuiltinKind::ThreadBinding: return LoopKind::ThreadBinding;
     default: return LoopKind::Serial;
   }
 }
@@ -98,15 +98,15 @@ IdSpan spanOfId(std::string_view name) {
 }
 
 /// All ids within a block are digits of one `threadIdx.x`, whose extent grows to the largest that any of them needs.
-void defineThreadIds(Reader& r, const Form& form, Targets targets, Exprs extents) {
-  const SourceLoc loc = form.arguments.loc;
-  const IdSpan span = spanOfId(form.arguments.callee);
+void defineThreadIds(Reader& r, const StatementCall& call, AssignedNames names, Exprs extents) {
+  const SourceLoc loc = call.arguments.loc;
+  const IdSpan span = spanOfId(call.arguments.callee);
   Builder& build = r.at(loc);
   Expr threads = build.integer(span.step);
   for (const Expr extent : extents) threads = build.mul(threads, extent);
-  const bool isThreadItself = !r.threadLaunch && targets.size() == 1 && span.step == 1 && span.whole == 0;
+  const bool isThreadItself = !r.threadLaunch && names.size() == 1 && span.step == 1 && span.whole == 0;
   if (!r.threadLaunch) {
-    const Var* var = build.var(isThreadItself ? targets[0].symbol->text : "threadIdx_x");
+    const Var* var = build.var(isThreadItself ? names[0].symbol->text : "threadIdx_x");
     r.threadLaunch = openLaunch(r, var, build.string("threadIdx.x"), build.convert(threads, kInt32), loc);
   } else if (!equal(r.threadLaunch->end, threads)) {
     if (!literalValue(threads) && span.whole == 0) fail(loc, "only the first id of a block may have a symbolic extent");
@@ -114,37 +114,40 @@ void defineThreadIds(Reader& r, const Form& form, Targets targets, Exprs extents
       r.threadLaunch->end = build.convert(threads, kInt32);
     }
   }
-  if (isThreadItself) return r.bind(targets[0], r.threadLaunch->var);
+  if (isThreadItself) return r.bind(names[0], r.threadLaunch->var);
   Expr rest = r.threadLaunch->var;
   rest = build.floorDiv(span.whole != 0 ? build.floorMod(rest, span.whole) : rest, span.step);
-  for (size_t i = 0; i < targets.size(); ++i) {
-    const Var* var = build.var(targets[i].symbol->text);
-    r.emit(build.let(var, build.convert(i + 1 == targets.size() ? rest : build.floorMod(rest, extents[i]), kInt32)));
-    r.bind(targets[i], var);
+  for (size_t i = 0; i < names.size(); ++i) {
+    const Var* var = build.var(names[i].symbol->text);
+    r.emit(build.let(var, build.convert(i + 1 == names.size() ? rest : build.floorMod(rest, extents[i]), kInt32)));
+    r.bind(names[i], var);
     rest = build.floorDiv(rest, extents[i]);
   }
 }
 
 }  // namespace
 
-void openLoops(Reader& r, Value range, Targets targets, SourceLoc loc) {
-  const Word word = range.is(Kind::Form) ? range.form->word : Word::Unresolved;
-  if (word < Word::Serial || word > Word::Grid) {
+void openLoops(Reader& r, Value range, AssignedNames names, SourceLoc loc) {
+  const BuiltinKind kind = range.is(Kind::StatementCall) ? range.call->kind : BuiltinKind::Unresolved;
+  if (kind < BuiltinKind::Serial || kind > BuiltinKind::Grid) {
     if (const Call* call = range.is(Kind::Expr) ? asCall(range.expr, Intrinsic::Opaque) : nullptr) {
-      fail(range.loc, "T.", call->name, " is no kind of loop", didYouMean(call->name, statementWords()));
+      fail(range.loc, "T.", call->name, " is no kind of loop", didYouMean(call->name, statementNames()));
     }
     fail(range.loc, "a loop runs over range(...), T.grid(...) or the like; any other would have to be executed; ",
          kPrintFromTvm);
   }
-  const Form& form = *range.form;
-  if (word == Word::Grid) return openGrid(r, form, targets, loc);
-  expectTargets(form, targets, 1);
-  auto [start, stop, third, annotations, step, unroll, dtype] = form.arguments.match(
-      {"start", "stop", word == Word::ThreadBinding ? "thread" : "step", "annotations", "step", "unroll", "dtype"}, 1);
-  Value thread = word == Word::ThreadBinding ? third : Value{};
-  if (word != Word::ThreadBinding) step = third;
-  if (word == Word::ThreadBinding && !thread) thread = std::exchange(stop, {});
-  if (word == Word::ThreadBinding && !thread.is(Kind::String)) fail(range.loc, "T.thread_binding needs thread=\"...\"");
+  const StatementCall& call = *range.call;
+  if (kind == BuiltinKind::Grid) return openGrid(r, call, names, loc);
+  expectNames(call, names, 1);
+  auto [start, stop, third, annotations, step, unroll, dtype] =
+      call.arguments.match({"start", "stop", kind == BuiltinKind::ThreadBinding ? "thread" : "step", "annotations",
+                            "step", "unroll", "dtype"},
+                           1);
+  Value thread = kind == BuiltinKind::ThreadBinding ? third : Value{};
+  if (kind != BuiltinKind::ThreadBinding) step = third;
+  if (kind == BuiltinKind::ThreadBinding && !thread) thread = std::exchange(stop, {});
+  if (kind == BuiltinKind::ThreadBinding && !thread.is(Kind::String))
+    fail(range.loc, "T.thread_binding needs thread=\"...\"");
   if (!stop) stop = std::exchange(start, Value::ofInteger(0, range.loc));
   const auto bound = [&r, type = dtype](Value value) {
     return toIndex(r, type ? Value::of(toExpr(r, value, toDType(type)), value.loc) : value);
@@ -156,19 +159,19 @@ void openLoops(Reader& r, Value range, Targets targets, SourceLoc loc) {
     fail(step.loc, "the step of a loop must be positive");
   unifyIndices(r, {&begin, &end, &stride});
   const Annotations entries = withUnroll(r, toAnnotations(r, annotations), unroll);
-  For* loop = openLoop(r, targets[0], begin, end, loc);
-  loop->loopKind = loopKindOf(word);
+  For* loop = openLoop(r, names[0], begin, end, loc);
+  loop->loopKind = loopKindOf(kind);
   loop->step = stride && !isLiteral(stride, 1) ? stride : nullptr;
   loop->annotations = entries;
   if (thread) makeLaunch(*loop, toString(thread), thread.loc);
 }
 
-void launchThread(Reader& r, Value thread, Value extent, Targets targets, SourceLoc loc, Expr tag) {
+void launchThread(Reader& r, Value thread, Value extent, AssignedNames names, SourceLoc loc, Expr tag) {
   const Expr count = toIndex(r, extent);
   const Var* var = nullptr;
   if (thread.is(Kind::String)) {
     tag = thread.expr;
-    var = r.at(loc).var(targets.empty() ? toString(thread) : targets[0].symbol->text, count->type);
+    var = r.at(loc).var(names.empty() ? toString(thread) : names[0].symbol->text, count->type);
   } else {
     if (!tag) tag = r.vars.get(toVar(thread)).threadTag;
     if (!tag)
@@ -176,23 +179,23 @@ void launchThread(Reader& r, Value thread, Value extent, Targets targets, Source
     r.build.loc = loc;
     var = r.defineCopy(toVar(thread), count->type);
   }
-  if (!targets.empty()) r.bind(targets[0], var);
+  if (!names.empty()) r.bind(names[0], var);
   openLaunch(r, var, tag, count, loc);
 }
 
-void defineScopeIds(Reader& r, const Form& form, Targets targets) {
-  const SourceLoc loc = form.arguments.loc;
-  if (form.word == Word::ClusterIds)
-    fail(loc, "tirflat has no thread block clusters, which T.", form.arguments.callee, " needs");
-  const Value sizes = form.arguments.match({"extents", "preferred", "dtype"}, 1)[0];
+void defineScopeIds(Reader& r, const StatementCall& call, AssignedNames names) {
+  const SourceLoc loc = call.arguments.loc;
+  if (call.kind == BuiltinKind::ClusterIds)
+    fail(loc, "tirflat has no thread block clusters, which T.", call.arguments.callee, " needs");
+  const Value sizes = call.arguments.match({"extents", "preferred", "dtype"}, 1)[0];
   ExprList extents;
   for (const Value& size : itemsOf(sizes)) extents.push_back(toIndex(r, size));
-  if (!targets.empty()) expectTargets(form, targets, extents.size());
-  if (form.word == Word::ThreadIds) return defineThreadIds(r, form, targets, extents);
+  if (!names.empty()) expectNames(call, names, extents.size());
+  if (call.kind == BuiltinKind::ThreadIds) return defineThreadIds(r, call, names, extents);
   if (extents.size() > 3) fail(sizes.loc, "a grid has at most 3 dimensions");
   for (size_t i = 0; i < extents.size(); ++i) {
     const Value tag = r.string(ThreadAxis::block(static_cast<int>(i)).tag, loc);
-    launchThread(r, tag, Value::of(extents[i], loc), targets.empty() ? targets : targets.subspan(i, 1), loc);
+    launchThread(r, tag, Value::of(extents[i], loc), names.empty() ? names : names.subspan(i, 1), loc);
   }
 }
 

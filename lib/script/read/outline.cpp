@@ -101,10 +101,10 @@ class Outliner {
     lex_.accept(Tok::Newline);
   }
 
-  void define(Target target, Value value) {
-    value.loc = target.loc;
-    target.symbol->binding = value;
-    environment_.globals[target.symbol->text].push_back(value);
+  void define(AssignedName assigned, Value value) {
+    value.loc = assigned.loc;
+    assigned.symbol->binding = value;
+    environment_.globals[assigned.symbol->text].push_back(value);
   }
 
   /// Of the file, or of the class that stands at `outer`.
@@ -128,8 +128,8 @@ class Outliner {
   }
 
   /// The last name of `a.b.c`.
-  Target parseDottedName() {
-    Target last{};
+  AssignedName parseDottedName() {
+    AssignedName last{};
     do {
       last.loc = lex_.loc();
       last.symbol = lex_.expectName();
@@ -144,7 +144,7 @@ class Outliner {
     while (lex_.at(Tok::Name)) {
       const std::string_view name = parseDottedName().symbol->text;
       if (lex_.accept(Tok::As)) {
-        const Target alias = parseDottedName();
+        const AssignedName alias = parseDottedName();
         if (name == "tir" || name == "tirx") define(alias, Value::of(Namespace::Tir));
         if (name == "ir") define(alias, Value::of(Namespace::Ir));
         if (name == "tvm") define(alias, Value::of(Namespace::Tvm));
@@ -158,8 +158,8 @@ class Outliner {
 
   void parseConstants() {
     const SourceLoc loc = lex_.loc();
-    SmallVector<Target> names;
-    if (!parseTargets(r_, names)) lex_.unexpected("a name");
+    SmallVector<AssignedName> names;
+    if (!parseAssignedNames(r_, names)) lex_.unexpected("a name");
     if (lex_.accept(Tok::Colon)) parseDottedName();
     lex_.expect(Tok::Assign, "'='");
     if (names[0].symbol->text == "metadata") {
@@ -175,7 +175,7 @@ class Outliner {
   }
 
   /// The rest of `M, N = 4, 8` or `M = N = 4`.
-  void parseConstantValues(SmallVector<Target>& names) {
+  void parseConstantValues(SmallVector<AssignedName>& names) {
     const size_t unpacked = names.size();
     while (lex_.atKeywordArgument()) {
       names.push_back(parseDottedName());
@@ -203,10 +203,10 @@ class Outliner {
   }
 
   /// Gives the last name of the decorator, or nothing if there is none.
-  Target parseDecorator() {
+  AssignedName parseDecorator() {
     if (!lex_.accept(Tok::At)) return {};
-    const Target prefix{lex_.at(Tok::Name) ? lex_.token().symbol : nullptr, lex_.loc()};
-    const Target name = parseDottedName();
+    const AssignedName prefix{lex_.at(Tok::Name) ? lex_.token().symbol : nullptr, lex_.loc()};
+    const AssignedName name = parseDottedName();
     // A printed file has no imports, and its prefixes are the printer's options.
     const bool isPrefix = prefix.symbol != name.symbol && prefix.symbol->text != "tvm" && !prefix.symbol->binding;
     if (isPrefix && name.symbol->text == "prim_func") define(prefix, Value::of(Namespace::Tir));
@@ -218,7 +218,7 @@ class Outliner {
 
   void parseDefinition(bool inClass) {
     const SourceLoc begin = lex_.lineStart();
-    const Target decorator = parseDecorator();
+    const AssignedName decorator = parseDecorator();
     const std::string_view kind = decorator.symbol ? decorator.symbol->text : "";
     if (lex_.at(Tok::Class)) return parseClass(inClass);
     const SourceLoc loc = lex_.loc();
@@ -253,7 +253,7 @@ class Outliner {
       while (!lex.at(Tok::Newline) && !lex.at(Tok::End) && !lex.at(Tok::Arrow)) lex.advance();
       if (!lex.accept(Tok::Arrow) || !lex.accept(Tok::Name) || !lex.accept(Tok::Dot)) return kVoid;
       const Builtin& type = lex.expectName()->builtin();
-      return type.word == Word::Handle ? kHandle : type.type;
+      return type.kind == BuiltinKind::Handle ? kHandle : type.type;
     } catch (const InputError&) {
       return kVoid;  // Reading the function reports it.
     }

@@ -166,9 +166,9 @@ const Var* Reader::defineCopy(const Var* declared, DType type) {
 
 const Var* Reader::current(const Var* var) {
   const VarInfo::State state = vars.get(var).state;
-  if (state != VarInfo::State::Copied && state != VarInfo::State::Sketched) return var;
+  if (state != VarInfo::State::Copied && state != VarInfo::State::Unbound) return var;
   const Value meaning = symbols.intern(var->name)->binding;
-  if (meaning.is(Kind::Buffer) && state == VarInfo::State::Sketched) return meaning.buffer->data;
+  if (meaning.is(Kind::Buffer) && state == VarInfo::State::Unbound) return meaning.buffer->data;
   return meaning.as<Var>() && state == VarInfo::State::Copied ? meaning.as<Var>() : var;
 }
 
@@ -191,9 +191,9 @@ void Reader::addHint(RealizeHint hint) {
   lastHint_[hint.buffer] = hints_.size();
 }
 
-void Reader::applyHints(const Buffer* sketch, Realize& realize) {
+void Reader::applyHints(const Buffer* unbound, Realize& realize) {
   SmallVector<DimAlign> alignments;
-  for (size_t next = lastHint_.get(sketch); next != 0; next = hints_[next - 1].previous) {
+  for (size_t next = lastHint_.get(unbound); next != 0; next = hints_[next - 1].previous) {
     RealizeHint& hint = hints_[next - 1];
     hint.used = true;
     if (!hint.scope) alignments.push_back(hint.alignment);

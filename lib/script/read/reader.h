@@ -18,11 +18,11 @@ namespace tirflat::script {
 using ValueList = SmallVector<Value>;
 
 /// A name that a statement defines.
-struct Target {
+struct AssignedName {
   Symbol* symbol;
   SourceLoc loc;
 };
-using Targets = std::span<const Target>;
+using AssignedNames = std::span<const AssignedName>;
 
 struct VarInfo {
   enum class State : uint8_t {
@@ -35,13 +35,13 @@ struct VarInfo {
     Copied,
     /// Free, and bound by `T.Let`.
     LetBound,
-    /// The `data` of a buffer sketch.
-    Sketched,
+    /// The `data` of an unbound buffer.
+    Unbound,
   };
   State state = State::Defined;
   /// Made by `offset_factor=`, by a quoted dimension or by `TypeVar`, and not by a declaration.
   bool implied = false;
-  /// For a sketch's `data`, whether a realize or a bind has taken it.
+  /// For an unbound buffer's `data`, whether a realize or a bind has taken it.
   bool realized = false;
   /// Defined by a bind, so that binding the same view again defines another.
   bool boundByView = false;
@@ -56,7 +56,7 @@ struct VarInfo {
   /// The buffer whose `data` it is.
   const Buffer* owner = nullptr;
   /// For the `data` of a bound view, what the view is a copy of.
-  const Buffer* sketch = nullptr;
+  const Buffer* unbound = nullptr;
 
   bool awaitsValue() const { return state == State::Free || state == State::Copied; }
 };
@@ -147,7 +147,7 @@ class Reader {
   int depth() const { return depth_; }
 
   void bind(Symbol* symbol, Value value);
-  void bind(Target target, const Var* var) { bind(target.symbol, Value::of(var, target.loc)); }
+  void bind(AssignedName assigned, const Var* var) { bind(assigned.symbol, Value::of(var, assigned.loc)); }
   /// What a name means that no statement of the function binds.
   Value lookUpGlobal(Symbol* symbol, SourceLoc loc);
 
@@ -155,7 +155,7 @@ class Reader {
   const Var* declareFree(std::string_view name, const TypeSpec& type, SourceLoc loc, bool implied = false);
   /// A fresh variable for a statement to define in place of `declared`, whose name means it from here on.
   const Var* defineCopy(const Var* declared, DType type);
-  /// The variable that `var` stands for here: its copy, or the storage of its sketch. Else `var` itself.
+  /// The variable that `var` stands for here: its copy, or the storage of its unbound buffer. Else `var` itself.
   const Var* current(const Var* var);
 
   void emit(Stmt s) { statements_.push_back(s); }
@@ -178,8 +178,8 @@ class Reader {
   }
 
   void addHint(RealizeHint hint);
-  /// Moves the hints for `sketch` into `realize`.
-  void applyHints(const Buffer* sketch, Realize& realize);
+  /// Moves the hints for `unbound` into `realize`.
+  void applyHints(const Buffer* unbound, Realize& realize);
 
  private:
   struct Shadowed {
@@ -270,7 +270,7 @@ void checkShareable(Value value);
 
 Value callBuiltin(Reader& r, Symbol* name, const Arguments& arguments);
 Value callFunction(Reader& r, std::string_view name, const Arguments& arguments);
-Value makeForm(Reader& r, Word word, const Arguments& arguments, Value self = {});
+Value makeStatementCall(Reader& r, BuiltinKind kind, const Arguments& arguments, Value self = {});
 Value makeObject(Reader& r, std::string_view name, const Arguments& arguments);
 /// `T.Buffer[...]`, `T.let[...]`, `T.S[...]`
 Value subscriptBuiltin(Reader& r, Symbol* name, Values items, SourceLoc loc);
@@ -300,30 +300,30 @@ const Load* pointerPlace(Reader& r, Value pointer, DType element, Value index, V
 
 // layout.cpp
 
-Value callLayout(Reader& r, Word word, const Arguments& arguments);
-Value makeIters(Reader& r, Word word, Values items, SourceLoc loc);
+Value callLayout(Reader& r, BuiltinKind kind, const Arguments& arguments);
+Value makeIters(Reader& r, BuiltinKind kind, Values items, SourceLoc loc);
 /// `+` and `@`
 Value combineLayouts(Reader& r, Tok op, Value left, Value right, SourceLoc loc);
 const TileLayout* toLayout(Value value);
 
 // buffer.cpp: the definitions of buffers.
 
-void defineBuffer(Reader& r, const Form& form, Target target);
-void defineParameterBuffer(Reader& r, const Form& form, Target target, Param& param);
+void defineBuffer(Reader& r, const StatementCall& call, AssignedName assigned);
+void defineParameterBuffer(Reader& r, const StatementCall& call, AssignedName assigned, Param& param);
 /// A mutable scalar, or with a shape a local array.
-const Buffer* defineLocal(Reader& r, Target target, DType dtype, Exprs shape = {});
+const Buffer* defineLocal(Reader& r, AssignedName assigned, DType dtype, Exprs shape = {});
 void realizeBuffer(Reader& r, const Arguments& arguments);
 void bindBuffer(Reader& r, Value buffers, Value bounds, SourceLoc loc);
-/// If `element` is of a sketch that nothing has given memory, the caller gives it.
+/// If `element` is of an unbound buffer that nothing has given memory, the caller gives it.
 void leaveMemoryToCaller(Reader& r, Value element);
-/// Declares the sketch whose `data` is `sketched` over the pointer `data`.
-void placeSketch(Reader& r, const Var* sketched, const Var* data, SourceLoc loc);
-/// The buffer that a use of `sketch` means here. Refuses one with no storage.
-const Buffer* useSketch(Reader& r, const Buffer* sketch, SourceLoc loc);
+/// Declares the unbound buffer whose `data` is `unboundData` over the pointer `data`.
+void placeUnbound(Reader& r, const Var* unboundData, const Var* data, SourceLoc loc);
+/// The buffer that a use of `unbound` means here. Refuses one with no storage.
+const Buffer* useUnbound(Reader& r, const Buffer* unbound, SourceLoc loc);
 
 // view.cpp
 
-Buffer describeView(Reader& r, const Form& form, Target target);
+Buffer describeView(Reader& r, const StatementCall& call, AssignedName assigned);
 
 // statement.cpp: the grammar of statements.
 
@@ -331,36 +331,36 @@ Buffer describeView(Reader& r, const Form& form, Target target);
 void parseSuite(Reader& r);
 void endStatement(Reader& r);
 /// `a` or `a, b`, perhaps in brackets. False, with the lexer wherever it stopped, if they are not all names.
-bool parseTargets(Reader& r, SmallVector<Target>& targets);
+bool parseAssignedNames(Reader& r, SmallVector<AssignedName>& names);
 
-// form.cpp: what assignments and the calls that are statements do.
+// statement_call.cpp: what assignments and the calls that are statements do.
 
-void assign(Reader& r, Targets targets, Value value);
-void assignAnnotated(Reader& r, Target target, Value annotation, Value value);
-void execute(Reader& r, const Form& form, Targets targets);
-/// Whether `form` is an attribute that TVM prints around a definition which outlives it.
-bool wrapsDefinition(const Reader& r, const Form& form);
+void assign(Reader& r, AssignedNames names, Value value);
+void assignAnnotated(Reader& r, AssignedName assigned, Value annotation, Value value);
+void execute(Reader& r, const StatementCall& call, AssignedNames names);
+/// Whether `call` is an attribute that TVM prints around a definition which outlives it.
+bool wrapsDefinition(const Reader& r, const StatementCall& call);
 void evaluate(Reader& r, Value value);
 void emitAssert(Reader& r, Value condition, Value message, SourceLoc loc);
 void emitJump(Reader& r, JumpKind kind, Value value, SourceLoc loc);
-void expectTargets(const Form& form, Targets targets, size_t count);
+void expectNames(const StatementCall& call, AssignedNames names, size_t count);
 
 // constant_scalars.cpp
 
-/// Whether the scalar that `target` defines is only ever read.
-bool isNeverReassigned(Reader& r, Target target);
+/// Whether the scalar that `assigned` defines is only ever read.
+bool isNeverReassigned(Reader& r, AssignedName assigned);
 /// Turns the attributes that commit and wait for `cp.async` into calls.
 void spellOutAsyncScopes(Reader& r);
 
 // loop.cpp
 
-void openLoops(Reader& r, Value range, Targets targets, SourceLoc loc);
-void launchThread(Reader& r, Value thread, Value extent, Targets targets, SourceLoc loc, Expr tag = nullptr);
-void defineScopeIds(Reader& r, const Form& form, Targets targets);
+void openLoops(Reader& r, Value range, AssignedNames names, SourceLoc loc);
+void launchThread(Reader& r, Value thread, Value extent, AssignedNames names, SourceLoc loc, Expr tag = nullptr);
+void defineScopeIds(Reader& r, const StatementCall& call, AssignedNames names);
 
 // block.cpp
 
-void executeInBlock(Reader& r, const Form& form, Targets targets);
+void executeInBlock(Reader& r, const StatementCall& call, AssignedNames names);
 /// Whether `e` can be evaluated at the head of the innermost block.
 bool precedesBody(Reader& r, Expr e);
 /// Fills in the lists of the innermost block, whose body has ended.

@@ -52,12 +52,12 @@ void parseWhile(Reader& r, SourceLoc loc) {
 }
 
 void parseFor(Reader& r, SourceLoc loc) {
-  SmallVector<Target> targets;
-  if (!parseTargets(r, targets)) r.lex.unexpected("the name of a loop variable");
+  SmallVector<AssignedName> names;
+  if (!parseAssignedNames(r, names)) r.lex.unexpected("the name of a loop variable");
   r.lex.expect(Tok::In, "'in'");
   Value range = parseExpression(r);
   Scoped scope(r, loc);
-  openLoops(r, range, targets, loc);
+  openLoops(r, range, names, loc);
   parseSuite(r);
   scope.close();
 }
@@ -70,18 +70,18 @@ void parseWith(Reader& r, SourceLoc loc) {
   do {
     if (bracketed && r.lex.at(Tok::RightParen)) break;
     const Value item = parseExpression(r);
-    SmallVector<Target> targets;
+    SmallVector<AssignedName> names;
     if (r.lex.accept(Tok::As)) {
       const SourceLoc place = r.lex.loc();
-      r.lex.at(Tok::Name) ? targets.push_back({r.lex.expectName(), place}) : void(parseTargets(r, targets));
-      if (targets.empty()) r.lex.unexpected("a name");
+      r.lex.at(Tok::Name) ? names.push_back({r.lex.expectName(), place}) : void(parseAssignedNames(r, names));
+      if (names.empty()) r.lex.unexpected("a name");
     }
     if (const Call* call = item.is(Kind::Expr) ? asCall(item.expr, Intrinsic::Opaque) : nullptr) {
-      fail(item.loc, "T.", call->name, " is no statement", didYouMean(call->name, statementWords()));
+      fail(item.loc, "T.", call->name, " is no statement", didYouMean(call->name, statementNames()));
     }
-    if (!item.is(Kind::Form)) expected("a statement such as T.block(...) after 'with'", item);
-    leaks = wrapsDefinition(r, *item.form);
-    execute(r, *item.form, targets);
+    if (!item.is(Kind::StatementCall)) expected("a statement such as T.block(...) after 'with'", item);
+    leaks = wrapsDefinition(r, *item.call);
+    execute(r, *item.call, names);
   } while (r.lex.accept(Tok::Comma));
   if (bracketed) r.lex.expect(Tok::RightParen, "',' or ')'");
   if (leaks) scope.close();
@@ -90,31 +90,31 @@ void parseWith(Reader& r, SourceLoc loc) {
 }
 
 /// Whether the statement starts with names and then `=` or `:`. If so they are read.
-bool acceptTargets(Reader& r, SmallVector<Target>& targets) {
+bool acceptAssignedNames(Reader& r, SmallVector<AssignedName>& names) {
   if (r.lex.at(Tok::Name)) {
     const char* next = r.lex.peek();
-    if (*next != ',') return (*next == ':' || r.lex.atKeywordArgument()) && parseTargets(r, targets);
+    if (*next != ',') return (*next == ':' || r.lex.atKeywordArgument()) && parseAssignedNames(r, names);
   } else if (!r.lex.at(Tok::LeftParen) && !r.lex.at(Tok::LeftBracket)) {
     return false;
   }
   const Lexer start = r.lex;
-  if (parseTargets(r, targets) && r.lex.at(Tok::Assign)) return true;
+  if (parseAssignedNames(r, names) && r.lex.at(Tok::Assign)) return true;
   r.lex = start;
   return false;
 }
 
-void parseAssignment(Reader& r, Targets targets) {
+void parseAssignment(Reader& r, AssignedNames names) {
   if (r.lex.accept(Tok::Colon)) {
     const Value annotation = parseExpression(r);
-    return assignAnnotated(r, targets[0], annotation, r.lex.accept(Tok::Assign) ? parseExpression(r) : Value{});
+    return assignAnnotated(r, names[0], annotation, r.lex.accept(Tok::Assign) ? parseExpression(r) : Value{});
   }
   r.lex.advance();
-  assign(r, targets, parseExpressionList(r));
+  assign(r, names, parseExpressionList(r));
 }
 
 /// A store, an update such as `x += 1`, or an expression.
 void parseOtherStatement(Reader& r, SourceLoc loc) {
-  const Target name{r.lex.at(Tok::Name) ? r.lex.token().symbol : nullptr, loc};
+  const AssignedName name{r.lex.at(Tok::Name) ? r.lex.token().symbol : nullptr, loc};
   const bool isElement = !name.symbol || *r.lex.peek() == '[';
   const Value first = parseExpression(r);
   if (r.lex.accept(Tok::Assign)) {
@@ -137,8 +137,8 @@ bool atStatementEnd(const Reader& r) {
 void parseStatement(Reader& r) {
   const SourceLoc loc = r.lex.loc();
   const int indent = r.lex.indent();
-  if (SmallVector<Target> targets; acceptTargets(r, targets)) {
-    parseAssignment(r, targets);
+  if (SmallVector<AssignedName> names; acceptAssignedNames(r, names)) {
+    parseAssignment(r, names);
   } else if (r.lex.accept(Tok::For)) {
     return parseFor(r, loc);
   } else if (r.lex.accept(Tok::With)) {
@@ -172,16 +172,16 @@ void endStatement(Reader& r) {
   r.lex.accept(Tok::Newline);
 }
 
-bool parseTargets(Reader& r, SmallVector<Target>& targets) {
+bool parseAssignedNames(Reader& r, SmallVector<AssignedName>& names) {
   const Tok close = r.lex.accept(Tok::LeftParen)     ? Tok::RightParen
                     : r.lex.accept(Tok::LeftBracket) ? Tok::RightBracket
                                                      : Tok::End;
   while (r.lex.at(Tok::Name)) {
-    targets.push_back({r.lex.token().symbol, r.lex.loc()});
+    names.push_back({r.lex.token().symbol, r.lex.loc()});
     r.lex.advance();
     if (!r.lex.accept(Tok::Comma)) break;
   }
-  return !targets.empty() && (close == Tok::End || r.lex.accept(close));
+  return !names.empty() && (close == Tok::End || r.lex.accept(close));
 }
 
 void parseSuite(Reader& r) {

@@ -3,9 +3,9 @@
 #include <string_view>
 
 #include "script/name_table.h"
+#include "script/read/builtins.h"
 #include "script/read/token_kind.h"
 #include "script/read/value.h"
-#include "script/read/words.h"
 
 namespace tirflat::script {
 
@@ -24,7 +24,7 @@ struct Symbol {
 
   /// What it means after `T.`.
   const Builtin& builtin() {
-    if (builtin_.word == Word::Unresolved) builtin_ = builtinNamed(text);
+    if (builtin_.kind == BuiltinKind::Unresolved) builtin_ = builtinNamed(text);
     return builtin_;
   }
 

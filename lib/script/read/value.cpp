@@ -16,7 +16,7 @@ std::string_view nounFor(Value value) {
     case Kind::String: return "a string";
     case Kind::Expr: return "an expression";
     case Kind::Buffer:
-    case Kind::BufferSketch: return "a buffer";
+    case Kind::UnboundBuffer: return "a buffer";
     case Kind::Scalar: return "a mutable scalar";
     case Kind::Subscript: return "a region";
     case Kind::List: return "a list";
@@ -27,7 +27,7 @@ std::string_view nounFor(Value value) {
     case Kind::Layout: return "a layout";
     case Kind::LayoutAxis: return "an axis of a layout";
     case Kind::Lambda: return "a lambda";
-    case Kind::Form: return "a statement";
+    case Kind::StatementCall: return "a statement";
     case Kind::Namespace: return "a module";
     case Kind::Builtin:
     case Kind::Function: return "a function that is not called";

@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-#include "script/read/words.h"
+#include "script/read/builtins.h"
 #include "tirflat/ir/datum.h"
 #include "tirflat/ir/stmt.h"
 
@@ -15,7 +15,7 @@ namespace tirflat::script {
 class Lexer;
 struct Symbol;
 struct Value;
-struct Form;
+struct StatementCall;
 using Values = std::span<const Value>;
 
 /// `T.int32`, `T.handle("float32", "shared")`, `T.let[T.int32]` or `T.float32[4]`.
@@ -51,11 +51,11 @@ struct Value {
     /// A buffer of one element that is used by its bare name.
     Scalar,
     /// `T.Buffer(...)` before anything gives it storage.
-    BufferSketch,
+    UnboundBuffer,
     Subscript,
     /// `items` holds the elements; keys and values in turn; or the start, stop and step.
     List, Dict, Slice,
-    Datum, Type, Layout, LayoutAxis, Lambda, Form, Namespace,
+    Datum, Type, Layout, LayoutAxis, Lambda, StatementCall, Namespace,
     /// `symbol` is a name after `T.`, or a function of the module, that is not called yet.
     Builtin, Function,
     // clang-format on
@@ -76,7 +76,7 @@ struct Value {
     const TileLayout* layout;
     /// Stands at the first parameter.
     const Lexer* lambda;
-    const Form* form;
+    const StatementCall* call;
     Namespace space;
     Symbol* symbol;
   };
@@ -98,7 +98,7 @@ struct Value {
   explicit operator bool() const { return kind > Kind::None; }
   bool is(Kind wanted) const { return kind == wanted; }
   bool isNumber() const { return kind >= Kind::Bool && kind <= Kind::Float; }
-  bool isBuffer() const { return kind >= Kind::Buffer && kind <= Kind::BufferSketch; }
+  bool isBuffer() const { return kind >= Kind::Buffer && kind <= Kind::UnboundBuffer; }
   template <class Node>
   const Node* as() const {
     return kind == Kind::Expr ? expr->as<Node>() : nullptr;
@@ -135,8 +135,8 @@ struct Arguments {
 };
 
 /// A call that is a statement or a definition. It takes effect once the names that it defines are known.
-struct Form {
-  Word word;
+struct StatementCall {
+  BuiltinKind kind;
   Arguments arguments;
   /// For a method, what it is called on.
   Value self;

@@ -73,17 +73,17 @@ void reshape(Reader& r, Buffer& view, const Arguments& arguments) {
 
 }  // namespace
 
-Buffer describeView(Reader& r, const Form& form, Target target) {
-  Buffer view = *form.self.buffer;
-  view.name = target.symbol->text;
-  view.loc = r.build.loc = target.loc;
-  const Values positional = form.arguments.positional;
-  if (form.arguments.callee == "permute") {
-    permute(r, view, form.arguments);
+Buffer describeView(Reader& r, const StatementCall& call, AssignedName assigned) {
+  Buffer view = *call.self.buffer;
+  view.name = assigned.symbol->text;
+  view.loc = r.build.loc = assigned.loc;
+  const Values positional = call.arguments.positional;
+  if (call.arguments.callee == "permute") {
+    permute(r, view, call.arguments);
   } else if (positional.size() == 1 && positional[0].is(Kind::String)) {
     reinterpret(r, view, positional[0]);
   } else {
-    reshape(r, view, form.arguments);
+    reshape(r, view, call.arguments);
   }
   return view;
 }

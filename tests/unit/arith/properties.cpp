@@ -74,7 +74,7 @@ TEST_CASE("indices that determine a variable never repeat for two of its values"
     const Expr second = nest.index(2);
     const Linear indices[] = {nest.facts.linear(first), nest.facts.linear(second)};
     const Var* var = nest.loops[seed % 3];
-    if (!nest.facts.determines(indices, {&var, 1}, nest.loops)) continue;
+    if (!nest.facts.isInjective(indices, {&var, 1}, nest.loops)) continue;
     ++proved;
     std::map<std::array<int64_t, 3>, int64_t> seen;
     checkEverywhere(nest, first, concat("determines ", var->name, " with"), second, [&](int64_t a, const Point& point) {
@@ -85,18 +85,18 @@ TEST_CASE("indices that determine a variable never repeat for two of its values"
   CHECK(proved > scaled(1500) / 10);
 }
 
-TEST_CASE("digits add up to their index", "[arith]") {
+TEST_CASE("split iterators add up to their index", "[arith]") {
   int answered = 0;
   for (int seed = 0; seed < scaled(1500); ++seed) {
     RandomNest nest(seed);
     const Expr e = nest.index(2);
-    const auto digits = nest.facts.digits(nest.facts.linear(e), nest.loops);
-    if (!digits) continue;
-    answered += digits->digits.empty() ? 0 : 1;
-    const Expr base = nest.facts.expr(digits->base, kInt64);
-    checkEverywhere(nest, e, "is its digits plus", base, [&](int64_t value, const Point& point) {
-      for (const Digit& digit : digits->digits) {
-        value -= point[digit.var->id] / digit.divisor % digit.extent * digit.stride;
+    const auto iterators = nest.facts.splitIterators(nest.facts.linear(e), nest.loops);
+    if (!iterators) continue;
+    answered += iterators->iterators.empty() ? 0 : 1;
+    const Expr base = nest.facts.expr(iterators->base, kInt64);
+    checkEverywhere(nest, e, "is its split iterators plus", base, [&](int64_t value, const Point& point) {
+      for (const SplitIterator& iterator : iterators->iterators) {
+        value -= point[iterator.var->id] / iterator.divisor % iterator.extent * iterator.stride;
       }
       return valueAt(base, point) == value;
     });

@@ -10,7 +10,7 @@
 
 namespace tirflat::script {
 
-enum class Word : uint8_t {
+enum class BuiltinKind : uint8_t {
   // clang-format off
   Unresolved,
   // Values.
@@ -23,8 +23,8 @@ enum class Word : uint8_t {
   Not, BitNot, CeilDiv, Cast, ReversedCast, Select, Ramp, Broadcast, Shuffle, LetIn, MinValue, MaxValue, Infinity,
   Immediate, Handle, Var, NamedVar, CallIntrin, CallNode, Load, MaskedLoad, PointerOffset, Object, Reducer, TileLayout,
   LayoutFromIters, ComposeLayout, SwizzleLayout, Shard, Replica, Axis, TilePrimitive,
-  // Statements and definitions, which take effect only once their targets are known.
-  FirstForm, Buffer = FirstForm, DeclBuffer, MatchBuffer, AllocBuffer, BlockAllocBuffer, AllocShared, AllocLocal,
+  // Statements and definitions, which take effect only once their names are known.
+  FirstStatement, Buffer = FirstStatement, DeclBuffer, MatchBuffer, AllocBuffer, BlockAllocBuffer, AllocShared, AllocLocal,
   AllocScalar, LocalScalar, SharedScalar, DeclScalar, Allocate, AllocateConst, Realize, View,
   Let, LetStmt, MetaVar, Attr, Hint, DeviceEntry, Assert, Evaluate, Prefetch, Store, MaskedStore, BufferStore, Return,
   Break, Continue, FuncAttr, Ignored,
@@ -35,7 +35,7 @@ enum class Word : uint8_t {
 };
 
 struct Builtin {
-  Word word = Word::Unresolved;
+  BuiltinKind kind = BuiltinKind::Unresolved;
   Intrinsic intrinsic = Intrinsic::Opaque;
   BinaryOp op = BinaryOp::Add;
   DType type;
@@ -46,20 +46,22 @@ Builtin builtinNamed(std::string_view name);
 /// From TVM 0.25 some intrinsics have dotted names.
 std::string_view tirxSpelling(Intrinsic op);
 /// For a suggestion.
-std::vector<std::string_view> statementWords();
+std::vector<std::string_view> statementNames();
+
+/// Where the text of a call states its type.
+enum class DTypeSpelling : uint8_t {
+  /// Nowhere: it is always the same.
+  Fixed,
+  /// A string before the arguments, or after them.
+  First,
+  Last,
+  /// The keyword `dtype`, or else the place where the value is used.
+  Keyword,
+};
 
 /// Where the type of a call with no meaning to tirflat comes from.
 struct OpaqueResult {
-  enum class Place : uint8_t {
-    /// It is always `type`.
-    Fixed,
-    /// A string before the arguments, or after them.
-    First,
-    Last,
-    /// The keyword `dtype`, or else the place where the value is used.
-    Keyword,
-  };
-  Place place = Place::Keyword;
+  DTypeSpelling spelling = DTypeSpelling::Keyword;
   DType type;
 };
 OpaqueResult opaqueResult(std::string_view name);

@@ -17,75 +17,75 @@ void emitLet(Reader& r, const Var* var, Value value, SourceLoc loc) {
 }
 
 /// Without a `type`, the variable takes that of the value.
-void defineLet(Reader& r, Target target, const TypeSpec* type, Value value) {
+void defineLet(Reader& r, AssignedName assigned, const TypeSpec* type, Value value) {
   TypeSpec inferred;
   if (!type) {
     const Expr e = toExpr(r, value);
     if (e->type.isVoid())
-      fail(value.loc, "the type of this is not known; write '", target.symbol->text, ": T.int32 = ...'");
+      fail(value.loc, "the type of this is not known; write '", assigned.symbol->text, ": T.int32 = ...'");
     inferred.dtype = e->type;
     if (e->type.isHandle()) inferred.pointee = pointeeOf(e);
     if (const Var* base = e->type.isHandle() ? baseOf(e) : nullptr) inferred.scope = base->scope;
     value = Value::of(e, value.loc);
   }
-  const Var* var = r.makeVar(target.symbol->text, type ? *type : inferred, target.loc);
-  emitLet(r, var, value, target.loc);
-  r.bind(target, var);
+  const Var* var = r.makeVar(assigned.symbol->text, type ? *type : inferred, assigned.loc);
+  emitLet(r, var, value, assigned.loc);
+  r.bind(assigned, var);
 }
 
-void defineScalar(Reader& r, Target target, DType type, Value value) {
-  if (value && isNeverReassigned(r, target)) {
+void defineScalar(Reader& r, AssignedName assigned, DType type, Value value) {
+  if (value && isNeverReassigned(r, assigned)) {
     const TypeSpec spec{type};
-    return defineLet(r, target, &spec, value);
+    return defineLet(r, assigned, &spec, value);
   }
   // The value comes first, since it may use what the name meant before.
   if (value) value = Value::of(toExpr(r, value, type), value.loc);
-  const Buffer* buffer = defineLocal(r, target, type);
-  if (value) emitStore(r, *toLoad(r, Value::of(buffer, target.loc, Kind::Scalar)), value, target.loc);
+  const Buffer* buffer = defineLocal(r, assigned, type);
+  if (value) emitStore(r, *toLoad(r, Value::of(buffer, assigned.loc, Kind::Scalar)), value, assigned.loc);
 }
 
 /// Makes the name stand for the value itself, with no statement.
-void defineAlias(Reader& r, Target target, Value value) {
+void defineAlias(Reader& r, AssignedName assigned, Value value) {
   checkShareable(value);
-  value.loc = target.loc;
-  r.bind(target.symbol, value);
+  value.loc = assigned.loc;
+  r.bind(assigned.symbol, value);
 }
 
-void declareVariable(Reader& r, Target target, const TypeSpec& type) {
+void declareVariable(Reader& r, AssignedName assigned, const TypeSpec& type) {
   // A size that the signature introduced is declared again in the body.
-  const Var* earlier = target.symbol->binding.as<Var>();
+  const Var* earlier = assigned.symbol->binding.as<Var>();
   if (earlier && r.vars.get(earlier).implied && earlier->type == type.dtype) return;
-  r.bind(target, r.declareFree(target.symbol->text, type, target.loc));
+  r.bind(assigned, r.declareFree(assigned.symbol->text, type, assigned.loc));
 }
 
-void assignComputed(Reader& r, Target target, Value value) {
-  Value old = target.symbol->binding;
-  old.loc = target.loc;
+void assignComputed(Reader& r, AssignedName assigned, Value value) {
+  Value old = assigned.symbol->binding;
+  old.loc = assigned.loc;
   if (old.is(Kind::Scalar) || (old.is(Kind::Buffer) && r.hasMutableScalars() && isOneElement(*old.buffer))) {
-    return emitStore(r, *toLoad(r, old), value, target.loc);
+    return emitStore(r, *toLoad(r, old), value, assigned.loc);
   }
   const Expr e = toExpr(r, value);
   value = Value::of(e, value.loc);
   const Var* hidden = old.as<Var>();
-  if (hidden && target.symbol->bindingDepth < r.depth() && mentions(e, hidden)) {
-    r.diagnostics.warning(target.loc, "this defines a new '", hidden->name, "' and leaves the outer one unchanged; ",
+  if (hidden && assigned.symbol->bindingDepth < r.depth() && mentions(e, hidden)) {
+    r.diagnostics.warning(assigned.loc, "this defines a new '", hidden->name, "' and leaves the outer one unchanged; ",
                           "to update a value, keep it in a buffer",
                           r.hasMutableScalars() ? "" : ", or pass --input-dialect tirx for mutable scalars");
   }
   const bool isScalar = r.hasMutableScalars() && !e->type.isHandle() && !e->type.isVoid();
-  isScalar ? defineScalar(r, target, e->type, value) : defineLet(r, target, nullptr, value);
+  isScalar ? defineScalar(r, assigned, e->type, value) : defineLet(r, assigned, nullptr, value);
   // People name sizes so, even those of the parameters, which the body cannot define.
   constexpr int kShortDepth = 8;
-  const Var* var = target.symbol->binding.as<Var>();
+  const Var* var = assigned.symbol->binding.as<Var>();
   if (!var || !e->type.isIndex() || e->effect != Effect::Pure || e->depth > kShortDepth || r.depth() > 1) return;
   if (const Expr whole = withShortValues(r, e); whole->depth <= kShortDepth) r.vars[var].shortValue = whole;
 }
 
-void assignOne(Reader& r, Target target, Value value) {
-  if (value.is(Kind::Form)) return execute(r, *value.form, {&target, 1});
-  if (value.is(Kind::Type) && value.type->declares) return declareVariable(r, target, *value.type);
+void assignOne(Reader& r, AssignedName assigned, Value value) {
+  if (value.is(Kind::StatementCall)) return execute(r, *value.call, {&assigned, 1});
+  if (value.is(Kind::Type) && value.type->declares) return declareVariable(r, assigned, *value.type);
   const bool computed = value.isNumber() || value.is(Kind::Expr) || value.is(Kind::Scalar) || value.is(Kind::Subscript);
-  computed ? assignComputed(r, target, value) : defineAlias(r, target, value);
+  computed ? assignComputed(r, assigned, value) : defineAlias(r, assigned, value);
 }
 
 TypeSpec toType(Value annotation) {
@@ -103,19 +103,19 @@ void defineDeclared(Reader& r, Value declared, Value value, SourceLoc loc) {
   value = Value::of(toExpr(r, value, var->type), value.loc);
   const Var* copy = r.defineCopy(var, var->type);
   emitLet(r, copy, value, loc);
-  if (r.vars.get(var).state == VarInfo::State::Sketched) placeSketch(r, var, copy, loc);
+  if (r.vars.get(var).state == VarInfo::State::Unbound) placeUnbound(r, var, copy, loc);
 }
 
-void executeLet(Reader& r, const Form& form, Targets targets) {
-  const SourceLoc loc = form.arguments.loc;
-  if (form.word == Word::Let) {
-    const auto [var, value] = form.arguments.match({"v", "value"}, 2);
+void executeLet(Reader& r, const StatementCall& call, AssignedNames names) {
+  const SourceLoc loc = call.arguments.loc;
+  if (call.kind == BuiltinKind::Let) {
+    const auto [var, value] = call.arguments.match({"v", "value"}, 2);
     return defineDeclared(r, var, value, loc);
   }
-  const auto [value, annotation, var] = form.arguments.match({"value", "type_annotation", "var"}, 1);
+  const auto [value, annotation, var] = call.arguments.match({"value", "type_annotation", "var"}, 1);
   if (var && !var.is(Kind::Type)) return defineDeclared(r, var, value, loc);
   const TypeSpec type = var || annotation ? toType(var ? var : annotation) : TypeSpec{};
-  defineLet(r, targets.empty() ? Target{r.symbols.intern("v"), loc} : targets[0], var || annotation ? &type : nullptr,
+  defineLet(r, names.empty() ? AssignedName{r.symbols.intern("v"), loc} : names[0], var || annotation ? &type : nullptr,
             value);
 }
 
@@ -191,24 +191,24 @@ void executePrefetch(Reader& r, const Arguments& arguments) {
   r.emit(r.at(arguments.loc).stmt(prefetch));
 }
 
-void executeStore(Reader& r, const Form& form) {
-  const Arguments& arguments = form.arguments;
+void executeStore(Reader& r, const StatementCall& call) {
+  const Arguments& arguments = call.arguments;
   const auto store = [&](Value value, const auto& placeFor) {
     if (!value.isNumber()) value = Value::of(toExpr(r, value), value.loc);
     emitStore(r, *placeFor(value.isNumber() ? kVoid : value.expr->type), value, arguments.loc);
   };
-  if (form.word == Word::Store) {
+  if (call.kind == BuiltinKind::Store) {
     const auto values = arguments.match({"var", "index", "value", "predicate"}, 3);
     store(values[2], [&](DType type) { return pointerPlace(r, values[0], type.element(), values[1], values[3]); });
-  } else if (form.word == Word::MaskedStore) {
+  } else if (call.kind == BuiltinKind::MaskedStore) {
     const Values values = arguments.positional;
     if (values.size() < 4) fail(arguments.loc, "T.masked_store needs a buffer, a value, indices and a mask");
     const Value indices = r.list(values.subspan(2, values.size() - 3), arguments.loc);
     store(values[1], [&](DType) { return vectorPlace(r, values[0], indices, 0, values.back()); });
-  } else if (form.self) {
+  } else if (call.self) {
     const auto values = arguments.match({"begin", "value", "predicate"}, 2);
     store(values[1], [&](DType type) {
-      return vectorPlace(r, form.self, values[0], type.isScalar() ? 0 : type.lanes, values[2]);
+      return vectorPlace(r, call.self, values[0], type.isScalar() ? 0 : type.lanes, values[2]);
     });
   } else {
     const auto values = arguments.match({"buffer", "value", "indices", "predicate"}, 3);
@@ -216,35 +216,35 @@ void executeStore(Reader& r, const Form& form) {
   }
 }
 
-/// The forms that define no name.
-void executePlain(Reader& r, const Form& form) {
-  const Arguments& arguments = form.arguments;
+/// The statement calls that define no name.
+void executePlain(Reader& r, const StatementCall& call) {
+  const Arguments& arguments = call.arguments;
   const SourceLoc loc = arguments.loc;
-  switch (form.word) {
-    case Word::Attr: return executeAttr(r, arguments);
-    case Word::Realize: return realizeBuffer(r, arguments);
-    case Word::Hint: return executeHint(r, arguments);
-    case Word::DeviceEntry:
+  switch (call.kind) {
+    case BuiltinKind::Attr: return executeAttr(r, arguments);
+    case BuiltinKind::Realize: return realizeBuffer(r, arguments);
+    case BuiltinKind::Hint: return executeHint(r, arguments);
+    case BuiltinKind::DeviceEntry:
       return openAttr(r, r.build.datum(r.build.integer(0)), "tirx.device_entry", r.build.boolean(true), loc);
-    case Word::Prefetch: return executePrefetch(r, arguments);
-    case Word::Store:
-    case Word::MaskedStore:
-    case Word::BufferStore: return executeStore(r, form);
-    case Word::Return: return emitJump(r, JumpKind::Return, arguments.match({"val", "dtype"}, 0)[0], loc);
-    case Word::Break: return emitJump(r, JumpKind::Break, {}, loc);
-    case Word::Continue: return emitJump(r, JumpKind::Continue, {}, loc);
-    case Word::Ignored: return;
-    case Word::Assert: {
+    case BuiltinKind::Prefetch: return executePrefetch(r, arguments);
+    case BuiltinKind::Store:
+    case BuiltinKind::MaskedStore:
+    case BuiltinKind::BufferStore: return executeStore(r, call);
+    case BuiltinKind::Return: return emitJump(r, JumpKind::Return, arguments.match({"val", "dtype"}, 0)[0], loc);
+    case BuiltinKind::Break: return emitJump(r, JumpKind::Break, {}, loc);
+    case BuiltinKind::Continue: return emitJump(r, JumpKind::Continue, {}, loc);
+    case BuiltinKind::Ignored: return;
+    case BuiltinKind::Assert: {
       const auto [condition, message] = arguments.match({"condition", "message"}, 1);
       return emitAssert(r, condition, message, loc);
     }
-    case Word::Evaluate: {
+    case BuiltinKind::Evaluate: {
       const Value value = arguments.match({"value"}, 1)[0];
-      if (value.is(Kind::Form)) return execute(r, *value.form, {});
+      if (value.is(Kind::StatementCall)) return execute(r, *value.call, {});
       const Expr e = toExpr(r, value);
       return r.emit(r.at(loc).evaluate(e));
     }
-    case Word::FuncAttr:
+    case BuiltinKind::FuncAttr:
       for (const Annotation& entry : toAnnotations(r, arguments.match({"attrs"}, 1)[0])) r.attributes.push_back(entry);
       return;
     default: fail(loc, "'", arguments.callee, "' belongs in a 'for' statement");
@@ -253,95 +253,94 @@ void executePlain(Reader& r, const Form& form) {
 
 }  // namespace
 
-void expectTargets(const Form& form, Targets targets, size_t count) {
-  if (targets.size() == count) return;
-  if (count == 0) fail(targets[0].loc, "'", form.arguments.callee, "' gives nothing to name");
-  fail(form.arguments.loc, "'", form.arguments.callee, "' defines ", count, count == 1 ? " name" : " names",
-       " here, but ", targets.size(), targets.size() == 1 ? " is" : " are", " given");
+void expectNames(const StatementCall& call, AssignedNames names, size_t count) {
+  if (names.size() == count) return;
+  if (count == 0) fail(names[0].loc, "'", call.arguments.callee, "' gives nothing to name");
+  fail(call.arguments.loc, "'", call.arguments.callee, "' defines ", count, count == 1 ? " name" : " names",
+       " here, but ", names.size(), names.size() == 1 ? " is" : " are", " given");
 }
 
-bool wrapsDefinition(const Reader& r, const Form& form) {
-  const Values values = form.arguments.positional;
-  return r.module.dialect != Dialect::Classic && form.word == Word::Attr && values.size() == 3 &&
+bool wrapsDefinition(const Reader& r, const StatementCall& call) {
+  const Values values = call.arguments.positional;
+  return r.module.dialect != Dialect::Classic && call.kind == BuiltinKind::Attr && values.size() == 3 &&
          values[1].is(Kind::String) && toString(values[1]).starts_with("fragment_");
 }
 
-void execute(Reader& r, const Form& form, Targets targets) {
-  const Arguments& arguments = form.arguments;
-  if (form.word >= Word::Block) return executeInBlock(r, form, targets);
-  if (form.word <= Word::View && form.word != Word::Realize) {
-    if (targets.empty()) return defineBuffer(r, form, {r.symbols.intern("buffer"), arguments.loc});
-    expectTargets(form, targets, 1);
-    return defineBuffer(r, form, targets[0]);
+void execute(Reader& r, const StatementCall& call, AssignedNames names) {
+  const Arguments& arguments = call.arguments;
+  if (call.kind >= BuiltinKind::Block) return executeInBlock(r, call, names);
+  if (call.kind <= BuiltinKind::View && call.kind != BuiltinKind::Realize) {
+    if (names.empty()) return defineBuffer(r, call, {r.symbols.intern("buffer"), arguments.loc});
+    expectNames(call, names, 1);
+    return defineBuffer(r, call, names[0]);
   }
-  switch (form.word) {
-    case Word::Let:
-    case Word::LetStmt: return executeLet(r, form, targets);
-    case Word::BlockIds:
-    case Word::ThreadIds:
-    case Word::ClusterIds: return defineScopeIds(r, form, targets);
-    case Word::LaunchThread: {
+  switch (call.kind) {
+    case BuiltinKind::Let:
+    case BuiltinKind::LetStmt: return executeLet(r, call, names);
+    case BuiltinKind::BlockIds:
+    case BuiltinKind::ThreadIds:
+    case BuiltinKind::ClusterIds: return defineScopeIds(r, call, names);
+    case BuiltinKind::LaunchThread: {
       const auto [thread, extent] = arguments.match({"thread", "extent"}, 2);
-      if (!targets.empty()) expectTargets(form, targets, 1);
-      return launchThread(r, thread, extent, targets, arguments.loc);
+      if (!names.empty()) expectNames(call, names, 1);
+      return launchThread(r, thread, extent, names, arguments.loc);
     }
-    case Word::EnvThread: {
+    case BuiltinKind::EnvThread: {
       const auto [tag, dtype] = arguments.match({"thread_tag", "dtype"}, 1);
-      expectTargets(form, targets, 1);
-      const Var* var = r.declareFree(targets[0].symbol->text, {dtype ? toDType(dtype) : kInt32}, targets[0].loc);
+      expectNames(call, names, 1);
+      const Var* var = r.declareFree(names[0].symbol->text, {dtype ? toDType(dtype) : kInt32}, names[0].loc);
       r.vars[var].threadTag = r.build.string(toString(tag));
-      return r.bind(targets[0], var);
+      return r.bind(names[0], var);
     }
-    case Word::MetaVar: {
+    case BuiltinKind::MetaVar: {
       const Value value = arguments.match({"value"}, 1)[0];
-      const Values values = targets.size() == 1 ? Values(&value, 1) : itemsOf(value);
-      expectTargets(form, targets, values.size());
-      for (size_t i = 0; i < targets.size(); ++i) defineAlias(r, targets[i], values[i]);
+      const Values values = names.size() == 1 ? Values(&value, 1) : itemsOf(value);
+      expectNames(call, names, values.size());
+      for (size_t i = 0; i < names.size(); ++i) defineAlias(r, names[i], values[i]);
       return;
     }
-    default: expectTargets(form, targets, 0); return executePlain(r, form);
+    default: expectNames(call, names, 0); return executePlain(r, call);
   }
 }
 
-void assign(Reader& r, Targets targets, Value value) {
-  if (value.is(Kind::Form)) return execute(r, *value.form, targets);
+void assign(Reader& r, AssignedNames names, Value value) {
+  if (value.is(Kind::StatementCall)) return execute(r, *value.call, names);
   const bool declares = value.is(Kind::List) && value.items->size() == 1 && (*value.items)[0].is(Kind::Type);
-  if (targets.size() == 1 && !declares) return assignOne(r, targets[0], value);
-  if (!value.is(Kind::List)) expected(concat(targets.size(), " values"), value);
-  if (value.items->size() != targets.size()) {
-    fail(value.loc, "there are ", targets.size(), " names but ", value.items->size(), " values");
+  if (names.size() == 1 && !declares) return assignOne(r, names[0], value);
+  if (!value.is(Kind::List)) expected(concat(names.size(), " values"), value);
+  if (value.items->size() != names.size()) {
+    fail(value.loc, "there are ", names.size(), " names but ", value.items->size(), " values");
   }
   // As in Python, every value is read before any scalar changes.
   ValueList values(*value.items);
   for (size_t i = 0; i < values.size(); ++i) {
     if (values[i].is(Kind::Scalar)) values[i] = Value::of(toExpr(r, values[i]), values[i].loc);
     if (!r.hasMutableScalars() || !values[i].is(Kind::Expr) || values[i].expr->effect == Effect::Pure) continue;
-    const Var* held =
-        r.makeVar(r.build.text(targets[i].symbol->text, "_value"), {values[i].expr->type}, targets[i].loc);
-    emitLet(r, held, values[i], targets[i].loc);
+    const Var* held = r.makeVar(r.build.text(names[i].symbol->text, "_value"), {values[i].expr->type}, names[i].loc);
+    emitLet(r, held, values[i], names[i].loc);
     values[i].expr = held;
   }
-  for (size_t i = 0; i < targets.size(); ++i) assignOne(r, targets[i], values[i]);
+  for (size_t i = 0; i < names.size(); ++i) assignOne(r, names[i], values[i]);
 }
 
-void assignAnnotated(Reader& r, Target target, Value annotation, Value value) {
-  if (value.is(Kind::Form) || value.is(Kind::Type)) return assignOne(r, target, value);
-  const bool isBareLet = annotation.is(Kind::Builtin) && annotation.symbol->builtin().word == Word::Let;
+void assignAnnotated(Reader& r, AssignedName assigned, Value annotation, Value value) {
+  if (value.is(Kind::StatementCall) || value.is(Kind::Type)) return assignOne(r, assigned, value);
+  const bool isBareLet = annotation.is(Kind::Builtin) && annotation.symbol->builtin().kind == BuiltinKind::Let;
   const TypeSpec type = isBareLet ? TypeSpec{.isLet = true} : toType(annotation);
   if (!type.shape.empty()) {
     if (value) fail(value.loc, "a local array cannot be given a value where it is defined");
-    defineLocal(r, target, type.dtype, type.shape);
+    defineLocal(r, assigned, type.dtype, type.shape);
   } else if (!type.isLet && !type.dtype.isHandle() && (r.hasMutableScalars() || !value)) {
-    defineScalar(r, target, type.dtype, value);
+    defineScalar(r, assigned, type.dtype, value);
   } else if (!value) {
-    fail(target.loc, "'", target.symbol->text, "' needs a value");
+    fail(assigned.loc, "'", assigned.symbol->text, "' needs a value");
   } else {
-    defineLet(r, target, isBareLet ? nullptr : &type, value);
+    defineLet(r, assigned, isBareLet ? nullptr : &type, value);
   }
 }
 
 void evaluate(Reader& r, Value value) {
-  if (value.is(Kind::Form)) return execute(r, *value.form, {});
+  if (value.is(Kind::StatementCall)) return execute(r, *value.call, {});
   if (value.is(Kind::String) || value.is(Kind::None)) return;
   const Expr e = toExpr(r, value);
   r.emit(r.at(value.loc).evaluate(e));
