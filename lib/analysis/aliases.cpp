@@ -74,20 +74,11 @@ Addresses Aliases::addressesOf(Expr pointer) const {
   }
   if (const auto* select = pointer->as<Select>())
     return unite(addressesOf(select->ifTrue), addressesOf(select->ifFalse));
-  const auto* call = pointer->as<Call>();
-  switch (call ? call->op : Intrinsic::Opaque) {
-    case Intrinsic::IfThenElse: return unite(addressesOf(call->args[1]), addressesOf(call->args[2]));
-    case Intrinsic::Reinterpret: return addressesOf(call->args[0]);
-    case Intrinsic::AddByteOffset: return addressesOf(call->args[0], call->args[1], 8);
-    case Intrinsic::AccessPointer: return addressesOf(call->args[1], call->args[2], call->args[0]->type.totalBits());
-    case Intrinsic::AddressOf: {
-      const auto* place = call->args[0]->as<Load>();
-      if (!place) return {{}};
-      const Buffer& buffer = *place->buffer;
-      return addressesOf(buffer.data, buffer.isFlat() ? place->indices[0] : nullptr, buffer.dtype.totalBits());
-    }
-    default: return {{}};
-  }
+  if (const Call* choice = asCall(pointer, Intrinsic::IfThenElse))
+    return unite(addressesOf(choice->args[1]), addressesOf(choice->args[2]));
+  if (const Call* same = asCall(pointer, Intrinsic::Reinterpret)) return addressesOf(same->args[0]);
+  const std::optional<PointerStep> step = asPointerStep(pointer);
+  return step ? addressesOf(step->base, step->count, step->element.totalBits()) : Addresses{{}};
 }
 
 const Var* Aliases::rootOf(Expr pointer) const {

@@ -209,22 +209,27 @@ const Call* PtxMma::make(Builder& build) const {
                     cType);
 }
 
+std::optional<PointerStep> asPointerStep(Expr pointer) {
+  const auto* call = pointer->as<Call>();
+  if (!call || infoOf(call->op).family != Family::Address) return std::nullopt;
+  if (call->op == Intrinsic::AddByteOffset) return PointerStep{call->args[0], call->args[1], kUInt8};
+  if (call->op == Intrinsic::AccessPointer) return PointerStep{call->args[1], call->args[2], call->args[0]->type};
+  const auto* place = call->args[0]->as<Load>();
+  if (!place) return std::nullopt;
+  return PointerStep{place->buffer->data, place->buffer->isFlat() ? place->indices[0] : nullptr, place->buffer->dtype};
+}
+
 DType pointeeOf(Expr pointer) {
   if (const auto* var = pointer->as<Var>()) return var->pointee;
-  if (const auto* access = asCall(pointer, Intrinsic::AccessPointer)) return access->args[0]->type;
-  const auto* address = asCall(pointer, Intrinsic::AddressOf);
-  const auto* place = address ? address->args[0]->as<Load>() : nullptr;
-  return place ? place->buffer->dtype : kVoid;
+  const std::optional<PointerStep> step = asPointerStep(pointer);
+  return step && !asCall(pointer, Intrinsic::AddByteOffset) ? step->element : kVoid;
 }
 
 const Var* baseOf(Expr pointer) {
   if (const auto* var = pointer->as<Var>()) return var->type.isHandle() ? var : nullptr;
-  if (const auto* access = asCall(pointer, Intrinsic::AccessPointer)) return baseOf(access->args[1]);
-  if (const auto* moved = asCall(pointer, Intrinsic::AddByteOffset)) return baseOf(moved->args[0]);
   if (const auto* same = asCall(pointer, Intrinsic::Reinterpret)) return baseOf(same->args[0]);
-  const auto* address = asCall(pointer, Intrinsic::AddressOf);
-  const auto* place = address ? address->args[0]->as<Load>() : nullptr;
-  return place ? place->buffer->data : nullptr;
+  const std::optional<PointerStep> step = asPointerStep(pointer);
+  return step ? baseOf(step->base) : nullptr;
 }
 
 }  // namespace tirflat

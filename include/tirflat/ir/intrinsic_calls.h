@@ -135,6 +135,15 @@ struct PtxMma {
 };
 
 inline bool isPointer(Expr e) { return e->type.isHandle() && !e->as<StringImm>(); }
+/// A pointer as so many elements after another.
+struct PointerStep {
+  Expr base;
+  /// Null for an element of a buffer that is not flat.
+  Expr count;
+  DType element;
+};
+/// Nothing unless it is an address, an access pointer or a byte offset.
+std::optional<PointerStep> asPointerStep(Expr pointer);
 /// The type of the elements that a pointer expression points to, or void if it does not say.
 DType pointeeOf(Expr pointer);
 /// The variable that a pointer expression offsets, or null if there is none.

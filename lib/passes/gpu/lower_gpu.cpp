@@ -57,7 +57,7 @@ void synchronize(PassContext& context) {
   changeKernels(build, [&](Kernel& kernel) {
     // Lifting a barrier out of an uneven loop may add an all-reduce, which needs room and barriers in its turn.
     while (true) {
-      const SharedLayout layout(context, facts, kernel);
+      const SharedLayout layout(context, facts, aliases, kernel);
       kernel.body = placeBarriers(build, facts.at(nullptr), aliases, kernel, layout);
       kernel.body = liftCollectives(build, kernel);
       if (!reduces(kernel.body)) return void(kernel.body = layout.apply(kernel.body));

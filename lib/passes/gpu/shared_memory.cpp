@@ -9,7 +9,7 @@
 
 #include <unordered_set>
 
-#include "passes/storage/packing.h"
+#include "passes/utils/memory_planning.h"
 #include "tirflat/analysis/let_inliner.h"
 #include "tirflat/ir/intrinsic_calls.h"
 #include "tirflat/ir/keys.h"
@@ -32,67 +32,36 @@ struct SharedArray {
   Expr bytes;
 };
 
-/// Finds the shared allocations, and a size for each that is known at the launch.
-class SizeFinder {
- public:
-  SizeFinder(Builder& build, SiteFacts& facts) : build_(build), facts_(facts), lets_(build) {}
-
-  std::vector<SharedArray> arrays;
-
-  bool isInner(Expr e) const { return inner_.contains(e->as<Var>()); }
-
-  void visit(Body body, const ControlSite* site) {
-    for (const Stmt s : body) {
-      if (const auto* let = s->as<Let>(); let) {
-        lets_.learn(*let);
-        inner_.insert(let->var);
-      }
-      const auto* allocate = s->as<Allocate>();
-      if (allocate && allocate->buffer->scope().kind == MemoryKind::Shared) {
-        arrays.push_back({allocate, bytesOf(*allocate->buffer, site)});
-      }
-      const auto* loop = s->as<For>();
-      if (loop) inner_.insert(loop->var);
-      const ControlSite* inner = loop ? loopSite(build_, site, *loop, {lets_(loop->begin), lets_(loop->end)}) : site;
-      forEachBody(s, [&](Body nested) { visit(nested, inner); });
+/// A size for the buffer that is known at the launch. `lets` knows those of the kernel.
+Expr bytesOf(Builder& build, Analyzer& analyzer, LetInliner& lets, const Accesses& kernel, const Buffer& buffer,
+             const ControlSite* site) {
+  Expr count = build.integer(1, kInt64);
+  for (const Expr extent : buffer.shape) count = build.mul(lets(extent), count);
+  const int bits = buffer.dtype.totalBits();
+  // Threads update integers of less than a byte by whole words.
+  const Expr bytes = analyzer.simplify(buffer.dtype.bits >= 8
+                                           ? build.mul(count, bits / 8)
+                                           : build.mul(build.floorDiv(build.add(build.mul(count, bits), 31), 32), 4));
+  const auto isKnownAtLaunch = [&](Expr e) {
+    return !e->as<IntImm>() && e->effect == Effect::Pure && !kernel.definesPartOf(e);
+  };
+  if (isKnownAtLaunch(bytes)) return bytes;
+  const int64_t most = analyzer.bounds(bytes).hi;
+  if (most > Target::kMaxStaticSharedBytes) {
+    VarList loops;
+    for (; site; site = site->parent) {
+      if (site->counter) loops.push_back(site->counter);
     }
+    const std::optional<IndexRange> range = analyzer.range(analyzer.linear(bytes), loops);
+    if (const Expr largest = range ? analyzer.expr(range->highest, kInt64) : bytes; isKnownAtLaunch(largest))
+      return largest;
   }
-
- private:
-  Expr bytesOf(const Buffer& buffer, const ControlSite* site) {
-    Analyzer& facts = facts_.at(site);
-    Expr count = build_.integer(1, kInt64);
-    for (const Expr extent : buffer.shape) count = build_.mul(lets_(extent), count);
-    const int bits = buffer.dtype.totalBits();
-    // Threads update integers of less than a byte by whole words.
-    const Expr bytes = facts.simplify(
-        buffer.dtype.bits >= 8 ? build_.mul(count, bits / 8)
-                               : build_.mul(build_.floorDiv(build_.add(build_.mul(count, bits), 31), 32), 4));
-    const int64_t most = facts.bounds(bytes).hi;
-    const auto isKnownAtLaunch = [&](Expr e) {
-      return !e->as<IntImm>() && e->effect == Effect::Pure && !findExpr(e, [&](Expr part) { return isInner(part); });
-    };
-    if (isKnownAtLaunch(bytes)) return bytes;
-    if (most > Target::kMaxStaticSharedBytes) {
-      VarList loops;
-      for (const ControlSite* outer = site; outer; outer = outer->parent) loops.push_back(outer->loop->var);
-      const std::optional<IndexRange> range = facts.range(facts.linear(bytes), loops);
-      const Expr largest = range ? facts.expr(range->highest, kInt64) : bytes;
-      if (isKnownAtLaunch(largest)) return largest;
-    }
-    if (most > kLargestSize) {
-      fail(buffer.loc, "the size of the shared buffer '", buffer.name,
-           "' has no limit that is known when the kernel is launched; give it a constant size");
-    }
-    return build_.index(std::max<int64_t>(most, 0));
+  if (most > kLargestSize) {
+    fail(buffer.loc, "the size of the shared buffer '", buffer.name,
+         "' has no limit that is known when the kernel is launched; give it a constant size");
   }
-
-  Builder& build_;
-  SiteFacts& facts_;
-  LetInliner lets_;
-  /// The variables that the kernel itself defines.
-  std::unordered_set<const Var*> inner_;
-};
+  return build.index(std::max<int64_t>(most, 0));
+}
 
 class PoolViews final : public Rewriter {
  public:
@@ -117,41 +86,50 @@ class PoolViews final : public Rewriter {
 
 }  // namespace
 
-SharedLayout::SharedLayout(PassContext& context, SiteFacts& facts, const Kernel& kernel) : build_(context.build) {
+SharedLayout::SharedLayout(PassContext& context, SiteFacts& facts, Aliases& aliases, const Kernel& kernel)
+    : build_(context.build) {
   const auto isShared = [](Stmt s) {
     return s->as<Allocate>() && s->cast<Allocate>().buffer->scope().kind == MemoryKind::Shared;
   };
   if (!findStmt(kernel.body, isShared)) return;
   StmtList nest;
   kernel.emit(build_, nest);
-  SizeFinder finder(build_, facts);
-  finder.visit(nest, nullptr);
+  LetInliner lets(build_);
+  const Accesses accesses(build_, aliases, nest, {.lets = &lets});
+  std::vector<SharedArray> arrays;
+  for (const Accesses::Statement& statement : accesses.statements) {
+    if (!isShared(statement.stmt)) continue;
+    const auto* allocate = statement.stmt->as<Allocate>();
+    arrays.push_back(
+        {allocate, bytesOf(build_, facts.at(statement.site), lets, accesses, *allocate->buffer, statement.site)});
+  }
 
-  std::vector<Tenant> tenants;
+  std::vector<LiveRange> ranges;
   int64_t apart = 0;
   bool isDynamic = false;
-  for (const auto& [allocate, bytes] : finder.arrays) {
+  for (const auto& [allocate, bytes] : arrays) {
     const std::optional<int64_t> size = literalValue(bytes);
     isDynamic |= !size || allocate->buffer->scope().isDynamicShared();
     if (!size) continue;
-    tenants.push_back({allocate->buffer->data, *size, *size >= kLeastSaving ? kAlignment : kSmallAlignment});
+    ranges.push_back({allocate->buffer->data, *size, *size >= kLeastSaving ? kAlignment : kSmallAlignment});
     apart += roundUp(*size, kSmallAlignment);
   }
   // A pool of bytes that is laid out already stays as it is.
-  const Buffer& first = *finder.arrays[0].allocate->buffer;
-  if (finder.arrays.size() == 1 && first.dtype == kUInt8 && first.scope().isDynamicShared() &&
-      !findExpr(first.shape[0], [&](Expr e) { return e->effect != Effect::Pure || finder.isInner(e); })) {
+  const Buffer& first = *arrays[0].allocate->buffer;
+  if (arrays.size() == 1 && first.dtype == kUInt8 && first.scope().isDynamicShared() &&
+      first.shape[0]->effect == Effect::Pure && !accesses.definesPartOf(first.shape[0]) &&
+      equal(lets(first.shape[0]), first.shape[0])) {
     return;
   }
-  const int64_t packed = pack(kernel.body, tenants);
+  const int64_t packed = planMemory(accesses, ranges);
   if (!isDynamic && apart <= Target::kMaxStaticSharedBytes && apart - packed < kLeastSaving) return;
 
-  build_.loc = finder.arrays[0].allocate->loc;
-  for (const Tenant& tenant : tenants) {
-    places_[tenant.data] = {build_.index(tenant.place), Span{tenant.place, tenant.place + tenant.size}};
+  build_.loc = arrays[0].allocate->loc;
+  for (const LiveRange& range : ranges) {
+    places_[range.data] = {build_.index(range.place), Span{range.place, range.place + range.size}};
   }
   Expr end = build_.index(packed);
-  for (const auto& [allocate, bytes] : finder.arrays) {
+  for (const auto& [allocate, bytes] : arrays) {
     if (bytes->as<IntImm>()) continue;
     const Expr start = build_.mul(build_.floorDiv(build_.add(end, kAlignment - 1), kAlignment), kAlignment);
     places_[allocate->buffer->data] = {start, std::nullopt};

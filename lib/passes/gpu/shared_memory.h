@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "tirflat/analysis/control_site.h"
+#include "tirflat/analysis/accesses.h"
 #include "tirflat/analysis/kernel.h"
 #include "tirflat/passes/pass.h"
 
@@ -12,7 +12,7 @@ namespace tirflat {
 /// Where the shared allocations of one kernel lie.
 class SharedLayout {
  public:
-  SharedLayout(PassContext& context, SiteFacts& facts, const Kernel& kernel);
+  SharedLayout(PassContext& context, SiteFacts& facts, Aliases& aliases, const Kernel& kernel);
 
   /// The bytes from `begin` up to `end` of the pool.
   struct Span {

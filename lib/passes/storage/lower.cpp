@@ -41,7 +41,7 @@ class Lower final : public ScopedRewriter {
 
  private:
   /// A pointer taken apart: so many bits after `base`.
-  struct Address {
+  struct BitOffset {
     Expr base;
     Linear bits;
     /// Some offset on the way is an int64.
@@ -54,7 +54,7 @@ class Lower final : public ScopedRewriter {
     /// Its memory has no head address, so its definition is gone.
     bool isRemoved = false;
     /// For a let into a tagged memory, where it points.
-    std::shared_ptr<const Address> alias;
+    std::shared_ptr<const BitOffset> alias;
   };
   using ViewKey = uint64_t;
 
@@ -122,35 +122,22 @@ class Lower final : public ScopedRewriter {
 
   // Pointers.
 
-  void advance(Address& address, Expr count, int64_t bitsEach) {
-    address.bits.add(facts.linear(apply(count)), bitsEach);
-    address.wide = address.wide || count->type.bits > 32;
+  /// Unlike `Aliases`, it stops at a let, whose offset was evaluated there and may have changed since.
+  BitOffset takeApart(Expr pointer) {
+    const auto* var = pointer->as<Var>();
+    if (var) return pointers_.get(var).alias ? *pointers_.get(var).alias : BitOffset{var, 0};
+    const std::optional<PointerStep> step = pointer->type.isHandle() ? asPointerStep(pointer) : std::nullopt;
+    return step && step->count && step->count->type.isScalar() ? takeApart(*step) : BitOffset{apply(pointer), 0};
   }
 
-  Address resolve(Expr pointer) {
-    if (const auto* var = pointer->as<Var>())
-      return pointers_.get(var).alias ? *pointers_.get(var).alias : Address{var, 0};
-    if (const Call* call = asCall(pointer, Intrinsic::AccessPointer); call && call->type.isHandle())
-      return resolve(AccessPointer::of(*call));
-    if (const Call* call = asCall(pointer, Intrinsic::AddByteOffset)) {
-      Address address = resolve(call->args[0]);
-      advance(address, call->args[1], 8);
-      return address;
-    }
-    const Call* addressOf = asCall(pointer, Intrinsic::AddressOf);
-    const Load* place = addressOf ? addressOf->args[0]->as<Load>() : nullptr;
-    if (!place || !place->buffer->isFlat() || !place->indices[0]->type.isScalar()) return {apply(pointer), 0};
-    Address address = resolve(place->buffer->data);
-    advance(address, place->indices[0], place->buffer->dtype.totalBits());
-    return address;
-  }
-
-  Address resolve(const AccessPointer& pointer) {
-    if (pointer.element.totalBits() <= 0)
+  BitOffset takeApart(const PointerStep& step) {
+    if (step.element.totalBits() <= 0) {
       fail(build.loc, "an access pointer needs elements of a fixed size, and has ",
-           pointer.element.isVoid() ? "void" : concat(pointer.element));
-    Address address = resolve(pointer.base);
-    advance(address, pointer.offset, pointer.element.totalBits());
+           step.element.isVoid() ? "void" : concat(step.element));
+    }
+    BitOffset address = takeApart(step.base);
+    address.bits.add(facts.linear(apply(step.count)), step.element.totalBits());
+    address.wide |= step.count->type.bits > 32;
     return address;
   }
 
@@ -169,7 +156,7 @@ class Lower final : public ScopedRewriter {
 
   Expr lowerToAddress(const AccessPointer& pointer) {
     const DType element = pointer.element.isBool() ? kInt8.withLanes(pointer.element.lanes) : pointer.element;
-    const Address address = resolve(pointer);
+    const BitOffset address = takeApart({pointer.base, pointer.offset, pointer.element});
     const Var* data = address.base->as<Var>();
     if (data) refuseRemoved(data);
     const int64_t bits = element.totalBits();
@@ -184,7 +171,7 @@ class Lower final : public ScopedRewriter {
   }
 
   Expr lowerToUnits(const AccessPointer& pointer, DType type) {
-    const Address address = resolve(pointer);
+    const BitOffset address = takeApart({pointer.base, pointer.offset, pointer.element});
     const Var* data = address.base->as<Var>();
     if (!data || !data->scope.isTagged()) {
       fail(build.loc, "an access pointer of type ", type,
@@ -251,12 +238,12 @@ class Lower final : public ScopedRewriter {
   bool noteAlias(const Let& let) {
     const Var* root = let.var->type.isHandle() ? baseOf(let.value) : nullptr;
     if (!root || !root->scope.isTagged()) return true;
-    Address address = resolve(let.value);
+    BitOffset address = takeApart(let.value);
     const Var* data = address.base->as<Var>();
     if (!data) return true;
     address.bits = site().fix(address.bits, kInt64, let.var->name);
     const bool isRemoved = pointers_.get(data).isRemoved;
-    pointers_[let.var] = {.isRemoved = isRemoved, .alias = std::make_shared<const Address>(address)};
+    pointers_[let.var] = {.isRemoved = isRemoved, .alias = std::make_shared<const BitOffset>(address)};
     return !isRemoved;
   }
 

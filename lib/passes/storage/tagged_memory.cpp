@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "passes/storage/packing.h"
+#include "passes/utils/memory_planning.h"
 #include "tirflat/analysis/layout.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/support/integer_math.h"
@@ -13,7 +13,7 @@ namespace {
 
 /// The allocations in one memory, measured in bits.
 struct Demand {
-  std::vector<Tenant> tenants;
+  std::vector<LiveRange> ranges;
   std::vector<const Allocate*> allocations;
   /// The room at the start that parameters take.
   int64_t reserved = 0;
@@ -73,7 +73,7 @@ class Measure final : public ScopedRewriter {
       if (!allocate->contents.empty())
         fail(s->loc, "constant data cannot be placed in '", memory.scope, "'; copy it there");
       Demand& demand = demands_[static_cast<size_t>(&memory - context_.memories.data())];
-      demand.tenants.push_back(
+      demand.ranges.push_back(
           {buffer.data, bitsOf(buffer, memory, s->loc), std::lcm(alignmentOf(memory), buffer.dtype.bits)});
       demand.allocations.push_back(allocate);
     }
@@ -83,35 +83,37 @@ class Measure final : public ScopedRewriter {
   Expr rewriteExpr(Expr e) override { return e; }
 
   void place(const Memory& memory, Demand& demand) {
-    if (demand.tenants.empty()) return;
-    int64_t total = demand.reserved + pack(context_.function.body, demand.tenants);
+    if (demand.ranges.empty()) return;
+    Aliases aliases(build);
+    const Accesses accesses(build, aliases, context_.function.body);
+    int64_t total = demand.reserved + planMemory(accesses, demand.ranges);
     if (total > memory.capacityBits) {
-      total = demand.reserved + pack(context_.function.body, demand.tenants, Escaped::UntilLastUse);
+      total = demand.reserved + planMemory(accesses, demand.ranges, Escaped::UntilLastUse);
       if (total <= memory.capacityBits) {
         context_.diagnostics.warning(demand.allocations[0]->loc, "the buffers in '", memory.scope,
                                      "' fit only by taking each other's room; an external function must be done with "
                                      "one by the last call that names it");
       }
     }
-    for (size_t i = 0; i < demand.tenants.size(); ++i) {
-      const Tenant& tenant = demand.tenants[i];
-      if (demand.reserved + tenant.place + tenant.size > memory.capacityBits) refuse(memory, demand, i, total);
-      places_[tenant.data] = demand.reserved + tenant.place;
+    for (size_t i = 0; i < demand.ranges.size(); ++i) {
+      const LiveRange& range = demand.ranges[i];
+      if (demand.reserved + range.place + range.size > memory.capacityBits) refuse(memory, demand, i, total);
+      places_[range.data] = demand.reserved + range.place;
     }
   }
 
   [[noreturn]] static void refuse(const Memory& memory, const Demand& demand, size_t culprit, int64_t total) {
     constexpr size_t kMostNotes = 8;
-    const Tenant& tenant = demand.tenants[culprit];
+    const LiveRange& range = demand.ranges[culprit];
     const Allocate& allocate = *demand.allocations[culprit];
     Diagnostic error{Severity::Error,
                      allocate.loc,
                      concat("no room for '", allocate.buffer->name, "' in '", memory.scope, "', which holds ",
                             memory.capacityBits, " bits; the buffers that are in use together need ", total),
                      {}};
-    for (size_t i = 0; i < demand.tenants.size() && error.notes.size() < kMostNotes; ++i) {
-      const Tenant& other = demand.tenants[i];
-      if (i == culprit || other.first > tenant.last || other.last < tenant.first) continue;
+    for (size_t i = 0; i < demand.ranges.size() && error.notes.size() < kMostNotes; ++i) {
+      const LiveRange& other = demand.ranges[i];
+      if (i == culprit || other.first > range.last || other.last < range.first) continue;
       error.note(demand.allocations[i]->loc, "'", demand.allocations[i]->buffer->name, "' takes ", other.size,
                  " bits at the same time");
     }

@@ -1,4 +1,4 @@
-#include "passes/storage/packing.h"
+#include "passes/utils/memory_planning.h"
 
 #include "dice.h"
 #include "programs.h"
@@ -8,28 +8,31 @@
 namespace tirflat {
 namespace {
 
-struct Packed {
-  std::vector<Tenant> tenants;
+struct Plan {
+  std::vector<LiveRange> ranges;
   int64_t total = 0;
 };
 
-/// Packs the allocations of a function with this body. Each is aligned to the largest power of 2 in its size.
-Packed packBody(std::string_view body) {
+/// Plans the allocations of a function with this body. Each is aligned to the largest power of 2 in its size.
+Plan planBody(std::string_view body) {
   const auto module = loadText(concat("@T.prim_func\ndef f(g: T.Buffer((64,), \"int8\")):\n", body));
-  Packed packed;
+  Plan plan;
   walkStmts(module->functions[0].body, [&](Stmt s) {
     if (const auto* allocate = s->as<Allocate>()) {
       const int64_t size = *literalValue(allocate->buffer->shape[0]);
-      packed.tenants.push_back({allocate->buffer->data, size, size & -size});
+      plan.ranges.push_back({allocate->buffer->data, size, size & -size});
     }
   });
-  packed.total = pack(module->functions[0].body, packed.tenants);
-  return packed;
+  Function function = module->functions[0];
+  Builder build(function);
+  Aliases aliases(build);
+  plan.total = planMemory(Accesses(build, aliases, function.body), plan.ranges);
+  return plan;
 }
 
 /// The room that two buffers of 16 take, given their uses.
 int64_t roomFor(std::string_view uses) {
-  return packBody(concat("  a = T.decl_buffer((16,), \"int8\")\n  b = T.decl_buffer((16,), \"int8\")\n", uses)).total;
+  return planBody(concat("  a = T.decl_buffer((16,), \"int8\")\n  b = T.decl_buffer((16,), \"int8\")\n", uses)).total;
 }
 
 TEST_CASE("buffers share room only if their uses do not overlap", "[storage]") {
@@ -49,7 +52,7 @@ TEST_CASE("uses are followed through views and pointers", "[storage]") {
   CHECK(roomFor("  v = T.decl_buffer((4,), \"int8\", data=a.data)\n  a[0] = g[0]\n  b[0] = g[0]\n  g[1] = v[0]\n") ==
         32);
   CHECK(roomFor("  p: T.handle(\"int8\") = T.address_of(a[4])\n  v = T.decl_buffer((4,), \"int8\", data=p)\n"
-                "  b[0] = g[0]\n  g[1] = v[0]\n") == 32);
+                "  a[4] = g[0]\n  b[0] = g[0]\n  g[1] = v[0]\n") == 32);
   CHECK(roomFor("  T.call_extern(\"int32\", \"keep\", T.address_of(a[0]))\n  b[0] = g[0]\n") == 32);
   CHECK(roomFor("  T.call_extern(\"int32\", \"show\", a[0])\n  b[0] = g[0]\n") == 16);
 }
@@ -68,12 +71,12 @@ TEST_CASE("random lifetimes get aligned places that do not collide", "[storage]"
     for (unsigned i = 0; i < kBuffers; ++i)
       append(body, "  b", i, " = T.decl_buffer((", 1 + dice.below(40), ",), \"int8\")\n");
     for (unsigned i = 0; i < 2 * kBuffers; ++i) append(body, "  b", dice.below(kBuffers), "[0] = g[0]\n");
-    const Packed packed = packBody(body);
+    const Plan plan = planBody(body);
     INFO(body);
-    for (const Tenant& a : packed.tenants) {
+    for (const LiveRange& a : plan.ranges) {
       REQUIRE(a.place % a.alignment == 0);
-      REQUIRE(a.place + a.size <= packed.total);
-      for (const Tenant& b : packed.tenants) {
+      REQUIRE(a.place + a.size <= plan.total);
+      for (const LiveRange& b : plan.ranges) {
         if (&a == &b || a.last < b.first || b.last < a.first) continue;
         REQUIRE((a.place + a.size <= b.place || b.place + b.size <= a.place));
       }
