@@ -53,11 +53,13 @@ TEST_CASE("the examples of the pass reference are what tirflat prints", "[storag
       args.back() = folder.write(args.back(), split(split(blocks[i - 1], "```json\n").back(), "```")[0]);
     }
     const ToolResult result = runTool(args, before);
-    CHECK(result.err.empty());
+    // A pass that only checks is shown by its first message.
+    const std::string shown =
+        result.err.empty() ? withoutHeader(result.out) : concat("# ", split(result.err, "\n")[0], '\n');
     const std::string after = split(blocks[i + 1], "```")[0];
-    append(updated, kFence, blocks[i], kFence, withoutHeader(result.out), blocks[i + 1].substr(after.size()));
+    append(updated, kFence, blocks[i], kFence, shown, blocks[i + 1].substr(after.size()));
     INFO("if the new output is right, run this test with TIRFLAT_GOLDEN_UPDATE=1");
-    if (!updates) CHECK(withoutHeader(result.out) == after);
+    if (!updates) CHECK(shown == after);
   }
   CHECK(examples > 0);
   if (updates) writeText(sourcePath(kPage), updated);
