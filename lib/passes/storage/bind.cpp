@@ -1,4 +1,5 @@
 // A bound view becomes a slice of its source's layout, and the variables of its geometry take that slice's values.
+// TVM's matching passes are StorageFlatten and LowerMatchBuffer.
 //
 //   V = T.match_buffer(A[2:5, 3:7], (3, 4), strides=[pitch, 1], elem_offset=start)    # A is 6 x 10
 //   V[r, c] = start + pitch
@@ -14,13 +15,13 @@ namespace {
 
 class Binder {
  public:
-  Binder(Site& site, Rewriter& rewriter, const Survey& survey, const Bind& bind, const View& source)
-      : site_(site),
+  Binder(InsertionPoint& point, Rewriter& rewriter, const StorageUses& uses, const Bind& bind, const View& source)
+      : point_(point),
         rewriter_(rewriter),
-        survey_(survey),
+        uses_(uses),
         bind_(bind),
         view_(*bind.view),
-        region_(site.windows(bind.source.ranges, view_.name)),
+        region_(point.windows(bind.source.ranges, view_.name)),
         source_(source),
         result_{source.flat, source.layout.slice(region_, std::min(view_.rank(), region_.size())), source.fitsInt32},
         undefined_(bind.defines) {}
@@ -79,12 +80,12 @@ class Binder {
       const Window& window = region_[d];
       const Layout::Axis& axis = source_.layout.axes()[d];
       const auto range = [&](const Linear& begin, const Linear& extent) {
-        return concat(site_.describe(begin), ":", site_.describe(begin + extent));
+        return concat(point_.describe(begin), ":", point_.describe(begin + extent));
       };
       if (d + view_.rank() < region_.size()) {
-        site_.requireEqual(window.extent, 1, [&] {
+        point_.requireEqual(window.extent, 1, [&] {
           return concat("'", view_.name, "' leaves out axis ", d, " of '", sourceName(),
-                        "', so the extent of that axis, ", site_.describe(window.extent), ", must be 1");
+                        "', so the extent of that axis, ", point_.describe(window.extent), ", must be 1");
         });
       }
       if (bind_.source.buffer->autoBroadcast || axis.extent.readsMemory()) continue;
@@ -92,8 +93,8 @@ class Binder {
         return concat("the range ", range(window.begin, window.extent), " of '", view_.name, "' must lie within ",
                       range(axis.origin, axis.extent), ", axis ", d, " of '", sourceName(), "'");
       };
-      site_.requireLessEqual(axis.origin, window.begin, inside);
-      site_.requireLessEqual(window.begin + window.extent, axis.origin + axis.extent, inside);
+      point_.requireLessEqual(axis.origin, window.begin, inside);
+      point_.requireLessEqual(window.begin + window.extent, axis.origin + axis.extent, inside);
     }
   }
 
@@ -109,50 +110,50 @@ class Binder {
     if (slot == undefined_.end()) return;
     const Var* var = std::exchange(*slot, nullptr);
     defining_.push_back(&field.actual);
-    if (field.part != Part::Extent && survey_.mentioned.get(var)) requireStrided(nameOf(field));
-    Expr value = result_.indexFor(site_, field.actual);
-    if (value->type.bits > var->type.bits && !result_.fitsInt32 && survey_.mentioned.get(var)) {
-      site_.requireLessEqual(field.actual, var->type.maxValue(), [&] {
+    if (field.part != Part::Extent && uses_.mentioned.get(var)) requireStrided(nameOf(field));
+    Expr value = result_.indexFor(point_, field.actual);
+    if (value->type.bits > var->type.bits && !result_.fitsInt32 && uses_.mentioned.get(var)) {
+      point_.requireLessEqual(field.actual, var->type.maxValue(), [&] {
         return concat(nameOf(field), " must fit in ", var->type, ", the type of '", var->name, "'");
       });
     }
-    if (var->type == kInt64) value = site_.facts.expr(field.actual, kInt64);
-    rewriter_.replace(var, site_.build.convert(value, var->type));
+    if (var->type == kInt64) value = point_.facts.expr(field.actual, kInt64);
+    rewriter_.replace(var, point_.build.convert(value, var->type));
   }
 
   void check(const Field& field) {
     if (field.part != Part::Extent && !isStrided()) return;
     if (field.part == Part::Offset) {
-      site_.requireMultiple(field.actual, view_.offsetFactor, [&] {
-        return concat(nameOf(field), ", ", site_.describe(field.actual), ", must be a multiple of its offset_factor, ",
+      point_.requireMultiple(field.actual, view_.offsetFactor, [&] {
+        return concat(nameOf(field), ", ", point_.describe(field.actual), ", must be a multiple of its offset_factor, ",
                       view_.offsetFactor);
       });
     }
     if (std::find(defining_.begin(), defining_.end(), &field.actual) != defining_.end()) return;
     if (field.part == Part::Stride && axes()[field.axis].extent == Linear(1)) return;
-    const Linear declared = site_.value(field.declared, view_.name);
-    site_.requireEqual(declared, field.actual, [&] {
-      return concat(nameOf(field), " is ", site_.describe(declared), ", but must match its region of '", sourceName(),
-                    "', which has ", site_.describe(field.actual));
+    const Linear declared = point_.value(field.declared, view_.name);
+    point_.requireEqual(declared, field.actual, [&] {
+      return concat(nameOf(field), " is ", point_.describe(declared), ", but must match its region of '", sourceName(),
+                    "', which has ", point_.describe(field.actual));
     });
   }
 
   /// Whoever gets the pointer takes the view's declared geometry on trust.
   void bindData() {
-    if (!survey_.mentioned.get(view_.data)) return rewriter_.replace(view_.data, result_.flat->data);
+    if (!uses_.mentioned.get(view_.data)) return rewriter_.replace(view_.data, result_.flat->data);
     requireStrided(concat("'", view_.name, ".data'"));
     if (view_.strides.empty() && !result_.flat->scope().isFragment()) requireCompact();
     if (view_.elemOffset || result_.layout.offset() == Linear())
       return rewriter_.replace(view_.data, result_.flat->data);
     if (result_.flat->scope().isFragment()) {
-      fail(bind_.loc, "'", view_.name, "' starts at element ", site_.describe(result_.layout.offset()),
+      fail(bind_.loc, "'", view_.name, "' starts at element ", point_.describe(result_.layout.offset()),
            " of the fragments '", sourceName(), "', and has no elem_offset to say so; give it an offset_factor");
     }
-    Builder& build = site_.build;
-    const Expr first = build.addressOf(result_.flat, {result_.indexFor(site_, result_.layout.offset())});
-    if (!survey_.declaredOver.get(view_.data)) return rewriter_.replace(view_.data, first);
+    Builder& build = point_.build;
+    const Expr first = build.addressOf(result_.flat, {result_.indexFor(point_, result_.layout.offset())});
+    if (!uses_.declaredOver.get(view_.data)) return rewriter_.replace(view_.data, first);
     const Var* pointer = build.pointer(view_.data->name, result_.flat->dtype, result_.flat->scope());
-    site_.append(build.let(pointer, first), "name the view's pointer");
+    point_.append(build.let(pointer, first), "name the view's pointer");
     rewriter_.replace(view_.data, pointer);
   }
 
@@ -160,17 +161,17 @@ class Binder {
     for (size_t d = 0; d < axes().size(); ++d) {
       if (axes()[d].extent == Linear(1)) continue;
       const Linear compact = result_.layout.compactStride(d);
-      site_.requireEqual(axes()[d].stride, compact, [&] {
+      point_.requireEqual(axes()[d].stride, compact, [&] {
         return concat("'", view_.name, "' hands out its pointer and declares no strides, so the stride of axis ", d,
-                      " must be ", site_.describe(compact), ", but in '", sourceName(), "' it is ",
-                      site_.describe(axes()[d].stride), "; give the view strides");
+                      " must be ", point_.describe(compact), ", but in '", sourceName(), "' it is ",
+                      point_.describe(axes()[d].stride), "; give the view strides");
       });
     }
   }
 
-  Site& site_;
+  InsertionPoint& point_;
   Rewriter& rewriter_;
-  const Survey& survey_;
+  const StorageUses& uses_;
   const Bind& bind_;
   const Buffer& view_;
   const std::vector<Window> region_;
@@ -184,8 +185,9 @@ class Binder {
 
 }  // namespace
 
-View bindView(Site& site, Rewriter& rewriter, const Survey& survey, const Bind& bind, const View& source) {
-  return Binder(site, rewriter, survey, bind, source).run();
+View bindView(InsertionPoint& point, Rewriter& rewriter, const StorageUses& uses, const Bind& bind,
+              const View& source) {
+  return Binder(point, rewriter, uses, bind, source).run();
 }
 
 }  // namespace tirflat

@@ -1,4 +1,5 @@
 // Tells a bounds checker how many scalars lie behind each pointer.
+// TVM's matching pass is StorageFlatten, with create_bound_attribute.
 //
 //   A = T.decl_buffer((6,), "float32x4")          A = T.decl_buffer((6,), "float32x4")
 //   A[i] = v                               =>     T.attr(A.data, "buffer_bound", 24)

@@ -1,4 +1,5 @@
 // Warns of an access that is sure to leave its buffer. It changes nothing.
+// TVM's matching pass is OOBChecker.
 //
 //   for i, j in T.grid(4, 9):
 //       A[i, j] = 0            # warning: its index reaches 8, and axis 1 of 'A' has the extent 8

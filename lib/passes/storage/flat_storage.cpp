@@ -14,59 +14,59 @@ bool isVast(const Linear& size) {
 }
 
 /// Proves that every address fits in int32, or asserts it if that is allowed.
-bool fitInt32(Site& site, const Layout& layout, const StorageRequest& request, bool mayAssert) {
+bool fitInt32(InsertionPoint& point, const Layout& layout, const StorageRequest& request, bool mayAssert) {
   for (size_t group = 0; group < layout.groupCount(); ++group) {
     const Linear magnitude = layout.magnitude(group);
     if (magnitude.overflowed) {
-      fail(site.build.loc, "the size of '", request.buffer.name,
+      fail(point.build.loc, "the size of '", request.buffer.name,
            "' does not fit in 64 bits, or is a product of too many symbolic extents to multiply out");
     }
     if (magnitude.isConstant() && !isVast(magnitude)) continue;
-    if (magnitude.single() && site.facts.computableIn(magnitude, kInt32)) continue;
-    if (site.facts.provesLessEqual(magnitude, INT32_MAX)) continue;
-    if (isVast(magnitude) || site.facts.provesLess(INT32_MAX, magnitude)) return false;
+    if (magnitude.single() && point.facts.computableIn(magnitude, kInt32)) continue;
+    if (point.facts.provesLessEqual(magnitude, INT32_MAX)) continue;
+    if (isVast(magnitude) || point.facts.provesLess(INT32_MAX, magnitude)) return false;
     if (request.withinInt32) continue;
     if (!mayAssert) return false;
     const auto claim = [&] {
       return concat("'", request.buffer.name,
                     "' is too large for int32 indices; compile with flatten{symbolic-index=int64}");
     };
-    site.requireLessEqual(magnitude, INT32_MAX, claim);
+    point.requireLessEqual(magnitude, INT32_MAX, claim);
   }
   return true;
 }
 
-void refuseNegativeAddresses(Site& site, const Buffer& buffer, const Layout& layout, size_t group) {
+void refuseNegativeAddresses(InsertionPoint& point, const Buffer& buffer, const Layout& layout, size_t group) {
   const Linear lowest = layout.span(group).begin;
   if (!lowest.isConstant() || lowest.constant >= 0) return;
-  fail(site.build.loc, "'", buffer.name, "' reaches ", -lowest.constant,
+  fail(point.build.loc, "'", buffer.name, "' reaches ", -lowest.constant,
        " elements before its data pointer; raise its elem_offset by that much");
 }
 
 }  // namespace
 
-View makeStorage(Site& site, const StorageRequest& request, SymbolicIndex policy) {
-  Builder& build = site.build;
+View makeStorage(InsertionPoint& point, const StorageRequest& request, SymbolicIndex policy) {
+  Builder& build = point.build;
   const Buffer& buffer = request.buffer;
   bool declaredWide = false;
   const auto noteType = [&](Expr e) { declaredWide = declaredWide || (e && e->type.bits > 32 && !e->as<IntImm>()); };
   const auto evaluate = [&](Expr e) {
     noteType(e);
-    return site.value(e, buffer.name);
+    return point.value(e, buffer.name);
   };
   for (const Range& range : request.region) noteType(range.end);
-  const std::vector<Window> region = site.windows(request.region, buffer.name);
-  View view{nullptr, Layout(site.facts, build, buffer, evaluate, region, request.alignments), false};
+  const std::vector<Window> region = point.windows(request.region, buffer.name);
+  View view{nullptr, Layout(point.facts, build, buffer, evaluate, region, request.alignments), false};
 
   const bool narrow = policy == SymbolicIndex::Int32 || (policy == SymbolicIndex::Declared && !declaredWide);
-  view.fitsInt32 = fitInt32(site, view.layout, request, narrow);
+  view.fitsInt32 = fitInt32(point, view.layout, request, narrow);
 
   ExprList shape;
   SmallVector<int> separators;
   for (size_t group = 0; group < view.layout.groupCount(); ++group) {
-    refuseNegativeAddresses(site, buffer, view.layout, group);
+    refuseNegativeAddresses(point, buffer, view.layout, group);
     shape.push_back(
-        view.indexFor(site, request.allocates ? view.layout.allocationSize(group) : view.layout.span(group).end));
+        view.indexFor(point, request.allocates ? view.layout.allocationSize(group) : view.layout.span(group).end));
     if (group > 0) separators.push_back(static_cast<int>(group));
   }
   Buffer flat;

@@ -24,6 +24,6 @@ struct StorageRequest {
 };
 
 /// Lays the buffer out, makes its flat buffer, and settles the width of its indices, with an assert if need be.
-View makeStorage(Site& site, const StorageRequest& request, SymbolicIndex policy);
+View makeStorage(InsertionPoint& point, const StorageRequest& request, SymbolicIndex policy);
 
 }  // namespace tirflat

@@ -1,4 +1,5 @@
 // Gives every buffer 1-d storage, and every access its address there.
+// TVM's matching passes are StorageFlatten and FlattenBuffer.
 //
 //   T.realize(Y[2:6, 1:34], "local")                  A_flat = T.decl_buffer((816,), data=A.data)
 //   for i, j in T.grid(4, 33):              =>        Y = T.decl_buffer((132,), scope="local")
@@ -24,10 +25,10 @@ SymbolicIndex symbolicIndexNamed(std::string_view name) {
 
 class Flatten final : public ScopedRewriter {
  public:
-  Flatten(PassContext& context, const Survey& survey)
+  Flatten(PassContext& context, const StorageUses& uses)
       : ScopedRewriter(context.build),
         diagnostics_(context.diagnostics),
-        survey_(survey),
+        uses_(uses),
         policy_(symbolicIndexNamed(context.choice("symbolic-index"))),
         lineBytes_(context.integer("cache-line")) {}
 
@@ -40,7 +41,7 @@ class Flatten final : public ScopedRewriter {
       owners_[param.buffer->data] = param.buffer;
     }
     for (const Param& param : function.params) {
-      if (param.buffer && survey_.used.get(param.buffer)) aliasParam(*param.buffer, body);
+      if (param.buffer && uses_.used.get(param.buffer)) aliasParam(*param.buffer, body);
     }
     rewriteBody(function.body, body);
     function.body = build.list(body);
@@ -60,13 +61,13 @@ class Flatten final : public ScopedRewriter {
     bool concurrent = false;
   };
 
-  Site siteAt(StmtList* out) { return {*this, facts, build, out}; }
+  InsertionPoint pointAt(StmtList* out) { return {*this, facts, build, out}; }
   const View* viewOf(const Buffer* buffer) const { return entries_.get(buffer).view.get(); }
 
   // Definitions.
 
   DType storedType(const Buffer& buffer) const {
-    const bool asBytes = buffer.dtype.isBool() && !survey_.holdsReduction.get(&buffer);
+    const bool asBytes = buffer.dtype.isBool() && !uses_.holdsReduction.get(&buffer);
     return asBytes ? kInt8.withLanes(buffer.dtype.lanes) : buffer.dtype;
   }
 
@@ -82,10 +83,10 @@ class Flatten final : public ScopedRewriter {
   }
 
   const Buffer* store(const Buffer& original, const StorageRequest& request, StmtList* out) {
-    Site site = siteAt(out);
+    InsertionPoint point = pointAt(out);
     // Threads cannot return an error, so they get wide indices and no assert.
     const SymbolicIndex policy = around_.concurrent || !out ? SymbolicIndex::Int64 : policy_;
-    record(original, makeStorage(site, request, policy));
+    record(original, makeStorage(point, request, policy));
     return viewOf(&original)->flat;
   }
 
@@ -93,7 +94,7 @@ class Flatten final : public ScopedRewriter {
   void assertOffsetFactor(const Buffer& buffer, StmtList& out) {
     const Var* offset = buffer.elemOffset ? buffer.elemOffset->as<Var>() : nullptr;
     if (!offset || buffer.offsetFactor == 1) return;
-    siteAt(&out).requireMultiple(facts.linear(offset), buffer.offsetFactor, [&] {
+    pointAt(&out).requireMultiple(facts.linear(offset), buffer.offsetFactor, [&] {
       return concat("the elem_offset of '", buffer.name, "' must be a multiple of its offset_factor, ",
                     buffer.offsetFactor);
     });
@@ -139,7 +140,7 @@ class Flatten final : public ScopedRewriter {
     }
     // `T.allocate` cannot say how its axes are grouped, so it follows the buffer that is declared over it.
     Buffer grouped = buffer;
-    const Buffer* declared = allocate.asPointer ? survey_.declaredOver.get(buffer.data) : nullptr;
+    const Buffer* declared = allocate.asPointer ? uses_.declaredOver.get(buffer.data) : nullptr;
     if (declared && equal(declared->shape, buffer.shape)) grouped.axisSeparators = declared->axisSeparators;
     allocate.buffer = store(buffer, allocationOf(grouped, buffer.scope()), &out);
     allocate.condition = apply(allocate.condition);
@@ -200,8 +201,8 @@ class Flatten final : public ScopedRewriter {
 
   void rewriteBind(const Bind& bind, StmtList& out) {
     std::optional<View> scratch;
-    Site site = siteAt(&out);
-    record(*bind.view, bindView(site, *this, survey_, bind, anyViewOf(bind.source.buffer, scratch)));
+    InsertionPoint point = pointAt(&out);
+    record(*bind.view, bindView(point, *this, uses_, bind, anyViewOf(bind.source.buffer, scratch)));
   }
 
   // Uses.
@@ -214,20 +215,20 @@ class Flatten final : public ScopedRewriter {
            !facts.bounds(extent).fits(kInt32);
   }
 
-  struct Place {
+  struct FlatElement {
     const Buffer* buffer;
     ExprList indices;
   };
 
   /// Nothing if the access needs no change of its own.
-  std::optional<Place> placeOf(const Buffer* buffer, Exprs indices) {
+  std::optional<FlatElement> elementOf(const Buffer* buffer, Exprs indices) {
     if (!viewOf(buffer) && !mayOutgrowInt32(*use(buffer), indices)) return std::nullopt;
     std::optional<View> scratch;
     const View& view = anyViewOf(buffer, scratch);
     ExprList rewritten;
     for (const Expr index : indices) rewritten.push_back(apply(index));
-    Site site = siteAt(nullptr);
-    return Place{view.flat, view.flatIndices(site, rewritten)};
+    InsertionPoint point = pointAt(nullptr);
+    return FlatElement{view.flat, view.flatIndices(point, rewritten)};
   }
 
   /// In the type that is stored.
@@ -235,12 +236,12 @@ class Flatten final : public ScopedRewriter {
     if (load.buffer == updated_.buffer && equal(load.indices, updated_.indices)) {
       return build.load(updated_.place->buffer, updated_.place->indices, apply(load.predicate));
     }
-    const std::optional<Place> place = placeOf(load.buffer, load.indices);
+    const std::optional<FlatElement> place = elementOf(load.buffer, load.indices);
     return place ? build.load(place->buffer, place->indices, apply(load.predicate)) : descend(&load);
   }
 
   Stmt rewriteStore(const Store& store) {
-    const std::optional<Place> place = placeOf(store.buffer, store.indices);
+    const std::optional<FlatElement> place = elementOf(store.buffer, store.indices);
     if (!place) return descend(&store);
     updated_ = {store.buffer, store.indices, &*place};
     const Expr value = apply(store.value);
@@ -284,9 +285,9 @@ class Flatten final : public ScopedRewriter {
 
   void rewritePrefetch(const Prefetch& prefetch, StmtList& out) {
     std::optional<View> scratch;
-    Site site = siteAt(&out);
-    const std::vector<Window> region = site.windows(prefetch.region.ranges, prefetch.region.buffer->name);
-    if (const Stmt loops = prefetchLines(site, anyViewOf(prefetch.region.buffer, scratch), region, lineBytes_))
+    InsertionPoint point = pointAt(&out);
+    const std::vector<Window> region = point.windows(prefetch.region.ranges, prefetch.region.buffer->name);
+    if (const Stmt loops = prefetchLines(point, anyViewOf(prefetch.region.buffer, scratch), region, lineBytes_))
       out.push_back(loops);
   }
 
@@ -323,8 +324,8 @@ class Flatten final : public ScopedRewriter {
     for (const Region& original : regions) {
       const Region region = apply(original);
       const View* view = viewOf(original.buffer);
-      Site site = siteAt(nullptr);
-      result.push_back(view ? view->flatRegion(site, region.ranges) : region);
+      InsertionPoint point = pointAt(nullptr);
+      result.push_back(view ? view->flatRegion(point, region.ranges) : region);
     }
     return build.list(result);
   }
@@ -388,7 +389,7 @@ class Flatten final : public ScopedRewriter {
   }
 
   Diagnostics& diagnostics_;
-  const Survey& survey_;
+  const StorageUses& uses_;
   const SymbolicIndex policy_;
   const int64_t lineBytes_;
   BufferMap<Entry> entries_;
@@ -401,17 +402,17 @@ class Flatten final : public ScopedRewriter {
   struct {
     const Buffer* buffer = nullptr;
     Exprs indices;
-    const Place* place = nullptr;
+    const FlatElement* place = nullptr;
   } updated_;
 };
 
 }  // namespace
 
 void flattenStorage(PassContext& context) {
-  const Survey survey(context.function);
-  if (survey.hasWork) Flatten(context, survey).flattenFunction();
+  const StorageUses uses(context.function);
+  if (uses.hasWork) Flatten(context, uses).flattenFunction();
   // A block's axes must stay bound to its loops as they are.
-  if (survey.hasInt64 && !survey.hasBlocks) narrowIndices(context.build);
+  if (uses.hasInt64 && !uses.hasBlocks) narrowIndices(context.build);
   if (context.flag("bound-attributes")) addBoundAttributes(context.build);
 }
 

@@ -1,4 +1,5 @@
 // Shapes from Relax are int64, and so are the loops over them. Most need far less, and a GPU pays for the width.
+// TVM's matching pass is NarrowDataType.
 //
 //   for i in range(T.int64(8)):
 //       A[i * T.int64(2)] = i

@@ -1,4 +1,5 @@
 // Turns each access pointer into an address, or into a unit address of a tagged memory.
+// TVM's matching pass is LowerDeviceStorageAccessInfo.
 //
 //   T.tvm_access_ptr(T.type_annotation("float32"), A.data, 33, 23, 3)    =>    T.address_of(A[33])
 //
@@ -10,7 +11,7 @@
 #include <unordered_map>
 
 #include "passes/storage/index_width.h"
-#include "passes/storage/site.h"
+#include "passes/storage/insertion_point.h"
 #include "passes/storage/tagged_memory.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/intrinsic_calls.h"
@@ -59,7 +60,7 @@ class Lower final : public ScopedRewriter {
   using ViewKey = uint64_t;
 
   /// A statement can go before the current one unless the expression at hand is guarded, or is evaluated again.
-  Site site() { return {*this, facts, build, scopes_ == statementScopes_ ? hoistTo_ : nullptr}; }
+  InsertionPoint point() { return {*this, facts, build, scopes_ == statementScopes_ ? hoistTo_ : nullptr}; }
   void openScope() override {
     ++scopes_;
     ScopedRewriter::openScope();
@@ -101,7 +102,7 @@ class Lower final : public ScopedRewriter {
     const Layout layout(*anywhere_, build, owner);
     const Linear count = anywhere_->floorDiv(layout.span().end * owner.dtype.totalBits(), element.totalBits());
     if (layout.groupCount() > 1 || count.overflowed || count.readsMemory()) return nullptr;
-    return Site(*this, *anywhere_, build, nullptr).narrowest(count);
+    return InsertionPoint(*this, *anywhere_, build, nullptr).narrowest(count);
   }
 
   /// A flat buffer of `element`s over `data`: one in scope, or else a new one.
@@ -147,7 +148,7 @@ class Lower final : public ScopedRewriter {
     // Dividing through first keeps the numbers as small as the source's own.
     const int64_t common = std::gcd(facts.knownFactor(bits), unit);
     const Linear reduced = facts.floorDiv(bits, common);
-    Site here = site();
+    InsertionPoint here = point();
     here.requireMultiple(reduced, unit / common, [&] {
       return concat("the offset of this pointer, ", here.describe(bits), " bits, must be a whole number of ", what);
     });
@@ -163,11 +164,12 @@ class Lower final : public ScopedRewriter {
     if (bits % 8 != 0) wholeUnits(address.bits, 8, "bytes");
     if (const auto count = data ? facts.divideExactly(address.bits, bits) : std::nullopt) {
       const bool asWritten = data == pointer.base && pointer.offset->type.isIndex();
-      const Expr offset = asWritten ? facts.expr(*count, pointer.offset->type) : site().narrowest(*count);
+      const Expr offset = asWritten ? facts.expr(*count, pointer.offset->type) : point().narrowest(*count);
       if (const Buffer* view = viewOver(data, element, offset, apply(pointer.extent)))
         return build.addressOf(view, {offset});
     }
-    return build.call(Intrinsic::AddByteOffset, {address.base, site().narrowest(wholeUnits(address.bits, 8, "bytes"))});
+    return build.call(Intrinsic::AddByteOffset,
+                      {address.base, point().narrowest(wholeUnits(address.bits, 8, "bytes"))});
   }
 
   Expr lowerToUnits(const AccessPointer& pointer, DType type) {
@@ -188,7 +190,7 @@ class Lower final : public ScopedRewriter {
     } else {
       units.add(places_.get(data) / memory.unitBits);
     }
-    Site here = site();
+    InsertionPoint here = point();
     if (memory.capacityBits / memory.unitBits > type.maxValue()) {
       here.requireLessEqual(units, type.maxValue(),
                             [&] { return concat("the unit address ", here.describe(units), " must fit in ", type); });
@@ -241,7 +243,7 @@ class Lower final : public ScopedRewriter {
     BitOffset address = takeApart(let.value);
     const Var* data = address.base->as<Var>();
     if (!data) return true;
-    address.bits = site().fix(address.bits, kInt64, let.var->name);
+    address.bits = point().fix(address.bits, kInt64, let.var->name);
     const bool isRemoved = pointers_.get(data).isRemoved;
     pointers_[let.var] = {.isRemoved = isRemoved, .alias = std::make_shared<const BitOffset>(address)};
     return !isRemoved;

@@ -1,4 +1,5 @@
 // A prefetch of a region becomes one prefetch for each cache line in it.
+// TVM's matching pass is StorageFlatten.
 //
 //   T.prefetch(A, [T.Range(2, 5), T.Range(32, 80)])    # A is 10 x 96 float32
 // becomes
@@ -22,8 +23,8 @@ struct Run {
 
 class Prefetcher {
  public:
-  Prefetcher(Site& site, const View& view, std::span<const Window> region, int64_t lineBytes)
-      : site_(site), facts_(site.facts), build_(site.build), view_(view), lineBits_(lineBytes * 8) {
+  Prefetcher(InsertionPoint& point, const View& view, std::span<const Window> region, int64_t lineBytes)
+      : point_(point), analyzer_(point.facts), build_(point.build), view_(view), lineBits_(lineBytes * 8) {
     for (const Window& window : region) {
       indices_.push_back(window.begin);
       extents_.push_back(window.extent);
@@ -33,19 +34,19 @@ class Prefetcher {
   Stmt run() {
     Expr nonEmpty = nullptr;
     for (const Linear& extent : extents_) {
-      if (facts_.provesLessEqual(extent, 0)) return nullptr;
-      if (facts_.provesLess(0, extent)) continue;
-      nonEmpty = build_.both(nonEmpty, build_.less(build_.integer(0), site_.narrowest(extent)));
+      if (analyzer_.provesLessEqual(extent, 0)) return nullptr;
+      if (analyzer_.provesLess(0, extent)) continue;
+      nonEmpty = build_.both(nonEmpty, build_.less(build_.integer(0), point_.narrowest(extent)));
     }
-    const Analyzer::Scope scope(facts_);
-    if (nonEmpty) facts_.assume(nonEmpty);
+    const Analyzer::Scope scope(analyzer_);
+    if (nonEmpty) analyzer_.assume(nonEmpty);
     const std::optional<Run> run = takeRun();
     for (size_t d = 0; d < indices_.size(); ++d) indices_[d].add(counter("_row", extents_[d]));
     if (run) stepThrough(*run);
 
     ExprList address;
     for (size_t group = 0; group < view_.layout.groupCount(); ++group) {
-      address.push_back(view_.indexFor(site_, view_.layout.address(indices_, group)));
+      address.push_back(view_.indexFor(point_, view_.layout.address(indices_, group)));
     }
     // The arguments ask to read, with the highest locality, into the data cache.
     Stmt nest =
@@ -59,11 +60,11 @@ class Prefetcher {
   /// The variable of a new innermost loop, or 0 if one iteration is enough.
   Linear counter(std::string_view suffix, const Linear& count) {
     if (count == Linear(1)) return 0;
-    const Expr extent = site_.narrowest(count);
+    const Expr extent = point_.narrowest(count);
     const Var* var = build_.var(build_.text(view_.flat->data->name, suffix), extent->type);
-    facts_.bindRange(var, build_.integer(0, extent->type), extent);
+    analyzer_.bindRange(var, build_.integer(0, extent->type), extent);
     loops_.push_back({var, extent});
-    return facts_.linear(var);
+    return analyzer_.linear(var);
   }
 
   /// Finds the densest run, and leaves its axes with an extent of 1.
@@ -83,9 +84,10 @@ class Prefetcher {
     if (!run) return run;
     extents_[run->axis] = 1;
     for (size_t d = axes.size(); d-- > 0;) {
-      if (axes[d].group != axes.back().group || axes[d].stride != facts_.multiply(run->length, axes[run->axis].stride))
+      if (axes[d].group != axes.back().group ||
+          axes[d].stride != analyzer_.multiply(run->length, axes[run->axis].stride))
         continue;
-      run->length = facts_.multiply(run->length, std::exchange(extents_[d], 1));
+      run->length = analyzer_.multiply(run->length, std::exchange(extents_[d], 1));
     }
     return run;
   }
@@ -94,18 +96,18 @@ class Prefetcher {
     const int64_t step = lineBits_ / std::abs(run.strideBits);
     const Linear startBits =
         view_.layout.address(indices_, view_.layout.groupCount() - 1) * view_.flat->dtype.totalBits();
-    const int64_t alignmentBits = std::gcd(facts_.knownFactor(startBits), int64_t{view_.flat->alignment} * 8);
+    const int64_t alignmentBits = std::gcd(analyzer_.knownFactor(startBits), int64_t{view_.flat->alignment} * 8);
     if (alignmentBits % lineBits_ == 0 && step * run.strideBits == lineBits_) {
-      indices_[run.axis].add(counter("_line", facts_.floorDiv(run.length + (step - 1), step)), step);
+      indices_[run.axis].add(counter("_line", analyzer_.floorDiv(run.length + (step - 1), step)), step);
       return;
     }
     // A run that starts inside a line may end in one more, so its last element is fetched too.
-    const Linear line = counter("_line", facts_.floorDiv(run.length + (step - 2), step) + 1);
-    indices_[run.axis].add(facts_.min(line * step, run.length - 1));
+    const Linear line = counter("_line", analyzer_.floorDiv(run.length + (step - 2), step) + 1);
+    indices_[run.axis].add(analyzer_.min(line * step, run.length - 1));
   }
 
-  Site& site_;
-  Analyzer& facts_;
+  InsertionPoint& point_;
+  Analyzer& analyzer_;
   Builder& build_;
   const View& view_;
   const int64_t lineBits_;
@@ -117,8 +119,8 @@ class Prefetcher {
 
 }  // namespace
 
-Stmt prefetchLines(Site& site, const View& view, std::span<const Window> region, int64_t lineBytes) {
-  return Prefetcher(site, view, region, lineBytes).run();
+Stmt prefetchLines(InsertionPoint& point, const View& view, std::span<const Window> region, int64_t lineBytes) {
+  return Prefetcher(point, view, region, lineBytes).run();
 }
 
 }  // namespace tirflat

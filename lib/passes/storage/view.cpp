@@ -11,15 +11,15 @@ namespace {
 constexpr size_t kCommonRank = 6;
 
 /// The sum as it is defined, with no product multiplied out: each index lies within its axis, so nothing overflows.
-Expr axisByAxis(Site& site, const Layout& layout, std::span<const Linear> indices, size_t group) {
-  Builder& build = site.build;
+Expr axisByAxis(InsertionPoint& point, const Layout& layout, std::span<const Linear> indices, size_t group) {
+  Builder& build = point.build;
   Expr sum = build.integer(0);
   Linear growing;
   const auto add = [&](const Linear& count, const Linear& stride) {
-    if (const Linear term = site.facts.multiply(count, stride); onlyGrows(site.facts, term) && !term.single()) {
+    if (const Linear term = point.facts.multiply(count, stride); onlyGrows(point.facts, term) && !term.single()) {
       growing.add(term);
     } else {
-      sum = build.add(sum, build.mul(site.facts.expr(count, kInt32), site.facts.expr(stride, kInt32)));
+      sum = build.add(sum, build.mul(point.facts.expr(count, kInt32), point.facts.expr(stride, kInt32)));
     }
   };
   for (size_t d = 0; d < indices.size(); ++d) {
@@ -27,27 +27,27 @@ Expr axisByAxis(Site& site, const Layout& layout, std::span<const Linear> indice
     if (axis.group == group) add(indices[d] - axis.origin, axis.stride);
   }
   add(layout.offset(group), 1);
-  return build.add(sum, site.facts.expr(growing, kInt32));
+  return build.add(sum, point.facts.expr(growing, kInt32));
 }
 
-Expr scalarIndex(Site& site, const View& view, Exprs indices, size_t group) {
+Expr scalarIndex(InsertionPoint& point, const View& view, Exprs indices, size_t group) {
   Linear few[kCommonRank];
   std::vector<Linear> many(indices.size() > kCommonRank ? indices.size() : 0);
   const std::span<Linear> sums(many.empty() ? few : many.data(), indices.size());
   const bool wide = std::any_of(indices.begin(), indices.end(), [](Expr index) { return index->type.bits > 32; });
   for (size_t d = 0; d < indices.size(); ++d) {
     // Data wraps in its own type, before it joins a wider address.
-    const bool widens = (wide || !view.fitsInt32) && indices[d]->type == kInt32 && site.facts.isData(indices[d]);
-    sums[d] = site.facts.linear(widens ? site.build.cast(kInt64, indices[d]) : indices[d]);
+    const bool widens = (wide || !view.fitsInt32) && indices[d]->type == kInt32 && point.facts.isData(indices[d]);
+    sums[d] = point.facts.linear(widens ? point.build.cast(kInt64, indices[d]) : indices[d]);
   }
   const Linear address = view.layout.address(sums, group);
-  if (address.overflowed) fail(site.build.loc, "this address in '", view.flat->name, "' does not fit in 64 bits");
+  if (address.overflowed) fail(point.build.loc, "this address in '", view.flat->name, "' does not fit in 64 bits");
   // Whether a wide index can be narrowed is decided later, together with its loops.
-  if (wide) return site.facts.expr(address, kInt64);
-  if (site.facts.computableIn(address, kInt32)) return site.facts.expr(address, kInt32);
-  if (view.fitsInt32 && onlyGrows(site.facts, address)) return site.facts.expr(address, kInt32);
-  if (view.fitsInt32 && !view.layout.isTiled()) return axisByAxis(site, view.layout, sums, group);
-  return site.facts.expr(address, kInt64);
+  if (wide) return point.facts.expr(address, kInt64);
+  if (point.facts.computableIn(address, kInt32)) return point.facts.expr(address, kInt32);
+  if (view.fitsInt32 && onlyGrows(point.facts, address)) return point.facts.expr(address, kInt32);
+  if (view.fitsInt32 && !view.layout.isTiled()) return axisByAxis(point, view.layout, sums, group);
+  return point.facts.expr(address, kInt64);
 }
 
 /// `e` for all lanes at once: `lane` becomes `vector`, and the integer arithmetic around it follows.
@@ -62,15 +62,15 @@ Expr acrossLanes(Builder& build, Expr e, const Var* lane, Expr vector) {
 }
 
 /// Works out the address of one lane, and then says it for all: as a ramp if it moves in equal steps.
-Expr vectorIndex(Site& site, const View& view, Exprs indices, size_t group) {
-  Analyzer& facts = site.facts;
-  Builder& build = site.build;
+Expr vectorIndex(InsertionPoint& point, const View& view, Exprs indices, size_t group) {
+  Analyzer& facts = point.facts;
+  Builder& build = point.build;
   const Expr vector = indices.back();
   const int lanes = vector->type.lanes;
   ExprList scalars(indices);
   if (const auto* broadcast = vector->as<Broadcast>()) {
     scalars.back() = broadcast->value;
-    return build.broadcast(scalarIndex(site, view, scalars, group), lanes);
+    return build.broadcast(scalarIndex(point, view, scalars, group), lanes);
   }
   const auto* ramp = vector->as<Ramp>();
   const DType type = vector->type.bits > 32 ? kInt64 : kInt32;
@@ -78,11 +78,11 @@ Expr vectorIndex(Site& site, const View& view, Exprs indices, size_t group) {
   const Analyzer::Scope scope(facts);
   if (!ramp) {
     scalars.back() = lane;
-    return acrossLanes(build, scalarIndex(site, view, scalars, group), lane, vector);
+    return acrossLanes(build, scalarIndex(point, view, scalars, group), lane, vector);
   }
   if (lanes > 0) facts.bindRange(lane, build.integer(0, type), build.integer(lanes, type));
   scalars.back() = build.add(ramp->base, build.mul(ramp->stride, lane));
-  const Expr ofLane = scalarIndex(site, view, scalars, group);
+  const Expr ofLane = scalarIndex(point, view, scalars, group);
   const Linear address = facts.linear(ofLane);
   const Linear first = facts.refine(address, lane, 0);
   const Linear step = facts.refine(address, lane, 1) - first;
@@ -90,53 +90,54 @@ Expr vectorIndex(Site& site, const View& view, Exprs indices, size_t group) {
     return acrossLanes(build, ofLane, lane, build.ramp(build.integer(0, type), build.integer(1, type), lanes));
   }
   scalars.back() = ramp->base;
-  const Expr base = build.convert(scalarIndex(site, view, scalars, group), ofLane->type);
+  const Expr base = build.convert(scalarIndex(point, view, scalars, group), ofLane->type);
   return build.ramp(base, facts.expr(step, ofLane->type), lanes);
 }
 
-Expr flatIndex(Site& site, const View& view, Exprs indices, size_t group) {
+Expr flatIndex(InsertionPoint& point, const View& view, Exprs indices, size_t group) {
   // An index that changes state is evaluated once, whether the address uses it twice or not at all.
   for (size_t d = 0; d < indices.size(); ++d) {
     if (indices[d]->effect != Effect::ChangesState || view.layout.axes()[d].group != group) continue;
-    const Var* var = site.build.var("index", indices[d]->type);
+    const Var* var = point.build.var("index", indices[d]->type);
     ExprList bound(indices);
     bound[d] = var;
-    return site.build.letIn(var, indices[d], flatIndex(site, view, bound, group));
+    return point.build.letIn(var, indices[d], flatIndex(point, view, bound, group));
   }
-  if (indices.empty() || indices.back()->type.isScalar()) return scalarIndex(site, view, indices, group);
-  if (group == view.layout.axes().back().group) return vectorIndex(site, view, indices, group);
+  if (indices.empty() || indices.back()->type.isScalar()) return scalarIndex(point, view, indices, group);
+  if (group == view.layout.axes().back().group) return vectorIndex(point, view, indices, group);
   ExprList scalars(indices);
-  scalars.back() = site.build.integer(0);
-  return scalarIndex(site, view, scalars, group);
+  scalars.back() = point.build.integer(0);
+  return scalarIndex(point, view, scalars, group);
 }
 
 }  // namespace
 
-ExprList View::flatIndices(Site& site, Exprs indices) const {
+ExprList View::flatIndices(InsertionPoint& point, Exprs indices) const {
   ExprList result;
-  for (size_t group = 0; group < layout.groupCount(); ++group) result.push_back(flatIndex(site, *this, indices, group));
+  for (size_t group = 0; group < layout.groupCount(); ++group)
+    result.push_back(flatIndex(point, *this, indices, group));
   return result;
 }
 
-Region View::flatRegion(Site& site, std::span<const Range> ranges) const {
+Region View::flatRegion(InsertionPoint& point, std::span<const Range> ranges) const {
   std::vector<Window> windows;
   for (const Range& range : ranges) {
-    const Linear begin = site.facts.linear(range.begin);
-    windows.push_back({begin, range.end ? site.facts.linear(range.end) - begin : 1});
+    const Linear begin = point.facts.linear(range.begin);
+    windows.push_back({begin, range.end ? point.facts.linear(range.end) - begin : 1});
   }
   SmallVector<Range> result;
   for (size_t group = 0; group < layout.groupCount(); ++group) {
     const auto [begin, end] = layout.cover(windows, group);
-    Range range{indexFor(site, begin), end == begin + 1 ? nullptr : indexFor(site, end)};
-    if (range.end) site.build.promote(range.begin, range.end);
+    Range range{indexFor(point, begin), end == begin + 1 ? nullptr : indexFor(point, end)};
+    if (range.end) point.build.promote(range.begin, range.end);
     result.push_back(range);
   }
-  return {flat, site.build.list(result)};
+  return {flat, point.build.list(result)};
 }
 
-Expr View::indexFor(Site& site, const Linear& sum) const {
-  if (sum.isConstant()) return site.build.index(sum.constant);
-  return fitsInt32 && addsUpInInt32(site.facts, sum) ? site.facts.expr(sum, kInt32) : site.narrowest(sum);
+Expr View::indexFor(InsertionPoint& point, const Linear& sum) const {
+  if (sum.isConstant()) return point.build.index(sum.constant);
+  return fitsInt32 && addsUpInInt32(point.facts, sum) ? point.facts.expr(sum, kInt32) : point.narrowest(sum);
 }
 
 }  // namespace tirflat

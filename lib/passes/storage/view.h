@@ -1,7 +1,7 @@
 #pragma once
 
-#include "passes/storage/site.h"
-#include "passes/storage/survey.h"
+#include "passes/storage/insertion_point.h"
+#include "passes/storage/storage_uses.h"
 
 namespace tirflat {
 
@@ -13,18 +13,18 @@ struct View {
   bool fitsInt32;
 
   /// The indices into `flat` of the element at `indices`, which are rewritten already. The last may be a vector.
-  ExprList flatIndices(Site& site, Exprs indices) const;
+  ExprList flatIndices(InsertionPoint& point, Exprs indices) const;
   /// A region of `flat` that holds the elements of `ranges`, which are rewritten already.
-  Region flatRegion(Site& site, std::span<const Range> ranges) const;
+  Region flatRegion(InsertionPoint& point, std::span<const Range> ranges) const;
   /// An address or a stride that lies within the storage, in the type that an index would have.
-  Expr indexFor(Site& site, const Linear& sum) const;
+  Expr indexFor(InsertionPoint& point, const Linear& sum) const;
 };
 
 /// Checks the geometry that `bind` declares against its region of `source`, and has `rewriter` replace the variables
 /// that it defines.
-View bindView(Site& site, Rewriter& rewriter, const Survey& survey, const Bind& bind, const View& source);
+View bindView(InsertionPoint& point, Rewriter& rewriter, const StorageUses& uses, const Bind& bind, const View& source);
 
 /// Loops that touch each cache line of `region` once. Null if the region is empty.
-Stmt prefetchLines(Site& site, const View& view, std::span<const Window> region, int64_t lineBytes);
+Stmt prefetchLines(InsertionPoint& point, const View& view, std::span<const Window> region, int64_t lineBytes);
 
 }  // namespace tirflat

@@ -1,6 +1,7 @@
 #pragma once
 
 // Lays allocations out in one memory, so that two share room only if they are never in use together.
+// TVM's matching passes are StorageRewrite and MergeSharedMemoryAllocations.
 
 #include "tirflat/analysis/accesses.h"
 

@@ -7,10 +7,10 @@ namespace tirflat {
 
 /// The place in the rewritten program just before a statement. What that statement needs is appended here:
 /// lets that fix values once, and asserts for what cannot be proved.
-class Site {
+class InsertionPoint {
  public:
   /// `out` is null where no statement can go. What needs one is then refused.
-  Site(Rewriter& rewriter, Analyzer& facts, Builder& build, StmtList* out)
+  InsertionPoint(Rewriter& rewriter, Analyzer& facts, Builder& build, StmtList* out)
       : facts(facts), build(build), rewriter_(rewriter), out_(out) {}
 
   /// `e`, rewritten. If it reads memory it is bound to a variable, so that a later store cannot change it.

@@ -6,8 +6,8 @@
 namespace tirflat {
 
 /// What flattening has to know of a function before it starts, gathered in one walk.
-struct Survey {
-  explicit Survey(const Function& function);
+struct StorageUses {
+  explicit StorageUses(const Function& function);
 
   /// Some buffer that is defined or used, or some statement, is not yet in its flat form.
   bool hasWork = false;

@@ -1,4 +1,4 @@
-#include "passes/storage/survey.h"
+#include "passes/storage/storage_uses.h"
 
 #include <algorithm>
 
@@ -13,20 +13,20 @@ bool hasFlatGeometry(const Buffer& buffer) {
          !buffer.layout && !buffer.autoBroadcast;
 }
 
-Survey::Survey(const Function& function) {
+StorageUses::StorageUses(const Function& function) {
   walkStmts(function.body, [&](Stmt s) { visit(s); });
 }
 
-void Survey::define(const Buffer* buffer) {
+void StorageUses::define(const Buffer* buffer) {
   // An int64 extent may call for wider indices.
   hasWork = hasWork || !hasFlatGeometry(*buffer) || buffer->dtype.isBool() || buffer->shape[0]->type.bits > 32;
 }
 
-void Survey::use(const Buffer* buffer) {
+void StorageUses::use(const Buffer* buffer) {
   if (!std::exchange(used[buffer], true)) define(buffer);
 }
 
-void Survey::visit(Expr e) {
+void StorageUses::visit(Expr e) {
   hasInt64 = hasInt64 || e->type == kInt64;
   switch (e->kind) {
     case ExprKind::IntImm:
@@ -44,7 +44,7 @@ void Survey::visit(Expr e) {
   forEachOperand(e, [&](Expr operand) { visit(operand); });
 }
 
-void Survey::visitBind(const Bind& bind) {
+void StorageUses::visitBind(const Bind& bind) {
   hasWork = true;
   use(bind.source.buffer);
   // A variable that takes its value from its place in the view's geometry is not used by standing there.
@@ -53,7 +53,7 @@ void Survey::visitBind(const Bind& bind) {
   });
 }
 
-void Survey::visit(Stmt s) {
+void StorageUses::visit(Stmt s) {
   switch (s->kind) {
     case StmtKind::Bind: return visitBind(s->cast<Bind>());
     case StmtKind::Store: use(s->cast<Store>().buffer); break;

@@ -1,4 +1,4 @@
-#include "passes/storage/site.h"
+#include "passes/storage/insertion_point.h"
 
 #include <algorithm>
 
@@ -11,31 +11,31 @@ DType indexTypeOf(Expr e) { return e->type.bits > 32 ? kInt64 : kInt32; }
 
 }  // namespace
 
-void Site::append(Stmt s, std::string_view purpose) {
+void InsertionPoint::append(Stmt s, std::string_view purpose) {
   if (!out_)
     fail(build.loc, "there is no place here for a statement to ", purpose,
          "; compute the value in a statement before this one");
   out_->push_back(s);
 }
 
-Expr Site::bind(Expr value, std::string_view name) {
+Expr InsertionPoint::bind(Expr value, std::string_view name) {
   const Var* var = build.var(build.text(name, "_fixed"), value->type);
   append(build.let(var, value), "read the geometry once");
   facts.bindValue(var, value);
   return var;
 }
 
-Linear Site::value(Expr e, std::string_view name) {
+Linear InsertionPoint::value(Expr e, std::string_view name) {
   if (const auto literal = literalValue(e)) return *literal;
   const Expr rewritten = rewriter_.apply(e);
   return facts.linear(rewritten->effect == Effect::Pure ? rewritten : bind(rewritten, name));
 }
 
-Linear Site::fix(const Linear& sum, DType type, std::string_view name) {
+Linear InsertionPoint::fix(const Linear& sum, DType type, std::string_view name) {
   return sum.readsMemory() ? facts.linear(bind(facts.expr(sum, type), name)) : sum;
 }
 
-std::vector<Window> Site::windows(std::span<const Range> ranges, std::string_view name) {
+std::vector<Window> InsertionPoint::windows(std::span<const Range> ranges, std::string_view name) {
   // The two ends are compared before they are fixed, so that `p[i] : p[i] + 4` has the extent 4.
   const auto end = [&](Expr e) {
     return e->effect == Effect::ChangesState ? value(e, name) : facts.linear(rewriter_.apply(e));
@@ -50,19 +50,19 @@ std::vector<Window> Site::windows(std::span<const Range> ranges, std::string_vie
   return windows;
 }
 
-Expr Site::narrowest(const Linear& sum) {
+Expr InsertionPoint::narrowest(const Linear& sum) {
   if (sum.overflowed) fail(build.loc, "an address or a size here does not fit in 64 bits");
   return facts.expr(sum, facts.computableIn(sum, kInt32) ? kInt32 : kInt64);
 }
 
-std::string Site::describe(const Linear& sum) {
+std::string InsertionPoint::describe(const Linear& sum) {
   if (sum.isConstant()) return concat(sum.constant);
   // The shorter one has no casts that the source lacks.
   return std::min(tirflat::describe(facts.expr(sum, kInt32)), tirflat::describe(facts.expr(sum, kInt64)),
                   [](const std::string& a, const std::string& b) { return a.size() < b.size(); });
 }
 
-void Site::require(BinaryOp op, const Linear& a, const Linear& b, Claim claim) {
+void InsertionPoint::require(BinaryOp op, const Linear& a, const Linear& b, Claim claim) {
   const Expr left = narrowest(a);
   const Expr condition = build.fold(op, left, narrowest(b));
   const std::optional<bool> holds = facts.decide(condition);
@@ -77,15 +77,15 @@ void Site::require(BinaryOp op, const Linear& a, const Linear& b, Claim claim) {
   facts.assume(condition);
 }
 
-void Site::requireLessEqual(const Linear& a, const Linear& b, Claim claim) {
+void InsertionPoint::requireLessEqual(const Linear& a, const Linear& b, Claim claim) {
   if (!facts.provesLessEqual(a, b)) require(BinaryOp::LessEqual, a, b, claim);
 }
 
-void Site::requireEqual(const Linear& a, const Linear& b, Claim claim) {
+void InsertionPoint::requireEqual(const Linear& a, const Linear& b, Claim claim) {
   if (a != b) require(BinaryOp::Equal, a, b, claim);
 }
 
-void Site::requireMultiple(const Linear& a, int64_t factor, Claim claim) {
+void InsertionPoint::requireMultiple(const Linear& a, int64_t factor, Claim claim) {
   if (factor > 1 && facts.knownFactor(a) % factor != 0) requireEqual(facts.floorMod(a, factor), 0, claim);
 }
 
