@@ -25,6 +25,14 @@ MemoryOperand offsetPointer(const Call& call, int pointer, ReadWrite mode, DType
   return {pointer, mode, pointer + 1, unit, ceilDiv(bits, unit), alignment};
 }
 
+constexpr MemoryKind kGlobal[] = {MemoryKind::Global}, kShared[] = {MemoryKind::Shared};
+constexpr MemoryKind kGlobalOrShared[] = {MemoryKind::Global, MemoryKind::Shared};
+
+MemoryOperand in(std::span<const MemoryKind> memories, MemoryOperand operand) {
+  operand.memories = memories;
+  return operand;
+}
+
 MemoryOperand fragment(int data, int index, ReadWrite mode) { return {data, mode, index, 0, 1}; }
 
 MemoryOperands touchesNothing(const Call& /*call*/) { return {}; }
@@ -54,7 +62,8 @@ MemoryOperands transferOperands(const Call& call) {
   int columns = data.pointee.isVoid() ? 0 : transfer.shape.columns(data.scope.kind);
   if (transfer.columnMajor && columns > 0) std::swap(rows, columns);
   const bool loads = call.op == Intrinsic::LoadMatrixSync;
-  const MemoryOperand tile{5, loads ? Read : Write, kNone, std::max<int>(data.pointee.bits, 1), columns, 32, rows, 6};
+  const MemoryOperand tile =
+      in(kGlobalOrShared, {5, loads ? Read : Write, kNone, std::max<int>(data.pointee.bits, 1), columns, 32, rows, 6});
   return loads ? MemoryOperands{tile, fragment(0, 4, Write)} : MemoryOperands{fragment(0, 4, Read), tile};
 }
 
@@ -64,15 +73,15 @@ MemoryOperands wmmaOperands(const Call& /*call*/) {
 
 MemoryOperands copyOperands(const Call& call) {
   const int bytes = AsyncCopy::of(call).bytes;
-  return {offsetPointer(call, 2, Read, call.type, bytes * 8, bytes),
-          offsetPointer(call, 0, Write, call.type, bytes * 8, bytes)};
+  return {in(kGlobal, offsetPointer(call, 2, Read, call.type, bytes * 8, bytes)),
+          in(kShared, offsetPointer(call, 0, Write, call.type, bytes * 8, bytes))};
 }
 
 MemoryOperands ldmatrixOperands(const Call& call) {
   const LoadMatrices load = LoadMatrices::of(call);
   // For transposed bytes the offset is a stride, and names no row.
   const bool gathers = load.transposed && load.element.bits == 8;
-  return {gathers ? MemoryOperand{5, Read} : offsetPointer(call, 5, Read, call.type, 128, 16),
+  return {gathers ? MemoryOperand{5, Read} : in(kShared, offsetPointer(call, 5, Read, call.type, 128, 16)),
           offsetPointer(call, 3, Write, call.type, load.count * 32, 4)};
 }
 

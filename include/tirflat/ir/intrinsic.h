@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
 
+#include "tirflat/ir/gpu.h"
 #include "tirflat/support/small_vector.h"
 
 namespace tirflat {
@@ -111,6 +113,8 @@ struct MemoryOperand {
   int rowStride = kNone;
   /// The callee may keep the pointer.
   bool escapes = false;
+  /// The only memories that the instruction can reach. Empty for all.
+  std::span<const MemoryKind> memories = {};
 };
 using MemoryOperands = SmallVector<MemoryOperand, 4>;
 

@@ -41,7 +41,7 @@ class GpuVerifier {
       } else if (const auto* loop = s->as<For>(); loop && loop->isThread() && !isLaunch(*loop)) {
         fail(loop->loc, "CUDA has no thread axis '", loop->thread.tag, "'; use blockIdx or threadIdx");
       }
-      if (const Call* call = asCall(s)) checkInstruction(*call);
+      if (const Call* call = asCall(s)) checkInstruction(*call, number < kernelEnd);
       ++number;
     }
     for (const Access& access : accesses_.all) {
@@ -86,11 +86,24 @@ class GpuVerifier {
     }
   }
 
-  void checkInstruction(const Call& call) const {
+  void checkMemory(const Call& call, const MemoryOperand& operand, bool inKernel) const {
+    if (operand.memories.empty()) return;
+    for (const Address& address : aliases_.addressesOf(call.args[operand.pointer])) {
+      // A kernel may call this function, and pass it any memory.
+      if (!address.root || (aliases_.isParameter(address.root) && (!inKernel || build_.function().isPrivate))) continue;
+      if (std::ranges::count(operand.memories, address.root->scope.kind) > 0) continue;
+      fail(call.loc, "T.", call.name, " cannot ", writes(operand.mode) ? "write '" : "read '",
+           aliases_.nameOf(address.root), "', which is in ", address.root->scope.name, " memory; go through ",
+           operand.memories.back() == MemoryKind::Shared ? "shared" : "global", " memory");
+    }
+  }
+
+  void checkInstruction(const Call& call, bool inKernel) const {
     if (!target_.has(infoOf(call.op).needs)) require(call, Target::leastArch(infoOf(call.op).needs));
     if (call.op == Intrinsic::AndBmmaSync) require(call, findMma(Family::Wmma, DType::Int(1), kInt32)->leastArch);
-    for (const MemoryOperand& operand : isWmma(call.op) ? memoryOperands(call) : MemoryOperands()) {
-      const Var* data = operand.unitBits == 0 ? call.args[operand.pointer]->as<Var>() : nullptr;
+    for (const MemoryOperand& operand : memoryOperands(call)) {
+      checkMemory(call, operand, inKernel);
+      const Var* data = isWmma(call.op) && operand.unitBits == 0 ? call.args[operand.pointer]->as<Var>() : nullptr;
       if (data && !data->scope.isFragment()) {
         fail(call.loc, "'", data->name, "' is in ", data->scope.name, " memory, but this call needs a wmma.* fragment");
       }
