@@ -2,6 +2,7 @@
 
 #include "codegen/calls.h"
 #include "codegen/stmt_printer.h"
+#include "tirflat/analysis/control_flow.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 
@@ -13,17 +14,6 @@ bool isTrivial(Expr e) { return e->kind == ExprKind::Var || e->kind == ExprKind:
 /// Whether printing `e` puts lines before its statement, or work after it.
 bool needsOwnStatement(Expr e) {
   return findExpr(e, [](Expr part) { return part->kind == ExprKind::LetIn || asCall(part, Intrinsic::CallFunction); });
-}
-
-/// Whether control can leave the loop that `body` belongs to before its last iteration.
-bool leavesEarly(Body body, bool breakCounts = true) {
-  bool leaves = false;
-  for (const Stmt s : body) {
-    if (const auto* jump = s->as<Jump>()) leaves |= breakCounts || jump->jumpKind == JumpKind::Return;
-    const bool isLoop = s->kind == StmtKind::For || s->kind == StmtKind::While;
-    forEachBody(s, [&](Body inner) { leaves = leaves || leavesEarly(inner, breakCounts && !isLoop); });
-  }
-  return leaves;
 }
 
 bool threadsCooperate(Body body) {
@@ -271,7 +261,8 @@ void StmtPrinter::printUnrollPragma(const For& loop) {
 }
 
 bool StmtPrinter::runsInParallel(const For& loop) const {
-  return loop.loopKind == LoopKind::Parallel && !frame_.unit.isCuda() && !inParallelLoop_ && !leavesEarly(loop.body);
+  return loop.loopKind == LoopKind::Parallel && !frame_.unit.isCuda() && !inParallelLoop_ && !leavesLoop(loop.body) &&
+         !findStmt(loop.body, &isReturn);
 }
 
 /// An iteration cannot jump out of the loop, so it records its failure, and the function leaves afterwards.

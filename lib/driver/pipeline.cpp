@@ -8,16 +8,9 @@ namespace tirflat {
 namespace {
 
 std::vector<std::string> wordsOf(const PassOption& option) {
-  if (option.kind == OptionKind::Flag) return {"true", "false"};
-  std::vector<std::string> words(1);
-  for (const char c : option.choices) {
-    if (c == '|') {
-      words.emplace_back();
-    } else {
-      words.back() += c;
-    }
-  }
-  return words;
+  const std::vector<std::string_view> words =
+      splitAt(option.kind == OptionKind::Flag ? "true|false" : option.choices, '|');
+  return {words.begin(), words.end()};
 }
 
 bool gives(std::span<const OptionValue> options, std::string_view name) {
@@ -166,8 +159,8 @@ std::string describePasses() {
   std::string out;
   for (const Pass& pass : allPasses()) {
     append(out, pass.name, "\n    ", pass.summary, "\n");
-    for (const PassStep& step : pass.steps) append(out, &step == pass.steps.data() ? "    Runs " : ",", step.pass);
-    if (!pass.steps.empty()) out += pass.run ? " first\n" : ", and takes their options\n";
+    if (!pass.steps.empty())
+      append(out, "    Runs ", pass.steps, pass.run ? " first\n" : ", and takes their options\n");
     for (const Form form : each(pass.needs)) append(out, "    Needs: ", describe(form), "\n");
     for (const Form form : each(pass.establishes)) append(out, "    Establishes: ", describe(form), "\n");
     for (const PassOption& option : pass.options) describeOption(out, option);

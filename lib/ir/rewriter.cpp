@@ -146,7 +146,10 @@ const Buffer* Rewriter::define(const Buffer* buffer, bool ownsData) {
   edit.set(&Buffer::elemOffset, apply(buffer->elemOffset));
   edit.set(&Buffer::layout, apply(buffer->layout));
   edit.set(&Buffer::keywords, apply(buffer->keywords));
-  const Var* data = ownsData ? define(buffer->data) : apply(buffer->data)->as<Var>();
+  const Expr pointer = !ownsData           ? apply(buffer->data)
+                       : renewsDefinitions ? define(buffer->data)
+                                           : Rewriter::descend(buffer->data);
+  const Var* data = pointer->as<Var>();
   if (!data) internalError(concat("the data of buffer '", buffer->name, "' was rewritten to an expression"));
   edit.set(&Buffer::data, data);
   if (!edit.changed && !renewsDefinitions) return buffer;
@@ -426,6 +429,17 @@ Stmt Rewriter::descend(Stmt s) {
     }
   }
   return s;
+}
+
+Body mapStmts(Builder& build, Body body, FunctionRef<void(Stmt, StmtList&)> map, FunctionRef<bool(Stmt)> enters) {
+  struct Mapper final : Rewriter {
+    Mapper(Builder& build, decltype(map) map, decltype(enters) enters) : Rewriter(build), map_(map), enters_(enters) {}
+    Expr rewriteExpr(Expr e) override { return e; }
+    void rewriteStmt(Stmt s, StmtList& out) override { map_(enters_(s) ? descend(s) : s, out); }
+    decltype(map) map_;
+    decltype(enters) enters_;
+  };
+  return Mapper(build, map, enters).apply(body);
 }
 
 Expr substitute(Builder& build, Expr e, ListArg<Replacement> replacements) {

@@ -130,12 +130,21 @@ Expr findExpr(Expr e, FunctionRef<bool(Expr)> test) {
   return found;
 }
 
+Expr findOwnExpr(Stmt s, FunctionRef<bool(Expr)> test) {
+  Expr found = nullptr;
+  forEachExpr(s, [&](Expr e) { found = found ? found : findExpr(e, test); });
+  return found;
+}
+
+Effect ownEffect(Stmt s) {
+  Effect effect = Effect::Pure;
+  forEachExpr(s, [&](Expr e) { effect = std::max(effect, e->effect); });
+  return effect;
+}
+
 Expr findExpr(Body body, FunctionRef<bool(Expr)> test) {
   Expr found = nullptr;
-  findStmt(body, [&](Stmt s) {
-    forEachExpr(s, [&](Expr e) { found = found ? found : findExpr(e, test); });
-    return found != nullptr;
-  });
+  findStmt(body, [&](Stmt s) { return (found = findOwnExpr(s, test)) != nullptr; });
   return found;
 }
 
@@ -144,6 +153,15 @@ Stmt findStmt(Body body, FunctionRef<bool(Stmt)> test) {
     if (test(s)) return s;
     Stmt found = nullptr;
     forEachBody(s, [&](Body inner) { found = found ? found : findStmt(inner, test); });
+    if (found) return found;
+  }
+  return nullptr;
+}
+
+Stmt findStmt(Body body, FunctionRef<bool(Stmt)> test, FunctionRef<bool(Stmt)> enters) {
+  for (const Stmt s : body) {
+    Stmt found = test(s) ? s : nullptr;
+    if (enters(s)) forEachBody(s, [&](Body inner) { found = found ? found : findStmt(inner, test, enters); });
     if (found) return found;
   }
   return nullptr;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/gpu/lower_gpu.h"
+#include "passes/storage/survey.h"
 #include "tirflat/analysis/kernel.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
@@ -23,59 +24,42 @@ bool definesUnsizedTaggedMemory(Stmt s) {
   return block && std::ranges::any_of(block->buffers, [](const Buffer* buffer) { return buffer->scope().isTagged(); });
 }
 
-/// Axis separators ask for an index for each group of axes.
-bool isFlattened(const Buffer& buffer) {
-  return buffer.isFlat() || (buffer.rank() > 1 && buffer.rank() == buffer.axisSeparators.size() + 1);
-}
-
-bool hasExpr(Stmt s, FunctionRef<bool(Expr)> test) {
-  bool found = false;
-  forEachExpr(s, [&](Expr e) { found = found || findExpr(e, test); });
-  return found;
-}
-
 bool usesShapedBuffer(Stmt s) {
-  return definesShapedBuffer(s) || (s->as<Store>() && !isFlattened(*s->cast<Store>().buffer)) ||
-         hasExpr(s, [](Expr e) { return e->as<Load>() && !isFlattened(*e->cast<Load>().buffer); });
+  return definesShapedBuffer(s) || (s->as<Store>() && !hasFlatGeometry(*s->cast<Store>().buffer)) ||
+         findOwnExpr(s, [](Expr e) { return e->as<Load>() && !hasFlatGeometry(*e->cast<Load>().buffer); });
 }
 
 bool lacksAddress(Stmt s) {
   return (s->as<Allocate>() && s->cast<Allocate>().buffer->scope().isTagged()) || definesUnsizedTaggedMemory(s) ||
-         hasExpr(s, [](Expr e) { return asCall(e, Intrinsic::AccessPointer) != nullptr; });
+         findOwnExpr(s, [](Expr e) { return asCall(e, Intrinsic::AccessPointer) != nullptr; });
 }
 
-/// Memory without a scope takes one from the launches around it.
-bool dependsOnLaunches(Stmt s) {
-  const auto* allocate = s->as<Allocate>();
-  return (s->as<For>() && isLaunch(s->cast<For>())) ||
-         (allocate && allocate->buffer->scope() == Scope{} && allocate->contents.empty());
-}
+bool launches(Stmt s) { return s->as<For>() && isLaunch(s->cast<For>()); }
 
-bool launchesOnce(Body body) {
-  return std::ranges::all_of(body, [](Stmt s) {
-    if (!asKernel(s)) {
-      bool all = true;
-      forEachBody(s, [&](Body inner) { all = all && launchesOnce(inner); });
-      return all;
-    }
-    Kernel kernel{.body = only(s)};
-    while (kernel.body.size() == 1 && asKernel(kernel.body[0]) && isLaunch(*asKernel(kernel.body[0]))) {
-      const For& loop = *asKernel(kernel.body[0]);
-      if (!isLiteral(loop.begin, 0) || loop.step || kernel.find(loop.thread)) return false;
-      if (loop.thread.kind == ThreadKind::Block && !kernel.threadVars().empty()) return false;
-      for (const Launch& outer : kernel.launches) {
-        if (mentions(loop.end, outer.var)) return false;
-      }
-      kernel.launches.push_back({loop.thread, loop.var, loop.end, loop.loc});
-      kernel.body = loop.body;
-    }
-    if (kernel.launches.empty())
-      return !findStmt(kernel.body, [](Stmt inner) { return asKernel(inner) && isLaunch(*asKernel(inner)); });
-    return !findStmt(kernel.body, &dependsOnLaunches);
+bool isNormal(Stmt outermost) {
+  Kernel kernel{.body = only(outermost)};
+  while (kernel.body.size() == 1 && launches(kernel.body[0])) {
+    const For& loop = kernel.body[0]->cast<For>();
+    const auto clashes = [&](const Launch& outer) {
+      return outer.axis == loop.thread || outer.axis.kind > loop.thread.kind || mentions(loop.end, outer.var);
+    };
+    if (!isLiteral(loop.begin, 0) || loop.step || std::ranges::any_of(kernel.launches, clashes)) return false;
+    kernel.launches.push_back({loop.thread, loop.var, loop.end, loop.loc});
+    kernel.body = loop.body;
+  }
+  // Memory without a scope has yet to take one from the launches around it.
+  return !findStmt(kernel.body, [&](Stmt s) {
+    const auto* allocate = kernel.launches.empty() ? nullptr : s->as<Allocate>();
+    return launches(s) || (allocate && allocate->buffer->scope() == Scope{} && allocate->contents.empty());
   });
 }
 
-bool hasNormalKernels(const Function& function) { return launchesOnce(function.body) && !canSinkAllocations(function); }
+bool hasNormalKernels(const Function& function) {
+  const auto isHost = [](Stmt s) { return !asKernel(s); };
+  return !findStmt(
+             function.body, [&](Stmt s) { return !isHost(s) && !isNormal(s); }, isHost) &&
+         !canSinkAllocations(function);
+}
 
 bool isVirtualThread(Stmt s) { return s->as<For>() && s->cast<For>().thread.kind == ThreadKind::Virtual; }
 

@@ -6,12 +6,6 @@
 namespace tirflat {
 namespace {
 
-const Pass& passOf(const PassStep& step) {
-  const Pass* pass = findPass(step.pass);
-  if (!pass) internalError(concat("the step '", step.pass, "' is not in the pass table"));
-  return *pass;
-}
-
 /// The last value given wins.
 const OptionValue* findValue(std::span<const OptionValue> options, std::string_view name) {
   const auto found =
@@ -19,9 +13,16 @@ const OptionValue* findValue(std::span<const OptionValue> options, std::string_v
   return found == options.rend() ? nullptr : &*found;
 }
 
-bool isSkipped(const PassStep& step, std::span<const OptionValue> options) {
-  const OptionValue* skip = step.unless.empty() ? nullptr : findValue(options, step.unless);
-  return skip && skip->value == "true";
+/// Without those that `options` leave out.
+std::vector<const Pass*> stepsOf(const Pass& pass, std::span<const OptionValue> options = {}) {
+  std::vector<const Pass*> steps;
+  for (const std::string_view name : splitAt(pass.steps, ',')) {
+    const Pass* step = findPass(name);
+    if (!step) internalError(concat("the step '", name, "' is not in the pass table"));
+    const OptionValue* skip = findValue(options, step->skippedBy);
+    if (!skip || skip->value != "true") steps.push_back(step);
+  }
+  return steps;
 }
 
 const Pass& establisherOf(Form form) {
@@ -39,9 +40,7 @@ void run(const Pass& pass, std::span<const OptionValue> skipping, const PassCont
     for (const Form form : each(pass.needs)) {
       if (!isIn(form, function)) run(establisherOf(form), {}, outer, watcher);
     }
-    for (const PassStep& step : pass.steps) {
-      if (!isSkipped(step, skipping)) run(passOf(step), skipping, outer, watcher);
-    }
+    for (const Pass* step : stepsOf(pass, skipping)) run(*step, skipping, outer, watcher);
     if (!pass.run) return;
     Builder build(function);
     build.loc = function.loc;
@@ -57,7 +56,7 @@ void collectOptions(const Pass& pass, std::vector<const PassOption*>& out) {
     const auto sameName = [&](const PassOption* other) { return other->name == option.name; };
     if (std::none_of(out.begin(), out.end(), sameName)) out.push_back(&option);
   }
-  for (const PassStep& step : pass.steps) collectOptions(passOf(step), out);
+  for (const Pass* step : stepsOf(pass)) collectOptions(*step, out);
 }
 
 }  // namespace
@@ -94,16 +93,15 @@ std::vector<const PassOption*> optionsOf(const Pass& pass) {
 }
 
 bool skipsSteps(const Pass& pass, std::span<const OptionValue> options) {
-  return std::any_of(pass.steps.begin(), pass.steps.end(), [&](const PassStep& step) {
-    return isSkipped(step, options) || skipsSteps(passOf(step), options);
-  });
+  const std::vector<const Pass*> steps = stepsOf(pass, options);
+  return steps != stepsOf(pass) ||
+         std::ranges::any_of(steps, [&](const Pass* step) { return skipsSteps(*step, options); });
 }
 
 bool mayRun(const Pass& pass, std::span<const OptionValue> options, const Pass& other) {
   bool found = &pass == &other;
   for (const Form form : each(pass.needs)) found = found || mayRun(establisherOf(form), {}, other);
-  for (const PassStep& step : pass.steps)
-    found = found || (!isSkipped(step, options) && mayRun(passOf(step), options, other));
+  for (const Pass* step : stepsOf(pass, options)) found = found || mayRun(*step, options, other);
   return found;
 }
 

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 
+#include "tirflat/analysis/control_flow.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/id_map.h"
 #include "tirflat/ir/intrinsic_calls.h"
@@ -19,16 +20,6 @@ namespace tirflat {
 namespace {
 
 bool isIdle(Expr e) { return e->effect != Effect::ChangesState; }
-
-/// Whether `body` has a `break` or `continue` of the loop that it belongs to.
-bool leavesLoop(Body body) {
-  return std::any_of(body.begin(), body.end(), [](Stmt s) {
-    if (const auto* jump = s->as<Jump>()) return jump->jumpKind != JumpKind::Return;
-    bool leaves = false;
-    if (!s->as<For>() && !s->as<While>()) forEachBody(s, [&](Body inner) { leaves = leaves || leavesLoop(inner); });
-    return leaves;
-  });
-}
 
 /// Unrolling hints say nothing about a loop that is gone. Any other annotation keeps its loop.
 bool onlyUnrollHints(Annotations annotations) {

@@ -50,16 +50,6 @@ bool hasKernels(const Function& function) {
 
 constexpr Forms kKernels = kLaunchedOnce | kNoVirtualThreads;
 
-constexpr PassStep kFlatten[] = {{"lower-blocks", "keep-blocks"}, {"flatten-storage"}};
-
-constexpr PassStep kLowerForCuda[] = {
-    {"check-bounds"}, {"inline-calls"},   {"schedule"},   {"flatten"},  {"wmma"},
-    {"lower"},        {"lower-threads"},  {"pipeline"},   {"simplify"}, {"lower-gpu"},
-    {"lower-loops"},  {"name-addresses"}, {"verify-gpu"},
-};
-
-constexpr PassStep kLowerForC[] = {{"check-bounds"}, {"flatten"}, {"lower"}, {"simplify"}, {"split-vectors"}};
-
 constexpr PassOption kFlattenOptions[] = {
     {"keep-blocks", OptionKind::Flag, "false", "Leave blocks in place, with flat buffers and regions"},
     {"symbolic-index", OptionKind::Choice, "declared",
@@ -91,32 +81,20 @@ constexpr PassOption kTileOptions[] = {
     {"mma", OptionKind::Choice, "auto", "The tensor-core instructions to use", "auto|sync|wmma|none"},
 };
 
-constexpr PassStep kSchedule[] = {
-    {"sink-reductions"}, {"fuse-epilogues"}, {"promote-scalars"}, {"tile-products"},
-    {"use-mma"},         {"swizzle-tiles"},  {"map-threads"},
-};
-
-constexpr PassStep kBeforeSinking[] = {{"specialize-strides"}, {"simplify"}};
-
-constexpr PassStep kLowerThreads[] = {{"launch-once"}, {"interleave-virtual-threads"}};
-
-constexpr PassStep kLowerGpu[] = {{"lower-all-reduces"}, {"lower-warp-memory"}, {"synchronize"}};
-
-constexpr PassStep kPipeline[] = {{"plan-double-buffers"}, {"stage-in-registers"}, {"pipeline-loops"}};
-
-constexpr PassStep kLowerLoops[] = {{"vectorize"}, {"unroll"}, {"simplify"}, {"split-vectors"}};
-
 // clang-format off
 constexpr Pass kPasses[] = {
     {.name = "flatten", .summary = "Makes every access go through a 1-d buffer",
-     .steps = kFlatten, .establishes = kTaggedMemorySized | kAllocated | kFlat},
+     .steps = "lower-blocks,flatten-storage", .establishes = kTaggedMemorySized | kAllocated | kFlat},
     {.name = "simplify", .summary = "Folds indices, conditions, lets and trivial loops", .run = simplify},
-    {.name = "lower-for-cuda", .summary = "All that CUDA output needs", .steps = kLowerForCuda},
-    {.name = "lower-for-c", .summary = "All that C output needs", .steps = kLowerForC},
+    {.name = "lower-for-cuda", .summary = "All that CUDA output needs",
+     .steps = "check-bounds,inline-calls,schedule,flatten,wmma,lower,lower-threads,pipeline,simplify,lower-gpu,"
+              "lower-loops,name-addresses,verify-gpu"},
+    {.name = "lower-for-c", .summary = "All that C output needs",
+     .steps = "check-bounds,flatten,lower,simplify,split-vectors"},
 
     {.name = "check-bounds", .summary = "Warns of accesses that are sure to leave their buffers", .run = checkBounds},
     {.name = "lower-blocks", .summary = "Places and shrinks the buffers of blocks, then removes the blocks",
-     .run = lowerBlocks, .establishes = kNoBlocks},
+     .run = lowerBlocks, .establishes = kNoBlocks, .skippedBy = "keep-blocks"},
     {.name = "flatten-storage", .summary = "Turns realized, bound and shaped buffers into 1-d ones",
      .run = flattenStorage, .options = kFlattenOptions},
     {.name = "lower", .summary = "Turns access pointers into addresses, and places allocations in tagged memories",
@@ -124,12 +102,13 @@ constexpr Pass kPasses[] = {
     {.name = "wmma", .summary = "Rewrites the matmuls under pragma_tensor_core into tensor-core calls",
      .run = rewriteForTensorCores, .options = kWmmaOptions},
 
-    {.name = "schedule", .summary = "Maps code that has no threads onto a GPU", .steps = kSchedule},
+    {.name = "schedule", .summary = "Maps code that has no threads onto a GPU",
+     .steps = "sink-reductions,fuse-epilogues,promote-scalars,tile-products,use-mma,swizzle-tiles,map-threads"},
     {.name = "specialize-strides",
      .summary = "Gives rows that lie apart a version of their own, where strides are symbolic",
      .run = specializeStrides, .applies = needsThreads, .needs = kFlat},
     {.name = "sink-reductions", .summary = "Moves parallel loops outermost, and a reduction's start ahead of it",
-     .run = sinkReductions, .steps = kBeforeSinking, .applies = needsThreads, .needs = kFlat},
+     .run = sinkReductions, .steps = "specialize-strides,simplify", .applies = needsThreads, .needs = kFlat},
     {.name = "fuse-epilogues", .summary = "Joins a matmul with the nests that use its elements one by one",
      .run = fuseEpilogues, .applies = needsThreads, .needs = kFlat},
     {.name = "promote-scalars", .summary = "Keeps an element in a register while a loop works on it",
@@ -143,7 +122,8 @@ constexpr Pass kPasses[] = {
     {.name = "map-threads", .summary = "Makes a kernel of every other nest, with its parallel loops as threads",
      .run = mapThreads, .applies = needsThreads, .needs = kFlat},
 
-    {.name = "pipeline", .summary = "Overlaps the stages of pipelined and double-buffered loops", .steps = kPipeline},
+    {.name = "pipeline", .summary = "Overlaps the stages of pipelined and double-buffered loops",
+     .steps = "plan-double-buffers,stage-in-registers,pipeline-loops"},
     {.name = "plan-double-buffers", .summary = "Turns double_buffer_scope into a pipeline of two stages",
      .run = planDoubleBuffers, .applies = asksFor<keys::kDoubleBuffer>, .needs = kFlat | kAddressed | kKernels},
     {.name = "stage-in-registers", .summary = "Splits marked copies into loads and stores, with registers between",
@@ -159,7 +139,8 @@ constexpr Pass kPasses[] = {
 
     {.name = "inline-calls", .summary = "Inlines the calls that write memory in a kernel, or pass one array twice",
      .run = inlineCalls},
-    {.name = "lower-threads", .summary = "Leaves each kernel as one nest of launches", .steps = kLowerThreads},
+    {.name = "lower-threads", .summary = "Leaves each kernel as one nest of launches",
+     .steps = "launch-once,interleave-virtual-threads"},
     {.name = "launch-once", .summary = "Launches each thread axis once, at the top of its kernel",
      .run = launchOnce, .establishes = kLaunchedOnce},
     {.name = "interleave-virtual-threads",
@@ -167,7 +148,7 @@ constexpr Pass kPasses[] = {
      .run = interleaveVirtualThreads, .applies = lacks<kNoVirtualThreads>, .needs = kAllocated | kLaunchedOnce,
      .establishes = kNoVirtualThreads},
     {.name = "lower-gpu", .summary = "Makes threads that run freely compute what threads in lockstep do",
-     .steps = kLowerGpu},
+     .steps = "lower-all-reduces,lower-warp-memory,synchronize"},
     {.name = "lower-all-reduces", .summary = "Turns all-reduces into shuffles and shared memory",
      .run = lowerAllReduces, .applies = lacks<kNoAllReduces>, .needs = kAllocated | kKernels,
      .establishes = kNoAllReduces},
@@ -179,7 +160,8 @@ constexpr Pass kPasses[] = {
     {.name = "verify-gpu", .summary = "Refuses kernels that the target cannot run, or that are sure to race",
      .run = verifyGpu, .needs = kFlat | kAddressed | kLaunchedOnce | kNoVirtualThreads},
 
-    {.name = "lower-loops", .summary = "Vectorizes and unrolls loops", .steps = kLowerLoops},
+    {.name = "lower-loops", .summary = "Vectorizes and unrolls loops",
+     .steps = "vectorize,unroll,simplify,split-vectors"},
     {.name = "vectorize", .summary = "Turns T.vectorized loops into vector statements",
      .run = vectorize, .applies = lacks<kNoVectorizedLoops>, .establishes = kNoVectorizedLoops},
     {.name = "unroll", .summary = "Applies T.unroll and the unroll pragmas", .run = unroll},

@@ -37,6 +37,15 @@ void appendSigned(std::string& out, int64_t value) { appendNumber(out, value); }
 void appendUnsigned(std::string& out, uint64_t value) { appendNumber(out, value); }
 void appendTo(std::string& out, double value) { appendNumber(out, value); }
 
+std::vector<std::string_view> splitAt(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  while (!text.empty()) {
+    parts.push_back(text.substr(0, text.find(separator)));
+    text.remove_prefix(std::min(parts.back().size() + 1, text.size()));
+  }
+  return parts;
+}
+
 std::string listInProse(std::span<const std::string> items, std::string_view conjunction) {
   std::string out;
   for (size_t i = 0; i < items.size(); ++i) {

@@ -3,7 +3,7 @@
 // Small questions about loops and conditions.
 
 #include "tirflat/ir/builder.h"
-#include "tirflat/support/function_ref.h"
+#include "tirflat/ir/walk.h"
 
 namespace tirflat {
 
@@ -23,6 +23,14 @@ inline Expr tripCount(Builder& build, const For& loop, bool inInt64 = false) {
 inline bool isPerThread(const For& loop) {
   return loop.thread.kind == ThreadKind::Thread || loop.thread.kind == ThreadKind::Virtual;
 }
+
+/// Whether `body` has a `break` or `continue` of the loop that it belongs to.
+inline bool leavesLoop(Body body) {
+  const auto leaves = [](Stmt s) { return s->as<Jump>() && s->cast<Jump>().jumpKind != JumpKind::Return; };
+  return findStmt(body, leaves, [](Stmt s) { return !isLoop(s); });
+}
+
+inline bool isReturn(Stmt s) { return s->as<Jump>() && s->cast<Jump>().jumpKind == JumpKind::Return; }
 
 /// The operands of a chain of `and`, without `T.likely`.
 inline void forEachConjunct(Expr condition, FunctionRef<void(Expr)> visit) {

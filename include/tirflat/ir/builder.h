@@ -148,6 +148,10 @@ class Builder {
   Stmt loop(const Var* var, Expr extent, ListArg<Stmt> body, LoopKind kind = LoopKind::Serial);
   Stmt launch(ThreadAxis axis, const Var* var, Expr extent, ListArg<Stmt> body);
   Stmt attr(const Datum* node, std::string_view key, Expr value, ListArg<Stmt> body);
+  /// One that is attached to nothing. A null value is 1.
+  Stmt attr(std::string_view key, ListArg<Stmt> body, Expr value = nullptr) {
+    return attr(datum(integer(0)), key, value ? value : integer(1), body);
+  }
   /// `T.tvm_storage_sync("shared")`
   Stmt barrier();
 

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "tirflat/ir/builder.h"
+#include "tirflat/support/function_ref.h"
 
 namespace tirflat {
 
@@ -25,7 +26,7 @@ class Rewriter {
   Body apply(Body body);
 
   /// From here on, every use of `var` becomes `value`, which is not rewritten again. A pointer that is the `data`
-  /// of a buffer can only become another variable.
+  /// of a buffer can only become another variable, which its allocation then defines.
   void replace(const Var* var, Expr value) { vars_[var] = value; }
   /// From here on, every access and region of `buffer` names `other`.
   void replace(const Buffer* buffer, const Buffer* other) { buffers_[buffer] = other; }
@@ -78,6 +79,12 @@ class Rewriter {
   std::unordered_map<const Var*, Expr> vars_;
   std::unordered_map<const Buffer*, const Buffer*> buffers_;
 };
+
+/// Replaces each statement by those that `map` appends, bodies first, and leaves expressions alone.
+/// It looks into the bodies of only those statements that it `enters`.
+Body mapStmts(
+    Builder& build, Body body, FunctionRef<void(Stmt, StmtList&)> map,
+    FunctionRef<bool(Stmt)> enters = [](Stmt) { return true; });
 
 struct Replacement {
   const Var* var;

@@ -200,6 +200,14 @@ struct Jump : StmtOf<StmtKind::Jump> {
   Expr value = nullptr;
 };
 
+inline bool isLoop(Stmt s) { return s->kind == StmtKind::For || s->kind == StmtKind::While; }
+/// Whether it defines a variable or a buffer for the rest of its body.
+inline bool isDefinition(Stmt s) { return s->kind <= StmtKind::Bind; }
+/// The buffer of an `Allocate` or a `Declare`, or null.
+inline const Buffer* definedBuffer(Stmt s) {
+  return s->as<Allocate>() ? s->cast<Allocate>().buffer : s->as<Declare>() ? s->cast<Declare>().buffer : nullptr;
+}
+
 /// The call that `s` consists of, or null.
 inline const Call* asCall(Stmt s) {
   const auto* evaluate = s->as<Evaluate>();

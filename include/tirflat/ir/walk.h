@@ -27,6 +27,12 @@ void walkExprs(Body body, FunctionRef<void(Expr)> visit);
 Expr findExpr(Expr e, FunctionRef<bool(Expr)> test);
 Expr findExpr(Body body, FunctionRef<bool(Expr)> test);
 Stmt findStmt(Body body, FunctionRef<bool(Stmt)> test);
+/// Looks into the bodies of only those statements that it `enters`.
+Stmt findStmt(Body body, FunctionRef<bool(Stmt)> test, FunctionRef<bool(Stmt)> enters);
+
+// These two look at the expressions of `s` itself, and not at those of its bodies.
+Expr findOwnExpr(Stmt s, FunctionRef<bool(Expr)> test);
+Effect ownEffect(Stmt s);
 
 /// Whether `e` names the variable itself. `Analyzer::dependsOn` also looks through lets.
 bool mentions(Expr e, const Var* var);

@@ -63,13 +63,6 @@ struct PassContext {
   int64_t integer(std::string_view name) const;
 };
 
-/// One member of a pass that stands for several.
-struct PassStep {
-  std::string_view pass;
-  /// The name of a flag that leaves this step out when it is true.
-  std::string_view unless = {};
-};
-
 /// A stage of lowering that a pass can rely on, or promise. Missing forms are established in this order.
 enum Form : unsigned {
   kNoBlocks = 1 << 0,
@@ -99,12 +92,15 @@ struct Pass {
   std::string_view summary;
   void (*run)(PassContext&) = nullptr;
   std::span<const PassOption> options = {};
-  std::span<const PassStep> steps = {};
+  /// The names of passes, separated by commas.
+  std::string_view steps = {};
   /// Null for always.
   bool (*applies)(const Function&) = nullptr;
   Forms needs = 0;
   /// They hold afterwards, unless an option leaves a step out.
   Forms establishes = 0;
+  /// The flag that leaves it out, where it is a step of another pass.
+  std::string_view skippedBy = {};
 };
 
 /// Every pass, in the order that `--list-passes` shows.

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tirflat {
 
@@ -36,6 +37,9 @@ std::string concat(const Parts&... parts) {
   append(out, parts...);
   return out;
 }
+
+/// None for an empty text.
+std::vector<std::string_view> splitAt(std::string_view text, char separator);
 
 /// "a, b or c", with `conjunction` before the last item.
 std::string listInProse(std::span<const std::string> items, std::string_view conjunction);

@@ -17,8 +17,6 @@
 namespace tirflat {
 namespace {
 
-bool isDefinition(Stmt s) { return s->kind <= StmtKind::Bind; }
-
 class BlockOpener final : public Rewriter {
  public:
   explicit BlockOpener(Builder& build) : Rewriter(build), lets_(build) {}
@@ -76,13 +74,9 @@ class BlockOpener final : public Rewriter {
       } else {
         const Body step = apply(only(s));
         build.loc = s->loc;
-        out.push_back(mark(keys::kPipelineStep, step));
+        out.push_back(build.attr(keys::kPipelineStep, step));
       }
     }
-  }
-
-  Stmt mark(std::string_view key, Body body) {
-    return build.attr(build.datum(build.integer(0)), key, build.integer(1), body);
   }
 
   void open(const Block& block, bool marksSteps, StmtList& out) {
@@ -175,9 +169,9 @@ class BlockOpener final : public Rewriter {
     Body body = build.list(work);
     for (const auto& [key, value] : block.annotations) {
       if (key.starts_with(keys::kPragmaPrefix) && value->expr) {
-        body = build.list({build.attr(build.datum(build.integer(0)), key, apply(value->expr), body)});
+        body = build.list({build.attr(key, body, apply(value->expr))});
       } else if (key.ends_with(".manifest_shared_memory_local_stage")) {
-        body = build.list({mark(keys::kLocalStage, body)});
+        body = build.list({build.attr(keys::kLocalStage, body)});
       } else if (const Buffer* buffer = key == keys::kDoubleBuffer ? written(block, *value) : nullptr) {
         body = build.list(
             {build.attr(build.datum({.kind = DatumKind::Buffer, .buffer = buffer}), key, build.integer(1), body)});

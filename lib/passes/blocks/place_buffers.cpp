@@ -14,6 +14,7 @@
 #include <algorithm>
 
 #include "passes/blocks/coverage.h"
+#include "passes/utils/launches.h"
 #include "tirflat/analysis/kernel.h"
 #include "tirflat/ir/rewriter.h"
 
@@ -147,46 +148,17 @@ class Placer {
   std::optional<BufferFootprint> footprint_;
 };
 
-class Mover final : public Rewriter {
- public:
-  using Rewriter::Rewriter;
-
-  /// What stands in the place of a buffer's old definition, by its pointer.
-  VarMap<std::optional<Stmt>> inPlace;
-  /// The definitions that open a loop's body, by its variable.
-  VarMap<std::vector<Stmt>> inLoop;
-
- private:
-  Expr rewriteExpr(Expr e) override { return e; }
-
-  void rewriteStmt(Stmt s, StmtList& out) override {
-    const Buffer* defined = s->as<Allocate>() ? s->cast<Allocate>().buffer : nullptr;
-    if (const auto* realize = s->as<Realize>(); realize && realize->allocates) defined = realize->region.buffer;
-    if (defined && inPlace.get(defined->data)) {
-      if (const Stmt definition = *inPlace.get(defined->data)) out.push_back(definition);
-      return;
-    }
-    s = descend(s);
-    if (const auto* loop = s->as<For>(); loop && !inLoop.get(loop->var).empty()) {
-      StmtList body(inLoop.get(loop->var));
-      body.append(loop->body);
-      For opened = *loop;
-      opened.body = build.list(body);
-      s = build.stmt(opened);
-    }
-    out.push_back(s);
-  }
-};
-
 }  // namespace
 
 void placeBuffers(Builder& build, const OpenedBlocks& blocks, Diagnostics& diagnostics) {
   const FunctionUses function = findBufferUses(build, blocks);
   SiteFacts sites(build);
-  Mover mover(build);
+  // What stands in the place of a buffer's old definition, by its pointer; and what opens a loop, by its variable.
+  VarMap<std::optional<Stmt>> inPlace;
+  VarMap<std::vector<Stmt>> inLoop;
   for (const BufferUses& uses : function.buffers) {
     const Var* data = uses.buffer->data;
-    mover.inPlace[data] = nullptr;
+    inPlace[data] = nullptr;
     if (uses.accesses.empty()) continue;
     build.loc = uses.definition->loc;
     const auto [definition, within, outside] =
@@ -196,12 +168,19 @@ void placeBuffers(Builder& build, const OpenedBlocks& blocks, Diagnostics& diagn
                          "', since one iteration may read what another wrote");
     }
     if (within) {
-      mover.inLoop[within->var].push_back(definition);
+      inLoop[within->var].push_back(definition);
     } else {
-      mover.inPlace[data] = definition;
+      inPlace[data] = definition;
     }
   }
-  mover.run();
+  build.function().body = mapStmts(build, build.function().body, [&](Stmt s, StmtList& out) {
+    const Buffer* defined = s->as<Allocate>() ? s->cast<Allocate>().buffer : nullptr;
+    if (const auto* realize = s->as<Realize>(); realize && realize->allocates) defined = realize->region.buffer;
+    if (defined) s = inPlace.get(defined->data).value_or(s);
+    if (!s) return;
+    const auto* loop = s->as<For>();
+    out.push_back(loop && !inLoop.get(loop->var).empty() ? prepended(build, inLoop.get(loop->var), *loop) : s);
+  });
 }
 
 }  // namespace tirflat

@@ -12,6 +12,7 @@
 // Loops run to their end, so that all threads still agree on the iteration.
 
 #include "passes/gpu/lower_gpu.h"
+#include "tirflat/analysis/control_flow.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat {
@@ -19,14 +20,8 @@ namespace {
 
 /// The first jump of that kind out of `body`.
 Stmt findJump(Body body, JumpKind kind) {
-  for (const Stmt s : body) {
-    Stmt found = s->as<Jump>() && s->cast<Jump>().jumpKind == kind ? s : nullptr;
-    if (kind == JumpKind::Return || !(s->as<For>() || s->as<While>())) {
-      forEachBody(s, [&](Body inner) { found = found ? found : findJump(inner, kind); });
-    }
-    if (found) return found;
-  }
-  return nullptr;
+  const auto jumps = [&](Stmt s) { return s->as<Jump>() && s->cast<Jump>().jumpKind == kind; };
+  return findStmt(body, jumps, [&](Stmt s) { return kind == JumpKind::Return || !isLoop(s); });
 }
 
 class JumpGuarder {

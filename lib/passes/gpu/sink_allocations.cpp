@@ -5,6 +5,7 @@
 //   S[tx] = A[tx]                                   S[tx] = A[tx]
 
 #include "passes/gpu/lower_gpu.h"
+#include "passes/utils/launches.h"
 #include "tirflat/ir/id_map.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
@@ -21,18 +22,13 @@ struct HostAllocation {
   const For* kernel = nullptr;
 };
 
-const Var* memoryDefinedBy(Stmt s) {
-  if (const auto* allocate = s->as<Allocate>()) return allocate->buffer->data;
-  return s->as<Declare>() ? s->cast<Declare>().buffer->data : nullptr;
-}
-
 class HostAllocations {
  public:
   explicit HostAllocations(const Function& function) { survey(function.body, 0); }
 
   /// The kernel that `s` belongs in, if it is the definition of an allocation that can move.
   const For* homeOf(Stmt s) const {
-    const Var* data = memoryDefinedBy(s);
+    const Var* data = definedBuffer(s) ? definedBuffer(s)->data : nullptr;
     return data && !allocations_.get(data).stays ? allocations_.get(data).kernel : nullptr;
   }
   bool canMove(Body body) const {
@@ -47,7 +43,7 @@ class HostAllocations {
         continue;
       }
       if (found_ && !s->as<Declare>()) noteUses(s, nullptr, hostLoops);
-      const Var* data = s->as<Allocate>() ? memoryDefinedBy(s) : nullptr;
+      const Var* data = s->as<Allocate>() ? definedBuffer(s)->data : nullptr;
       if (data && data->scope.kind != MemoryKind::Global) {
         allocations_[data] = {.exists = true, .hostLoops = hostLoops};
         found_ = true;
@@ -79,36 +75,20 @@ class HostAllocations {
   bool found_ = false;
 };
 
-class AllocationSinking final : public Rewriter {
- public:
-  AllocationSinking(Builder& build, const HostAllocations& allocations) : Rewriter(build), allocations_(allocations) {}
-
- private:
-  Expr rewriteExpr(Expr e) override { return e; }
-
-  void rewriteStmt(Stmt s, StmtList& out) override {
-    if (const For* home = allocations_.homeOf(s)) return definitions_[home->var].push_back(s);
-    out.push_back(asKernel(s) ? withDefinitions(*asKernel(s)) : descend(s));
-  }
-
-  Stmt withDefinitions(For kernel) {
-    StmtList body(definitions_.get(kernel.var));
-    body.append(kernel.body);
-    kernel.body = build.list(body);
-    return build.stmt(kernel);
-  }
-
-  const HostAllocations& allocations_;
-  VarMap<std::vector<Stmt>> definitions_;
-};
-
 }  // namespace
 
 bool canSinkAllocations(const Function& function) { return HostAllocations(function).canMove(function.body); }
 
 void sinkAllocations(Builder& build) {
   const HostAllocations allocations(build.function());
-  if (allocations.canMove(build.function().body)) AllocationSinking(build, allocations).run();
+  Body& body = build.function().body;
+  if (!allocations.canMove(body)) return;
+  VarMap<std::vector<Stmt>> definitions;
+  const auto move = [&](Stmt s, StmtList& out) {
+    if (const For* home = allocations.homeOf(s)) return definitions[home->var].push_back(s);
+    out.push_back(asKernel(s) ? prepended(build, definitions.get(asKernel(s)->var), *asKernel(s)) : s);
+  };
+  body = mapStmts(build, body, move, [](Stmt s) { return !asKernel(s); });
 }
 
 }  // namespace tirflat

@@ -121,9 +121,7 @@ bool VectorSplitter::readsAnotherLane(const Store& store) {
     if (source && target && source != target) return aliases_.mayOverlap(source, target);
     return !(lanesAreApart && load->buffer == store.buffer && equal(load->indices, store.indices));
   };
-  bool found = false;
-  forEachExpr(&store, [&](Expr e) { found = found || findExpr(e, conflicts); });
-  return found;
+  return findOwnExpr(&store, conflicts);
 }
 
 VectorSplitter::Pieces VectorSplitter::splitLoad(const Load& load) {

@@ -33,7 +33,7 @@ class Converter final : public ScopedRewriter {
       ++copies;
       return out.push_back(copy ? copy : s);
     }
-    forEachExpr(s, [&](Expr e) { failed = failed || e->effect != Effect::Pure; });
+    failed = failed || ownEffect(s) != Effect::Pure;
     out.push_back(descend(s));
   }
 

@@ -83,7 +83,7 @@ class PlanDoubleBuffers final : public ScopedRewriter {
         addStep(0, 0);
         stages.async = {0};
       } else {
-        s = wrapInAttribute(build, keys::kLocalStage, only(s));
+        s = build.attr(keys::kLocalStage, only(s));
         addStep(0, 0);
         addStep(0, 2);
       }

@@ -31,11 +31,7 @@ const Store* findMatmul(Stmt s) {
   return loop ? loop->cast<For>().body.back()->as<Store>() : nullptr;
 }
 
-bool isPureDefinition(Stmt s) {
-  bool pure = s->as<Allocate>() || s->as<Declare>() || s->as<Let>();
-  forEachExpr(s, [&](Expr e) { pure = pure && e->effect == Effect::Pure; });
-  return pure;
-}
+bool isPureDefinition(Stmt s) { return isDefinition(s) && ownEffect(s) == Effect::Pure; }
 
 class FuseEpilogues final : public UnboundRewriter {
  public:
@@ -101,7 +97,7 @@ class FuseEpilogues final : public UnboundRewriter {
     const Nest other = Nest::of(otherNest->cast<For>());
     const LoopList otherLoops = other.loops();
     if (otherLoops.size() > kMaxLoops || hasThreads(only(otherNest))) return nullptr;
-    if (findStmt(other.body, [](Stmt s) { return s->as<For>() || s->as<While>(); })) return nullptr;
+    if (findStmt(other.body, &isLoop)) return nullptr;
     const LoopList loops = findParallelLoops(build, facts, aliases, matmul).loops;
     if (loops.empty()) return nullptr;
 

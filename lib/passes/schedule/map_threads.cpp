@@ -12,6 +12,7 @@
 #include "passes/schedule/nest.h"
 #include "passes/schedule/scalars.h"
 #include "passes/utils/multi_buffering.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
 #include "tirflat/support/integer_math.h"
@@ -33,43 +34,13 @@ int64_t threadsPerBlock(std::optional<int64_t> total) {
   return !total || *total >= kLarge * kEnoughBlocks ? kLarge : std::min(*total, kSmall);
 }
 
-bool isPure(Stmt s) {
-  bool pure = true;
-  forEachExpr(s, [&](Expr e) { pure = pure && e->effect == Effect::Pure; });
-  return pure;
-}
-
-/// Gives allocations another scope.
-class Rescope final : public Rewriter {
- public:
-  using Rewriter::Rewriter;
-  void move(const Allocate& allocation, std::string_view scope) {
-    const Var* data = allocation.buffer->data;
-    if (data->scope.name != scope) moved_[data] = build.pointer(data->name, data->pointee, Scope::named(scope));
-  }
-
- private:
-  void rewriteStmt(Stmt s, StmtList& out) override {
-    const auto* allocate = s->as<Allocate>();
-    const auto found = allocate ? moved_.find(allocate->buffer->data) : moved_.end();
-    if (found == moved_.end()) return out.push_back(descend(s));
-    Buffer buffer = *allocate->buffer;
-    buffer.data = found->second;
-    Allocate result = *allocate;
-    result.buffer = build.buffer(buffer);
-    replace(found->first, found->second);
-    replace(allocate->buffer, result.buffer);
-    out.push_back(build.stmt(result));
-  }
-
-  std::unordered_map<const Var*, const Var*> moved_;
-};
+bool isPure(Stmt s) { return ownEffect(s) == Effect::Pure; }
 
 class MapThreads final : public UnboundRewriter {
  public:
   explicit MapThreads(PassContext& context) : UnboundRewriter(context), rescope_(build) {
     walkStmts(context.function.body, [&](Stmt s) {
-      if (!s->as<Allocate>() && !s->as<Declare>() && !(s->as<For>() && s->cast<For>().isThread())) return;
+      if (!definedBuffer(s) && !(s->as<For>() && s->cast<For>().isThread())) return;
       forEachExpr(s, [&](Expr size) {
         walk(size, [&](Expr e) {
           if (const auto* var = e->as<Var>()) isSize_[var] = true;
@@ -94,7 +65,7 @@ class MapThreads final : public UnboundRewriter {
     for (const Stmt original : forwardScalars(build, aliases, body)) {
       const Stmt s = withDeviceValues(original);
       if (s->loc.known()) build.loc = s->loc;
-      if ((s->as<Allocate>() || s->as<Declare>() || s->as<Let>()) && isPure(s)) {
+      if (isDefinition(s) && isPure(s)) {
         out.push_back(descend(s));  // may pass the serial statements that wait
         continue;
       }
@@ -148,7 +119,7 @@ class MapThreads final : public UnboundRewriter {
         return out.push_back(descend(s)), true;
       }
     }
-    if (findStmt(only(s), [](Stmt inner) { return inner->as<For>() || inner->as<While>(); })) {
+    if (findStmt(only(s), &isLoop)) {
       context.diagnostics.remark(
           s->loc, "this runs serially, on one thread: ", s->as<While>() ? "it is a while loop" : obstacle);
     }
@@ -202,8 +173,9 @@ class MapThreads final : public UnboundRewriter {
     }
     if (literalValue(workers).value_or(1) % threads != 0)
       body = build.list<Stmt>({build.ifThen(build.less(worker, workers), body)});
-    const Stmt threadLoop =
-        build.launch(ThreadAxis::thread(0), thread, build.constant(threads, type), {withoutExchange(build, body)});
+    // The indices may no longer show that each thread keeps to its own elements.
+    const Stmt threadLoop = build.launch(ThreadAxis::thread(0), thread, build.constant(threads, type),
+                                         {build.attr(keys::kIndependent, body)});
     const Expr blocks = build.floorDiv(build.add(workers, threads - 1), threads);
     out.push_back(build.launch(ThreadAxis::block(0), block, blocks, {threadLoop}));
   }
@@ -264,7 +236,7 @@ class MapThreads final : public UnboundRewriter {
   /// Makes each temporary of a kernel local if it is small, and else a slice of a global one for each thread.
   Body placeTemporaries(Body body, Expr threads, Expr thread, const Accesses& accesses, StmtList& out) {
     MultiBuffering slices(build, body);
-    Rescope local(build);
+    Rewriter local(build);
     walkStmts(body, [&](Stmt s) {
       const auto* allocate = s->as<Allocate>();
       if (!allocate || !allocate->contents.empty() || allocate->buffer->rank() != 1) return;
@@ -272,17 +244,23 @@ class MapThreads final : public UnboundRewriter {
         out.push_back(
             slices.makeVersions(*allocate, build.convert(threads, kInt64), build.convert(thread, kInt64), {}));
       } else if (!allocate->buffer->scope().isTagged()) {
-        local.move(*allocate, "local");
+        rescope(local, *allocate, "local");
       }
     });
     return local.apply(slices.apply(body));
+  }
+
+  void rescope(Rewriter& rewriter, const Allocate& allocation, std::string_view scope) {
+    const Var* data = allocation.buffer->data;
+    if (data->scope.name != scope)
+      rewriter.replace(data, build.pointer(data->name, data->pointee, Scope::named(scope)));
   }
 
   /// Memory that outlives a kernel can only be global.
   void keepGlobal(const Accesses& accesses) {
     for (const RootAccesses& memory : accesses.roots) {
       const Allocate* allocation = aliases.allocationOf(memory.root);
-      if (allocation && !memory.isPrivate && !memory.root->scope.isTagged()) rescope_.move(*allocation, "global");
+      if (allocation && !memory.isPrivate && !memory.root->scope.isTagged()) rescope(rescope_, *allocation, "global");
     }
   }
 
@@ -306,7 +284,7 @@ class MapThreads final : public UnboundRewriter {
 
   /// The variables that the host needs, to size a launch or a buffer.
   VarMap<bool> isSize_;
-  Rescope rescope_;
+  Rewriter rescope_;
   Rewriter deviceValues_{build};
   bool hasDeviceValues_ = false;
 };

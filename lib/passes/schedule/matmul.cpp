@@ -18,8 +18,6 @@ Expr beforeWidening(Expr e) {
   return widens ? cast->operand : e;
 }
 
-bool isLoop(Stmt s) { return s->as<For>() || s->as<While>(); }
-
 class Matcher {
  public:
   Matcher(Builder& build, Analyzer& facts, Aliases& aliases)

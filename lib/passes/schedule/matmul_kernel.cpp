@@ -137,7 +137,7 @@ class KernelBuilder {
     work.append(start());
     Stmt loop = mainLoop(target);
     if (tiling_.mma == MmaKind::Wmma) {
-      loop = wrapInAttribute(build, keys::kTensorCore, only(loop));
+      loop = build.attr(keys::kTensorCore, only(loop));
     }
     work.push_back(loop);
     work.push_back(finish());
@@ -200,7 +200,7 @@ class KernelBuilder {
     const Expr sum = build.convert(build.load(accumulators_, {one.index}), matmul_.accumulator->dtype);
     body.push_back(build.store(matmul_.accumulator, {build.index(0)}, sum));
     body.append(matmul_.epilogue);
-    return withoutExchange(build, {forEachElement(one, forwardScalars(build, aliases_, build.list(body)))});
+    return build.attr(keys::kIndependent, {forEachElement(one, forwardScalars(build, aliases_, build.list(body)))});
   }
 
   Stmt mainLoop(Target target) {
@@ -223,7 +223,7 @@ class KernelBuilder {
   }
 
   Stmt throughRegisters(const Operand& operand, Stmt copy) {
-    const Stmt staged = wrapInAttribute(build, keys::kLocalStage, only(copy));
+    const Stmt staged = build.attr(keys::kLocalStage, only(copy));
     return build.attr(build.datum(operand.tile->data), keys::kDoubleBuffer, build.index(1), {staged});
   }
 

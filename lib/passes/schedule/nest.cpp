@@ -4,7 +4,7 @@
 
 #include "tirflat/analysis/control_flow.h"
 #include "tirflat/analysis/dependences.h"
-#include "tirflat/ir/keys.h"
+#include "tirflat/analysis/uniformity.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::schedule {
@@ -14,49 +14,19 @@ bool isThreadLoop(Stmt s) { return s->as<For>() && s->cast<For>().isThread(); }
 
 bool writesGlobalMemory(Stmt s) {
   if (const auto* store = s->as<Store>()) return store->buffer->scope().kind == MemoryKind::Global;
-  bool found = false;
-  forEachExpr(s, [&](Expr e) {
-    if (e->effect != Effect::ChangesState) return;
-    found = found || findExpr(e, [](Expr part) { return asCall(part, Intrinsic::AtomicAdd) != nullptr; });
-  });
-  return found;
-}
-
-bool needsThreads(Body body) {
-  return std::any_of(body.begin(), body.end(), [](Stmt s) {
-    if (isThreadLoop(s)) return false;
-    bool found = writesGlobalMemory(s);
-    forEachBody(s, [&](Body inner) { found = found || needsThreads(inner); });
-    return found;
-  });
+  return ownEffect(s) == Effect::ChangesState &&
+         findOwnExpr(s, [](Expr e) { return asCall(e, Intrinsic::AtomicAdd) != nullptr; });
 }
 
 bool isPure(Expr e) { return !e || e->effect == Effect::Pure; }
 
-/// Whether a `break` or `continue` in `body` belongs to the loop around it.
-bool jumpsOut(Body body) {
-  return std::any_of(body.begin(), body.end(), [](Stmt s) {
-    if (s->as<For>() || s->as<While>()) return false;
-    bool found = s->as<Jump>() != nullptr;
-    forEachBody(s, [&](Body inner) { found = found || jumpsOut(inner); });
-    return found;
-  });
-}
-
-bool mayDivideByZero(Expr e) {
-  return findExpr(e, [](Expr part) {
-    const auto* node = part->as<Binary>();
-    return node && node->op >= BinaryOp::Div && node->op <= BinaryOp::FloorMod && !literalValue(node->right);
-  });
-}
-
 /// Empty if there is none.
 std::string obstacleTo(const For& loop, bool isOutermost, const Aliases& aliases, const Accesses& accesses,
                        Dependences& dependences) {
-  if (jumpsOut(loop.body)) return concat("the loop over ", loop.var->name, " has a break or continue");
+  if (leavesLoop(loop.body)) return concat("the loop over ", loop.var->name, " has a break or continue");
   for (const Expr bound : {loop.begin, loop.end, loop.step}) {
     if (!bound || literalValue(bound)) continue;
-    if (!isPure(bound) || (!isOutermost && (accesses.definesPartOf(bound) || mayDivideByZero(bound)))) {
+    if (!isPure(bound) || (!isOutermost && (accesses.definesPartOf(bound) || !isSafeAnywhere(bound)))) {
       return concat("the bounds of ", loop.var->name, " are not known ahead of the nest");
     }
   }
@@ -68,19 +38,21 @@ std::string obstacleTo(const For& loop, bool isOutermost, const Aliases& aliases
 
 }  // namespace
 
-bool needsThreads(const Function& function) { return function.returnType.isVoid() && needsThreads(function.body); }
+bool needsThreads(const Function& function) {
+  return function.returnType.isVoid() &&
+         findStmt(function.body, &writesGlobalMemory, [](Stmt s) { return !isThreadLoop(s); });
+}
 
 bool hasThreads(Body body) { return findStmt(body, &isThreadLoop) != nullptr; }
 
 bool mayReturnOnDevice(Stmt s) {
-  const auto* guard = s->as<If>();
-  if (s->as<Attr>() || (guard && isPure(guard->condition))) {
-    bool found = false;
-    forEachBody(s, [&](Body inner) { found = found || std::any_of(inner.begin(), inner.end(), mayReturnOnDevice); });
-    return found;
-  }
-  const auto returns = [](Stmt inner) { return inner->as<Jump>() && inner->cast<Jump>().jumpKind == JumpKind::Return; };
-  return !s->as<Jump>() && findStmt(only(s), returns) && !hasThreads(only(s));
+  const auto hostDecides = [](Stmt one) {
+    return one->as<Attr>() || (one->as<If>() && ownEffect(one) == Effect::Pure);
+  };
+  const auto returnsWithin = [&](Stmt one) {
+    return !hostDecides(one) && !one->as<Jump>() && findStmt(only(one), &isReturn) && !hasThreads(only(one));
+  };
+  return findStmt(only(s), returnsWithin, hostDecides);
 }
 
 void UnboundRewriter::rewriteStmt(Stmt s, StmtList& out) {
@@ -160,10 +132,6 @@ ParallelLoops findParallelLoops(Builder& build, Analyzer& facts, Aliases& aliase
     dependences.assumeArgumentsApart([&](auto& a, auto& b) { return dependences.mayConflict(a, b, parallel); });
   }
   return result;
-}
-
-Stmt withoutExchange(Builder& build, ListArg<Stmt> body) {
-  return build.attr(build.datum(build.integer(0)), keys::kIndependent, build.integer(1), body);
 }
 
 Expr FusedLoops::extent(Builder& build, Analyzer& facts) const {

@@ -58,9 +58,6 @@ struct ParallelLoops {
 ParallelLoops findParallelLoops(Builder& build, Analyzer& facts, Aliases& aliases, const For& outermost,
                                 size_t wanted = SIZE_MAX);
 
-/// Says that each thread has the global elements of `body` to itself, which its indices may no longer show.
-Stmt withoutExchange(Builder& build, ListArg<Stmt> body);
-
 /// Loops counted as one, the last varying fastest.
 struct FusedLoops {
   LoopList loops;

@@ -50,9 +50,7 @@ class PromoteScalars final : public UnboundRewriter {
     StmtList all;
     Rewriter::rewriteBody(body, all);
     for (const Stmt s : all) {
-      const Buffer* defined = s->as<Allocate>() ? s->cast<Allocate>().buffer : nullptr;
-      if (const auto* declare = s->as<Declare>()) defined = declare->buffer;
-      if (!defined || !unused_.get(defined->data)) out.push_back(s);
+      if (!definedBuffer(s) || !unused_.get(definedBuffer(s)->data)) out.push_back(s);
     }
   }
 

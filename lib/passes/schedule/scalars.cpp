@@ -23,10 +23,7 @@ class Forwarder final : public Rewriter {
   }
 
   void rewriteStmt(Stmt s, StmtList& out) override {
-    const Buffer* buffer = nullptr;
-    if (const auto* allocate = s->as<Allocate>()) buffer = allocate->buffer;
-    if (const auto* declare = s->as<Declare>()) buffer = declare->buffer;
-    if (const auto* store = s->as<Store>()) buffer = store->buffer;
+    const Buffer* buffer = s->as<Store>() ? s->cast<Store>().buffer : definedBuffer(s);
     if (!buffer || !values_.contains(buffer->data)) return out.push_back(descend(s));
     if (const auto* store = s->as<Store>()) {
       const Var* value = build.var(buffer->name, buffer->dtype);

@@ -5,7 +5,7 @@
 //   A[i] = v                               =>     T.attr(A.data, "buffer_bound", 24)
 //                                                 A[i] = v
 
-#include "passes/storage/storage.h"
+#include "passes/storage/flat_storage.h"
 #include "tirflat/ir/id_map.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/rewriter.h"
@@ -41,11 +41,6 @@ class AddBounds final : public Rewriter {
  private:
   bool needsBound(const Buffer* buffer) const { return buffer && accessed_.get(buffer) && !bounded_.get(buffer->data); }
 
-  static const Buffer* definedBy(Stmt s) {
-    if (const auto* allocate = s->as<Allocate>()) return allocate->buffer;
-    return s->kind == StmtKind::Declare ? s->cast<Declare>().buffer : nullptr;
-  }
-
   void countLevel(const Buffer* buffer) {
     if (!needsBound(buffer) || ++depth_ <= kMaxStatementDepth / 2) return;
     fail(buffer->loc, "bound-attributes nests one level for each buffer, and more than ", kMaxStatementDepth / 2,
@@ -67,11 +62,11 @@ class AddBounds final : public Rewriter {
   void rewriteBody(Body body, StmtList& out) override {
     const int outer = depth_++;
     for (const Stmt s : body) {
-      countLevel(definedBy(s));
+      countLevel(definedBuffer(s));
       apply(s, out);
     }
     depth_ = outer;
-    for (size_t i = out.size(); i-- > 0;) bound(definedBy(out[i]), out, i + 1);
+    for (size_t i = out.size(); i-- > 0;) bound(definedBuffer(out[i]), out, i + 1);
   }
 
   Expr rewriteExpr(Expr e) override { return e; }

@@ -26,4 +26,7 @@ struct StorageRequest {
 /// Lays the buffer out, makes its flat buffer, and settles the width of its indices, with an assert if need be.
 View makeStorage(InsertionPoint& point, const StorageRequest& request, SymbolicIndex policy);
 
+/// Puts the rest of its scope under a "buffer_bound" attribute, after each flat buffer that is accessed.
+void addBoundAttributes(Builder& build);
+
 }  // namespace tirflat

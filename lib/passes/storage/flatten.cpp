@@ -10,11 +10,11 @@
 
 #include "passes/storage/flat_storage.h"
 #include "passes/storage/index_width.h"
-#include "passes/storage/storage.h"
 #include "tirflat/analysis/control_flow.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/passes/pass.h"
 
 namespace tirflat {
 namespace {

@@ -53,16 +53,16 @@ class Narrow final : public ScopedRewriter {
     return cast && cast->type == kInt64 && cast->operand->type == kInt32 ? cast->operand : e;
   }
 
-  Exprs narrowedIndices(const Buffer& buffer, Exprs indices) {
+  void rewriteAccess(const Buffer*& buffer, Exprs& indices) override {
     ExprList result(indices);
     for (size_t d = 0; d < indices.size(); ++d) {
       if (indices[d]->type.element() != kInt64) continue;
-      const Expr extent = buffer.shape[d];
+      const Expr extent = buffer->shape[d];
       result[d] = narrowed(
           indices[d], extent->type == kInt32 ||
                           (extent->effect == Effect::Pure && facts.provesLessEqual(facts.linear(extent), INT32_MAX)));
     }
-    return std::equal(indices.begin(), indices.end(), result.begin()) ? indices : build.list(result);
+    if (!std::equal(indices.begin(), indices.end(), result.begin())) indices = build.list(result);
   }
 
   Expr narrowedArguments(const Call& call) {
@@ -74,10 +74,6 @@ class Narrow final : public ScopedRewriter {
 
   Expr rewriteExpr(Expr original) override {
     const Expr e = descend(original);
-    if (const auto* load = e->as<Load>()) {
-      const Exprs indices = narrowedIndices(*load->buffer, load->indices);
-      return indices.data() == load->indices.data() ? e : build.load(load->buffer, indices, load->predicate);
-    }
     if (const auto* cast = e->as<Cast>(); cast && e != original && unwidened(cast->operand) != cast->operand) {
       return build.convert(unwidened(cast->operand), cast->type);
     }
@@ -143,11 +139,7 @@ class Narrow final : public ScopedRewriter {
       return out.push_back(build.let(var, value));
     }
     Stmt s = descend(original);
-    if (const auto* store = s->as<Store>()) {
-      const Exprs indices = narrowedIndices(*store->buffer, store->indices);
-      if (indices.data() != store->indices.data())
-        s = build.store(store->buffer, indices, store->value, store->predicate);
-    } else if (const auto* attr = original->as<Attr>(); attr) {
+    if (const auto* attr = original->as<Attr>(); attr) {
       Attr copy = s->cast<Attr>();
       copy.node = renamed(attr->node);
       if (copy.node != attr->node) s = build.stmt(copy);

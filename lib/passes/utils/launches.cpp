@@ -113,7 +113,12 @@ class LaunchRemover final : public Rewriter {
   void rewriteStmt(Stmt s, StmtList& out) override {
     if (const auto* loop = s->as<For>(); loop && isLaunch(*loop)) return dissolve(*loop, out);
     if (const auto* realize = s->as<Realize>()) return out.push_back(withScope(descend(realize)->cast<Realize>()));
-    if (const auto* allocate = s->as<Allocate>()) return out.push_back(withScope(*allocate));
+    if (const auto* allocate = s->as<Allocate>();
+        allocate && allocate->buffer->scope() == Scope{} && allocate->contents.empty()) {
+      const Var* data = allocate->buffer->data;
+      replace(data, build.pointer(data->name, data->pointee, Scope::named(impliedScope())));
+      changesExprs_ = true;
+    }
     out.push_back(descend(s));
   }
 
@@ -143,38 +148,9 @@ class LaunchRemover final : public Rewriter {
     return build.stmt(scoped);
   }
 
-  Stmt withScope(const Allocate& original) {
-    const Stmt rewritten = descend(&original);
-    const Var* data = original.buffer->data;
-    if (data->scope != Scope{} || !original.contents.empty()) return rewritten;
-    Allocate scoped = rewritten->cast<Allocate>();
-    Buffer description = *scoped.buffer;
-    description.data = build.pointer(data->name, data->pointee, Scope::named(impliedScope()));
-    scoped.buffer = build.buffer(description);
-    replace(data, description.data);
-    replace(original.buffer, scoped.buffer);
-    changesExprs_ = true;
-    return build.stmt(scoped);
-  }
-
   const Kernel& kernel_;
   bool inThread_ = false;
   bool changesExprs_ = false;
-};
-
-class KernelRewriter final : public Rewriter {
- public:
-  KernelRewriter(Builder& build, FunctionRef<void(const For&, StmtList&)> rewrite)
-      : Rewriter(build), rewrite_(rewrite) {}
-
- private:
-  Expr rewriteExpr(Expr e) override { return e; }
-  void rewriteStmt(Stmt s, StmtList& out) override {
-    if (const For* kernel = asKernel(s)) return rewrite_(*kernel, out);
-    out.push_back(descend(s));
-  }
-
-  FunctionRef<void(const For&, StmtList&)> rewrite_;
 };
 
 }  // namespace
@@ -183,13 +159,21 @@ Body withPragmas(Builder& build, const For& loop, Body body) {
   build.loc = loop.loc;
   for (const auto& [key, value] : loop.annotations) {
     if (!key.starts_with(keys::kPragmaPrefix) || !value->expr) continue;
-    body = build.list({build.attr(build.datum(build.integer(0)), key, value->expr, body)});
+    body = build.list({build.attr(key, body, value->expr)});
   }
   return body;
 }
 
+Stmt prepended(Builder& build, Body first, For loop) {
+  StmtList body(first);
+  body.append(loop.body);
+  loop.body = build.list(body);
+  return build.stmt(loop);
+}
+
 void rewriteKernels(Builder& build, FunctionRef<void(const For&, StmtList&)> rewrite) {
-  KernelRewriter(build, rewrite).run();
+  const auto map = [&](Stmt s, StmtList& out) { asKernel(s) ? rewrite(*asKernel(s), out) : out.push_back(s); };
+  build.function().body = mapStmts(build, build.function().body, map, [](Stmt s) { return !asKernel(s); });
 }
 
 Kernel gatherLaunches(Builder& build, const For& outermost) {

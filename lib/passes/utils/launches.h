@@ -8,6 +8,9 @@ namespace tirflat {
 /// `body` inside an attribute for each pragma of a loop that goes away.
 Body withPragmas(Builder& build, const For& loop, Body body);
 
+/// `loop` with `first` at the start of its body.
+Stmt prepended(Builder& build, Body first, For loop);
+
 /// Replaces each kernel of the builder's function by the statements that `rewrite` appends.
 void rewriteKernels(Builder& build, FunctionRef<void(const For&, StmtList&)> rewrite);
 

@@ -47,9 +47,7 @@ void BufferRemapper::rewriteAccess(const Buffer*& buffer, Exprs& indices) {
 }
 
 void BufferRemapper::rewriteStmt(Stmt s, StmtList& out) {
-  const Buffer* buffer = s->as<Allocate>()  ? s->cast<Allocate>().buffer
-                         : s->as<Declare>() ? s->cast<Declare>().buffer
-                                            : nullptr;
+  const Buffer* buffer = definedBuffer(s);
   const Mapping* mapping = buffer ? mappingOf(buffer->data) : nullptr;
   if (!mapping) return out.push_back(descend(s));
   const Buffer& storage = *mapping->storage;

@@ -24,16 +24,6 @@ const Datum* makeList(Builder& build, const std::vector<int64_t>& values) {
   return build.datum(Datum{.kind = DatumKind::List, .items = build.list(items)});
 }
 
-class DropHints final : public Rewriter {
- public:
-  using Rewriter::Rewriter;
-
- private:
-  void rewriteStmt(Stmt s, StmtList& out) override {
-    isHint(s) ? out.append(apply(s->cast<Attr>().body)) : out.push_back(descend(s));
-  }
-};
-
 }  // namespace
 
 bool Stages::areOn(Stmt s) { return s->as<For>() && findAnnotation(s->cast<For>().annotations, keys::kPipelineStage); }
@@ -57,12 +47,6 @@ For Stages::annotate(Builder& build, For loop) const {
   return loop;
 }
 
-bool isDefinition(Stmt s) { return s->as<Let>() || s->as<Allocate>() || s->as<Declare>(); }
-
-Stmt wrapInAttribute(Builder& build, std::string_view key, Body body) {
-  return build.attr(build.datum(build.index(0)), key, build.index(1), body);
-}
-
 const Var* doubleBuffered(Stmt s) {
   const auto* attr = s->as<Attr>();
   if (!attr || attr->key != keys::kDoubleBuffer || !attr->node) return nullptr;
@@ -76,6 +60,9 @@ bool isHint(Stmt s) {
          (attr->key == keys::kPipelineStep || attr->key == keys::kLocalStage || attr->key == keys::kDoubleBuffer);
 }
 
-Body withoutHints(Builder& build, Body body) { return DropHints(build).apply(body); }
+Body withoutHints(Builder& build, Body body) {
+  return mapStmts(build, body,
+                  [](Stmt s, StmtList& out) { isHint(s) ? out.append(s->cast<Attr>().body) : out.push_back(s); });
+}
 
 }  // namespace tirflat

@@ -25,9 +25,6 @@ struct Stages {
   For annotate(Builder& build, For loop) const;
 };
 
-bool isDefinition(Stmt s);
-/// `body` as one statement, in an attribute that is attached to nothing.
-Stmt wrapInAttribute(Builder& build, std::string_view key, Body body);
 /// The memory that a double-buffer attribute names. Null for any other statement.
 const Var* doubleBuffered(Stmt s);
 /// An attribute that marks a step, a local stage or a double buffer.

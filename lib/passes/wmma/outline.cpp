@@ -10,13 +10,7 @@
 namespace tirflat::wmma {
 namespace {
 
-bool isDefinition(Stmt s) { return s->as<Let>() || s->as<Allocate>() || s->as<Declare>(); }
-
-bool hasEffect(Stmt s) {
-  bool found = false;
-  forEachExpr(s, [&](Expr e) { found |= e->effect == Effect::ChangesState; });
-  return found;
-}
+bool hasEffect(Stmt s) { return ownEffect(s) == Effect::ChangesState; }
 
 /// Meets the statements in the order of their numbers.
 class Editor final : public Rewriter {

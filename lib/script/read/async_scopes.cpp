@@ -8,30 +8,20 @@
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::script {
-namespace {
-
-class AsyncScopes final : public Rewriter {
- public:
-  using Rewriter::Rewriter;
-
- private:
-  void rewriteStmt(Stmt s, StmtList& out) override {
-    const auto* attr = s->as<Attr>();
-    const std::string_view key = attr ? attr->key : "";
-    if (key != keys::kAsyncCommit && key != keys::kAsyncWait && key != keys::kAsyncWaitCount)
-      return out.push_back(descend(s));
-    if (key == keys::kAsyncWaitCount) out.push_back(build.evaluate(build.call(Intrinsic::PtxWaitGroup, {attr->value})));
-    out.append(apply(attr->body));
-    if (key == keys::kAsyncCommit) out.push_back(build.evaluate(build.call(Intrinsic::PtxCommitGroup, {})));
-  }
-};
-
-}  // namespace
 
 void spellOutAsyncScopes(Reader& r) {
   // Around plain stores, which are done at once, the attributes are only hints.
   const auto isAsyncCopy = [](Expr e) { return asCall(e, Intrinsic::PtxCpAsync) != nullptr; };
-  if (r.sawAsyncScope && findExpr(r.function.body, isAsyncCopy)) AsyncScopes(r.build).run();
+  if (!r.sawAsyncScope || !findExpr(r.function.body, isAsyncCopy)) return;
+  Builder& build = r.build;
+  r.function.body = mapStmts(build, r.function.body, [&](Stmt s, StmtList& out) {
+    const auto* attr = s->as<Attr>();
+    const std::string_view key = attr ? attr->key : "";
+    if (key != keys::kAsyncCommit && key != keys::kAsyncWait && key != keys::kAsyncWaitCount) return out.push_back(s);
+    if (key == keys::kAsyncWaitCount) out.push_back(build.evaluate(build.call(Intrinsic::PtxWaitGroup, {attr->value})));
+    out.append(attr->body);
+    if (key == keys::kAsyncCommit) out.push_back(build.evaluate(build.call(Intrinsic::PtxCommitGroup, {})));
+  });
 }
 
 }  // namespace tirflat::script
