@@ -153,12 +153,26 @@ Expr Simplifier::accumulateCast(const Cast& node, int64_t scale, Linear& sum) {
   return recast(shortest(operand));
 }
 
+/// An operator on two literals that was not folded has overflowed. `sum` holds its true result, and gets the wrapped
+/// one.
+Expr Simplifier::wrapLiterals(Expr plain, int64_t scale, Linear& sum) {
+  const auto* node = plain->as<Binary>();
+  if (!node || !node->left->as<IntImm>() || !node->right->as<IntImm>() || plain->type != kInt32) return plain;
+  const auto exact = literalValue(build.fold(node->op, build.convert(node->left, kInt64), node->right));
+  if (!exact) return plain;
+  const auto value = static_cast<int32_t>(*exact);
+  sum.add(value - *exact, scale);
+  return build.integer(value);
+}
+
 Expr Simplifier::accumulate(Expr e, int64_t scale, Linear& sum) {
   if (e->depth == 1) {
     sawData_ = sawData_ || algebra_.data.isData(e);
     return accumulateAtom(e, scale, sum);
   }
-  if (const auto* node = e->as<Binary>(); node && isArithmetic(node->op)) return accumulateBinary(*node, scale, sum);
+  if (const auto* node = e->as<Binary>(); node && isArithmetic(node->op)) {
+    return wrapLiterals(accumulateBinary(*node, scale, sum), scale, sum);
+  }
   if (const auto* cast = e->as<Cast>(); cast && cast->operand->type.isIndex()) return accumulateCast(*cast, scale, sum);
   if (const auto* marked = asCall(e, Intrinsic::Reinterpret); marked && marked->args[0]->type == e->type) {
     const Expr value = accumulate(marked->args[0], scale, sum);

@@ -44,6 +44,7 @@ class Simplifier final : public Rewriter {
   Expr accumulateBinary(const Binary& node, int64_t scale, Linear& sum);
   Expr accumulateCast(const Cast& node, int64_t scale, Linear& sum);
   Expr accumulateAtom(Expr simplified, int64_t scale, Linear& sum);
+  Expr wrapLiterals(Expr plain, int64_t scale, Linear& sum);
   Expr shortest(const Reading& reading);
   bool isSafe(const Linear& sum, DType type, ListArg<const Linear*> computed);
   Expr rebuild(const Binary& node, Expr left, Expr right);

@@ -57,7 +57,8 @@ Reg Compiler::floatOp(Reg a, Reg b, DType type) {
 }
 
 Compiler::Overflow Compiler::overflowIn(Expr e) {
-  return e->type.element().isIndex() && !frame_->data.isData(e) ? Overflow::Traps : Overflow::Wraps;
+  DataValues& values = frame_->data;
+  return e->type.element().isIndex() && !values.isData(e) && !values.isConstant(e) ? Overflow::Traps : Overflow::Wraps;
 }
 
 Reg Compiler::apply(BinaryOp op, Reg a, Reg b, DType type, SourceLoc loc, Overflow overflow) {

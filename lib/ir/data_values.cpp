@@ -7,7 +7,7 @@
 namespace tirflat {
 
 DataValues::DataValues(const Function& function) : function_(function) {
-  const auto fromCaller = [&](const Var* var) { origins_[var] = var->isSize ? Origin::Position : Origin::Caller; };
+  const auto fromCaller = [&](const Var* var) { origins_[var] = Origin::Caller; };
   for (const Var* symbol : function.symbols) fromCaller(symbol);
   for (const Param& param : function.params) {
     if (param.var->type.isInteger()) fromCaller(param.var);
@@ -19,17 +19,28 @@ DataValues::DataValues(const Function& function) : function_(function) {
 }
 
 void DataValues::bindValue(const Var* var, Expr value) {
-  const Origin origin = isData(value) ? Origin::Data : Origin::Position;
+  const Origin origin = isData(value) ? Origin::Data : isConstant(value) ? Origin::Constant : Origin::Position;
   origins_[var] = origin;
 }
 
 bool DataValues::isData(Expr e) {
   const auto isSource = [&](Expr part) {
     const auto* var = part->as<Var>();
-    if (var && origins_.get(var) <= Origin::Caller && !std::exchange(surveyed_, true)) survey();
-    return var ? origins_.get(var) != Origin::Position : asCall(part, Intrinsic::Reinterpret) != nullptr;
+    if (!var) return asCall(part, Intrinsic::Reinterpret) != nullptr;
+    if (var->isSize && origins_.get(var) != Origin::Data) return false;
+    if (origins_.get(var) <= Origin::Caller && !std::exchange(surveyed_, true)) survey();
+    return origins_.get(var) != Origin::Position && origins_.get(var) != Origin::Constant;
   };
   return e->effect != Effect::Pure || (e->depth == 1 ? isSource(e) : findExpr(e, isSource) != nullptr);
+}
+
+bool DataValues::isConstant(Expr e) const {
+  if (const auto* var = e->as<Var>()) return origins_.get(var) == Origin::Constant;
+  // Sums lean to the left, so their last term settles most.
+  if (const auto* binary = e->as<Binary>()) return isConstant(binary->right) && isConstant(binary->left);
+  bool constant = e->effect == Effect::Pure;
+  forEachOperand(e, [&](Expr operand) { constant = constant && isConstant(operand); });
+  return constant;
 }
 
 void DataValues::survey() {

@@ -17,9 +17,11 @@ class DataValues {
   void bindPosition(const Var* var) { origins_[var] = Origin::Position; }
   void bindValue(const Var* var, Expr value);
   bool isData(Expr e);
+  /// Whether `e` is computed from literals alone, through lets too. That wraps, and gives a position.
+  bool isConstant(Expr e) const;
 
  private:
-  enum class Origin : uint8_t { Unknown, Caller, Position, Data };
+  enum class Origin : uint8_t { Unknown, Caller, Constant, Position, Data };
 
   /// Settles the variables that nobody has bound.
   void survey();
