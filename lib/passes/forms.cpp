@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "passes/gpu/lower_gpu.h"
-#include "passes/storage/survey.h"
+#include "passes/storage/storage_uses.h"
 #include "tirflat/analysis/kernel.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
