@@ -4,6 +4,8 @@
 //       for i, j in T.grid(8, 4):        =>        A[i] = j
 //           if i * 4 + j < 32:
 //               A[(i * 4 + j) // 4 + u] = j
+//
+// TVM's matching passes are Simplify and RemoveNoOp.
 
 #include "tirflat/passes/pass.h"
 

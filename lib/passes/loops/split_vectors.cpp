@@ -6,6 +6,8 @@
 //                                                      B[i * 4:i * 4 + 4] = <a.0 * s, a.1 * s, b.0 * s, b.1 * s>
 //
 // where `T.Shuffle` spells both the picking of a lane and the joining of lanes.
+//
+// TVM has no such pass: its CUDA printer splits vectors as it goes.
 
 #include "passes/loops/vector_splitter.h"
 #include "tirflat/ir/walk.h"

@@ -5,6 +5,8 @@
 //   T.attr(0, "pragma_unroll_explicit", 1)         =>   A[1] = 1
 //   for i in range(2):
 //       A[i] = i
+//
+// TVM's matching pass is UnrollLoop.
 
 #include <utility>
 

@@ -7,6 +7,8 @@
 // A condition must be the same in all lanes, and no lane may touch what another stores. Failing that, narrower vectors
 // are tried, then vectors where all lanes pass their guards beside a scalar loop for the edge, and last the loop stays
 // scalar. Alignment is the business of `split-vectors`.
+//
+// TVM's matching pass is VectorizeLoop.
 
 #include <unordered_set>
 
