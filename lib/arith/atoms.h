@@ -45,6 +45,12 @@ class AtomTable {
   std::vector<const Atom*> owners_;
 };
 
+/// For a kind of atom that has operands.
+constexpr BinaryOp operatorOf(AtomKind kind) {
+  using enum BinaryOp;
+  constexpr BinaryOp kOperators[] = {Mul, FloorDiv, FloorMod, Min, Max};
+  return kOperators[static_cast<int>(kind) - static_cast<int>(AtomKind::Product)];
+}
 /// The factors of a product, or the atom itself.
 Factors factorsOf(const Atom* atom);
 /// The number of atoms in a sum, at any depth.

@@ -10,9 +10,6 @@ namespace {
 
 constexpr int64_t kInfinity = Interval::kInfinity;
 
-Interval least(Interval a, Interval b) { return {std::min(a.lo, b.lo), std::min(a.hi, b.hi)}; }
-Interval greatest(Interval a, Interval b) { return {std::max(a.lo, b.lo), std::max(a.hi, b.hi)}; }
-
 /// An int32 or int64 has no bounds of its own, so that `n + 1` is not taken for an overflow.
 Interval wholeRange(DType type) {
   if (type.element().isIndex() || !(type.isInteger() || type.isBool())) return {};
@@ -48,19 +45,9 @@ Interval binaryBounds(BinaryOp op, Interval a, Interval b, DType type) {
     case BinaryOp::Mod: return natural ? floorMod(a, b) : checked(floorMod({}, b.unite(b * Interval::point(-1))));
     case BinaryOp::FloorDiv: return checked(floorDiv(a, b));
     case BinaryOp::FloorMod: return checked(floorMod(a, b));
-    case BinaryOp::Min: return least(a, b);
-    case BinaryOp::Max: return greatest(a, b);
+    case BinaryOp::Min: return {std::min(a.lo, b.lo), std::min(a.hi, b.hi)};
+    case BinaryOp::Max: return {std::max(a.lo, b.lo), std::max(a.hi, b.hi)};
     default: return op >= BinaryOp::ShiftLeft ? bitwiseBounds(op, a, b, type) : wholeRange(type);
-  }
-}
-
-Interval atomBounds(AtomKind kind, Interval left, Interval right) {
-  switch (kind) {
-    case AtomKind::FloorDiv: return floorDiv(left, right);
-    case AtomKind::FloorMod: return floorMod(left, right);
-    case AtomKind::Min: return least(left, right);
-    case AtomKind::Max: return greatest(left, right);
-    default: return left * right;
   }
 }
 
@@ -107,7 +94,7 @@ Interval Algebra::looseBounds(Expr e) {
 }
 
 Interval Algebra::operandBounds(const Atom* atom) {
-  if (!atom->expr) return atomBounds(atom->kind, bounds(atom->left), bounds(atom->right));
+  if (!atom->expr) return binaryBounds(operatorOf(atom->kind), bounds(atom->left), bounds(atom->right), kInt64);
   if (!atom->var()) return looseBounds(atom->expr);
   return atom->var()->isSize ? Interval{0, kInfinity} : wholeRange(atom->expr->type);
 }
@@ -115,7 +102,9 @@ Interval Algebra::operandBounds(const Atom* atom) {
 Interval Algebra::typeBounds(const Atom* atom) {
   const Interval known = bounds(atom);
   if (known.finite()) return known;
-  if (!atom->expr) return known.intersect(atomBounds(atom->kind, typeBounds(atom->left), typeBounds(atom->right)));
+  if (!atom->expr)
+    return known.intersect(
+        binaryBounds(operatorOf(atom->kind), typeBounds(atom->left), typeBounds(atom->right), kInt64));
   if (atom->expr->type != kInt32) return known;
   const int64_t factor = std::clamp<int64_t>(knownFactor(atom), 1, INT32_MAX);
   return known.intersect({INT32_MIN / factor * factor, INT32_MAX / factor * factor});

@@ -9,16 +9,6 @@
 namespace tirflat {
 namespace {
 
-BinaryOp operatorOf(AtomKind kind) {
-  switch (kind) {
-    case AtomKind::FloorDiv: return BinaryOp::FloorDiv;
-    case AtomKind::FloorMod: return BinaryOp::FloorMod;
-    case AtomKind::Min: return BinaryOp::Min;
-    case AtomKind::Max: return BinaryOp::Max;
-    default: return BinaryOp::Mul;
-  }
-}
-
 class Emitter {
  public:
   Emitter(Algebra& algebra, DType type) : algebra_(algebra), build_(algebra.build), type_(type) {}

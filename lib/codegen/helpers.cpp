@@ -48,12 +48,10 @@ constexpr Helper kHelpers[] = {
   for (; x; x >>= 1) ++length;
   return length;
 })"},
-    {"q_multiply_shift", R"(// x * y * 2^(s - q), rounded to the nearest integer, with halves going up.
-$Q int32_t $F(int32_t x, int32_t y, int q, int s) {
-  const int right = q + (s < 0 ? -s : 0);
-  const uint64_t product = (uint64_t)((int64_t)x * y) << (s > 0 ? s : 0);
-  return (int32_t)((int64_t)(product + (UINT64_C(1) << right >> 1)) >> right);
-})"},
+    {"q_multiply_shift", R"($Q int32_t $F(int32_t x, int32_t y, int q, int s) {
+  return tf_q_multiply_shift_per_axis(x, y, s, s < 0 ? -s : 0, q, s > 0, 1);
+})",
+     Header::StdInt, "q_multiply_shift_per_axis"},
     {"q_multiply_shift_per_axis",
      R"(// x * y * 2^(left - right - q), rounded to the nearest integer, with halves going up.
 $Q int32_t $F(int32_t x, int32_t y, int left, int right, int q, int shifts_left, int shifts_right) {

@@ -7,8 +7,6 @@
 namespace tirflat::interp {
 namespace {
 
-double powerOfTwo(int exponent) { return std::bit_cast<double>(Word{exponent + 1023} << 52); }
-
 /// Keeps a trace of the bits that a double drops, so that rounding it again gives what rounding once would.
 double toStickyDouble(uint64_t magnitude) {
   constexpr uint64_t kDropped = lowBits(11);
@@ -28,9 +26,10 @@ Word floatToInteger(double value, DType to) {
   if (std::isnan(value)) return 0;
   const DType wide = to.bits < 32 ? kInt32 : to;
   const int magnitudeBits = wide.bits - (wide.isSigned() ? 1 : 0);
-  if (value >= powerOfTwo(magnitudeBits)) return wrap(lowBits(magnitudeBits), to);
+  const double limit = 2 * static_cast<double>(uint64_t{1} << (magnitudeBits - 1));
+  if (value >= limit) return wrap(lowBits(magnitudeBits), to);
   if (wide.isUnsigned()) return value < 0 ? 0 : static_cast<Word>(static_cast<uint64_t>(value));
-  return wrap(static_cast<Word>(std::max(value, -powerOfTwo(magnitudeBits))), to);
+  return wrap(static_cast<Word>(std::max(value, -limit)), to);
 }
 
 }  // namespace
