@@ -220,7 +220,9 @@ typedef uint32_t __attribute__((may_alias)) $F;
 template <class T>
 static __device__ inline T $F(T* place, T value) {
   const T old = *place;
-  *place = old + value;
+  if constexpr (!__is_class(T)) *place = old + value;
+  else if constexpr (sizeof(T) == 2) *place = __hadd(old, value);
+  else *place = __hadd2(old, value);
   return old;
 })"},
     {"add_anywhere", R"(template <class T>
