@@ -99,6 +99,7 @@ class CornerRun {
   /// A view's own shape is often a placeholder, so a flat one is held to the size of the memory under it.
   Value extentOf(const Buffer& buffer, size_t axis) {
     const Buffer* owner = owners_.get(buffer.data);
+    if (buffer.autoBroadcast) return std::nullopt;
     if (owner == &buffer) return evaluate(buffer.shape[axis]);
     if (!owner || !buffer.isFlat() || owner->dtype != buffer.dtype || !owner->strides.empty() || owner->elemOffset ||
         owner->layout) {
@@ -132,7 +133,7 @@ class CornerRun {
     } else if (const auto* cast = e->as<Cast>()) {
       const Value operand = evaluate(cast->operand);
       if (e->type.isIndex() && cast->operand->type.isIndex()) return operand;
-    } else if (const auto* ramp = e->as<Ramp>()) {
+    } else if (const auto* ramp = e->as<Ramp>(); ramp && !e->type.isScalable()) {
       return combine(evaluate(ramp->base), evaluate(ramp->stride), atLast_ ? e->type.lanes - 1 : 0);
     } else if (const auto* select = e->as<Select>()) {
       return choose(select->condition, select->ifTrue, select->ifFalse);
