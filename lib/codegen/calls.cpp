@@ -268,6 +268,7 @@ Code printCall(ExprPrinter& p, const Call& call) {
   if (isMath(call.op)) return math(p, call);
   if (isWarpShuffle(call.op)) return warpShuffle(p, call);
   if (isWmma(call.op)) return wmma(p, call);
+  if (infoOf(call.op).family == Family::Ptx) return printPtx(p, call);
   switch (call.op) {
     case Intrinsic::CallFunction: return callRoutine(p, call);
     case Intrinsic::CallExtern:
@@ -292,13 +293,6 @@ Code printCall(ExprPrinter& p, const Call& call) {
     case Intrinsic::Dp4a: return dotProduct(p, call);
     case Intrinsic::StorageSync: return barrier(call);
     case Intrinsic::WarpActiveMask: return {"__activemask()"};
-    case Intrinsic::PtxCpAsync: return asyncCopy(p, call);
-    case Intrinsic::PtxCommitGroup: return {R"(asm volatile("cp.async.commit_group;" ::: "memory"))"};
-    case Intrinsic::PtxWaitGroup: return waitForCopies(call);
-    case Intrinsic::PtxLdmatrix: return loadMatrices(p, call);
-    case Intrinsic::PtxMma: return ptxMma(p, call);
-    case Intrinsic::MmaFill: return mmaFill(p, call);
-    case Intrinsic::MmaStore: return mmaStore(p, call);
     default: refuse(p, call);
   }
 }

@@ -13,11 +13,6 @@ Code callEntryPoint(ExprPrinter& p, const Call& call, std::string_view result);
 
 // tensor_cores.cpp
 Code wmma(ExprPrinter& p, const Call& call);
-Code asyncCopy(ExprPrinter& p, const Call& call);
-Code waitForCopies(const Call& call);
-Code loadMatrices(ExprPrinter& p, const Call& call);
-Code ptxMma(ExprPrinter& p, const Call& call);
-Code mmaFill(ExprPrinter& p, const Call& call);
-Code mmaStore(ExprPrinter& p, const Call& call);
+Code printPtx(ExprPrinter& p, const Call& call);
 
 }  // namespace tirflat::codegen

@@ -107,49 +107,6 @@ std::pair<Code, int64_t> splitAddress(ExprPrinter& p, OffsetPointer place, DType
   return {p.address(*buffer, p.positionOf(*buffer, {&position, 1}, position->loc)).code, bytes};
 }
 
-}  // namespace
-
-std::string fragmentTypeName(Frame& frame, const Buffer& buffer) {
-  const MemoryKind kind = buffer.scope().kind;
-  const FragmentType& type = frame.fragmentOf(buffer.data);
-  const std::string element = isPacked(buffer.dtype)
-                                  ? concat("wmma::experimental::precision::", ptxNameOf(buffer.dtype))
-                                  : std::string(frame.type(buffer.dtype));
-  frame.unit.prelude.include(Header::Mma);
-  return concat("wmma::fragment<wmma::", buffer.scope().name.substr(5), ", ", type.shape.m, ", ", type.shape.n, ", ",
-                type.shape.k, ", ", element,
-                kind == MemoryKind::Accumulator ? ">"
-                : type.isByColumns(kind)        ? ", wmma::col_major>"
-                                                : ", wmma::row_major>");
-}
-
-Code wmma(ExprPrinter& p, const Call& call) {
-  if (call.op == Intrinsic::FillFragment) {
-    const FillFragment fill = FillFragment::of(call);
-    const Expr value = p.frame().build.convert(fill.value, p.frame().elementOf(fill.fragment.data));
-    const Expr simpler = p.frame().facts.simplify(value);
-    return callTo("wmma::fill_fragment", fragment(p, fill.fragment),
-                  p.print(p.frame().canName(simpler) ? simpler : value));
-  }
-  if (call.op == Intrinsic::LoadMatrixSync || call.op == Intrinsic::StoreMatrixSync) {
-    const MatrixTransfer transfer = MatrixTransfer::of(call);
-    const Var* data = transfer.fragment.data;
-    const bool loads = call.op == Intrinsic::LoadMatrixSync;
-    const bool isAccumulator = data->scope.kind == MemoryKind::Accumulator;
-    const DType element = p.frame().elementOf(data);
-    std::vector<std::string> arguments{fragment(p, transfer.fragment).text,
-                                       p.pointer(transfer.pointer, element, loads).text, p.index(transfer.stride).text};
-    if (!loads) std::swap(arguments[0], arguments[1]);
-    if (isAccumulator) arguments.emplace_back(transfer.columnMajor ? "wmma::mem_col_major" : "wmma::mem_row_major");
-    return callTo(loads ? "wmma::load_matrix_sync" : "wmma::store_matrix_sync", joined(arguments));
-  }
-  const MmaSync mma = MmaSync::of(call);
-  std::vector<std::string> arguments{fragment(p, mma.d).text, fragment(p, mma.a).text, fragment(p, mma.b).text,
-                                     fragment(p, mma.c).text};
-  if (call.op == Intrinsic::AndBmmaSync) arguments.emplace_back("wmma::experimental::bmmaBitOpAND");
-  return callTo(call.op == Intrinsic::MmaSync ? "wmma::mma_sync" : "wmma::bmma_sync", joined(arguments));
-}
-
 Code asyncCopy(ExprPrinter& p, const Call& call) {
   const AsyncCopy copy = AsyncCopy::of(call);
   const auto [to, toOffset] = splitAddress(p, copy.target, copy.element);
@@ -199,6 +156,62 @@ Code mmaStore(ExprPrinter& p, const Call& call) {
   const Code parts[] = {p.pointer(call.args[2], call.type, false),
                         offsetAddress(p, {call.args[3], call.args[4]}, call.type), p.index(call.args[5])};
   return callTo(p.prelude().helper("mma_store"), parts[0], parts[1], parts[2]);
+}
+
+}  // namespace
+
+std::string fragmentTypeName(Frame& frame, const Buffer& buffer) {
+  const MemoryKind kind = buffer.scope().kind;
+  const FragmentType& type = frame.fragmentOf(buffer.data);
+  const std::string element = isPacked(buffer.dtype)
+                                  ? concat("wmma::experimental::precision::", ptxNameOf(buffer.dtype))
+                                  : std::string(frame.type(buffer.dtype));
+  frame.unit.prelude.include(Header::Mma);
+  return concat("wmma::fragment<wmma::", buffer.scope().name.substr(5), ", ", type.shape.m, ", ", type.shape.n, ", ",
+                type.shape.k, ", ", element,
+                kind == MemoryKind::Accumulator ? ">"
+                : type.isByColumns(kind)        ? ", wmma::col_major>"
+                                                : ", wmma::row_major>");
+}
+
+Code wmma(ExprPrinter& p, const Call& call) {
+  if (call.op == Intrinsic::FillFragment) {
+    const FillFragment fill = FillFragment::of(call);
+    const Expr value = p.frame().build.convert(fill.value, p.frame().elementOf(fill.fragment.data));
+    const Expr simpler = p.frame().facts.simplify(value);
+    return callTo("wmma::fill_fragment", fragment(p, fill.fragment),
+                  p.print(p.frame().canName(simpler) ? simpler : value));
+  }
+  if (call.op == Intrinsic::LoadMatrixSync || call.op == Intrinsic::StoreMatrixSync) {
+    const MatrixTransfer transfer = MatrixTransfer::of(call);
+    const Var* data = transfer.fragment.data;
+    const bool loads = call.op == Intrinsic::LoadMatrixSync;
+    const bool isAccumulator = data->scope.kind == MemoryKind::Accumulator;
+    const DType element = p.frame().elementOf(data);
+    std::vector<std::string> arguments{fragment(p, transfer.fragment).text,
+                                       p.pointer(transfer.pointer, element, loads).text, p.index(transfer.stride).text};
+    if (!loads) std::swap(arguments[0], arguments[1]);
+    if (isAccumulator) arguments.emplace_back(transfer.columnMajor ? "wmma::mem_col_major" : "wmma::mem_row_major");
+    return callTo(loads ? "wmma::load_matrix_sync" : "wmma::store_matrix_sync", joined(arguments));
+  }
+  const MmaSync mma = MmaSync::of(call);
+  std::vector<std::string> arguments{fragment(p, mma.d).text, fragment(p, mma.a).text, fragment(p, mma.b).text,
+                                     fragment(p, mma.c).text};
+  if (call.op == Intrinsic::AndBmmaSync) arguments.emplace_back("wmma::experimental::bmmaBitOpAND");
+  return callTo(call.op == Intrinsic::MmaSync ? "wmma::mma_sync" : "wmma::bmma_sync", joined(arguments));
+}
+
+Code printPtx(ExprPrinter& p, const Call& call) {
+  switch (call.op) {
+    case Intrinsic::PtxCpAsync: return asyncCopy(p, call);
+    case Intrinsic::PtxCommitGroup: return {R"(asm volatile("cp.async.commit_group;" ::: "memory"))"};
+    case Intrinsic::PtxWaitGroup: return waitForCopies(call);
+    case Intrinsic::PtxLdmatrix: return loadMatrices(p, call);
+    case Intrinsic::PtxMma: return ptxMma(p, call);
+    case Intrinsic::MmaFill: return mmaFill(p, call);
+    case Intrinsic::MmaStore: return mmaStore(p, call);
+    default: refuse(p, call);
+  }
 }
 
 }  // namespace tirflat::codegen
