@@ -142,7 +142,7 @@ void StmtPrinter::printPrefetch(const Call& call) {
 }
 
 Code StmtPrinter::settled(Expr e, std::string_view name) {
-  Code value = expr_.index(e);
+  Code value = frame_.facts.isData(e) ? expr_.implicit(e) : expr_.index(e);
   if (isTrivial(e) || (e->effect == Effect::Pure && !needsOwnStatement(e))) return value;
   const std::string held = frame_.unit.names.local(name);
   out().line("const ", frame_.type(e->type, e->loc), ' ', held, " = ", value, ';');

@@ -83,8 +83,12 @@ class Simplify final : public ScopedRewriter {
     if (removable) {
       const Linear begin = facts.linear(original.begin);
       const Interval extent = facts.bounds(facts.linear(original.end) - begin);
-      if (extent.hi <= 0) return;
-      if (extent == Interval::point(1) && onlyUnrollHints(original.annotations) && !leavesLoop(original.body)) {
+      // Bounds that are data may have wrapped past each other.
+      const bool mayWrap = extent.hi <= 1 && (facts.isData(original.begin) || facts.isData(original.end));
+      const bool isKnown = !mayWrap || facts.decide(build.less(original.begin, original.end)) == (extent.hi == 1);
+      if (isKnown && extent.hi <= 0) return;
+      if (isKnown && extent == Interval::point(1) && onlyUnrollHints(original.annotations) &&
+          !leavesLoop(original.body)) {
         apply(build.let(original.var, original.begin), out);
         return rewriteBody(original.body, out);
       }

@@ -157,13 +157,25 @@ class Widener {
       widen(binary->left);
       widen(binary->right);
       const Trend trend = trendOf(*binary);
-      if (trend == Trend::Constant) return facts_.simplify(inLane(condition, 0));
-      if (trend == Trend::Monotonic && mayAssume_ && isKnownBeforehand(condition)) {
+      const Expr unwrapped = build_.both(staysUnwrapped(binary->left), staysUnwrapped(binary->right));
+      if (trend == Trend::Constant && !unwrapped) return facts_.simplify(inLane(condition, 0));
+      if (trend != Trend::Unknown && mayAssume_ && isKnownBeforehand(condition)) {
+        assumption = build_.both(assumption, unwrapped);
         assumption = build_.both(assumption, build_.both(inLane(condition, 0), inLane(condition, lanes_ - 1)));
         return build_.boolean(true);
       }
     }
     return decline(condition, "`", describe(condition), "` may differ between lanes");
+  }
+
+  /// That data does not wrap between the first lane and the last. Null if it cannot.
+  Expr staysUnwrapped(Expr e) {
+    if (!varies(e) || !facts_.isData(e)) return nullptr;
+    const Expr first = inLane(e, 0);
+    const Expr last = inLane(e, lanes_ - 1);
+    const bool rises = (facts_.linear(last) - facts_.linear(first)).constant >= 0;
+    const Expr ordered = build_.fold(rises ? BinaryOp::LessEqual : BinaryOp::GreaterEqual, first, last);
+    return facts_.proves(ordered) ? nullptr : ordered;
   }
 
   /// How a comparison changes from lane to lane.
