@@ -80,6 +80,22 @@ std::optional<CommonFactor> cancelCommonFactor(Algebra& algebra, const Linear& x
   return std::nullopt;
 }
 
+/// Data that has wrapped, such as page * 16, is one atom whose coefficient no longer shows its factor g.
+/// x = data + a * g + b with 0 <= b < g  =>  b, which x // (g * e) does not depend on.
+Linear belowWrappedData(Algebra& algebra, const Linear& x, const Linear& d) {
+  Linear position = x;
+  int64_t factor = d.value().value_or(1);
+  for (const Term& term : x.terms) {
+    if (term.atom->kind != AtomKind::Opaque || !algebra.data.isData(term.atom->expr)) continue;
+    position.add(term.atom, -term.coefficient);
+    factor = std::gcd(factor, algebra.knownFactor(Linear(term.atom, term.coefficient)));
+  }
+  for (factor &= -factor; factor > 1 && position.terms.size() < x.terms.size(); factor /= 2) {
+    if (const auto split = algebra.splitExactly(position, factor)) return split->rest;
+  }
+  return 0;
+}
+
 /// `sum / d`, if `d` divides it term by term.
 std::optional<Linear> exactQuotient(Algebra& algebra, const Linear& sum, const Linear& d) {
   const Split split = pullOutMultiples(algebra, sum, d);
@@ -177,6 +193,7 @@ Linear Algebra::floorDiv(const Linear& x, const Linear& d) {
   if (const auto common = cancelCommonFactor(*this, rest, d)) {
     return quotient + floorDiv(common->split.quotient, common->divisor);
   }
+  if (const Linear low = belowWrappedData(*this, rest, d); low != 0) return quotient + floorDiv(rest - low, d);
   if (const auto merged = mergeNestedDiv(*this, rest, d)) return quotient + *merged;
   if (const auto swapped = swapDivOfMod(*this, rest, d)) return quotient + *swapped;
   return quotient + valueOf(atoms.operation(AtomKind::FloorDiv, rest, d));
@@ -195,6 +212,7 @@ Linear Algebra::floorMod(const Linear& x, const Linear& d) {
     return multiply(floorMod(common->split.quotient, common->divisor), common->factor) + common->split.rest;
   }
   if (const auto dropped = dropNestedMod(*this, rest, d)) return *dropped;
+  if (const Linear low = belowWrappedData(*this, rest, d); low != 0) return floorMod(rest - low, d) + low;
   return valueOf(atoms.operation(AtomKind::FloorMod, rest, d));
 }
 

@@ -1,6 +1,7 @@
 #include "arith/simplifier.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "arith/dependence.h"
@@ -237,6 +238,14 @@ Simplifier::Reading Simplifier::wrapped(const Reading& reading, bool isIndex) {
     const Interval moves = algebra_.bounds(position);
     const bool isNear = !moves.finite() || moves.within(INT32_MIN / 2, INT32_MAX / 2);
     if ((isIndex && isNear) || algebra_.typeBounds(sum).fits(kInt32)) return {sum, whole, true};
+    // What lies below a power of two that divides all the rest cannot carry.
+    const int64_t factor = std::gcd(algebra_.knownFactor(data), int64_t{1} << 30);
+    for (int64_t step = factor; step > 1 && isSafe(position, kInt32, {}); step /= 2) {
+      const auto split = algebra_.splitExactly(position, step);
+      if (!split) continue;
+      return {split->rest + Linear(algebra_.atoms.opaque(algebra_.emit(reading.sum - split->rest, kInt32))), whole,
+              true};
+    }
   }
   return {Linear(algebra_.atoms.opaque(whole)), whole, true};
 }
