@@ -92,9 +92,7 @@ bool Uniformity::isDivergent(Stmt s) const {
 }
 
 bool Uniformity::diverges(Stmt s) const {
-  bool differs = leftUnevenly_.contains(s);
-  forEachExpr(s, [&](Expr e) { differs = differs || isDivergent(e); });
-  return differs;
+  return leftUnevenly_.contains(s) || findOwnExpr(s, [&](Expr node) { return isSource(node); });
 }
 
 void Uniformity::markMemory(Expr pointer) {
@@ -187,6 +185,6 @@ bool isWarpBarrier(Stmt s) {
   return scope && scope->value == "warp";
 }
 
-bool isBlockBarrier(Stmt s) { return asCall(s) && asCall(s)->op == Intrinsic::StorageSync && !isWarpBarrier(s); }
+bool isBlockBarrier(Stmt s) { return asCall(s, Intrinsic::StorageSync) && !isWarpBarrier(s); }
 
 }  // namespace tirflat

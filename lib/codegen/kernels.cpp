@@ -94,7 +94,7 @@ StmtPrinter::KernelInterface StmtPrinter::interfaceOf(int first, int end) {
       if (attr->key.ends_with("launch_bounds_min_blocks_per_sm")) interface.minBlocks = literalValue(attr->value);
     } else if (const auto* allocate = s->as<Allocate>()) {
       if (allocate->buffer->scope().isDynamicShared()) interface.dynamicSharedBytes = lengthOf(*allocate->buffer);
-    } else if (!s->as<Declare>() && !(asCall(s) && asCall(s)->op == Intrinsic::Assume)) {
+    } else if (!s->as<Declare>() && !(asCall(s, Intrinsic::Assume))) {
       forEachExpr(s, name);
     }
     if (const auto* store = s->as<Store>()) {

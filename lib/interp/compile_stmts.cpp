@@ -33,7 +33,7 @@ bool isLoweredReduction(const Block& block) {
 bool isReductionNest(Stmt s) {
   if (const auto* loop = s->as<For>()) {
     return loop->thread.kind != ThreadKind::Virtual && loop->body.size() == 1 && isReductionNest(loop->body[0]) &&
-           !findStmt(loop->body, [](Stmt inner) { return inner->as<Jump>(); });
+           !findStmt<Jump>(loop->body);
   }
   const auto* block = s->as<Block>();
   const auto reduces = [](const BlockAxis& axis) { return axis.kind == AxisKind::Reduce; };

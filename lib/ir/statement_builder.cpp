@@ -87,6 +87,16 @@ Stmt Builder::attr(const Datum* node, std::string_view key, Expr value, ListArg<
 
 Stmt Builder::barrier() { return evaluate(call(Intrinsic::StorageSync, {string("shared")})); }
 
+const Var* Builder::define(std::string_view name, Expr value, StmtList& out) {
+  out.push_back(let(var(name, value->type), value));
+  return out.back()->cast<Let>().var;
+}
+
+const Load* Builder::defineCell(std::string_view name, DType type, StmtList& out) {
+  out.push_back(allocate(buffer(name, type, {integer(1)}, Scope::named("local"))));
+  return load(definedBuffer(out.back()), {integer(0)});
+}
+
 void Builder::assertPreconditions() {
   if (preconditions_.empty()) return;
   const Body body = function_.body;

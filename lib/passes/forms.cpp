@@ -65,7 +65,7 @@ bool isVirtualThread(Stmt s) { return s->as<For>() && s->cast<For>().thread.kind
 
 bool isPipelined(Stmt s) { return s->as<For>() && findAnnotation(s->cast<For>().annotations, keys::kPipelineStage); }
 
-bool isAllReduce(Stmt s) { return asCall(s) && asCall(s)->op == Intrinsic::ThreadAllReduce; }
+bool isAllReduce(Stmt s) { return asCall(s, Intrinsic::ThreadAllReduce); }
 
 bool kernelReduces(Stmt s) { return asKernel(s) && findStmt(only(s), &isAllReduce); }
 

@@ -126,7 +126,7 @@ class DropDeadLets final : public Rewriter {
 
 void simplify(PassContext& context) {
   Simplify(context.build).run();
-  const bool hasLets = findStmt(context.function.body, [](Stmt s) { return s->as<Let>() != nullptr; }) != nullptr;
+  const bool hasLets = findStmt<Let>(context.function.body) != nullptr;
   if (hasLets) DropDeadLets(context.build).run();
 }
 

@@ -152,6 +152,17 @@ class Builder {
   Stmt attr(std::string_view key, ListArg<Stmt> body, Expr value = nullptr) {
     return attr(datum(integer(0)), key, value ? value : integer(1), body);
   }
+  /// A loop or an attribute with another body.
+  template <class T>
+  const T* withBody(T node, ListArg<Stmt> body) {
+    node.body = list(body);
+    return stmt(node);
+  }
+  Stmt store(const Load* place, Expr value) { return store(place->buffer, place->indices, value); }
+  /// Appends a let, and gives its variable.
+  const Var* define(std::string_view name, Expr value, StmtList& out);
+  /// Appends the allocation of one local element, and gives that element.
+  const Load* defineCell(std::string_view name, DType type, StmtList& out);
   /// `T.tvm_storage_sync("shared")`
   Stmt barrier();
 

@@ -214,4 +214,6 @@ inline const Call* asCall(Stmt s) {
   return evaluate ? evaluate->value->as<Call>() : nullptr;
 }
 
+inline const Call* asCall(Stmt s, Intrinsic op) { return asCall(s) && asCall(s)->op == op ? asCall(s) : nullptr; }
+
 }  // namespace tirflat

@@ -27,6 +27,11 @@ void walkExprs(Body body, FunctionRef<void(Expr)> visit);
 Expr findExpr(Expr e, FunctionRef<bool(Expr)> test);
 Expr findExpr(Body body, FunctionRef<bool(Expr)> test);
 Stmt findStmt(Body body, FunctionRef<bool(Stmt)> test);
+/// The first statement of one of these kinds.
+template <class... Nodes>
+Stmt findStmt(Body body) {
+  return findStmt(body, [](Stmt s) { return (s->as<Nodes>() || ...); });
+}
 /// Looks into the bodies of only those statements that it `enters`.
 Stmt findStmt(Body body, FunctionRef<bool(Stmt)> test, FunctionRef<bool(Stmt)> enters);
 

@@ -323,7 +323,7 @@ class ReductionLowering final : public Rewriter {
     for (size_t i = 0; i < span.frame; ++i) {
       const Stmt& s = frames_[i].stmt;
       const bool repeats = s->as<While>() || (s->as<For>() && !asKernel(s));
-      if (repeats && findStmt(only(s), [](Stmt inner) { return inner->as<Jump>(); })) return false;
+      if (repeats && findStmt<Jump>(only(s))) return false;
       if (s->as<While>() && uniformity_.diverges(s)) return false;
       const Expr enters = entryCondition(s, frames_[i + 1].stmt);
       if (enters && !holdsAtStart(lets_(enters), {span.starts.begin(), span.threads.size()})) return false;

@@ -73,11 +73,7 @@ class Emitter {
   }
 
  private:
-  Expr named(std::string_view name, Expr value) {
-    const Var* var = build_.var(name, value->type);
-    out_.push_back(build_.let(var, value));
-    return var;
-  }
+  Expr named(std::string_view name, Expr value) { return build_.define(name, value, out_); }
 
   /// The lanes that exist in the thread's warp.
   Expr laneMask() {
@@ -177,9 +173,7 @@ class Emitter {
     SmallVector<const Load*> accumulators;
     ExprList firsts, nexts;
     for (size_t i = 0; i < parts.size(); ++i) {
-      const Buffer* sum = build_.buffer("sum", values_[i]->type, {build_.integer(1)}, Scope::named("local"));
-      out_.push_back(build_.allocate(sum));
-      accumulators.push_back(build_.load(sum, {build_.integer(0)}));
+      accumulators.push_back(build_.defineCell("sum", values_[i]->type, out_));
       values_[i] = accumulators.back();
       firsts.push_back(part(parts[i], start));
       nexts.push_back(part(parts[i], build_.add(build_.add(start, step), 1)));
@@ -235,9 +229,8 @@ class AllReduceLowering final : public Rewriter {
 
 void storeResult(Builder& build, Expr result, Expr value, StmtList& out) {
   if (const Call* address = asCall(result, Intrinsic::AddressOf)) result = address->args[0];
-  if (const auto* place = result->as<Load>()) {
-    return out.push_back(build.store(place->buffer, place->indices, build.convert(value, place->type)));
-  }
+  if (const auto* place = result->as<Load>())
+    return out.push_back(build.store(place, build.convert(value, place->type)));
   const auto* pointer = result->as<Var>();
   if (!pointer) fail(result->loc, "the result of an all-reduce must go to an element of a buffer");
   const Buffer* view =

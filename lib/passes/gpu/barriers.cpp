@@ -134,10 +134,8 @@ class BarrierPlacer {
     follow(sequence, operands);
     build_.loc = store.loc;
     const auto held = [&](Expr e, std::string_view role) -> Expr {
-      if (!e || e->effect == Effect::Pure) return e;
-      const Var* var = build_.var(build_.text(store.buffer->name, role), e->type);
-      sequence.body.push_back(build_.let(var, e));
-      return var;
+      return !e || e->effect == Effect::Pure ? e
+                                             : build_.define(build_.text(store.buffer->name, role), e, sequence.body);
     };
     Store write = store;
     write.value = held(store.value, "_value");
@@ -182,15 +180,14 @@ class BarrierPlacer {
     summary.escapes |= inner.escapes;
   }
 
-  Stmt placeInAttr(Attr attr, const ControlSite* site, Summary& summary) {
+  Stmt placeInAttr(const Attr& attr, const ControlSite* site, Summary& summary) {
     const bool ignoredGlobal = hazards_.ignoresGlobal;
     hazards_.ignoresGlobal |= attr.key == keys::kIndependent && literalValue(attr.value).value_or(0) != 0;
     const Sequence inner = placeIn(attr.body, site, site, summary);
     hazards_.ignoresGlobal = ignoredGlobal;
     include(summary, inner.summary);
     summary.passes = inner.summary.passes;
-    attr.body = build_.list(inner.body);
-    return build_.stmt(attr);
+    return build_.withBody(attr, inner.body);
   }
 
   Stmt placeInIf(const If& original, const Accesses::Statement& statement, Summary& summary) {
@@ -258,9 +255,7 @@ class BarrierPlacer {
 
     hazards_.add(summary.entry, inner.summary.entry);
     hazards_.add(summary.exit, inner.summary.exit);
-    While loop = original;
-    loop.body = build_.list(inner.body);
-    return build_.stmt(loop);
+    return build_.withBody(original, inner.body);
   }
 
   Builder& build_;

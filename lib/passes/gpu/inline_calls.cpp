@@ -19,22 +19,6 @@
 namespace tirflat {
 namespace {
 
-/// The body with a store to `result` before each `return`.
-class ResultStorer final : public Rewriter {
- public:
-  ResultStorer(Builder& build, const Buffer* result) : Rewriter(build), result_(result) {}
-
- private:
-  void rewriteStmt(Stmt s, StmtList& out) override {
-    const auto* jump = s->as<Jump>();
-    if (!jump || !jump->value) return out.push_back(descend(s));
-    out.push_back(build.store(result_, {build.index(0)}, jump->value));
-    out.push_back(build.stmt(Jump{}));
-  }
-
-  const Buffer* result_;
-};
-
 class CallInliner final : public Rewriter {
  public:
   explicit CallInliner(PassContext& context) : Rewriter(context.build), module_(*context.module), aliases_(build) {
@@ -146,10 +130,12 @@ class CallInliner final : public Rewriter {
     Expr result = build.integer(0);
     Body own = callee->body;
     if (!callee->returnType.isVoid()) {
-      const Buffer* cell = build.buffer("result", callee->returnType, {build.index(1)}, Scope::named("local"));
-      out.push_back(build.allocate(cell));
-      own = ResultStorer(build, cell).apply(own);
-      result = build.load(cell, {build.index(0)});
+      const Load* cell = build.defineCell("result", callee->returnType, out);
+      result = cell;
+      own = mapStmts(build, own, [&](Stmt s, StmtList& list) {
+        const Expr value = s->as<Jump>() ? s->cast<Jump>().value : nullptr;
+        value ? list.append(StmtList{build.store(cell, value), build.stmt(Jump{})}) : list.push_back(s);
+      });
     }
     body.append(guardReturns(build, own));
     ++calls_, ++depth_;
@@ -173,11 +159,7 @@ class CallInliner final : public Rewriter {
 void inlineCalls(PassContext& context) {
   const auto isCall = [](Expr e) { return asCall(e, Intrinsic::CallFunction) != nullptr; };
   const bool hasCallees = context.module && context.module->functions.size() > 1;
-  const auto calls = [&](Stmt s) {
-    bool found = false;
-    forEachExpr(s, [&](Expr e) { found = found || (e->effect == Effect::ChangesState && findExpr(e, isCall)); });
-    return found;
-  };
+  const auto calls = [&](Stmt s) { return ownEffect(s) == Effect::ChangesState && findOwnExpr(s, isCall); };
   if (hasCallees && findStmt(context.function.body, calls)) CallInliner(context).run();
 }
 

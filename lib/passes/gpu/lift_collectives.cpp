@@ -20,8 +20,7 @@ namespace tirflat {
 namespace {
 
 Stmt findCollective(Body body) {
-  return findStmt(
-      body, [](Stmt s) { return isBlockBarrier(s) || (asCall(s) && asCall(s)->op == Intrinsic::ThreadAllReduce); });
+  return findStmt(body, [](Stmt s) { return isBlockBarrier(s) || (asCall(s, Intrinsic::ThreadAllReduce)); });
 }
 
 class Lifter final : public GuardPusher {
@@ -82,7 +81,7 @@ class Lifter final : public GuardPusher {
   }
 
   Expr hold(Expr condition, Expr guard, StmtList& out) override {
-    return define("taken", build_.both(guard, condition), out);
+    return build_.define("taken", build_.both(guard, condition), out);
   }
 
   void evenOut(For loop, Expr guard, StmtList& out) {
@@ -91,15 +90,16 @@ class Lifter final : public GuardPusher {
     Expr own = nullptr;
     if (!isKnown) {
       const auto once = [&](std::string_view role, Expr value) -> Expr {
-        return !value || isSafeAnywhere(value) ? value
-                                               : define(build_.text(loop.var->name, role), where(guard, value), out);
+        return !value || isSafeAnywhere(value)
+                   ? value
+                   : build_.define(build_.text(loop.var->name, role), where(guard, value), out);
       };
       loop.begin = once("_begin", loop.begin);
       loop.end = once("_end", loop.end);
       loop.step = once("_step", loop.step);
       own = tripCount(build_, loop);
       if (guard) own = build_.call(Intrinsic::IfThenElse, {guard, own, build_.constant(0, own->type)});
-      own = define(build_.text(loop.var->name, "_trips"), own, out);
+      own = build_.define(build_.text(loop.var->name, "_trips"), own, out);
       trips = mostOfAll(own, out);
     }
     const Var* trip = build_.var(build_.text(loop.var->name, "_trip"), loop.var->type);
@@ -111,11 +111,11 @@ class Lifter final : public GuardPusher {
   }
 
   void evenOut(While loop, Expr guard, StmtList& out) {
-    const Load* running = cell("running", kBool, out);
-    out.push_back(build_.store(running->buffer, running->indices, guard ? guard : build_.boolean(true)));
+    const Load* running = build_.defineCell("running", kBool, out);
+    out.push_back(build_.store(running, guard ? guard : build_.boolean(true)));
     StmtList body;
-    const Expr goesOn = define("goes_on", build_.both(running, loop.condition), body);
-    body.push_back(build_.store(running->buffer, running->indices, goesOn));
+    const Expr goesOn = build_.define("goes_on", build_.both(running, loop.condition), body);
+    body.push_back(build_.store(running, goesOn));
     Jump leave;
     leave.jumpKind = JumpKind::Break;
     const Expr any = mostOfAll(build_.cast(kInt32, goesOn), body);
@@ -126,16 +126,6 @@ class Lifter final : public GuardPusher {
     out.push_back(build_.stmt(loop));
   }
 
-  Expr define(std::string_view name, Expr value, StmtList& out) {
-    out.push_back(build_.let(build_.var(name, value->type), value));
-    return out.back()->cast<Let>().var;
-  }
-
-  const Load* cell(std::string_view name, DType type, StmtList& out) {
-    out.push_back(build_.allocate(build_.buffer(name, type, {build_.integer(1)}, Scope::named("local"))));
-    return build_.load(out.back()->cast<Allocate>().buffer, {build_.integer(0)});
-  }
-
   /// The largest value in the block, or 0.
   Expr mostOfAll(Expr value, StmtList& out) {
     const Var* left = build_.var("x", value->type);
@@ -143,11 +133,11 @@ class Lifter final : public GuardPusher {
     const Reducer maximum{build_.list({left}), build_.list({right}),
                           build_.list({build_.binary(BinaryOp::Max, left, right)}),
                           build_.list({build_.constant(0, value->type)})};
-    const Expr total = cell("total", value->type, out);
+    const Expr total = build_.defineCell("total", value->type, out);
     ExprList threads;
     for (const Var* thread : kernel_.threadVars()) threads.push_back(thread);
     out.push_back(AllReduce{{&value, 1}, build_.boolean(true), {&total, 1}, threads}.make(build_, maximum));
-    return define("most", build_.call(Intrinsic::ThreadInvariant, {total}), out);
+    return build_.define("most", build_.call(Intrinsic::ThreadInvariant, {total}), out);
   }
 
   /// The most iterations that any thread runs. Null if that is not known.
@@ -169,7 +159,7 @@ class Lifter final : public GuardPusher {
     const size_t count = reduce.values.size();
     args[count + 1] = build_.both(guard, reduce.condition);
     for (size_t i = 0; i < count; ++i) {
-      args[count + 2 + i] = cell("total", reduce.values[i]->type, out);
+      args[count + 2 + i] = build_.defineCell("total", reduce.values[i]->type, out);
       storeResult(build_, reduce.results[i], args[count + 2 + i], copies);
     }
     out.push_back(build_.evaluate(build_.withArgs(call, args)));

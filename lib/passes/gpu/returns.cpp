@@ -34,20 +34,13 @@ class JumpGuarder {
  private:
   Body withFlag(Body guarded) {
     if (!running_) return guarded;
-    StmtList out{build_.allocate(running_->buffer), setRunning(true)};
+    StmtList out = definition_;
+    out.push_back(build_.store(running_, build_.boolean(true)));
     out.append(guarded);
     return build_.list(out);
   }
 
-  Expr running() {
-    if (running_) return running_;
-    const Expr zero = build_.integer(0);
-    return running_ = build_.load(build_.buffer("running", kBool, {build_.integer(1)}, Scope::named("local")), {zero});
-  }
-  Stmt setRunning(bool value) {
-    running();
-    return build_.store(running_->buffer, running_->indices, build_.boolean(value));
-  }
+  const Load* running() { return running_ ? running_ : running_ = build_.defineCell("running", kBool, definition_); }
 
   /// Nothing follows a body that `isLast`, so a jump only has to skip the rest of it.
   Body guard(Body body, bool isLast) {
@@ -61,7 +54,7 @@ class JumpGuarder {
     build_.loc = s->loc;
     if (const auto* jump = s->as<Jump>()) {
       if (jump->value && jump->value->effect == Effect::ChangesState) out.push_back(build_.evaluate(jump->value));
-      if (!isLast) out.push_back(setRunning(false));
+      if (!isLast) out.push_back(build_.store(running(), build_.boolean(false)));
     } else if (isLast && branch && branch->elseBody.empty() && branch->thenBody.back()->as<Jump>() &&
                findJump(branch->thenBody.last(1), kind_)) {
       const Body leaving = guard(branch->thenBody, true);
@@ -94,13 +87,12 @@ class JumpGuarder {
       loop.body = guard(loop.body, false);
       return build_.stmt(loop);
     }
-    Attr attr = s->cast<Attr>();
-    attr.body = guard(attr.body, isLast);
-    return build_.stmt(attr);
+    return build_.withBody(s->cast<Attr>(), guard(s->cast<Attr>().body, isLast));
   }
 
   Builder& build_;
   const JumpKind kind_;
+  StmtList definition_;
   const Load* running_ = nullptr;
 };
 

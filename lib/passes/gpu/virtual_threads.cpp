@@ -84,10 +84,9 @@ class Interleaver final : public MultiBuffering, public GuardPusher {
     // All run as many iterations as the longest needs, each under its own guard.
     const Expr first = remember("first", loop.begin, guard, out);
     const Expr trips = remember("trips", tripCount(build, loop), guard, out);
-    const Buffer* most = build.buffer("most_trips", trips->type, {build.index(1)}, Scope::named("local"));
-    const Expr end = build.load(most, {build.index(0)});
-    out.append(StmtList{build.allocate(most), build.store(most, {build.index(0)}, build.index(0))});
-    wrap(StmtList{build.store(most, {build.index(0)}, build.fold(BinaryOp::Max, end, trips))}, guard, out);
+    const Load* end = build.defineCell("most_trips", trips->type, out);
+    out.push_back(build.store(end, build.index(0)));
+    wrap(StmtList{build.store(end, build.fold(BinaryOp::Max, end, trips))}, guard, out);
     const Var* trip = build.var("trip", trips->type);
     values_[loop.var] = build.add(first, loop.step ? build.mul(trip, loop.step) : trip);
     out.push_back(build.loop(trip, end, pushed(loop.body, build.both(guard, build.less(trip, trips)))));
@@ -135,7 +134,7 @@ class Interleaver final : public MultiBuffering, public GuardPusher {
   std::optional<Access> findExchange(Body body) {
     const Accesses accesses(build, aliases_, body, {.lets = &allLets_});
     Dependences dependences(build, analyzer_, aliases_, accesses, lockstep_, &acrossAll_);
-    const bool repeats = findStmt(body, [](Stmt s) { return s->as<For>() || s->as<While>(); });
+    const bool repeats = findStmt<For, While>(body);
     const auto conflicts = [&](const Access& write, const Access& other) {
       if (write.root() && uniformity_.isDivergent(write.root())) return false;  // each has its own part
       // Threads that store to one place at once have no order to keep.

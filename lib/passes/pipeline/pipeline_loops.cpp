@@ -70,7 +70,7 @@ class PipelineLoops final : public ScopedRewriter {
     kernel_ = Kernel::of(outermost);
     uniformity_.reset();
     enclosure_.inKernel = true;
-    enclosure_.forbidsBarriers = findStmt(kernel_.body, [](Stmt s) { return s->as<Jump>(); }) != nullptr;
+    enclosure_.forbidsBarriers = findStmt<Jump>(kernel_.body) != nullptr;
     spareSharedBytes_ = context_.target.maxSharedBytes() - leastSharedBytes(kernel_.body);
   }
 

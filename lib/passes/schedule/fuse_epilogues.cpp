@@ -182,8 +182,7 @@ class FuseEpilogues final : public UnboundRewriter {
       const RootAccesses* other = second.find(memory.root);
       return other && (memory.isWritten || other->isWritten);
     };
-    return !first.unknownEffect && !second.unknownEffect &&
-           !findStmt(only(b), [](Stmt s) { return s->as<Assert>(); }) &&
+    return !first.unknownEffect && !second.unknownEffect && !findStmt<Assert>(only(b)) &&
            std::none_of(first.roots.begin(), first.roots.end(), conflicts);
   }
 };

@@ -105,7 +105,7 @@ class MapThreads final : public UnboundRewriter {
     if (steersKernels || hasThreads(only(s))) return out.push_back(descend(s)), true;
 
     const Accesses accesses(build, aliases, only(s));
-    const bool isHostCall = accesses.unknownEffect && !findStmt(only(s), [](Stmt inner) { return inner->as<Store>(); });
+    const bool isHostCall = accesses.unknownEffect && !findStmt<Store>(only(s));
     const bool touchesMemory =
         std::any_of(accesses.all.begin(), accesses.all.end(), [](auto& one) { return one.mode != ReadWrite::None; });
     if (!touchesMemory || isHostCall || s->as<Let>() || s->as<Allocate>()) return out.push_back(s), true;
@@ -133,7 +133,7 @@ class MapThreads final : public UnboundRewriter {
   }
 
   bool holdsParallelWork(const For& loop) {
-    if (findStmt(loop.body, [](Stmt s) { return s->as<Jump>() || s->as<While>(); })) return false;
+    if (findStmt<Jump, While>(loop.body)) return false;
     const Analyzer::Scope scope(facts);
     facts.bindLoop(loop);
     return std::any_of(loop.body.begin(), loop.body.end(), [&](Stmt s) {

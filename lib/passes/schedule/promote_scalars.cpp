@@ -81,14 +81,13 @@ class PromoteScalars final : public UnboundRewriter {
       if (!touched) continue;
       assumeUnseen(memory, accesses);
 
-      const Buffer* scalar = build.buffer(build.text(aliases.nameOf(memory.root), "_value"), first.buffer->dtype,
-                                          {build.index(1)}, Scope::named("local"));
-      redirect.scalars[memory.root] = scalar;
-      before.push_back(build.allocate(scalar));
+      const Load* scalar =
+          build.defineCell(build.text(aliases.nameOf(memory.root), "_value"), first.buffer->dtype, before);
+      redirect.scalars[memory.root] = scalar->buffer;
       unused_[memory.root] = isDead;
       if (isDead) continue;
-      if (!startsWithStore) before.push_back(build.store(scalar, {build.index(0)}, loadIf(*touched, first)));
-      const Stmt back = build.store(first.buffer, {first.element()}, build.load(scalar, {build.index(0)}));
+      if (!startsWithStore) before.push_back(build.store(scalar, loadIf(*touched, first)));
+      const Stmt back = build.store(first.buffer, {first.element()}, scalar);
       after.push_back(*touched ? build.ifThen(*touched, {back}) : back);
     }
     if (before.empty()) return body;
@@ -133,7 +132,7 @@ class PromoteScalars final : public UnboundRewriter {
   std::optional<Expr> whenTouched(const RootAccesses& memory, const Accesses& all) {
     const Access& first = *memory.accesses.front();
     const Stmt holder = all.outermost(first);
-    if (findStmt(only(holder), [](Stmt s) { return s->as<While>() || s->as<Jump>(); })) return std::nullopt;
+    if (findStmt<While, Jump>(only(holder))) return std::nullopt;
     Expr condition = nullptr;
     for (const ControlSite* site = first.site; site; site = site->parent) {
       if (!site->loop || !isInvariant(site->values.begin, all) || !isInvariant(site->values.end, all))

@@ -26,14 +26,12 @@ class Forwarder final : public Rewriter {
     const Buffer* buffer = s->as<Store>() ? s->cast<Store>().buffer : definedBuffer(s);
     if (!buffer || !values_.contains(buffer->data)) return out.push_back(descend(s));
     if (const auto* store = s->as<Store>()) {
-      const Var* value = build.var(buffer->name, buffer->dtype);
       Expr stored = apply(store->value);
       // It is still data, whose arithmetic wraps, although it no longer comes from memory.
       if (stored->type.isIndex() && stored->effect == Effect::Pure && !isLiteral(stored, 0)) {
         stored = build.call(Intrinsic::Reinterpret, {stored}, stored->type);
       }
-      out.push_back(build.let(value, stored));
-      values_[buffer->data] = value;
+      values_[buffer->data] = build.define(buffer->name, stored, out);
     }
   }
 

@@ -26,8 +26,8 @@ class TileMatmuls final : public UnboundRewriter {
     const std::optional<Matmul> matmul = matchMatmul(build, facts, aliases, loop);
     if (matmul && isWorthTiles(*matmul)) return tile(*matmul, out);
     // A matmul further in leaves this loop to the host.
-    const bool staysOnHost = loop.begin->effect == Effect::Pure && loop.end->effect == Effect::Pure && !matmul &&
-                             !findStmt(loop.body, [](Stmt s) { return s->as<Jump>(); });
+    const bool staysOnHost =
+        loop.begin->effect == Effect::Pure && loop.end->effect == Effect::Pure && !matmul && !findStmt<Jump>(loop.body);
     ++hostLoops_;
     out.push_back(staysOnHost && Nest::of(loop).loops().size() <= kMaxHostLoops ? descend(&loop) : &loop);
     --hostLoops_;

@@ -189,9 +189,7 @@ class CornerRun {
 
 void checkBounds(PassContext& context) {
   // After a jump, which a call that we do not know may be, a loop may never get to its last value.
-  const auto mayJump = [](Stmt s) {
-    return s->kind == StmtKind::Jump || (asCall(s) && asCall(s)->op == Intrinsic::Opaque);
-  };
+  const auto mayJump = [](Stmt s) { return s->kind == StmtKind::Jump || (asCall(s, Intrinsic::Opaque)); };
   if (findStmt(context.function.body, mayJump)) return;
   for (const bool atLast : {false, true}) CornerRun(context, atLast).run(context.function.body);
 }

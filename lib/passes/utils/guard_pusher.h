@@ -27,9 +27,8 @@ class GuardPusher {
 
   /// A loop or an attribute, with the guard inside it.
   template <class Node>
-  Stmt around(Node node, Expr guard) {
-    node.body = pushed(node.body, guard);
-    return build_.stmt(node);
+  Stmt around(const Node& node, Expr guard) {
+    return build_.withBody(node, pushed(node.body, guard));
   }
 
   /// Whether all threads can test the condition, and go the same way.

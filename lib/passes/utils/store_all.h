@@ -9,13 +9,9 @@ inline void storeAll(Builder& build, std::span<const Load* const> elements, Expr
   ExprList computed(values);
   for (size_t i = 0; i < elements.size() && elements.size() > 1; ++i) {
     if (values[i]->effect == Effect::Pure || values[i]->as<Load>()) continue;
-    const Var* value = build.var(build.text(elements[i]->buffer->name, "_next"), values[i]->type);
-    out.push_back(build.let(value, values[i]));
-    computed[i] = value;
+    computed[i] = build.define(build.text(elements[i]->buffer->name, "_next"), values[i], out);
   }
-  for (size_t i = 0; i < elements.size(); ++i) {
-    out.push_back(build.store(elements[i]->buffer, elements[i]->indices, computed[i]));
-  }
+  for (size_t i = 0; i < elements.size(); ++i) out.push_back(build.store(elements[i], computed[i]));
 }
 
 }  // namespace tirflat
