@@ -32,12 +32,12 @@ struct Layout::Tiles {
   std::string_view bufferName;
 };
 
-Layout::Layout(Analyzer& facts, Builder& build, const Buffer& buffer)
-    : Layout(facts, build, buffer, [&](Expr e) { return facts.linear(e); }) {}
+Layout::Layout(Analyzer& analyzer, Builder& build, const Buffer& buffer)
+    : Layout(analyzer, build, buffer, [&](Expr e) { return analyzer.linear(e); }) {}
 
-Layout::Layout(Analyzer& facts, Builder& build, const Buffer& buffer, Evaluate evaluate, std::span<const Window> region,
-               std::span<const DimAlign> alignments)
-    : facts_(&facts), build_(&build), axes_(buffer.rank()), groups_(buffer.axisSeparators.size() + 1) {
+Layout::Layout(Analyzer& analyzer, Builder& build, const Buffer& buffer, Evaluate evaluate,
+               std::span<const Window> region, std::span<const DimAlign> alignments)
+    : analyzer_(&analyzer), build_(&build), axes_(buffer.rank()), groups_(buffer.axisSeparators.size() + 1) {
   if (!alignments.empty() && (buffer.layout || !buffer.strides.empty())) {
     fail(alignments[0].loc, "buffer_dim_align cannot pad '", buffer.name, "', which has ",
          buffer.layout ? "a layout" : "strides", " of its own; put the padding there");
@@ -70,7 +70,7 @@ Layout::Layout(Analyzer& facts, Builder& build, const Buffer& buffer, Evaluate e
 }
 
 void Layout::broadcastUnitAxes() {
-  for (Axis& axis : axes_) axis.stride = facts_->multiply(axis.stride, facts_->min(axis.extent - 1, 1));
+  for (Axis& axis : axes_) axis.stride = analyzer_->multiply(axis.stride, analyzer_->min(axis.extent - 1, 1));
 }
 
 void Layout::nestStrides(std::span<const DimAlign> alignments) {
@@ -81,9 +81,9 @@ void Layout::nestStrides(std::span<const DimAlign> alignments) {
     axis.stride = size;
     for (const DimAlign& align : alignments) {
       if (static_cast<size_t>(align.axis) != d) continue;
-      axis.stride = size + facts_->floorMod(Linear(align.offset) - size, align.factor);
+      axis.stride = size + analyzer_->floorMod(Linear(align.offset) - size, align.factor);
     }
-    size = isEmpty(axis.extent) ? Linear() : facts_->multiply(axis.stride, axis.extent);
+    size = isEmpty(axis.extent) ? Linear() : analyzer_->multiply(axis.stride, axis.extent);
   }
 }
 
@@ -107,10 +107,10 @@ void Layout::applyTiles(const Buffer& buffer, Evaluate evaluate, const Linear& e
 
   // The first digit does not wrap, so it runs as far as the shape takes it.
   Linear inner = 1;
-  for (size_t i = 1; i < tiles.digits.size(); ++i) inner = facts_->multiply(inner, tiles.digits[i].extent);
+  for (size_t i = 1; i < tiles.digits.size(); ++i) inner = analyzer_->multiply(inner, tiles.digits[i].extent);
   Linear& outermost = tiles.digits[0].extent;
-  if (facts_->multiply(outermost, inner) != count) {
-    outermost = facts_->max(outermost, facts_->floorDiv(count + inner - 1, inner));
+  if (analyzer_->multiply(outermost, inner) != count) {
+    outermost = analyzer_->max(outermost, analyzer_->floorDiv(count + inner - 1, inner));
   }
 
   tiles.span = {tiles.offset, tiles.offset + 1};
@@ -129,8 +129,8 @@ void Layout::applyTiles(const Buffer& buffer, Evaluate evaluate, const Linear& e
     // A swizzle moves an address only within an aligned block of this size.
     const int64_t block =
         int64_t{1} << (swizzle->perElement + swizzle->length + (swizzle->inner ? 0 : swizzle->atomLength));
-    tiles.span = {facts_->floorDiv(tiles.span.begin, block) * block,
-                  facts_->floorDiv(tiles.span.end + (block - 1), block) * block};
+    tiles.span = {analyzer_->floorDiv(tiles.span.begin, block) * block,
+                  analyzer_->floorDiv(tiles.span.end + (block - 1), block) * block};
   }
   tiles.span = {tiles.span.begin + elemOffset, tiles.span.end + elemOffset};
 
@@ -157,14 +157,14 @@ Linear Layout::address(std::span<const Linear> indices, size_t group) const {
     Linear steps = indices[d];
     steps.add(axis.origin, -1);
     // More is known here than at the definition, so the origin may have a simpler form by now, which does cancel.
-    if (sharesTerm(axis.origin, steps)) steps = facts_->refine(steps);
+    if (sharesTerm(axis.origin, steps)) steps = analyzer_->refine(steps);
     if (axis.stride.isConstant()) {
       position.add(steps, axis.stride.constant);
     } else {
-      position.add(facts_->multiply(steps, axis.stride));
+      position.add(analyzer_->multiply(steps, axis.stride));
     }
   }
-  return tiles_ ? tiledAddress(facts_->refine(position)) : position;
+  return tiles_ ? tiledAddress(analyzer_->refine(position)) : position;
 }
 
 Linear Layout::tiledAddress(Linear position) const {
@@ -175,11 +175,11 @@ Linear Layout::tiledAddress(Linear position) const {
   Linear address = tiles_->offset;
   for (size_t i = tiles_->digits.size(); i-- > 1;) {
     const Tiles::Digit& digit = tiles_->digits[i];
-    address.add(facts_->multiply(facts_->floorMod(position, digit.extent), digit.stride));
-    position = facts_->floorDiv(position, digit.extent);
+    address.add(analyzer_->multiply(analyzer_->floorMod(position, digit.extent), digit.stride));
+    position = analyzer_->floorDiv(position, digit.extent);
   }
-  address.add(facts_->multiply(position, tiles_->digits[0].stride));
-  if (tiles_->swizzle) address = swizzled(facts_->refine(address), *tiles_->swizzle);
+  address.add(analyzer_->multiply(position, tiles_->digits[0].stride));
+  if (tiles_->swizzle) address = swizzled(analyzer_->refine(address), *tiles_->swizzle);
   return address + tiles_->elemOffset;
 }
 
@@ -190,25 +190,25 @@ Linear Layout::swizzled(const Linear& address, const Swizzle& swizzle) const {
   const int64_t values = int64_t{1} << swizzle.length;
   if (values == 1 || address.overflowed) return address;
   const int64_t changed = swizzle.inner ? lower : upper;
-  const auto bitsAt = [&](int64_t unit) { return facts_->floorMod(facts_->floorDiv(address, unit), values); };
+  const auto bitsAt = [&](int64_t unit) { return analyzer_->floorMod(analyzer_->floorDiv(address, unit), values); };
   const Linear target = bitsAt(changed);
   const Linear key = bitsAt(swizzle.inner ? upper : lower);
-  const DType type = facts_->computableIn(target, kInt32) && facts_->computableIn(key, kInt32) ? kInt32 : kInt64;
+  const DType type = analyzer_->computableIn(target, kInt32) && analyzer_->computableIn(key, kInt32) ? kInt32 : kInt64;
   const Linear mixed =
-      facts_->linear(build_->fold(BinaryOp::BitXor, facts_->expr(target, type), facts_->expr(key, type)));
-  return facts_->floorDiv(address, changed * values) * (changed * values) + mixed * changed +
-         facts_->floorMod(address, changed);
+      analyzer_->linear(build_->fold(BinaryOp::BitXor, analyzer_->expr(target, type), analyzer_->expr(key, type)));
+  return analyzer_->floorDiv(address, changed * values) * (changed * values) + mixed * changed +
+         analyzer_->floorMod(address, changed);
 }
 
 void Layout::extend(AddressRange& range, const Linear& extent, const Linear& stride) const {
-  const Linear reach = facts_->multiply(extent - 1, stride);
-  if (facts_->provesNonNegative(stride)) {
+  const Linear reach = analyzer_->multiply(extent - 1, stride);
+  if (analyzer_->provesNonNegative(stride)) {
     range.end.add(reach);
-  } else if (facts_->provesLessEqual(stride, 0)) {
+  } else if (analyzer_->provesLessEqual(stride, 0)) {
     range.begin.add(reach);
   } else {
-    range.begin.add(facts_->min(reach, 0));
-    range.end.add(facts_->max(reach, 0));
+    range.begin.add(analyzer_->min(reach, 0));
+    range.end.add(analyzer_->max(reach, 0));
   }
 }
 
@@ -227,7 +227,7 @@ AddressRange Layout::cover(std::span<const Window> region, size_t group) const {
     if (axes_[d].group == group) extend(range, region[d].extent, axes_[d].stride);
   }
   // A symbolic extent of 0 must not turn the range inside out.
-  if (!facts_->provesLessEqual(range.begin, range.end)) range.end = facts_->max(range.begin, range.end);
+  if (!analyzer_->provesLessEqual(range.begin, range.end)) range.end = analyzer_->max(range.begin, range.end);
   return range;
 }
 
@@ -245,14 +245,14 @@ Linear Layout::allocationSize(size_t group) const {
   if (tiles_ || groups_[group].size || isEmpty(end)) return end;
   for (const Axis& outermost : axes_) {
     if (outermost.group != group) continue;
-    const Linear padded = offset(group) + facts_->multiply(outermost.stride, outermost.extent);
-    return facts_->provesLessEqual(end, padded) ? padded : end;
+    const Linear padded = offset(group) + analyzer_->multiply(outermost.stride, outermost.extent);
+    return analyzer_->provesLessEqual(end, padded) ? padded : end;
   }
   return end;
 }
 
 Linear Layout::absolute(const Linear& value) const {
-  return facts_->provesNonNegative(value) ? value : facts_->max(value, value * -1);
+  return analyzer_->provesNonNegative(value) ? value : analyzer_->max(value, value * -1);
 }
 
 Linear Layout::magnitude(size_t group) const {
@@ -260,7 +260,7 @@ Linear Layout::magnitude(size_t group) const {
   if (const auto& size = groups_[group].size) return absolute(offset(group)) + *size;
   Linear total = absolute(offset(group)) + 1;
   for (const Axis& axis : axes_) {
-    if (axis.group == group) total.add(facts_->multiply(axis.extent - 1, absolute(axis.stride)));
+    if (axis.group == group) total.add(analyzer_->multiply(axis.extent - 1, absolute(axis.stride)));
   }
   return total;
 }
@@ -269,11 +269,11 @@ Layout Layout::slice(std::span<const Window> region, size_t rank) const {
   Layout result = *this;
   for (size_t d = 0; d < axes_.size(); ++d) {
     Axis& axis = result.axes_[d];
-    result.groups_[axis.group].offset.add(facts_->multiply(region[d].begin - axis.origin, axis.stride));
+    result.groups_[axis.group].offset.add(analyzer_->multiply(region[d].begin - axis.origin, axis.stride));
     axis.origin = 0;
     axis.extent = region[d].extent;
   }
-  for (Group& group : result.groups_) group = {facts_->refine(group.offset), std::nullopt};
+  for (Group& group : result.groups_) group = {analyzer_->refine(group.offset), std::nullopt};
   result.axes_.erase(result.axes_.begin(), result.axes_.end() - static_cast<ptrdiff_t>(rank));
   return result;
 }
@@ -281,7 +281,7 @@ Layout Layout::slice(std::span<const Window> region, size_t rank) const {
 Linear Layout::compactStride(size_t axis) const {
   Linear stride = 1;
   for (size_t d = axis + 1; d < axes_.size() && axes_[d].group == axes_[axis].group; ++d) {
-    stride = facts_->multiply(stride, axes_[d].extent);
+    stride = analyzer_->multiply(stride, axes_[d].extent);
   }
   return stride;
 }

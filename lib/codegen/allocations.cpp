@@ -35,7 +35,7 @@ Expr StmtPrinter::lengthOf(const Buffer& buffer) {
 }
 
 int64_t StmtPrinter::fixedLengthOf(const Buffer& buffer) {
-  const Interval length = frame_.facts.bounds(lengthOf(buffer));
+  const Interval length = frame_.analyzer.bounds(lengthOf(buffer));
   if (length.hi >= INT32_MAX) {
     fail(buffer.loc, "'", buffer.name, "' is in ", buffer.scope().name,
          " memory, so its size needs a bound that is known when compiling; assert one, or use global memory");

@@ -10,7 +10,7 @@ Frame::Frame(Unit& unit, const Function& original)
     : unit(unit),
       function(original),
       build(function),
-      facts(build),
+      analyzer(build),
       aliases(build),
       accesses(build, aliases, function.body) {
   noteWrites(accesses.all);

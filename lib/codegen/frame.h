@@ -17,13 +17,13 @@ class Frame {
   /// Ends the names and facts that arise while it lasts.
   class Scope {
    public:
-    explicit Scope(Frame& frame) : frame_(frame), facts_(frame.facts) { frame.unit.names.openScope(); }
+    explicit Scope(Frame& frame) : frame_(frame), analyzer_(frame.analyzer) { frame.unit.names.openScope(); }
     Scope(const Scope&) = delete;
     ~Scope() { frame_.unit.names.closeScope(); }
 
    private:
     Frame& frame_;
-    Analyzer::Scope facts_;
+    Analyzer::Scope analyzer_;
   };
 
   /// Names a variable in the innermost scope.
@@ -75,7 +75,7 @@ class Frame {
   /// A copy, since the analyzer makes nodes.
   Function function;
   Builder build;
-  Analyzer facts;
+  Analyzer analyzer;
   Aliases aliases;
   const Accesses accesses;
 

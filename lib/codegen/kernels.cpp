@@ -44,7 +44,7 @@ void StmtPrinter::printLaunch(const For& outermost) {
   const Kernel kernel = Kernel::of(outermost);
   Interval threads = Interval::point(1);
   for (const Launch& launch : kernel.launches) {
-    const int64_t most = frame_.facts.bounds(launch.extent).hi;
+    const int64_t most = frame_.analyzer.bounds(launch.extent).hi;
     if (most < 1) return;
     if (launch.axis.kind == ThreadKind::Thread) threads = threads * Interval{1, most};
   }
@@ -156,7 +156,7 @@ void StmtPrinter::printKernelBody(const Kernel& kernel) {
   const Frame::Scope scope(frame_);
   for (const Launch& launch : kernel.launches) {
     frame_.define(launch.var, nameOfThread(launch));
-    frame_.facts.bindRange(launch.var, frame_.build.constant(0, launch.var->type), launch.extent);
+    frame_.analyzer.bindRange(launch.var, frame_.build.constant(0, launch.var->type), launch.extent);
   }
   const Writer::Mark start = out().mark();
   printBody(kernel.body);
@@ -169,7 +169,7 @@ void StmtPrinter::printKernelBody(const Kernel& kernel) {
 /// CUDA checks the sizes that it is given, but a wide one would be cut to 32 bits first.
 Code StmtPrinter::launchSize(Expr size) {
   Code code = settled(size, "extent");
-  if (size->type.bits > 32 && frame_.facts.bounds(size).hi > INT32_MAX) {
+  if (size->type.bits > 32 && frame_.analyzer.bounds(size).hi > INT32_MAX) {
     frame_.unit.prelude.include(Header::StdInt);
     failIf(infix(code, ">", {"INT32_MAX"}).text, "cudaErrorInvalidConfiguration");
   }
@@ -191,7 +191,7 @@ void StmtPrinter::printLaunchCall(const Kernel& kernel, const KernelInterface& i
   Builder& build = frame_.build;
   Expr hasWork = nullptr;
   for (const Launch& launch : kernel.launches) {
-    if (frame_.facts.bounds(launch.extent).lo < 1) {
+    if (frame_.analyzer.bounds(launch.extent).lo < 1) {
       hasWork = build.both(hasWork, build.fold(BinaryOp::Greater, launch.extent, int64_t{0}));
     }
   }
@@ -201,7 +201,7 @@ void StmtPrinter::printLaunchCall(const Kernel& kernel, const KernelInterface& i
                                      dimensions(kernel, ThreadAxis::thread), "0", frame_.useStream()};
   if (const Expr bytes = interface.dynamicSharedBytes) {
     arguments[3] = launchSize(bytes).text;
-    if (frame_.facts.bounds(bytes).hi > Target::kMaxStaticSharedBytes) {
+    if (frame_.analyzer.bounds(bytes).hi > Target::kMaxStaticSharedBytes) {
       checkStatus(callTo(frame_.unit.prelude.helper("allow_shared"), name, arguments[3]));
     }
   }

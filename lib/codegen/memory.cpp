@@ -38,7 +38,7 @@ Code ExprPrinter::array(const Buffer& buffer, bool reads) {
 
 Code ExprPrinter::bitPosition(Expr position, DType type) {
   Builder& build = frame_.build;
-  const Interval range = frame_.facts.bounds(position) * Interval::point(type.bits);
+  const Interval range = frame_.analyzer.bounds(position) * Interval::point(type.bits);
   return index(build.mul(range.fits(position->type) ? position : build.convert(position, kInt64), int64_t{type.bits}));
 }
 
@@ -105,7 +105,7 @@ ExprPrinter::Pointer ExprPrinter::address(const Buffer& buffer, Expr position, b
   Pointer result{array(buffer, reads), storageOf(buffer.dtype), frame_.isConst(buffer.data)};
   if (isPacked(buffer.dtype)) {
     position = frame_.build.floorDiv(position, int64_t{8 / buffer.dtype.bits});
-    if (const Expr simpler = frame_.facts.simplify(position); frame_.canName(simpler)) position = simpler;
+    if (const Expr simpler = frame_.analyzer.simplify(position); frame_.canName(simpler)) position = simpler;
   }
   if (!isLiteral(position, 0)) result.code = prefix("&", subscript(std::move(result.code), index(position)));
   return result;

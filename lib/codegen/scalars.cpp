@@ -223,20 +223,21 @@ bool ExprPrinter::mayOverflow(const Binary& binary) {
   if (!isRingOperator(binary.op)) return false;
   if (binary.type == DType::UInt(16)) return binary.op == BinaryOp::Mul;
   if (!binary.type.isIndex()) return false;
-  Analyzer& facts = frame_.facts;
-  const bool isData = facts.isData(&binary);
+  Analyzer& analyzer = frame_.analyzer;
+  const bool isData = analyzer.isData(&binary);
   if (!isData && role_ == Role::Position) return false;
   // An index that wrapped as a position was added would be out of bounds. A signed sum folds into the address.
-  if (&binary == index_ && binary.op != BinaryOp::Mul && facts.isData(binary.left) != facts.isData(binary.right)) {
-    index_ = facts.isData(binary.left) ? binary.left : binary.right;
+  if (&binary == index_ && binary.op != BinaryOp::Mul &&
+      analyzer.isData(binary.left) != analyzer.isData(binary.right)) {
+    index_ = analyzer.isData(binary.left) ? binary.left : binary.right;
     return false;
   }
   constexpr int kDeepestToBound = 16;
   if (binary.depth > kDeepestToBound) return true;
   const auto boundsOf = [&](Expr e) {
-    const Interval known = facts.bounds(e);
+    const Interval known = analyzer.bounds(e);
     const DType type = (implicitlyWidened(e) ? implicitlyWidened(e) : e)->type;
-    return facts.isData(e) ? known.intersect({type.minValue(), type.maxValue()}) : known;
+    return analyzer.isData(e) ? known.intersect({type.minValue(), type.maxValue()}) : known;
   };
   const Interval left = boundsOf(binary.left);
   const Interval right = boundsOf(binary.right);
@@ -261,7 +262,7 @@ Code ExprPrinter::division(const Binary& binary) {
   const bool floors = binary.op == BinaryOp::FloorDiv || binary.op == BinaryOp::FloorMod;
   const auto divisor = literalValue(binary.right);
   if (divisor == 0) fail(binary.loc, "this divides by zero");
-  const auto isNatural = [&](Expr e) { return !e->type.isSigned() || frame_.facts.bounds(e).lo >= 0; };
+  const auto isNatural = [&](Expr e) { return !e->type.isSigned() || frame_.analyzer.bounds(e).lo >= 0; };
   if (divisor && isPowerOfTwo(*divisor) && (floors || isNatural(binary.left))) {
     if (!isQuotient) return infix(print(binary.left), "&", number(concat(*divisor - 1)));
     return infix(print(binary.left), ">>", number(concat(std::countr_zero(static_cast<uint64_t>(*divisor)))));
@@ -269,7 +270,7 @@ Code ExprPrinter::division(const Binary& binary) {
   auto [left, right] = operands(binary.left, binary.right);
   const bool roundsDown = floors && !(isNatural(binary.left) && isNatural(binary.right));
   // C leaves the least integer over -1 undefined.
-  const bool wraps = binary.type.isIndex() && divisor.value_or(-1) == -1 && frame_.facts.isData(&binary) &&
+  const bool wraps = binary.type.isIndex() && divisor.value_or(-1) == -1 && frame_.analyzer.isData(&binary) &&
                      !isNatural(binary.left) && !isNatural(binary.right);
   const std::string helper = concat(wraps ? "wrapping_" : "", roundsDown ? "floor_" : "", isQuotient ? "div" : "mod");
   Code result = roundsDown || wraps
@@ -364,8 +365,8 @@ Code ExprPrinter::convert(Expr value, DType to) {
 Code ExprPrinter::choice(Expr condition, Expr ifTrue, Expr ifFalse) {
   Code test = inRole(role_ == Role::Stored ? Role::Other : role_, condition);
   const auto branch = [&](Expr value, bool holds) {
-    const Analyzer::Scope scope(frame_.facts);
-    frame_.facts.assume(condition, holds);
+    const Analyzer::Scope scope(frame_.analyzer);
+    frame_.analyzer.assume(condition, holds);
     return value->type.isHandle() ? pointer(value, kVoid, false) : print(value);
   };
   Code first = branch(ifTrue, true);
@@ -376,8 +377,8 @@ Code ExprPrinter::choice(Expr condition, Expr ifTrue, Expr ifFalse) {
 Code ExprPrinter::letIn(const LetIn& let) {
   const Code value = let.var->type.isHandle() ? pointer(let.value, kVoid, false) : implicit(let.value);
   const std::string name = frame_.define(let.var);
-  const Analyzer::Scope scope(frame_.facts);
-  frame_.facts.bindValue(let.var, let.value);
+  const Analyzer::Scope scope(frame_.analyzer);
+  frame_.analyzer.bindValue(let.var, let.value);
   const Code body = print(let.body);
   if (!frame_.isUsed(let.var)) return {concat("((void)(", value, "), ", body, ')')};
   frame_.out->line(frame_.type(let.var->type, let.loc), ' ', name, ';');

@@ -21,13 +21,13 @@ bool threadsCooperate(Body body) {
 }
 
 /// A type that also holds the step past the loop's last value.
-DType counterType(Analyzer& facts, const For& loop) {
+DType counterType(Analyzer& analyzer, const For& loop) {
   const DType type = loop.var->type;
   if (!loop.step || isLiteral(loop.step, 1)) return type;
-  const Interval end = facts.bounds(loop.end);
-  const Interval past = end + facts.bounds(loop.step) + Interval::point(-1);
+  const Interval end = analyzer.bounds(loop.end);
+  const Interval past = end + analyzer.bounds(loop.step) + Interval::point(-1);
   if (past.hasUpper() ? past.hi <= type.maxValue() : type.bits == 64 && !end.hasUpper()) return type;
-  const bool isNatural = type.isSigned() && facts.bounds(loop.begin).lo >= 0 && end.lo >= 0;
+  const bool isNatural = type.isSigned() && analyzer.bounds(loop.begin).lo >= 0 && end.lo >= 0;
   return isNatural && type.bits >= 32 ? DType::UInt(type.bits) : type.bits < 64 ? kInt64 : type;
 }
 
@@ -96,7 +96,7 @@ const Var* StmtPrinter::print(Stmt s) {
       const auto& attr = s->cast<Attr>();
       const auto* callee = attr.key == keys::kInlined ? attr.value->as<StringImm>() : nullptr;
       if (callee && frame_.unit.routines.contains(callee->value)) frame_.unit.routines[callee->value].isInlined = true;
-      const Analyzer::Scope scope(frame_.facts);
+      const Analyzer::Scope scope(frame_.analyzer);
       printBody(attr.body);
       break;
     }
@@ -119,12 +119,12 @@ void StmtPrinter::printLet(const Let& let) {
   }
   const Code value = expr_.implicit(let.value);
   out().line("const ", frame_.typeOf(var), ' ', frame_.define(var), " = ", value, ';');
-  frame_.facts.bindValue(var, let.value);
+  frame_.analyzer.bindValue(var, let.value);
 }
 
 void StmtPrinter::printEvaluate(Expr value) {
   const auto* call = value->as<Call>();
-  if (call && call->op == Intrinsic::Assume) return frame_.facts.assume(call->args[0]);
+  if (call && call->op == Intrinsic::Assume) return frame_.analyzer.assume(call->args[0]);
   if (call && call->op == Intrinsic::Prefetch) return printPrefetch(*call);
   if (value->effect != Effect::ChangesState && !(call && call->op == Intrinsic::Opaque)) return;
   if (call && call->op == Intrinsic::CallFunction && !frame_.onDevice && call->type.isVoid()) {
@@ -142,7 +142,7 @@ void StmtPrinter::printPrefetch(const Call& call) {
 }
 
 Code StmtPrinter::settled(Expr e, std::string_view name) {
-  Code value = frame_.facts.isData(e) ? expr_.implicit(e) : expr_.index(e);
+  Code value = frame_.analyzer.isData(e) ? expr_.implicit(e) : expr_.index(e);
   if (isTrivial(e) || (e->effect == Effect::Pure && !needsOwnStatement(e))) return value;
   const std::string held = frame_.unit.names.local(name);
   out().line("const ", frame_.type(e->type, e->loc), ' ', held, " = ", value, ';');
@@ -184,23 +184,23 @@ void StmtPrinter::failIf(std::string_view condition, std::string_view status, st
 
 void StmtPrinter::printAssert(const Assert& assertion) {
   if (kernel_ && std::ranges::count(kernel_->preconditions, &assertion) > 0) {
-    return frame_.facts.assume(assertion.condition);
+    return frame_.analyzer.assume(assertion.condition);
   }
   std::string message;
   for (const std::string_view part : assertion.message) message += part;
   const Code broken = prefix("!", test(assertion.condition));
   failIf(broken.text, frame_.unit.isCuda() ? "cudaErrorInvalidValue" : kAssertionFailed, quoted(message));
-  frame_.facts.assume(assertion.condition);
+  frame_.analyzer.assume(assertion.condition);
 }
 
 void StmtPrinter::printGuarded(Body body, Expr condition, bool holds) {
   const Frame::Scope scope(frame_);
-  frame_.facts.assume(condition, holds);
+  frame_.analyzer.assume(condition, holds);
   printBody(body);
 }
 
 void StmtPrinter::printIf(const If& first) {
-  const Analyzer::Scope scope(frame_.facts);
+  const Analyzer::Scope scope(frame_.analyzer);
   const If* branch = &first;
   out().open("if (", test(branch->condition), ')');
   printGuarded(branch->thenBody, branch->condition, true);
@@ -211,7 +211,7 @@ void StmtPrinter::printIf(const If& first) {
       printGuarded(branch->elseBody, branch->condition, false);
       break;
     }
-    frame_.facts.assume(branch->condition, false);
+    frame_.analyzer.assume(branch->condition, false);
     branch = next;
     out().reopen("else if (", test(branch->condition), ')');
     printGuarded(branch->thenBody, branch->condition, true);
@@ -228,7 +228,7 @@ void StmtPrinter::printLoop(const For& loop) {
   const Code step = loop.step ? settled(loop.step, concat(loop.var->name, "_step")) : Code{};
   const Frame::Scope scope(frame_);
   const std::string name = frame_.define(loop.var);
-  const DType counted = counterType(frame_.facts, loop);
+  const DType counted = counterType(frame_.analyzer, loop);
   const std::string_view type = frame_.type(counted, loop.loc);
   const bool isOwn = counted == loop.var->type;
   const std::string counter = isOwn ? name : frame_.unit.names.local(concat(name, "_wide"));
@@ -238,7 +238,7 @@ void StmtPrinter::printLoop(const For& loop) {
   const std::string own = frame_.typeOf(loop.var);
   const std::string first =
       isOwn ? "" : concat("const ", own, ' ', name, " = ", castTo(own, {counter}), "; (void)", name, ';');
-  frame_.facts.bindLoop(loop);
+  frame_.analyzer.bindLoop(loop);
   if (runsInParallel(loop)) return printParallelLoop(loop, header, first);
   if (frame_.onDevice) printUnrollPragma(loop);
   out().open(header);

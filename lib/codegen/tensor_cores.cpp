@@ -178,7 +178,7 @@ Code wmma(ExprPrinter& p, const Call& call) {
   if (call.op == Intrinsic::FillFragment) {
     const FillFragment fill = FillFragment::of(call);
     const Expr value = p.frame().build.convert(fill.value, p.frame().elementOf(fill.fragment.data));
-    const Expr simpler = p.frame().facts.simplify(value);
+    const Expr simpler = p.frame().analyzer.simplify(value);
     return callTo("wmma::fill_fragment", fragment(p, fill.fragment),
                   p.print(p.frame().canName(simpler) ? simpler : value));
   }

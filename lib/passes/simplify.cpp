@@ -44,16 +44,16 @@ class Simplify final : public ScopedRewriter {
   }
 
   void noteCondition(Expr condition, bool holds) override {
-    if (!inExpression_) facts.assume(condition, holds);
+    if (!inExpression_) analyzer.assume(condition, holds);
   }
 
   Expr simplifyExpr(Expr e) {
     // The thread variables of an all-reduce name axes: knowing their values here does not change which ones.
     const auto* reduce = asCall(e, Intrinsic::ThreadAllReduce);
-    if (!reduce) return e->type.isHandle() && e->depth == 1 ? e : facts.simplify(e);
+    if (!reduce) return e->type.isHandle() && e->depth == 1 ? e : analyzer.simplify(e);
     const size_t firstThread = reduce->args.size() - AllReduce::of(*reduce).threads.size();
     ExprList args(reduce->args);
-    for (size_t i = 0; i < firstThread; ++i) args[i] = facts.simplify(args[i]);
+    for (size_t i = 0; i < firstThread; ++i) args[i] = analyzer.simplify(args[i]);
     return build.withArgs(*reduce, args);
   }
 
@@ -63,7 +63,7 @@ class Simplify final : public ScopedRewriter {
     s = descend(s);
     if (const auto* evaluate = s->as<Evaluate>()) {
       if (isIdle(evaluate->value)) return;
-      if (const auto* hint = asCall(evaluate->value, Intrinsic::Assume)) facts.assume(hint->args[0]);
+      if (const auto* hint = asCall(evaluate->value, Intrinsic::Assume)) analyzer.assume(hint->args[0]);
     }
     if (const auto* check = s->as<Assert>(); check && isLiteral(check->condition, 1)) return;
     if (const auto* loop = s->as<While>(); loop && isLiteral(loop->condition, 0)) return;
@@ -71,7 +71,7 @@ class Simplify final : public ScopedRewriter {
   }
 
   void simplifyBranch(const If& original, StmtList& out) {
-    if (const auto taken = facts.decide(original.condition); taken && isIdle(original.condition)) {
+    if (const auto taken = analyzer.decide(original.condition); taken && isIdle(original.condition)) {
       return rewriteBody(*taken ? original.thenBody : original.elseBody, out);
     }
     const auto& branch = descend(&original)->cast<If>();
@@ -81,11 +81,11 @@ class Simplify final : public ScopedRewriter {
   void simplifyLoop(const For& original, StmtList& out) {
     const bool removable = !original.isThread() && isIdle(original.begin) && isIdle(original.end);
     if (removable) {
-      const Linear begin = facts.linear(original.begin);
-      const Interval extent = facts.bounds(facts.linear(original.end) - begin);
+      const Linear begin = analyzer.linear(original.begin);
+      const Interval extent = analyzer.bounds(analyzer.linear(original.end) - begin);
       // Bounds that are data may have wrapped past each other.
-      const bool mayWrap = extent.hi <= 1 && (facts.isData(original.begin) || facts.isData(original.end));
-      const bool isKnown = !mayWrap || facts.decide(build.less(original.begin, original.end)) == (extent.hi == 1);
+      const bool mayWrap = extent.hi <= 1 && (analyzer.isData(original.begin) || analyzer.isData(original.end));
+      const bool isKnown = !mayWrap || analyzer.decide(build.less(original.begin, original.end)) == (extent.hi == 1);
       if (isKnown && extent.hi <= 0) return;
       if (isKnown && extent == Interval::point(1) && onlyUnrollHints(original.annotations) &&
           !leavesLoop(original.body)) {

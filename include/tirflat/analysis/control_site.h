@@ -47,12 +47,12 @@ inline const ControlSite* commonSite(const ControlSite* a, const ControlSite* b)
 }
 
 /// Moves an analyzer from site to site. One that it borrows is back where it was when the cursor ends.
-class SiteFacts {
+class SiteCursor {
  public:
-  explicit SiteFacts(Builder& build) : own_(build), analyzer_(*own_) {}
-  explicit SiteFacts(Analyzer& analyzer) : analyzer_(analyzer) {}
-  SiteFacts(const SiteFacts&) = delete;
-  ~SiteFacts() { at(nullptr); }
+  explicit SiteCursor(Builder& build) : own_(build), analyzer_(*own_) {}
+  explicit SiteCursor(Analyzer& analyzer) : analyzer_(analyzer) {}
+  SiteCursor(const SiteCursor&) = delete;
+  ~SiteCursor() { at(nullptr); }
 
   Analyzer& at(const ControlSite* site) {
     const ControlSite* common = commonSite(current_, site);

@@ -118,7 +118,7 @@ class Dependences {
   bool areApart(const std::optional<IndexRange>& earlier, const std::optional<IndexRange>& later, Runs runs);
 
   Builder& build_;
-  SiteFacts cursor_;
+  SiteCursor cursor_;
   Aliases& aliases_;
   const Accesses& accesses_;
   const VarList threads_;

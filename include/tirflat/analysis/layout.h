@@ -39,10 +39,10 @@ class Layout {
   using Evaluate = FunctionRef<Linear(Expr)>;
 
   /// Of the buffer as it is declared.
-  Layout(Analyzer& facts, Builder& build, const Buffer& buffer);
+  Layout(Analyzer& analyzer, Builder& build, const Buffer& buffer);
   /// With a `region`, of a realized buffer, which holds that region alone unless it has a tile layout.
-  Layout(Analyzer& facts, Builder& build, const Buffer& buffer, Evaluate evaluate, std::span<const Window> region = {},
-         std::span<const DimAlign> alignments = {});
+  Layout(Analyzer& analyzer, Builder& build, const Buffer& buffer, Evaluate evaluate,
+         std::span<const Window> region = {}, std::span<const DimAlign> alignments = {});
 
   std::span<const Axis> axes() const { return axes_; }
   size_t groupCount() const { return groups_.size(); }
@@ -84,7 +84,7 @@ class Layout {
   void extend(AddressRange& range, const Linear& extent, const Linear& stride) const;
   Linear absolute(const Linear& value) const;
 
-  Analyzer* facts_;
+  Analyzer* analyzer_;
   Builder* build_;
   std::vector<Axis> axes_;
   std::vector<Group> groups_;

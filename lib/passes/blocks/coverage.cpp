@@ -69,7 +69,7 @@ bool areDense(SmallVector<Stride> steps, Interval width) {
 
 struct Question {
   Builder& build;
-  SiteFacts& sites;
+  SiteCursor& sites;
   const FunctionUses& function;
   const BufferUses& uses;
   BufferFootprint& footprint;
@@ -511,7 +511,7 @@ class CoverProof : Question {
 
 }  // namespace
 
-bool writesWhatItReads(Builder& build, SiteFacts& sites, const FunctionUses& function, const BufferUses& uses,
+bool writesWhatItReads(Builder& build, SiteCursor& sites, const FunctionUses& function, const BufferUses& uses,
                        BufferFootprint& footprint, Vars crossed) {
   const Question question{build, sites, function, uses, footprint, crossed};
   const auto sources = std::count_if(uses.accesses.begin(), uses.accesses.end(), [](auto& a) { return a.isSource; });

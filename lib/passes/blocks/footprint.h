@@ -22,7 +22,7 @@ std::optional<Linear> wholeSteps(Analyzer& analyzer, const IndexRange& range, Va
 /// What the accesses of one buffer touch during one run of a site's body: one iteration, if the site is a loop.
 class BufferFootprint {
  public:
-  BufferFootprint(Builder& build, SiteFacts& sites, const FunctionUses& function, const BufferUses& uses, Owner owner)
+  BufferFootprint(Builder& build, SiteCursor& sites, const FunctionUses& function, const BufferUses& uses, Owner owner)
       : build_(build), sites_(sites), function_(function), uses_(uses), owner_(owner), boxes_(uses.accesses.size()) {}
 
   Owner owner() const { return owner_; }
@@ -40,7 +40,7 @@ class BufferFootprint {
   bool isKnownAt(const Linear& sum, const ControlSite* site) const;
 
   Builder& build_;
-  SiteFacts& sites_;
+  SiteCursor& sites_;
   const FunctionUses& function_;
   const BufferUses& uses_;
   Owner owner_;

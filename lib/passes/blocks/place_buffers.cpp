@@ -23,7 +23,7 @@ namespace {
 
 class Placer {
  public:
-  Placer(Builder& build, SiteFacts& sites, const FunctionUses& function, const BufferUses& uses)
+  Placer(Builder& build, SiteCursor& sites, const FunctionUses& function, const BufferUses& uses)
       : build_(build), sites_(sites), function_(function), uses_(uses) {
     const ControlSite* around = uses.accesses[0].site;
     for (const TouchedBox& access : uses.accesses) around = commonSite(around, access.site);
@@ -140,7 +140,7 @@ class Placer {
   }
 
   Builder& build_;
-  SiteFacts& sites_;
+  SiteCursor& sites_;
   const FunctionUses& function_;
   const BufferUses& uses_;
   /// The loops that the buffer could enter, outermost first.
@@ -152,7 +152,7 @@ class Placer {
 
 void placeBuffers(Builder& build, const OpenedBlocks& blocks, Diagnostics& diagnostics) {
   const FunctionUses function = findBufferUses(build, blocks);
-  SiteFacts sites(build);
+  SiteCursor sites(build);
   // What stands in the place of a buffer's old definition, by its pointer; and what opens a loop, by its variable.
   VarMap<std::optional<Stmt>> inPlace;
   VarMap<std::vector<Stmt>> inLoop;

@@ -52,13 +52,13 @@ void lowerWarpMemory(PassContext& context) {
 /// One step, since the barriers need to know which buffers share room while they are still separate buffers.
 void synchronize(PassContext& context) {
   Builder& build = context.build;
-  SiteFacts facts(build);
+  SiteCursor cursor(build);
   Aliases aliases(build);
   changeKernels(build, [&](Kernel& kernel) {
     // Lifting a barrier out of an uneven loop may add an all-reduce, which needs room and barriers in its turn.
     while (true) {
-      const SharedLayout layout(context, facts, aliases, kernel);
-      kernel.body = placeBarriers(build, facts.at(nullptr), aliases, kernel, layout);
+      const SharedLayout layout(context, cursor, aliases, kernel);
+      kernel.body = placeBarriers(build, cursor.at(nullptr), aliases, kernel, layout);
       kernel.body = liftCollectives(build, kernel);
       if (!reduces(kernel.body)) return void(kernel.body = layout.apply(kernel.body));
       lowerAllReducesIn(build, kernel);

@@ -86,7 +86,7 @@ class PoolViews final : public Rewriter {
 
 }  // namespace
 
-SharedLayout::SharedLayout(PassContext& context, SiteFacts& facts, Aliases& aliases, const Kernel& kernel)
+SharedLayout::SharedLayout(PassContext& context, SiteCursor& cursor, Aliases& aliases, const Kernel& kernel)
     : build_(context.build) {
   const auto isShared = [](Stmt s) {
     return s->as<Allocate>() && s->cast<Allocate>().buffer->scope().kind == MemoryKind::Shared;
@@ -101,7 +101,7 @@ SharedLayout::SharedLayout(PassContext& context, SiteFacts& facts, Aliases& alia
     if (!isShared(statement.stmt)) continue;
     const auto* allocate = statement.stmt->as<Allocate>();
     arrays.push_back(
-        {allocate, bytesOf(build_, facts.at(statement.site), lets, accesses, *allocate->buffer, statement.site)});
+        {allocate, bytesOf(build_, cursor.at(statement.site), lets, accesses, *allocate->buffer, statement.site)});
   }
 
   std::vector<LiveRange> ranges;

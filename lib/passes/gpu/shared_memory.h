@@ -12,7 +12,7 @@ namespace tirflat {
 /// Where the shared allocations of one kernel lie.
 class SharedLayout {
  public:
-  SharedLayout(PassContext& context, SiteFacts& facts, Aliases& aliases, const Kernel& kernel);
+  SharedLayout(PassContext& context, SiteCursor& cursor, Aliases& aliases, const Kernel& kernel);
 
   /// The bytes from `begin` up to `end` of the pool.
   struct Span {
@@ -25,13 +25,13 @@ class SharedLayout {
   Body apply(Body body) const;
 
  private:
-  struct Place {
+  struct Placement {
     Expr offset;
     std::optional<Span> span;
   };
 
   Builder& build_;
-  std::unordered_map<const Var*, Place> places_;
+  std::unordered_map<const Var*, Placement> places_;
   const Buffer* pool_ = nullptr;
 };
 

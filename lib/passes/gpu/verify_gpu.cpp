@@ -23,7 +23,7 @@ class GpuVerifier {
   explicit GpuVerifier(PassContext& context)
       : build_(context.build),
         target_(context.target),
-        facts_(build_),
+        cursor_(build_),
         aliases_(build_),
         accesses_(build_, aliases_, context.function.body),
         fragments_(inferFragments(context.function.body)) {}
@@ -148,7 +148,7 @@ class GpuVerifier {
     int64_t threads = 1;
     for (const Launch& launch : kernel.launches) {
       launches.push_back(statements[launches.size()].inner[0]);
-      const Interval extent = facts_.at(statements[0].site).bounds(launches.back()->values.end);
+      const Interval extent = cursor_.at(statements[0].site).bounds(launches.back()->values.end);
       if (extent.hi < 1) return;
       const bool isThread = launch.axis.kind == ThreadKind::Thread;
       const int64_t limit = (isThread ? kBlockLimits : kGridLimits)[launch.axis.dimension];
@@ -162,7 +162,7 @@ class GpuVerifier {
       }
       if (extent.hi == 1) launches.back() = nullptr;
     }
-    const int64_t shared = leastSharedBytes(kernel.body, &facts_.at(statements[0].site));
+    const int64_t shared = leastSharedBytes(kernel.body, &cursor_.at(statements[0].site));
     if (shared > target_.maxSharedBytes()) {
       fail(statements[0].stmt->loc, "this kernel needs ", shared, " bytes of shared memory, and ", target_, " has ",
            target_.maxSharedBytes(), " for a block; use smaller tiles or another --arch");
@@ -171,7 +171,7 @@ class GpuVerifier {
     for (const Access& access : accesses_.of(first, statements[0].end)) {
       const auto* store = accesses_.statements[access.statement].stmt->as<Store>();
       if (!store || access.call || access.reads() || !access.isCertain || !access.address.offset) continue;
-      const Linear place = facts_.at(access.site).linear(access.address.offset);
+      const Linear place = cursor_.at(access.site).linear(access.address.offset);
       for (const ControlSite* launch : launches) {
         if (!launch || place.coefficientOf(launch->counter) != 0 || !races(kernel.body, *launch, access, *store))
           continue;
@@ -187,7 +187,7 @@ class GpuVerifier {
     const bool acrossBlocks = launch.loop->thread.kind == ThreadKind::Block;
     if (memory != MemoryKind::Global && (memory != MemoryKind::Shared || acrossBlocks)) return false;
     const auto inThread = [&](Expr e, int thread, const ControlSite* site) {
-      return facts_.at(site).simplify(substitute(build_, e, {{launch.counter, build_.integer(thread)}}));
+      return cursor_.at(site).simplify(substitute(build_, e, {{launch.counter, build_.integer(thread)}}));
     };
     const Expr place = inThread(access.address.offset, 0, access.site);
     if (store.value->effect == Effect::ChangesState || !equal(place, inThread(access.address.offset, 1, access.site))) {
@@ -230,7 +230,7 @@ class GpuVerifier {
 
   Builder& build_;
   const Target target_;
-  SiteFacts facts_;
+  SiteCursor cursor_;
   Aliases aliases_;
   const Accesses accesses_;
   const VarMap<FragmentType> fragments_;

@@ -227,18 +227,18 @@ class VirtualThreadLowering final : public ScopedRewriter {
     const Expr thread = number ? build.convert(number, original->var->type) : threads.var;
     replace(original->var,
             build.add(original->step ? build.mul(thread, apply(original->step)) : thread, apply(original->begin)));
-    const Analyzer::Scope scope(facts);
+    const Analyzer::Scope scope(analyzer);
     if (!number) {
       open_.push_back(&threads);
       lockstep_.push_back(threads.var);
-      facts.bindLoop(threads);
+      analyzer.bindLoop(threads);
     }
     threads.body = withPragmas(build, *original, guardReturns(build, apply(original->body)));
     if (number) return out.append(threads.body);
     open_.pop_back();
 
     StmtList body;
-    Interleaver(build, facts, aliases_, threads, lockstep_).push(threads.body, nullptr, body);
+    Interleaver(build, analyzer, aliases_, threads, lockstep_).push(threads.body, nullptr, body);
     if (literalValue(threads.end) > 0) return out.append(body);
     out.push_back(build.ifThen(build.less(threads.begin, threads.end), body));
   }

@@ -67,11 +67,11 @@ class LaneSurvey final : public ScopedRewriter {
   }
 
   void note(WarpBuffer& warp, Expr index) {
-    const Linear lane = facts.floorMod(facts.linear(thread_), kWarpSize);
-    const Linear place = facts.linear(index);
+    const Linear lane = analyzer.floorMod(analyzer.linear(thread_), kWarpSize);
+    const Linear place = analyzer.linear(index);
     const int64_t run = lane.terms.empty() ? 1 : place.coefficientOf(lane.terms[0].atom) / lane.terms[0].coefficient;
     warp.crossesLanes |= !index->type.isIndex() || run <= 0 || (warp.run != 0 && warp.run != run) ||
-                         facts.floorMod(facts.floorDiv(place, run), kWarpSize) != lane;
+                         analyzer.floorMod(analyzer.floorDiv(place, run), kWarpSize) != lane;
     warp.run = run;
   }
 

@@ -105,7 +105,7 @@ VectorSplitter::Pieces VectorSplitter::splitShuffle(const Shuffle& shuffle) {
   ExprList indices(shuffle.indices);
   bool isJoin = indices.size() == static_cast<size_t>(all.lanes);
   for (size_t i = 0; i < indices.size(); ++i) {
-    const int64_t lane = facts.constantValue(indices[i]).value_or(-1);
+    const int64_t lane = analyzer.constantValue(indices[i]).value_or(-1);
     if (lane < 0 || lane >= all.lanes) fail(indices[i]->loc, "a shuffle's index must be a constant below ", all.lanes);
     isJoin &= lane == static_cast<int64_t>(i);
     indices[i] = build.integer(lane);

@@ -67,7 +67,7 @@ Expr VectorSplitter::rewriteExpr(Expr e) {
   StmtList lets;
   StmtList* const outer = std::exchange(bindings_, &lets);
   const Expr guard = std::exchange(guard_, nullptr);
-  const Analyzer::Scope scope(facts);
+  const Analyzer::Scope scope(analyzer);
   Pieces pieces = splitNode(e);
   Expr result = take(pieces, 0, pieces.lanes);
   for (; !lets.empty(); lets.pop_back()) {
@@ -92,7 +92,7 @@ void VectorSplitter::splitStore(const Store& store, StmtList& out) {
         std::max<int>(value.values[value.pieceAt(lane)]->type.lanes, kRegisterBits / store.value->type.bits);
     const int count = runAt(access, lane, store.predicate ? 1 : isLocal(store.buffer) ? inPiece : value.lanes);
     const Expr condition = store.predicate ? take(mask, std::min(lane, mask.lanes - 1), 1) : nullptr;
-    parts.push_back({facts.simplify(access.positions[lane]), take(value, lane, count), condition});
+    parts.push_back({analyzer.simplify(access.positions[lane]), take(value, lane, count), condition});
     lane += count;
   }
   // All lanes read before any writes.
@@ -136,7 +136,7 @@ VectorSplitter::Pieces VectorSplitter::splitLoad(const Load& load) {
   const LanePlaces access = placesOf(load.buffer, load.indices[0]);
   while (result.lanes < load.type.lanes) {
     const int count = runAt(access, result.lanes, load.predicate ? 1 : load.type.lanes);
-    Expr piece = build.load(access.buffer, {indexOf(facts.simplify(access.positions[result.lanes]), count)});
+    Expr piece = build.load(access.buffer, {indexOf(analyzer.simplify(access.positions[result.lanes]), count)});
     if (load.predicate) {
       const Expr isOn = take(mask, std::min(result.lanes, mask.lanes - 1), 1);
       piece = build.call(Intrinsic::IfThenElse, {isOn, piece, build.constant(0, piece->type)}, piece->type);
@@ -170,7 +170,7 @@ VectorSplitter::LanePlaces VectorSplitter::placesOf(const Buffer* buffer, Expr i
     for (int64_t lane = 0; lane < perElement; ++lane) access.positions.push_back(build.add(first, lane));
   }
   if (inKernel_) {
-    for (const Expr position : access.positions) access.sums.push_back(facts.linear(position));
+    for (const Expr position : access.positions) access.sums.push_back(analyzer.linear(position));
   }
   return access;
 }
@@ -178,8 +178,8 @@ VectorSplitter::LanePlaces VectorSplitter::placesOf(const Buffer* buffer, Expr i
 int VectorSplitter::runAt(const LanePlaces& access, int first, int most) {
   const DType type = access.buffer->dtype;
   if (access.sums.empty() || type.isBool() || type.isHandle() || !isPowerOfTwo(type.bits)) return 1;
-  const int64_t alignedBits = aliases_.alignmentOf(access.buffer->data, facts, kWidestBytes) * 8;
-  const int64_t factor = facts.knownFactor(access.sums[first]);
+  const int64_t alignedBits = aliases_.alignmentOf(access.buffer->data, analyzer, kWidestBytes) * 8;
+  const int64_t factor = analyzer.knownFactor(access.sums[first]);
   most = std::min(most, static_cast<int>(access.sums.size()) - first);
   int count = 1;
   for (int next = 1; next < most && next * type.bits < alignedBits; ++next) {
@@ -200,7 +200,7 @@ Expr VectorSplitter::bind(Expr value, std::string_view name) {
   if (guard_) value = build.call(Intrinsic::IfThenElse, {guard_, value, build.constant(0, value->type)}, value->type);
   const Var* var = build.var(name, value->type);
   bindings_->push_back(build.let(var, value));
-  facts.bindValue(var, value);
+  analyzer.bindValue(var, value);
   return var;
 }
 
@@ -223,7 +223,7 @@ Expr VectorSplitter::take(Pieces& pieces, int first, int count) {
   const Expr only = end - begin == 1 ? pieces.values[begin] : nullptr;
   if (only && only->type.lanes == count) return only;
   if (const Load* load = only ? only->as<Load>() : nullptr; load && isLocal(load->buffer) && offset % count == 0) {
-    const Expr position = facts.simplify(build.add(load->indices[0]->cast<Ramp>().base, int64_t{offset}));
+    const Expr position = analyzer.simplify(build.add(load->indices[0]->cast<Ramp>().base, int64_t{offset}));
     return build.load(load->buffer, {indexOf(position, count)});
   }
   ExprList sources;

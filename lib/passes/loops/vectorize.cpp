@@ -29,8 +29,8 @@ constexpr int kLongestUnrolled = 16;
 /// One attempt to run a body for `lanes` values of `var` at once, from `first` on.
 class Widener {
  public:
-  Widener(Builder& build, Analyzer& facts, const Var* var, Expr first, int lanes, bool mayAssume)
-      : build_(build), facts_(facts), var_(var), first_(first), lanes_(lanes), mayAssume_(mayAssume) {}
+  Widener(Builder& build, Analyzer& analyzer, const Var* var, Expr first, int lanes, bool mayAssume)
+      : build_(build), analyzer_(analyzer), var_(var), first_(first), lanes_(lanes), mayAssume_(mayAssume) {}
 
   /// The result means nothing if there is an `obstacle` afterwards.
   Body widen(Body body) {
@@ -133,12 +133,12 @@ class Widener {
     if (!obstacle.empty() || general->type.isScalar() || mentionsVectorLet(index) || !index->type.isIndex()) {
       return general;
     }
-    const Expr base = facts_.simplify(inLane(index, 0));
-    const Linear start = facts_.linear(base);
-    const Linear stride = facts_.linear(inLane(index, 1)) - start;
+    const Expr base = analyzer_.simplify(inLane(index, 0));
+    const Linear start = analyzer_.linear(base);
+    const Linear stride = analyzer_.linear(inLane(index, 1)) - start;
     if (!stride.isConstant()) return general;
     for (int lane = 2; lane < lanes_; ++lane) {
-      if (!(facts_.linear(inLane(index, lane)) - start == stride * lane)) return general;
+      if (!(analyzer_.linear(inLane(index, lane)) - start == stride * lane)) return general;
     }
     return stride.constant == 0 ? base : build_.ramp(base, build_.constant(stride.constant, index->type), lanes_);
   }
@@ -158,7 +158,7 @@ class Widener {
       widen(binary->right);
       const Trend trend = trendOf(*binary);
       const Expr unwrapped = build_.both(staysUnwrapped(binary->left), staysUnwrapped(binary->right));
-      if (trend == Trend::Constant && !unwrapped) return facts_.simplify(inLane(condition, 0));
+      if (trend == Trend::Constant && !unwrapped) return analyzer_.simplify(inLane(condition, 0));
       if (trend != Trend::Unknown && mayAssume_ && isKnownBeforehand(condition)) {
         assumption = build_.both(assumption, unwrapped);
         assumption = build_.both(assumption, build_.both(inLane(condition, 0), inLane(condition, lanes_ - 1)));
@@ -170,12 +170,12 @@ class Widener {
 
   /// That data does not wrap between the first lane and the last. Null if it cannot.
   Expr staysUnwrapped(Expr e) {
-    if (!varies(e) || !facts_.isData(e)) return nullptr;
+    if (!varies(e) || !analyzer_.isData(e)) return nullptr;
     const Expr first = inLane(e, 0);
     const Expr last = inLane(e, lanes_ - 1);
-    const bool rises = (facts_.linear(last) - facts_.linear(first)).constant >= 0;
+    const bool rises = (analyzer_.linear(last) - analyzer_.linear(first)).constant >= 0;
     const Expr ordered = build_.fold(rises ? BinaryOp::LessEqual : BinaryOp::GreaterEqual, first, last);
-    return facts_.proves(ordered) ? nullptr : ordered;
+    return analyzer_.proves(ordered) ? nullptr : ordered;
   }
 
   /// How a comparison changes from lane to lane.
@@ -185,12 +185,13 @@ class Widener {
   Trend trendOf(const Binary& comparison) {
     const int sign = comparison.op == BinaryOp::Greater || comparison.op == BinaryOp::LessEqual ? -1 : 1;
     const auto gapIn = [&](int lane) {
-      return (facts_.linear(inLane(comparison.left, lane)) - facts_.linear(inLane(comparison.right, lane))) * sign;
+      return (analyzer_.linear(inLane(comparison.left, lane)) - analyzer_.linear(inLane(comparison.right, lane))) *
+             sign;
     };
     const Linear gap = gapIn(0);
     const Linear step = gapIn(1) - gap;
     const bool isOrdering = comparison.op != BinaryOp::Equal && comparison.op != BinaryOp::NotEqual;
-    const int64_t factor = isOrdering ? std::max<int64_t>(facts_.knownFactor(gap - gap.constant), 1) : 1;
+    const int64_t factor = isOrdering ? std::max<int64_t>(analyzer_.knownFactor(gap - gap.constant), 1) : 1;
     bool constant = true;
     bool monotonic = isOrdering;
     for (int lane = 1; lane < lanes_; ++lane) {
@@ -275,7 +276,7 @@ class Widener {
   }
 
   Builder& build_;
-  Analyzer& facts_;
+  Analyzer& analyzer_;
   const Var* var_;
   Expr first_;
   int lanes_;
@@ -300,10 +301,10 @@ class Vectorizer final : public ScopedRewriter {
     if (!loop || loop->loopKind != LoopKind::Vectorized) return out.push_back(s);
 
     const bool isPlain = !loop->step && loop->begin->effect == Effect::Pure;
-    const int64_t extent = isPlain ? facts.constantValue(build.sub(loop->end, loop->begin)).value_or(0) : 0;
+    const int64_t extent = isPlain ? analyzer.constantValue(build.sub(loop->end, loop->begin)).value_or(0) : 0;
     std::string obstacle = extent > 1 ? "its extent is odd" : "its extent is not a constant above 1";
     const Accesses accesses(build, aliases_, only(s));
-    Dependences dependences(build, facts, aliases_, accesses);
+    Dependences dependences(build, analyzer, aliases_, accesses);
     const auto conflicts = [&](const Access& a, const Access& b) {
       // The lanes of a store are a ramp, so at its own index each lane meets only itself.
       const bool isInPlace = a.address.offset && equal(a.address.offset, b.address.offset) &&
@@ -328,13 +329,13 @@ class Vectorizer final : public ScopedRewriter {
 
   /// Gives what stands in the way, if anything does.
   std::string tryLanes(const For& loop, int64_t groups, int lanes, bool mayAssume, StmtList& out) {
-    const Analyzer::Scope scope(facts);
+    const Analyzer::Scope scope(analyzer);
     const DType type = loop.var->type;
     const Var* group = build.renew(loop.var);
     const Expr count = build.constant(groups, type);
-    facts.bindRange(group, build.constant(0, type), count);
+    analyzer.bindRange(group, build.constant(0, type), count);
     const Expr first = groups == 1 ? loop.begin : build.add(build.mul(group, int64_t{lanes}), loop.begin);
-    Widener widener(build, facts, loop.var, first, lanes, mayAssume);
+    Widener widener(build, analyzer, loop.var, first, lanes, mayAssume);
     Body body = widener.widen(loop.body);
     build.loc = loop.loc;
     if (!widener.obstacle.empty()) return widener.obstacle;
@@ -342,7 +343,7 @@ class Vectorizer final : public ScopedRewriter {
       const Var* lane = build.renew(loop.var);
       const Body scalar = instantiate(build, loop.body, {{loop.var, build.add(first, lane)}});
       const Stmt edge = build.loop(lane, build.constant(lanes, type), scalar);
-      body = build.list({build.ifThen(facts.simplify(widener.assumption), body, {edge})});
+      body = build.list({build.ifThen(analyzer.simplify(widener.assumption), body, {edge})});
     }
     if (groups == 1) {
       out.append(body);

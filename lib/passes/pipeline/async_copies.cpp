@@ -38,8 +38,8 @@ class Converter final : public ScopedRewriter {
   }
 
   Stmt convertLoop(const For& loop) {
-    const Analyzer::Scope scope(facts);
-    facts.bindLoop(loop);
+    const Analyzer::Scope scope(analyzer);
+    analyzer.bindLoop(loop);
     const auto* guard = loop.body.size() == 1 ? loop.body[0]->as<If>() : nullptr;
     const Body body = guard && guard->elseBody.empty() ? guard->thenBody : loop.body;
     const Expr condition = guard ? forAllLanes(guard->condition, loop.var) : nullptr;
@@ -50,7 +50,7 @@ class Converter final : public ScopedRewriter {
 
   /// Null if the lanes may disagree.
   Expr forAllLanes(Expr condition, const Var* lane) {
-    if (lane && mentions(condition, lane)) condition = facts.simplify(condition);
+    if (lane && mentions(condition, lane)) condition = analyzer.simplify(condition);
     const bool varies = lane && mentions(condition, lane);
     return !varies && condition->type.isScalar() && condition->effect == Effect::Pure ? condition : nullptr;
   }
@@ -80,16 +80,16 @@ class Converter final : public ScopedRewriter {
 
   /// Null unless the lanes lie side by side, at a multiple of their size.
   Expr addressOfRun(const Buffer* buffer, Exprs indices, const Var* lane, int64_t bits) {
-    if (!buffer->isFlat() || aliases_.alignmentOf(buffer->data, facts, bits / 8) < bits / 8 ||
+    if (!buffer->isFlat() || aliases_.alignmentOf(buffer->data, analyzer, bits / 8) < bits / 8 ||
         indices[0]->effect != Effect::Pure)
       return nullptr;
     Expr index = indices[0];
     if (const auto* ramp = index->as<Ramp>(); ramp && isLiteral(ramp->stride, 1)) index = ramp->base;
     if (!index->type.isScalar()) return nullptr;
-    Linear first = facts.linear(index);
-    if (lane) first = first - facts.linear(lane);
-    if (lane && facts.dependsOn(first, {&lane, 1})) return nullptr;
-    if (facts.knownFactor(first) % (bits / buffer->dtype.totalBits()) != 0) return nullptr;
+    Linear first = analyzer.linear(index);
+    if (lane) first = first - analyzer.linear(lane);
+    if (lane && analyzer.dependsOn(first, {&lane, 1})) return nullptr;
+    if (analyzer.knownFactor(first) % (bits / buffer->dtype.totalBits()) != 0) return nullptr;
     return build.addressOf(buffer, {lane ? substitute(build, index, {{lane, build.index(0)}}) : index});
   }
 
@@ -98,8 +98,8 @@ class Converter final : public ScopedRewriter {
 
 }  // namespace
 
-std::optional<Body> makeAsynchronous(Builder& build, Analyzer& facts, const Aliases& aliases, Body step) {
-  Converter converter(build, facts, aliases);
+std::optional<Body> makeAsynchronous(Builder& build, Analyzer& analyzer, const Aliases& aliases, Body step) {
+  Converter converter(build, analyzer, aliases);
   const Body result = converter.apply(step);
   return converter.failed || converter.copies == 0 ? std::nullopt : std::optional(result);
 }

@@ -37,8 +37,8 @@ struct MemoryUse {
 
 class LoopPipeliner {
  public:
-  LoopPipeliner(Builder& build, Analyzer& facts, Aliases& aliases, const PipelineRequest& request)
-      : build(build), facts_(facts), aliases_(aliases), request_(request) {}
+  LoopPipeliner(Builder& build, Analyzer& analyzer, Aliases& aliases, const PipelineRequest& request)
+      : build(build), analyzer_(analyzer), aliases_(aliases), request_(request) {}
 
   PipelinedLoop run() {
     std::vector<PipelineSchedule::Step> steps;
@@ -46,14 +46,14 @@ class LoopPipeliner {
     PipelineSchedule schedule(std::move(steps));
     Periods periods;
     {
-      const Analyzer::Scope scope(facts_);
-      facts_.bindLoop(request_.loop);
+      const Analyzer::Scope scope(analyzer_);
+      analyzer_.bindLoop(request_.loop);
       if (!findUses(schedule) || !countVersions(schedule)) return result_;
       assumeArgumentsApart(schedule);
       synchronize(schedule);
       periods = multiBuffer(schedule);
     }
-    result_.phases = writePhases(build, facts_, request_.loop, schedule, periods);
+    result_.phases = writePhases(build, analyzer_, request_.loop, schedule, periods);
     summarize(schedule);
     return result_;
   }
@@ -97,7 +97,7 @@ class LoopPipeliner {
     for (size_t step = 0; step < schedule.steps.size(); ++step) {
       const Accesses accesses(build, aliases_, schedule.steps[step].body);
       if (accesses.unknownEffect) return decline("step ", step, " jumps, or makes a call whose effects are unknown");
-      Dependences dependences(build, facts_, aliases_, accesses, request_.threads);
+      Dependences dependences(build, analyzer_, aliases_, accesses, request_.threads);
       for (const RootAccesses& memory : accesses.roots) {
         if (memory.isPrivate) continue;
         Footprint footprint{static_cast<int>(step)};
@@ -144,7 +144,7 @@ class LoopPipeliner {
     loop.body = body;
     const Stmt whole = &loop;
     const Accesses accesses(build, aliases_, only(whole));
-    Dependences dependences(build, facts_, aliases_, accesses, request_.threads);
+    Dependences dependences(build, analyzer_, aliases_, accesses, request_.threads);
     dependences.assumeArgumentsApart([&](const Access& a, const Access& b) {
       const bool swaps = (a.statement < b.statement) != (stages[a.statement] < stages[b.statement]);
       return (swaps && stages[a.statement] != stages[b.statement]) || dependences.mayConflict(a, b, Vars(&loop.var, 1));
@@ -193,7 +193,7 @@ class LoopPipeliner {
       PipelineSchedule::Step& step = schedule.steps[i];
       if (!request_.hasAsyncCopies || std::find(async.begin(), async.end(), step.stage) == async.end()) continue;
       if (!mayLag(static_cast<int>(i))) continue;
-      if (const std::optional<Body> copies = makeAsynchronous(build, facts_, aliases_, step.body)) {
+      if (const std::optional<Body> copies = makeAsynchronous(build, analyzer_, aliases_, step.body)) {
         step.body = *copies;
         step.isAsync = true;
       }
@@ -266,7 +266,7 @@ class LoopPipeliner {
   }
 
   Builder& build;
-  Analyzer& facts_;
+  Analyzer& analyzer_;
   Aliases& aliases_;
   const PipelineRequest& request_;
   std::vector<MemoryUse> uses_;
@@ -278,8 +278,8 @@ class LoopPipeliner {
 
 }  // namespace
 
-PipelinedLoop pipelineLoop(Builder& build, Analyzer& facts, Aliases& aliases, const PipelineRequest& request) {
-  return LoopPipeliner(build, facts, aliases, request).run();
+PipelinedLoop pipelineLoop(Builder& build, Analyzer& analyzer, Aliases& aliases, const PipelineRequest& request) {
+  return LoopPipeliner(build, analyzer, aliases, request).run();
 }
 
 }  // namespace tirflat::pipeline

@@ -37,6 +37,6 @@ struct PipelinedLoop {
   std::string summary;
 };
 
-PipelinedLoop pipelineLoop(Builder& build, Analyzer& facts, Aliases& aliases, const PipelineRequest& request);
+PipelinedLoop pipelineLoop(Builder& build, Analyzer& analyzer, Aliases& aliases, const PipelineRequest& request);
 
 }  // namespace tirflat::pipeline

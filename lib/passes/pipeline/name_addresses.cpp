@@ -49,11 +49,11 @@ class NameAddresses final : public ScopedRewriter {
   void rewriteKernel(const For& outermost, StmtList& out) {
     Kernel kernel = Kernel::of(outermost);
     if (kernel.launches.empty()) return out.push_back(&outermost);
-    const Analyzer::Scope scope(facts);
+    const Analyzer::Scope scope(analyzer);
     const Analyzer::Scope launchScope(atLaunch_);
     for (const Launch& launch : kernel.launches) {
-      for (Analyzer* analyzer : {&facts, &atLaunch_}) {
-        analyzer->bindRange(launch.var, build.constant(0, launch.var->type), launch.extent);
+      for (Analyzer* each : {&analyzer, &atLaunch_}) {
+        each->bindRange(launch.var, build.constant(0, launch.var->type), launch.extent);
       }
     }
     inKernel_ = true;
@@ -76,7 +76,7 @@ class NameAddresses final : public ScopedRewriter {
     // With no negative term, no partial sum can overflow where the whole does not.
     ExprList terms;
     splitSum(place->indices[0], terms);
-    if (!std::all_of(terms.begin(), terms.end(), [&](Expr term) { return facts.bounds(term).lo >= 0; })) return e;
+    if (!std::all_of(terms.begin(), terms.end(), [&](Expr term) { return analyzer.bounds(term).lo >= 0; })) return e;
     Expr fixed = build.constant(0, terms[0]->type);
     ExprList rest;
     for (const Expr term : terms) isFixed(term) ? void(fixed = build.add(fixed, term)) : rest.push_back(term);

@@ -7,14 +7,14 @@ namespace {
 
 class PhaseWriter {
  public:
-  PhaseWriter(Builder& build, Analyzer& facts, const For& loop, const PipelineSchedule& schedule)
+  PhaseWriter(Builder& build, Analyzer& analyzer, const For& loop, const PipelineSchedule& schedule)
       : build(build),
-        facts_(facts),
+        analyzer_(analyzer),
         loop_(loop),
         schedule_(schedule),
         last_(schedule.lastStage),
-        count_(facts.simplify(build.sub(loop.end, loop.begin))),
-        steadyCount_(facts.simplify(build.fold(BinaryOp::Max, build.sub(count_, last_), constant(0)))) {}
+        count_(analyzer.simplify(build.sub(loop.end, loop.begin))),
+        steadyCount_(analyzer.simplify(build.fold(BinaryOp::Max, build.sub(count_, last_), constant(0)))) {}
 
   Body prologue() {
     StmtList out;
@@ -34,7 +34,7 @@ class PhaseWriter {
     if (period == 1 || loop.loopKind == LoopKind::Unrolled) {
       iterate(build.add(loop.var, last_), last_, 0, last_, false, body);
     } else {
-      loop.end = facts_.simplify(build.floorDiv(build.add(steadyCount_, period - 1), period));
+      loop.end = analyzer_.simplify(build.floorDiv(build.add(steadyCount_, period - 1), period));
       for (int i = 0; i < period; ++i) {
         const Expr number = build.add(build.mul(loop.var, period), i);
         StmtList one;
@@ -51,7 +51,7 @@ class PhaseWriter {
   Body epilogue(int period) {
     if (last_ == 0) return {};
     const Expr first = build.add(steadyCount_, last_);
-    const Expr count = facts_.simplify(build.fold(BinaryOp::Min, count_, last_));
+    const Expr count = analyzer_.simplify(build.fold(BinaryOp::Min, count_, last_));
     StmtList out;
     if (last_ == 1 || period > 1) {
       for (int t = 0; t < literalValue(count).value_or(last_); ++t)
@@ -59,8 +59,8 @@ class PhaseWriter {
       return build.list(out);
     }
     const Var* var = build.renew(loop_.var);
-    const Analyzer::Scope scope(facts_);
-    facts_.bindRange(var, constant(0), count);
+    const Analyzer::Scope scope(analyzer_);
+    analyzer_.bindRange(var, constant(0), count);
     iterate(build.add(first, var), last_, 1, last_, true, out);
     return build.list<Stmt>({build.loop(var, count, out)});
   }
@@ -84,14 +84,15 @@ class PhaseWriter {
   }
 
   void write(const PipelineSchedule::Step& step, Expr iteration, bool mayPassEnd, StmtList& out) {
-    const Expr exists = mayPassEnd ? facts_.simplify(build.less(iteration, count_)) : build.boolean(true);
+    const Expr exists = mayPassEnd ? analyzer_.simplify(build.less(iteration, count_)) : build.boolean(true);
     if (step.body.empty() || isLiteral(exists, 0)) return;
-    const Body body = instantiate(build, step.body, {{loop_.var, facts_.simplify(build.add(loop_.begin, iteration))}});
+    const Body body =
+        instantiate(build, step.body, {{loop_.var, analyzer_.simplify(build.add(loop_.begin, iteration))}});
     isLiteral(exists, 1) ? out.append(body) : out.push_back(build.ifThen(exists, body));
   }
 
   Builder& build;
-  Analyzer& facts_;
+  Analyzer& analyzer_;
   const For& loop_;
   const PipelineSchedule& schedule_;
   const int last_;
@@ -101,9 +102,9 @@ class PhaseWriter {
 
 }  // namespace
 
-Phases writePhases(Builder& build, Analyzer& facts, const For& loop, const PipelineSchedule& schedule,
+Phases writePhases(Builder& build, Analyzer& analyzer, const For& loop, const PipelineSchedule& schedule,
                    Periods periods) {
-  PhaseWriter writer(build, facts, loop, schedule);
+  PhaseWriter writer(build, analyzer, loop, schedule);
   return {writer.prologue(), writer.steady(periods), writer.epilogue(periods.required)};
 }
 

@@ -24,6 +24,7 @@ struct Periods {
 };
 
 /// The steps are written for the variable of `loop`, which has no step.
-Phases writePhases(Builder& build, Analyzer& facts, const For& loop, const PipelineSchedule& schedule, Periods periods);
+Phases writePhases(Builder& build, Analyzer& analyzer, const For& loop, const PipelineSchedule& schedule,
+                   Periods periods);
 
 }  // namespace tirflat::pipeline

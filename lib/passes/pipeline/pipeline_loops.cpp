@@ -97,7 +97,7 @@ class PipelineLoops final : public ScopedRewriter {
     PipelinedLoop result;
     result.obstacle = takeSteps(loop, request);
     request.spareSharedBytes = spareSharedBytes_;
-    if (result.obstacle.empty()) result = pipelineLoop(build, facts, aliases_, request);
+    if (result.obstacle.empty()) result = pipelineLoop(build, analyzer, aliases_, request);
 
     if (result.obstacle.empty()) {
       spareSharedBytes_ -= result.addedSharedBytes;
@@ -113,8 +113,8 @@ class PipelineLoops final : public ScopedRewriter {
   std::string takeSteps(const For& loop, PipelineRequest& request) {
     const Enclosure outer = enclosure_;
     enclosure_.repeats = enclosure_.forbidsBarriers = true;
-    const Analyzer::Scope scope(facts);
-    facts.bindLoop(loop);
+    const Analyzer::Scope scope(analyzer);
+    analyzer.bindLoop(loop);
     StmtList all;
     StmtList definitions;
     for (const Stmt s : loop.body) {

@@ -61,8 +61,8 @@ class PlanDoubleBuffers final : public ScopedRewriter {
   }
 
   Stmt annotate(For loop, const std::unordered_set<const Var*>& doubled) {
-    const Analyzer::Scope scope(facts);
-    facts.bindLoop(loop);
+    const Analyzer::Scope scope(analyzer);
+    analyzer.bindLoop(loop);
     const auto rest = static_cast<int64_t>(loop.body.size());
     Stages stages;
     const auto addStep = [&](int64_t stage, int64_t part) {
@@ -71,7 +71,7 @@ class PlanDoubleBuffers final : public ScopedRewriter {
     };
     StmtList body;
     for (Stmt s : loop.body) {
-      if (const auto* let = s->as<Let>()) facts.bindValue(let->var, let->value);
+      if (const auto* let = s->as<Let>()) analyzer.bindValue(let->var, let->value);
       if (isDefinition(s)) {
         body.push_back(s);
         continue;
@@ -79,7 +79,7 @@ class PlanDoubleBuffers final : public ScopedRewriter {
       if (!findStmt(only(s), [&](Stmt inner) { return doubled.contains(doubleBuffered(inner)); })) {
         for (int i = Stages::areOn(s) ? 3 : 1; i > 0; --i) addStep(1, 1);
       } else if (context_.target.has(Feature::AsyncCopy) &&
-                 makeAsynchronous(build, facts, aliases_, withoutHints(build, only(s)))) {
+                 makeAsynchronous(build, analyzer, aliases_, withoutHints(build, only(s)))) {
         addStep(0, 0);
         stages.async = {0};
       } else {

@@ -98,7 +98,7 @@ class FuseEpilogues final : public UnboundRewriter {
     const LoopList otherLoops = other.loops();
     if (otherLoops.size() > kMaxLoops || hasThreads(only(otherNest))) return nullptr;
     if (findStmt(other.body, &isLoop)) return nullptr;
-    const LoopList loops = findParallelLoops(build, facts, aliases, matmul).loops;
+    const LoopList loops = findParallelLoops(build, analyzer, aliases, matmul).loops;
     if (loops.empty()) return nullptr;
 
     const Body own = Nest::of(matmul).without(build, loops);
@@ -107,7 +107,7 @@ class FuseEpilogues final : public UnboundRewriter {
       StmtList both(matmulFirst ? own : moved);
       both.append(matmulFirst ? moved : own);
       const Stmt joined = wrapInLoops(build, loops, both)[0];
-      return findParallelLoops(build, facts, aliases, joined->cast<For>(), loops.size()).loops.size() == loops.size()
+      return findParallelLoops(build, analyzer, aliases, joined->cast<For>(), loops.size()).loops.size() == loops.size()
                  ? joined
                  : nullptr;
     };
@@ -144,8 +144,8 @@ class FuseEpilogues final : public UnboundRewriter {
   /// Pairs the iterations of two nests in the order that they run, if they are as many.
   std::optional<SmallVector<Replacement>> reshape(const LoopList& loops, const LoopList& otherLoops) {
     const FusedLoops other{otherLoops};
-    const Expr total = FusedLoops{loops}.extent(build, facts);
-    if (!facts.provesEqual(build.convert(total, kInt64), build.convert(other.extent(build, facts), kInt64))) {
+    const Expr total = FusedLoops{loops}.extent(build, analyzer);
+    if (!analyzer.provesEqual(build.convert(total, kInt64), build.convert(other.extent(build, analyzer), kInt64))) {
       return std::nullopt;
     }
     Expr position = build.constant(0, total->type);
@@ -159,7 +159,7 @@ class FuseEpilogues final : public UnboundRewriter {
   }
 
   bool sameRange(const For& a, const For& b) {
-    return !a.step && facts.provesEqual(a.begin, b.begin) && facts.provesEqual(a.end, b.end);
+    return !a.step && analyzer.provesEqual(a.begin, b.begin) && analyzer.provesEqual(a.end, b.end);
   }
 
   void assumeCommute(Stmt a, Stmt b) {

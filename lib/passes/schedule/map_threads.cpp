@@ -111,7 +111,7 @@ class MapThreads final : public UnboundRewriter {
     if (!touchesMemory || isHostCall || s->as<Let>() || s->as<Allocate>()) return out.push_back(s), true;
     std::string obstacle = "its condition reads memory";
     if (loop) {
-      const ParallelLoops parallel = findParallelLoops(build, facts, aliases, *loop, 1);
+      const ParallelLoops parallel = findParallelLoops(build, analyzer, aliases, *loop, 1);
       if (!parallel.loops.empty()) return mapNest(*loop, parallel.loops, accesses, out), true;
       obstacle = parallel.obstacle;
       if (isPure(s) && (accesses.unknownEffect ? passesPointers(*loop) : holdsParallelWork(*loop))) {
@@ -134,21 +134,21 @@ class MapThreads final : public UnboundRewriter {
 
   bool holdsParallelWork(const For& loop) {
     if (findStmt<Jump, While>(loop.body)) return false;
-    const Analyzer::Scope scope(facts);
-    facts.bindLoop(loop);
+    const Analyzer::Scope scope(analyzer);
+    analyzer.bindLoop(loop);
     return std::any_of(loop.body.begin(), loop.body.end(), [&](Stmt s) {
       const auto* inner = s->as<For>();
       if (!inner || !isPure(s)) return false;
-      const FusedLoops parallel{findParallelLoops(build, facts, aliases, *inner).loops};
+      const FusedLoops parallel{findParallelLoops(build, analyzer, aliases, *inner).loops};
       if (parallel.loops.empty()) return holdsParallelWork(*inner);
-      return literalValue(parallel.extent(build, facts)).value_or(kWarpSize) >= kWarpSize;
+      return literalValue(parallel.extent(build, analyzer)).value_or(kWarpSize) >= kWarpSize;
     });
   }
 
   void mapNest(const For& outermost, const LoopList& parallel, const Accesses& accesses, StmtList& out) {
     keepGlobal(accesses);
     const FusedLoops fused{byFallingStride(parallel, accesses)};
-    Expr total = fused.extent(build, facts);
+    Expr total = fused.extent(build, analyzer);
     if (!literalValue(total)) total = build.convert(total, kInt64);  // the last block may pass the end of int32
     if (literalValue(total) == 0) return;
     Body body = Nest::of(outermost).without(build, parallel);
@@ -197,7 +197,7 @@ class MapThreads final : public UnboundRewriter {
     }
     if (!index) return loops;
     const auto distance = [&](const For* loop) {
-      const std::optional<int64_t> stride = strideOf(facts, facts.linear(index), loop->var).value();
+      const std::optional<int64_t> stride = strideOf(analyzer, analyzer.linear(index), loop->var).value();
       return stride && *stride != 0 ? std::abs(*stride) : INT64_MAX;
     };
     std::stable_sort(loops.begin(), loops.end(), [&](auto a, auto b) { return distance(a) > distance(b); });

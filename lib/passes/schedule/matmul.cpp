@@ -20,8 +20,8 @@ Expr beforeWidening(Expr e) {
 
 class Matcher {
  public:
-  Matcher(Builder& build, Analyzer& facts, Aliases& aliases)
-      : build_(build), facts_(facts), aliases_(aliases), lets_(build) {}
+  Matcher(Builder& build, Analyzer& analyzer, Aliases& aliases)
+      : build_(build), analyzer_(analyzer), aliases_(aliases), lets_(build) {}
 
   std::optional<Matmul> match(const For& outermost) {
     const Nest nest = Nest::of(outermost);
@@ -43,7 +43,7 @@ class Matcher {
       if (loop->begin->effect != Effect::Pure || loop->end->effect != Effect::Pure || loop->step) return std::nullopt;
       if (accesses.definesPartOf(loop->begin) || accesses.definesPartOf(loop->end)) return std::nullopt;
     }
-    if (findParallelLoops(build_, facts_, aliases_, outermost).loops.size() < spatial_.size()) return std::nullopt;
+    if (findParallelLoops(build_, analyzer_, aliases_, outermost).loops.size() < spatial_.size()) return std::nullopt;
     classifyLoops();
     return matmul_;
   }
@@ -124,14 +124,15 @@ class Matcher {
     });
     if (!output || matmul_.m.loops.empty() || matmul_.n.loops.empty()) return;
     const Expr index = output->cast<Store>().indices[0];
-    if (index->type.isScalar() && strideOf(facts_, facts_.linear(index), matmul_.m.loops.back()->var) == Linear(1)) {
+    if (index->type.isScalar() &&
+        strideOf(analyzer_, analyzer_.linear(index), matmul_.m.loops.back()->var) == Linear(1)) {
       std::swap(matmul_.m, matmul_.n);
       std::swap(matmul_.a, matmul_.b);
     }
   }
 
   Builder& build_;
-  Analyzer& facts_;
+  Analyzer& analyzer_;
   Aliases& aliases_;
   Rewriter lets_;
   LoopList spatial_;
@@ -140,18 +141,18 @@ class Matcher {
 };
 
 /// Whether each `width` neighbours along `loops` lie side by side, at a multiple of `width`.
-bool comesInRuns(Builder& build, Analyzer& facts, const Load& load, const FusedLoops& loops, int width) {
-  const Expr extent = loops.extent(build, facts);
-  if (facts.knownFactor(facts.linear(extent)) % width != 0) return false;
-  const Analyzer::Scope scope(facts);
+bool comesInRuns(Builder& build, Analyzer& analyzer, const Load& load, const FusedLoops& loops, int width) {
+  const Expr extent = loops.extent(build, analyzer);
+  if (analyzer.knownFactor(analyzer.linear(extent)) % width != 0) return false;
+  const Analyzer::Scope scope(analyzer);
   const Var* run = build.var("run", extent->type);
   const Var* lane = build.var("lane", extent->type);
-  facts.bindRange(run, build.constant(0, extent->type), build.floorDiv(extent, width));
-  facts.bindRange(lane, build.constant(0, extent->type), build.constant(width, extent->type));
+  analyzer.bindRange(run, build.constant(0, extent->type), build.floorDiv(extent, width));
+  analyzer.bindRange(lane, build.constant(0, extent->type), build.constant(width, extent->type));
   SmallVector<Replacement> values;
   loops.unfuse(build, build.add(build.mul(run, width), lane), values);
-  const Linear first = facts.linear(substitute(build, load.indices[0], values)) - facts.linear(lane);
-  return !facts.dependsOn(first, {&lane, 1}) && facts.knownFactor(first) % width == 0;
+  const Linear first = analyzer.linear(substitute(build, load.indices[0], values)) - analyzer.linear(lane);
+  return !analyzer.dependsOn(first, {&lane, 1}) && analyzer.knownFactor(first) % width == 0;
 }
 
 }  // namespace
@@ -169,21 +170,21 @@ std::optional<MultiplyAdd> MultiplyAdd::of(Stmt s) {
   return MultiplyAdd{store, alike ? a : product->left, alike ? b : product->right, product != term};
 }
 
-std::optional<Matmul> matchMatmul(Builder& build, Analyzer& facts, Aliases& aliases, const For& outermost) {
-  return Matcher(build, facts, aliases).match(outermost);
+std::optional<Matmul> matchMatmul(Builder& build, Analyzer& analyzer, Aliases& aliases, const For& outermost) {
+  return Matcher(build, analyzer, aliases).match(outermost);
 }
 
-OperandLayout layoutOf(Builder& build, Analyzer& facts, const Aliases& aliases, const Matmul& matmul, Expr operand,
+OperandLayout layoutOf(Builder& build, Analyzer& analyzer, const Aliases& aliases, const Matmul& matmul, Expr operand,
                        const FusedLoops& outer) {
   const auto* load = operand->as<Load>();
   if (!load || !load->buffer->isFlat() || load->predicate) return {true, 1};
-  const auto bytes = static_cast<int>(aliases.alignmentOf(load->buffer->data, facts, kCopyBytes));
+  const auto bytes = static_cast<int>(aliases.alignmentOf(load->buffer->data, analyzer, kCopyBytes));
   for (int width = bytes / bytesOf(operand->type); width > 1; width /= 2) {
-    if (comesInRuns(build, facts, *load, matmul.k, width)) return {true, width};
-    if (comesInRuns(build, facts, *load, outer, width)) return {false, width};
+    if (comesInRuns(build, analyzer, *load, matmul.k, width)) return {true, width};
+    if (comesInRuns(build, analyzer, *load, outer, width)) return {false, width};
   }
-  const Linear index = facts.linear(load->indices[0]);
-  return {outer.loops.empty() || !(strideOf(facts, index, outer.loops.back()->var) == Linear(1)), 1};
+  const Linear index = analyzer.linear(load->indices[0]);
+  return {outer.loops.empty() || !(strideOf(analyzer, index, outer.loops.back()->var) == Linear(1)), 1};
 }
 
 }  // namespace tirflat::schedule

@@ -35,7 +35,7 @@ struct Matmul {
 };
 
 /// Takes the form that `promote-scalars` leaves. N is the side along which the results lie closer together.
-std::optional<Matmul> matchMatmul(Builder& build, Analyzer& facts, Aliases& aliases, const For& outermost);
+std::optional<Matmul> matchMatmul(Builder& build, Analyzer& analyzer, Aliases& aliases, const For& outermost);
 
 /// How to read an operand from memory.
 struct OperandLayout {
@@ -45,7 +45,7 @@ struct OperandLayout {
   int width;
 };
 /// `outer` is the matmul's m for `a`, and its n for `b`.
-OperandLayout layoutOf(Builder& build, Analyzer& facts, const Aliases& aliases, const Matmul& matmul, Expr operand,
+OperandLayout layoutOf(Builder& build, Analyzer& analyzer, const Aliases& aliases, const Matmul& matmul, Expr operand,
                        const FusedLoops& outer);
 
 inline constexpr int kCopyBytes = 16;

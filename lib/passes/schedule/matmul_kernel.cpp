@@ -31,8 +31,8 @@ class SumIndices final : public ScopedRewriter {
     ExprList result(indices);
     for (Expr& index : result) {
       if (!index->type.isIndex() || index->effect != Effect::Pure) continue;
-      const Linear sum = facts.linear(index);
-      if (!sum.overflowed) index = facts.expr(sum, facts.computableIn(sum, kInt32) ? kInt32 : kInt64);
+      const Linear sum = analyzer.linear(index);
+      if (!sum.overflowed) index = analyzer.expr(sum, analyzer.computableIn(sum, kInt32) ? kInt32 : kInt64);
     }
     indices = build.list(result);
   }
@@ -56,16 +56,16 @@ struct Operand {
 
 class KernelBuilder {
  public:
-  KernelBuilder(Builder& build, Analyzer& facts, Aliases& aliases, const Matmul& matmul, const Tiling& tiling,
+  KernelBuilder(Builder& build, Analyzer& analyzer, Aliases& aliases, const Matmul& matmul, const Tiling& tiling,
                 OperandLayout a, OperandLayout b)
       : build(build),
-        facts_(facts),
+        analyzer_(analyzer),
         aliases_(aliases),
         matmul_(matmul),
         tiling_(tiling),
-        m_{matmul.m, matmul.m.extent(build, facts), tiling.m},
-        n_{matmul.n, matmul.n.extent(build, facts), tiling.n},
-        k_{matmul.k, matmul.k.extent(build, facts), tiling.k},
+        m_{matmul.m, matmul.m.extent(build, analyzer), tiling.m},
+        n_{matmul.n, matmul.n.extent(build, analyzer), tiling.n},
+        k_{matmul.k, matmul.k.extent(build, analyzer), tiling.k},
         a_{matmul.a, m_, a},
         b_{matmul.b, n_, b} {}
 
@@ -75,12 +75,12 @@ class KernelBuilder {
     const Expr groups = build.floorDiv(build.add(rows, kRowsPerGroup - 1), kRowsPerGroup);
     const int64_t groupRows = literalValue(rows) ? ceilDiv(*literalValue(rows), *literalValue(groups)) : kRowsPerGroup;
     const Expr perBatch = build.mul(build.mul(build.convert(groups, kInt64), groupRows), columns);
-    Expr blocks = facts_.simplify(build.mul(matmul_.batch.extent(build, facts_), perBatch));
+    Expr blocks = analyzer_.simplify(build.mul(matmul_.batch.extent(build, analyzer_), perBatch));
     if (literalValue(blocks)) blocks = build.index(*literalValue(blocks));
 
     const Var* block = build.var("block", blocks->type);
-    const Analyzer::Scope scope(facts_);
-    facts_.bindRange(block, build.constant(0, block->type), blocks);
+    const Analyzer::Scope scope(analyzer_);
+    analyzer_.bindRange(block, build.constant(0, block->type), blocks);
     const Expr column = build.floorDiv(block, groupRows);
     const Expr group = build.floorDiv(column, columns);
     const Expr row = build.add(build.mul(build.floorMod(group, groups), groupRows), build.floorMod(block, groupRows));
@@ -110,7 +110,7 @@ class KernelBuilder {
   Expr tilesAlong(const Side& side) { return build.add(build.floorDiv(build.sub(side.size, 1), side.tile), 1); }
 
   Expr define(std::string_view name, Expr value, StmtList& out) {
-    value = facts_.simplify(value);
+    value = analyzer_.simplify(value);
     if (literalValue(value)) return value;
     const Var* var = build.var(name, value->type);
     out.push_back(build.let(var, value));
@@ -123,7 +123,9 @@ class KernelBuilder {
 
   Expr local(Expr high, int64_t scale, Expr low) { return build.add(build.mul(high, scale), low); }
 
-  bool divides(int64_t factor, const Side& side) { return facts_.knownFactor(facts_.linear(side.size)) % factor == 0; }
+  bool divides(int64_t factor, const Side& side) {
+    return analyzer_.knownFactor(analyzer_.linear(side.size)) % factor == 0;
+  }
 
   /// Null if the tiles end at the edge. The sum cannot overflow, since a tile's size divides 2^31.
   Expr inside(const Side& side, Expr offset) {
@@ -296,7 +298,7 @@ class KernelBuilder {
   }
 
   Builder& build;
-  Analyzer& facts_;
+  Analyzer& analyzer_;
   Aliases& aliases_;
   const Matmul& matmul_;
   const Tiling& tiling_;
@@ -310,9 +312,9 @@ class KernelBuilder {
 
 }  // namespace
 
-Stmt makeKernel(Builder& build, Analyzer& facts, Aliases& aliases, const Matmul& matmul, const Tiling& tiling,
+Stmt makeKernel(Builder& build, Analyzer& analyzer, Aliases& aliases, const Matmul& matmul, const Tiling& tiling,
                 OperandLayout a, OperandLayout b, Target target) {
-  const Stmt kernel = KernelBuilder(build, facts, aliases, matmul, tiling, a, b).kernel(target);
+  const Stmt kernel = KernelBuilder(build, analyzer, aliases, matmul, tiling, a, b).kernel(target);
   return SumIndices(build).apply(only(kernel))[0];
 }
 

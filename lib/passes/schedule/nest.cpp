@@ -115,13 +115,13 @@ Body wrapInLoops(Builder& build, const LoopList& loops, Body body) {
   return body;
 }
 
-ParallelLoops findParallelLoops(Builder& build, Analyzer& facts, Aliases& aliases, const For& outermost,
+ParallelLoops findParallelLoops(Builder& build, Analyzer& analyzer, Aliases& aliases, const For& outermost,
                                 size_t wanted) {
   const Stmt whole = &outermost;
   const Accesses accesses(build, aliases, only(whole));
   if (accesses.unknownEffect) return {{}, "it makes a call whose effects are unknown"};
   ParallelLoops result;
-  Dependences dependences(build, facts, aliases, accesses);
+  Dependences dependences(build, analyzer, aliases, accesses);
   VarList parallel;
   for (const For* loop : Nest::of(outermost).loops()) {
     std::string obstacle = obstacleTo(*loop, loop == &outermost, aliases, accesses, dependences);
@@ -134,16 +134,16 @@ ParallelLoops findParallelLoops(Builder& build, Analyzer& facts, Aliases& aliase
   return result;
 }
 
-Expr FusedLoops::extent(Builder& build, Analyzer& facts) const {
+Expr FusedLoops::extent(Builder& build, Analyzer& analyzer) const {
   if (loops.size() == 1 && isLiteral(loops[0]->begin, 0) && !loops[0]->step && !literalValue(loops[0]->end)) {
-    const Expr count = facts.simplify(build.fold(BinaryOp::Max, loops[0]->end, int64_t{0}));
+    const Expr count = analyzer.simplify(build.fold(BinaryOp::Max, loops[0]->end, int64_t{0}));
     if (count->type.isIndex() && !literalValue(count)) return count;
   }
   Expr product = build.integer(1, kInt64);
   for (const For* loop : loops) {
     product = build.mul(product, build.fold(BinaryOp::Max, tripCount(build, *loop, /*inInt64=*/true), int64_t{0}));
   }
-  product = facts.simplify(product);
+  product = analyzer.simplify(product);
   // Half of int32 is left as room for the threads past the end.
   return literalValue(product).value_or(INT32_MAX) <= INT32_MAX / 2 ? build.convert(product, kInt32) : product;
 }
@@ -159,8 +159,8 @@ void FusedLoops::unfuse(Builder& build, Expr position, SmallVector<Replacement>&
   }
 }
 
-Linear strideOf(Analyzer& facts, const Linear& index, const Var* var) {
-  return facts.refine(index, var, facts.linear(var) + 1) - facts.refine(index);
+Linear strideOf(Analyzer& analyzer, const Linear& index, const Var* var) {
+  return analyzer.refine(index, var, analyzer.linear(var) + 1) - analyzer.refine(index);
 }
 
 }  // namespace tirflat::schedule

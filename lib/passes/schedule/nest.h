@@ -55,7 +55,7 @@ struct ParallelLoops {
 };
 
 /// A caller that reorders them says how many it needs for that. With so many, the function checks its arguments.
-ParallelLoops findParallelLoops(Builder& build, Analyzer& facts, Aliases& aliases, const For& outermost,
+ParallelLoops findParallelLoops(Builder& build, Analyzer& analyzer, Aliases& aliases, const For& outermost,
                                 size_t wanted = SIZE_MAX);
 
 /// Loops counted as one, the last varying fastest.
@@ -63,12 +63,12 @@ struct FusedLoops {
   LoopList loops;
 
   /// The number of iterations: an int32 for a small literal or a single int32 loop, else an int64.
-  Expr extent(Builder& build, Analyzer& facts) const;
+  Expr extent(Builder& build, Analyzer& analyzer) const;
   /// Adds the value of each loop's variable in iteration number `position`.
   void unfuse(Builder& build, Expr position, SmallVector<Replacement>& values) const;
 };
 
 /// How far `index` moves with one step of `var`. `index` must not be in scope of a guard that fixes `var`.
-Linear strideOf(Analyzer& facts, const Linear& index, const Var* var);
+Linear strideOf(Analyzer& analyzer, const Linear& index, const Var* var);
 
 }  // namespace tirflat::schedule

@@ -56,8 +56,8 @@ class PromoteScalars final : public UnboundRewriter {
 
   void rewriteNest(const For& original, StmtList& out) override {
     For loop = original;
-    const Analyzer::Scope scope(facts);
-    facts.bindLoop(loop);
+    const Analyzer::Scope scope(analyzer);
+    analyzer.bindLoop(loop);
     loop.body = forwardScalars(build, aliases, apply(promote(loop.body)));
     out.push_back(build.stmt(loop));
   }
@@ -102,7 +102,7 @@ class PromoteScalars final : public UnboundRewriter {
     const Access& store =
         **std::find_if(memory.accesses.begin(), memory.accesses.end(), [](auto* one) { return one->writes(); });
     const Stmt holder = all.outermost(store);
-    Dependences dependences(build, facts, aliases, all);
+    Dependences dependences(build, analyzer, aliases, all);
     for (const Access& other : all.all) {
       if (!aliases.mayOverlap(memory.root, other.root())) continue;
       const bool isEarlier = !other.writes() && other.statement <= store.statement &&
@@ -117,7 +117,7 @@ class PromoteScalars final : public UnboundRewriter {
     const Access& first = *memory.accesses.front();
     return std::all_of(memory.accesses.begin(), memory.accesses.end(), [&](const Access* access) {
       return access->buffer == first.buffer && access->element() && isInvariant(access->element(), all) &&
-             facts.provesEqual(access->element(), first.element());
+             analyzer.provesEqual(access->element(), first.element());
     });
   }
 
@@ -138,7 +138,7 @@ class PromoteScalars final : public UnboundRewriter {
       if (!site->loop || !isInvariant(site->values.begin, all) || !isInvariant(site->values.end, all))
         return std::nullopt;
       const Expr runs = build.less(site->values.begin, site->values.end);
-      if (!facts.proves(runs)) condition = build.both(runs, condition);
+      if (!analyzer.proves(runs)) condition = build.both(runs, condition);
     }
     const auto besideFirst = [&](const Access* access) { return access->site == first.site; };
     if (condition && !std::all_of(memory.accesses.begin(), memory.accesses.end(), besideFirst)) return std::nullopt;

@@ -34,9 +34,9 @@ class SinkReductions final : public UnboundRewriter {
 
   void rewriteNest(const For& outermost, StmtList& out) override {
     Nest nest = Nest::of(outermost);
-    const LoopList parallel = findParallelLoops(build, facts, aliases, outermost, 1).loops;
-    const Analyzer::Scope scope(facts);
-    for (const For* loop : nest.loops()) facts.bindLoop(*loop);
+    const LoopList parallel = findParallelLoops(build, analyzer, aliases, outermost, 1).loops;
+    const Analyzer::Scope scope(analyzer);
+    for (const For* loop : nest.loops()) analyzer.bindLoop(*loop);
     nest.body = apply(nest.body);
 
     LoopList serial;
@@ -66,12 +66,12 @@ class SinkReductions final : public UnboundRewriter {
       if (!isFixed(loop->begin) || !isFixed(loop->end)) return nullptr;
       vars.push_back(loop->var);
       atStart.push_back({loop->var, loop->begin});
-      const Analyzer::Scope scope(facts);
-      facts.assume(build.less(loop->begin, loop->var));
-      if (facts.decide(guard->condition) != false) return nullptr;
+      const Analyzer::Scope scope(analyzer);
+      analyzer.assume(build.less(loop->begin, loop->var));
+      if (analyzer.decide(guard->condition) != false) return nullptr;
     }
     if (findExpr(guard->thenBody, [&](Expr e) { return e->as<Var>() && mentionsAny(e, vars); })) return nullptr;
-    return facts.proves(substitute(build, guard->condition, atStart)) ? guard : nullptr;
+    return analyzer.proves(substitute(build, guard->condition, atStart)) ? guard : nullptr;
   }
 
   /// A bound that the whole function knows.

@@ -48,9 +48,9 @@ class SwizzleTiles final : public ScopedRewriter {
     const Expr row = indices[0];
     const Expr column = indices[1];
     // Simplified apart, so that whatever is a multiple of the period stays a plain offset outside the XOR.
-    const Expr piece = facts.simplify(build.floorMod(build.floorDiv(column, run), period));
-    const Expr line = facts.simplify(build.floorMod(build.floorDiv(row, kPiecesPerLine / period), period));
-    const Expr rest = facts.simplify(
+    const Expr piece = analyzer.simplify(build.floorMod(build.floorDiv(column, run), period));
+    const Expr line = analyzer.simplify(build.floorMod(build.floorDiv(row, kPiecesPerLine / period), period));
+    const Expr rest = analyzer.simplify(
         build.add(build.mul(build.floorDiv(column, run * period), run * period), build.floorMod(column, run)));
     return {row, build.add(build.mul(build.fold(BinaryOp::BitXor, piece, line), run), rest)};
   }

@@ -23,7 +23,7 @@ class TileMatmuls final : public UnboundRewriter {
 
  private:
   void rewriteNest(const For& loop, StmtList& out) override {
-    const std::optional<Matmul> matmul = matchMatmul(build, facts, aliases, loop);
+    const std::optional<Matmul> matmul = matchMatmul(build, analyzer, aliases, loop);
     if (matmul && isWorthTiles(*matmul)) return tile(*matmul, out);
     // A matmul further in leaves this loop to the host.
     const bool staysOnHost =
@@ -56,9 +56,9 @@ class TileMatmuls final : public UnboundRewriter {
     const auto isSymbolic = [&](Expr e) {
       const auto* load = e->as<Load>();
       if (!load || !load->buffer->isFlat()) return false;
-      const Linear index = facts.linear(load->indices[0]);
+      const Linear index = analyzer.linear(load->indices[0]);
       for (const FusedLoops* group : {&matmul.m, &matmul.n, &matmul.k}) {
-        if (!group->loops.empty() && !strideOf(facts, index, group->loops.back()->var).isConstant()) return true;
+        if (!group->loops.empty() && !strideOf(analyzer, index, group->loops.back()->var).isConstant()) return true;
       }
       return false;
     };
@@ -66,7 +66,7 @@ class TileMatmuls final : public UnboundRewriter {
   }
 
   Problem problemOf(const Matmul& matmul) {
-    const auto size = [&](const FusedLoops& loops) { return literalValue(loops.extent(build, facts)); };
+    const auto size = [&](const FusedLoops& loops) { return literalValue(loops.extent(build, analyzer)); };
     return {.batch = size(matmul.batch),
             .m = size(matmul.m),
             .n = size(matmul.n),
@@ -84,7 +84,7 @@ class TileMatmuls final : public UnboundRewriter {
     Expr aligned = nullptr;
     Stmt fast = nullptr;
     {
-      const Analyzer::Scope scope(facts);
+      const Analyzer::Scope scope(analyzer);
       aligned = assumeAligned(matmul, matmul.a, matmul.m);
       aligned = build.both(aligned, assumeAligned(matmul, matmul.b, matmul.n));
       fast = kernel(matmul);
@@ -94,39 +94,40 @@ class TileMatmuls final : public UnboundRewriter {
 
   /// Gives the condition that it assumed. That is null if none is needed, or none would widen the copies.
   Expr assumeAligned(const Matmul& matmul, Expr operand, const FusedLoops& outer) {
-    const OperandLayout layout = layoutOf(build, facts, aliases, matmul, operand, outer);
+    const OperandLayout layout = layoutOf(build, analyzer, aliases, matmul, operand, outer);
     const int full = kCopyBytes / bytesOf(operand->type);
     const auto* load = operand->as<Load>();
     if (layout.width == full || !load || !load->buffer->isFlat()) return nullptr;
 
-    std::vector<Linear> sizes = {facts.linear((layout.alongK ? matmul.k : outer).extent(build, facts))};
+    std::vector<Linear> sizes = {analyzer.linear((layout.alongK ? matmul.k : outer).extent(build, analyzer))};
     VarList vars;
     for (const FusedLoops* group : {&matmul.k, &outer, &matmul.batch}) {
       for (const For* loop : group->loops) {
         vars.push_back(loop->var);
-        sizes.push_back(strideOf(facts, facts.linear(load->indices[0]), loop->var));
+        sizes.push_back(strideOf(analyzer, analyzer.linear(load->indices[0]), loop->var));
       }
     }
     Expr condition = nullptr;
     {
-      const Analyzer::Scope scope(facts);
+      const Analyzer::Scope scope(analyzer);
       for (const Linear& size : sizes) {
-        if (size.terms.empty() || size.overflowed || size.readsMemory() || facts.dependsOn(size, vars)) continue;
-        if (facts.knownFactor(size) % full == 0) continue;
+        if (size.terms.empty() || size.overflowed || size.readsMemory() || analyzer.dependsOn(size, vars)) continue;
+        if (analyzer.knownFactor(size) % full == 0) continue;
         const Var* single = size.single() ? size.single()->var() : nullptr;
-        const Expr divides = build.equals(build.floorMod(single ? single : facts.expr(size, kInt64), full), 0);
-        facts.assume(divides);
+        const Expr divides = build.equals(build.floorMod(single ? single : analyzer.expr(size, kInt64), full), 0);
+        analyzer.assume(divides);
         condition = build.both(condition, divides);
       }
-      if (!condition || layoutOf(build, facts, aliases, matmul, operand, outer).width == layout.width) return nullptr;
+      if (!condition || layoutOf(build, analyzer, aliases, matmul, operand, outer).width == layout.width)
+        return nullptr;
     }
-    facts.assume(condition);
+    analyzer.assume(condition);
     return condition;
   }
 
   Stmt kernel(const Matmul& matmul) {
-    const OperandLayout a = layoutOf(build, facts, aliases, matmul, matmul.a, matmul.m);
-    const OperandLayout b = layoutOf(build, facts, aliases, matmul, matmul.b, matmul.n);
+    const OperandLayout a = layoutOf(build, analyzer, aliases, matmul, matmul.a, matmul.m);
+    const OperandLayout b = layoutOf(build, analyzer, aliases, matmul, matmul.b, matmul.n);
     const int bytes = bytesOf(matmul.a->type);
     Problem problem = problemOf(matmul);
     problem.accessBytes = std::min(a.width, b.width) * bytes;
@@ -134,7 +135,7 @@ class TileMatmuls final : public UnboundRewriter {
     const Tiling tiling = chooseTiling(problem, context);
     context.diagnostics.remark(matmul.loc, "a matmul of ", matmul.a->type, " into ", matmul.accumulator->dtype, ": ",
                                tiling, "; copies of ", a.width * bytes, " and ", b.width * bytes, " bytes");
-    return makeKernel(build, facts, aliases, matmul, tiling, a, b, context.target);
+    return makeKernel(build, analyzer, aliases, matmul, tiling, a, b, context.target);
   }
 
   static constexpr size_t kMaxHostLoops = 2;

@@ -59,11 +59,11 @@ class UseMma final : public ScopedRewriter {
     const LoopList loops = nest.loops();
     const std::optional<MultiplyAdd> update = nest.body.size() == 1 ? MultiplyAdd::of(nest.body[0]) : std::nullopt;
     if (!update || nest.headers.size() != 6 || loops.size() != 6 || !update->store->buffer->isFlat()) return nullptr;
-    const Analyzer::Scope scope(facts);
+    const Analyzer::Scope scope(analyzer);
     VarList vars = {lane_};
     for (const For* loop : loops) {
       if (!loop->literalExtent()) return nullptr;
-      facts.bindLoop(*loop);
+      analyzer.bindLoop(*loop);
       if (loop != &steps) vars.push_back(loop->var);
     }
     const auto [k, i, j, half, e] = std::tuple(vars[1], vars[2], vars[3], vars[4], vars[5]);
@@ -74,7 +74,7 @@ class UseMma final : public ScopedRewriter {
     const MmaShape shape = instruction->shapes[0];
     if (loops[1]->literalExtent() != shape.k || columns % 2 != 0 || loops[4]->literalExtent() != 2 ||
         loops[5]->literalExtent() != 2 ||
-        !facts.provesEqual(update->store->indices[0], place(place(place(i, columns, j), 2, half), 2, e))) {
+        !analyzer.provesEqual(update->store->indices[0], place(place(place(i, columns, j), 2, half), 2, e))) {
       return nullptr;
     }
     const auto a = matchOperand(update->a, place(i, 16, place(half, 8, build.floorDiv(lane_, 4))), k, vars, true);
@@ -103,15 +103,15 @@ class UseMma final : public ScopedRewriter {
     const auto* load = value->as<Load>();
     if (!load || load->indices.size() != 2 || load->buffer->scope().kind != MemoryKind::Shared) return std::nullopt;
     const bool alongK = mentions(load->indices[1], k);
-    const Linear outer = facts.linear(load->indices[alongK ? 0 : 1]) - facts.linear(expected);
-    const Linear depth = facts.linear(load->indices[alongK ? 1 : 0]) - facts.linear(k);
+    const Linear outer = analyzer.linear(load->indices[alongK ? 0 : 1]) - analyzer.linear(expected);
+    const Linear depth = analyzer.linear(load->indices[alongK ? 1 : 0]) - analyzer.linear(k);
     const int run = kCopyBytes / bytesOf(value->type);
-    if (facts.dependsOn(outer, vars) || facts.dependsOn(depth, vars) ||
-        facts.knownFactor(alongK ? depth : outer) % run != 0 ||
-        facts.knownFactor(facts.linear(load->buffer->shape[1])) % run != 0) {
+    if (analyzer.dependsOn(outer, vars) || analyzer.dependsOn(depth, vars) ||
+        analyzer.knownFactor(alongK ? depth : outer) % run != 0 ||
+        analyzer.knownFactor(analyzer.linear(load->buffer->shape[1])) % run != 0) {
       return std::nullopt;
     }
-    return Operand{load->buffer, alongK, facts.expr(outer, kInt32), facts.expr(depth, kInt32), isA};
+    return Operand{load->buffer, alongK, analyzer.expr(outer, kInt32), analyzer.expr(depth, kInt32), isA};
   }
 
   /// A piece is 16 along m or n by 32 bytes along k, of which each lane holds 16 bytes.

@@ -117,7 +117,7 @@ class Binder {
         return concat(nameOf(field), " must fit in ", var->type, ", the type of '", var->name, "'");
       });
     }
-    if (var->type == kInt64) value = point_.facts.expr(field.actual, kInt64);
+    if (var->type == kInt64) value = point_.analyzer.expr(field.actual, kInt64);
     rewriter_.replace(var, point_.build.convert(value, var->type));
   }
 

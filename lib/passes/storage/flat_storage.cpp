@@ -22,9 +22,9 @@ bool fitInt32(InsertionPoint& point, const Layout& layout, const StorageRequest&
            "' does not fit in 64 bits, or is a product of too many symbolic extents to multiply out");
     }
     if (magnitude.isConstant() && !isVast(magnitude)) continue;
-    if (magnitude.single() && point.facts.computableIn(magnitude, kInt32)) continue;
-    if (point.facts.provesLessEqual(magnitude, INT32_MAX)) continue;
-    if (isVast(magnitude) || point.facts.provesLess(INT32_MAX, magnitude)) return false;
+    if (magnitude.single() && point.analyzer.computableIn(magnitude, kInt32)) continue;
+    if (point.analyzer.provesLessEqual(magnitude, INT32_MAX)) continue;
+    if (isVast(magnitude) || point.analyzer.provesLess(INT32_MAX, magnitude)) return false;
     if (request.withinInt32) continue;
     if (!mayAssert) return false;
     const auto claim = [&] {
@@ -56,7 +56,7 @@ View makeStorage(InsertionPoint& point, const StorageRequest& request, SymbolicI
   };
   for (const Range& range : request.region) noteType(range.end);
   const std::vector<Window> region = point.windows(request.region, buffer.name);
-  View view{nullptr, Layout(point.facts, build, buffer, evaluate, region, request.alignments), false};
+  View view{nullptr, Layout(point.analyzer, build, buffer, evaluate, region, request.alignments), false};
 
   const bool narrow = policy == SymbolicIndex::Int32 || (policy == SymbolicIndex::Declared && !declaredWide);
   view.fitsInt32 = fitInt32(point, view.layout, request, narrow);

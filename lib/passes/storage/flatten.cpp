@@ -61,7 +61,7 @@ class Flatten final : public ScopedRewriter {
     bool concurrent = false;
   };
 
-  InsertionPoint pointAt(StmtList* out) { return {*this, facts, build, out}; }
+  InsertionPoint pointAt(StmtList* out) { return {*this, analyzer, build, out}; }
   const View* viewOf(const Buffer* buffer) const { return entries_.get(buffer).view.get(); }
 
   // Definitions.
@@ -94,7 +94,7 @@ class Flatten final : public ScopedRewriter {
   void assertOffsetFactor(const Buffer& buffer, StmtList& out) {
     const Var* offset = buffer.elemOffset ? buffer.elemOffset->as<Var>() : nullptr;
     if (!offset || buffer.offsetFactor == 1) return;
-    pointAt(&out).requireMultiple(facts.linear(offset), buffer.offsetFactor, [&] {
+    pointAt(&out).requireMultiple(analyzer.linear(offset), buffer.offsetFactor, [&] {
       return concat("the elem_offset of '", buffer.name, "' must be a multiple of its offset_factor, ",
                     buffer.offsetFactor);
     });
@@ -189,14 +189,14 @@ class Flatten final : public ScopedRewriter {
   bool fitsInt32(const Buffer* buffer) {
     if (const View* view = viewOf(buffer)) return view->fitsInt32;
     const Expr extent = hasFlatGeometry(*buffer) ? use(buffer)->shape.back() : nullptr;
-    return extent && (extent->type.bits <= 32 || facts.bounds(extent).fits(kInt32));
+    return extent && (extent->type.bits <= 32 || analyzer.bounds(extent).fits(kInt32));
   }
 
   /// Also for a buffer that is flat already, which then borrows `scratch`.
   const View& anyViewOf(const Buffer* buffer, std::optional<View>& scratch) {
     if (const View* view = viewOf(buffer)) return *view;
     const Buffer* flat = use(buffer);
-    return scratch.emplace(View{flat, Layout(facts, build, *flat), fitsInt32(buffer)});
+    return scratch.emplace(View{flat, Layout(analyzer, build, *flat), fitsInt32(buffer)});
   }
 
   void rewriteBind(const Bind& bind, StmtList& out) {
@@ -212,7 +212,7 @@ class Flatten final : public ScopedRewriter {
     if (!flat.isFlat() || indices[0]->type.bits > 32) return false;
     const Expr extent = flat.shape.back();
     return extent->type.bits > 32 && (extent->as<IntImm>() || policy_ == SymbolicIndex::Int64) &&
-           !facts.bounds(extent).fits(kInt32);
+           !analyzer.bounds(extent).fits(kInt32);
   }
 
   struct FlatElement {
@@ -260,7 +260,7 @@ class Flatten final : public ScopedRewriter {
     // A view's strides and offset have been substituted into these.
     ExprList args(result->cast<Call>().args);
     for (size_t i = 0; i < args.size(); ++i) {
-      if (args[i] != call.args[i] && args[i]->type.isIndex()) args[i] = facts.simplify(args[i]);
+      if (args[i] != call.args[i] && args[i]->type.isIndex()) args[i] = analyzer.simplify(args[i]);
     }
     return build.withArgs(call, args);
   }
@@ -331,10 +331,10 @@ class Flatten final : public ScopedRewriter {
   }
 
   Stmt rewriteBlock(const Block& original) {
-    const Analyzer::Scope scope(facts);
+    const Analyzer::Scope scope(analyzer);
     Block block = original;
     block.predicate = apply(block.predicate);
-    if (block.predicate) facts.assume(block.predicate);
+    if (block.predicate) analyzer.assume(block.predicate);
     std::vector<BlockAxis> axes;
     for (const BlockAxis& axis : original.axes) {
       noteAxis(

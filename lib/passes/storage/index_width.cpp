@@ -18,11 +18,11 @@
 namespace tirflat {
 namespace {
 
-bool fitsInt32(Analyzer& facts, const Atom* atom) {
+bool fitsInt32(Analyzer& analyzer, const Atom* atom) {
   if (atom->kind == AtomKind::Product) {
-    return addsUpInInt32(facts, atom->left) && addsUpInInt32(facts, atom->right);
+    return addsUpInInt32(analyzer, atom->left) && addsUpInInt32(analyzer, atom->right);
   }
-  return (atom->expr && atom->expr->type.bits <= 32) || facts.computableIn(Linear(atom), kInt32);
+  return (atom->expr && atom->expr->type.bits <= 32) || analyzer.computableIn(Linear(atom), kInt32);
 }
 
 class Narrow final : public ScopedRewriter {
@@ -36,16 +36,17 @@ class Narrow final : public ScopedRewriter {
     if (const auto* ramp = e->as<Ramp>()) {
       const Expr base = narrowed(ramp->base, valueFits);
       const Expr stride = narrowed(ramp->stride);
-      const bool fits = base->type == kInt32 && stride->type == kInt32 && (valueFits || facts.bounds(e).fits(kInt32));
+      const bool fits =
+          base->type == kInt32 && stride->type == kInt32 && (valueFits || analyzer.bounds(e).fits(kInt32));
       return fits ? build.ramp(base, stride, e->type.lanes) : e;
     }
     if (!e->type.isScalar()) return e;
     if (const Expr inner = unwidened(e); inner != e) return inner;
-    if (!valueFits && facts.isData(e) && !facts.bounds(e).fits(kInt32)) return e;
-    const Linear sum = facts.linear(e);
-    const bool fits = facts.computableIn(sum, kInt32) || (valueFits && addsUpInInt32(facts, sum));
-    const Expr narrow = fits ? facts.expr(sum, kInt32) : e;
-    return fits && !valueFits && facts.isData(e) && !facts.isData(narrow) ? e : narrow;
+    if (!valueFits && analyzer.isData(e) && !analyzer.bounds(e).fits(kInt32)) return e;
+    const Linear sum = analyzer.linear(e);
+    const bool fits = analyzer.computableIn(sum, kInt32) || (valueFits && addsUpInInt32(analyzer, sum));
+    const Expr narrow = fits ? analyzer.expr(sum, kInt32) : e;
+    return fits && !valueFits && analyzer.isData(e) && !analyzer.isData(narrow) ? e : narrow;
   }
 
   static Expr unwidened(Expr e) {
@@ -58,9 +59,9 @@ class Narrow final : public ScopedRewriter {
     for (size_t d = 0; d < indices.size(); ++d) {
       if (indices[d]->type.element() != kInt64) continue;
       const Expr extent = buffer->shape[d];
-      result[d] = narrowed(
-          indices[d], extent->type == kInt32 ||
-                          (extent->effect == Effect::Pure && facts.provesLessEqual(facts.linear(extent), INT32_MAX)));
+      result[d] = narrowed(indices[d],
+                           extent->type == kInt32 || (extent->effect == Effect::Pure &&
+                                                      analyzer.provesLessEqual(analyzer.linear(extent), INT32_MAX)));
     }
     if (!std::equal(indices.begin(), indices.end(), result.begin())) indices = build.list(result);
   }
@@ -107,10 +108,10 @@ class Narrow final : public ScopedRewriter {
     loop.begin = narrowed(apply(loop.begin));
     loop.end = narrowed(apply(loop.end));
     // A count of blocks may fit although the sum that it is a quotient of does not.
-    if (loop.isThread() && facts.bounds(loop.end).fits(kInt32)) loop.end = build.convert(loop.end, kInt32);
+    if (loop.isThread() && analyzer.bounds(loop.end).fits(kInt32)) loop.end = build.convert(loop.end, kInt32);
     loop.step = loop.step ? narrowed(apply(loop.step)) : nullptr;
-    const bool lastStepFits =
-        !loop.step || (loop.step->type == kInt32 && (facts.bounds(loop.end) + facts.bounds(loop.step)).fits(kInt32));
+    const bool lastStepFits = !loop.step || (loop.step->type == kInt32 &&
+                                             (analyzer.bounds(loop.end) + analyzer.bounds(loop.step)).fits(kInt32));
     if (loop.begin->type != kInt32 || loop.end->type != kInt32 || !lastStepFits) return descend(&original);
     loop.var = narrow(loop.var);
     return descend(build.stmt(loop));
@@ -135,7 +136,7 @@ class Narrow final : public ScopedRewriter {
     if (const auto* let = original->as<Let>(); let && let->var->type == kInt64) {
       const Expr value = narrowed(apply(let->value));
       const Var* var = value->type == kInt32 ? narrow(let->var) : let->var;
-      facts.bindValue(var, value);
+      analyzer.bindValue(var, value);
       return out.push_back(build.let(var, value));
     }
     Stmt s = descend(original);
@@ -152,17 +153,17 @@ class Narrow final : public ScopedRewriter {
 
 }  // namespace
 
-bool onlyGrows(Analyzer& facts, const Linear& sum) {
+bool onlyGrows(Analyzer& analyzer, const Linear& sum) {
   if (sum.overflowed || sum.constant < 0 || sum.constant > INT32_MAX) return false;
   if (sum.single()) return true;
   return std::all_of(sum.terms.begin(), sum.terms.end(), [&](const Term& term) {
-    return term.coefficient > 0 && term.coefficient <= INT32_MAX && facts.provesNonNegative(Linear(term.atom));
+    return term.coefficient > 0 && term.coefficient <= INT32_MAX && analyzer.provesNonNegative(Linear(term.atom));
   });
 }
 
-bool addsUpInInt32(Analyzer& facts, const Linear& sum) {
-  return onlyGrows(facts, sum) &&
-         std::all_of(sum.terms.begin(), sum.terms.end(), [&](const Term& term) { return fitsInt32(facts, term.atom); });
+bool addsUpInInt32(Analyzer& analyzer, const Linear& sum) {
+  return onlyGrows(analyzer, sum) && std::all_of(sum.terms.begin(), sum.terms.end(),
+                                                 [&](const Term& term) { return fitsInt32(analyzer, term.atom); });
 }
 
 void narrowIndices(Builder& build) { Narrow(build).run(); }

@@ -21,30 +21,30 @@ void InsertionPoint::append(Stmt s, std::string_view purpose) {
 Expr InsertionPoint::bind(Expr value, std::string_view name) {
   const Var* var = build.var(build.text(name, "_fixed"), value->type);
   append(build.let(var, value), "read the geometry once");
-  facts.bindValue(var, value);
+  analyzer.bindValue(var, value);
   return var;
 }
 
 Linear InsertionPoint::value(Expr e, std::string_view name) {
   if (const auto literal = literalValue(e)) return *literal;
   const Expr rewritten = rewriter_.apply(e);
-  return facts.linear(rewritten->effect == Effect::Pure ? rewritten : bind(rewritten, name));
+  return analyzer.linear(rewritten->effect == Effect::Pure ? rewritten : bind(rewritten, name));
 }
 
 Linear InsertionPoint::fix(const Linear& sum, DType type, std::string_view name) {
-  return sum.readsMemory() ? facts.linear(bind(facts.expr(sum, type), name)) : sum;
+  return sum.readsMemory() ? analyzer.linear(bind(analyzer.expr(sum, type), name)) : sum;
 }
 
 std::vector<Window> InsertionPoint::windows(std::span<const Range> ranges, std::string_view name) {
   // The two ends are compared before they are fixed, so that `p[i] : p[i] + 4` has the extent 4.
   const auto end = [&](Expr e) {
-    return e->effect == Effect::ChangesState ? value(e, name) : facts.linear(rewriter_.apply(e));
+    return e->effect == Effect::ChangesState ? value(e, name) : analyzer.linear(rewriter_.apply(e));
   };
   std::vector<Window> windows;
   windows.reserve(ranges.size());
   for (const Range& range : ranges) {
     const Linear begin = end(range.begin);
-    const Linear extent = range.end ? fix(facts.refine(end(range.end) - begin), indexTypeOf(range.end), name) : 1;
+    const Linear extent = range.end ? fix(analyzer.refine(end(range.end) - begin), indexTypeOf(range.end), name) : 1;
     windows.push_back({fix(begin, indexTypeOf(range.begin), name), extent});
   }
   return windows;
@@ -52,20 +52,20 @@ std::vector<Window> InsertionPoint::windows(std::span<const Range> ranges, std::
 
 Expr InsertionPoint::narrowest(const Linear& sum) {
   if (sum.overflowed) fail(build.loc, "an address or a size here does not fit in 64 bits");
-  return facts.expr(sum, facts.computableIn(sum, kInt32) ? kInt32 : kInt64);
+  return analyzer.expr(sum, analyzer.computableIn(sum, kInt32) ? kInt32 : kInt64);
 }
 
 std::string InsertionPoint::describe(const Linear& sum) {
   if (sum.isConstant()) return concat(sum.constant);
   // The shorter one has no casts that the source lacks.
-  return std::min(tirflat::describe(facts.expr(sum, kInt32)), tirflat::describe(facts.expr(sum, kInt64)),
+  return std::min(tirflat::describe(analyzer.expr(sum, kInt32)), tirflat::describe(analyzer.expr(sum, kInt64)),
                   [](const std::string& a, const std::string& b) { return a.size() < b.size(); });
 }
 
 void InsertionPoint::require(BinaryOp op, const Linear& a, const Linear& b, Claim claim) {
   const Expr left = narrowest(a);
   const Expr condition = build.fold(op, left, narrowest(b));
-  const std::optional<bool> holds = facts.decide(condition);
+  const std::optional<bool> holds = analyzer.decide(condition);
   if (holds == true) return;
   if (holds == false) fail(build.loc, claim());
   const std::string_view message = build.text(claim());
@@ -74,11 +74,11 @@ void InsertionPoint::require(BinaryOp op, const Linear& a, const Linear& b, Clai
          ", which cannot be proved or asserted here; compute the value in a statement before this one");
   }
   out_->push_back(build.assertion(condition, message));
-  facts.assume(condition);
+  analyzer.assume(condition);
 }
 
 void InsertionPoint::requireLessEqual(const Linear& a, const Linear& b, Claim claim) {
-  if (!facts.provesLessEqual(a, b)) require(BinaryOp::LessEqual, a, b, claim);
+  if (!analyzer.provesLessEqual(a, b)) require(BinaryOp::LessEqual, a, b, claim);
 }
 
 void InsertionPoint::requireEqual(const Linear& a, const Linear& b, Claim claim) {
@@ -86,7 +86,7 @@ void InsertionPoint::requireEqual(const Linear& a, const Linear& b, Claim claim)
 }
 
 void InsertionPoint::requireMultiple(const Linear& a, int64_t factor, Claim claim) {
-  if (factor > 1 && facts.knownFactor(a) % factor != 0) requireEqual(facts.floorMod(a, factor), 0, claim);
+  if (factor > 1 && analyzer.knownFactor(a) % factor != 0) requireEqual(analyzer.floorMod(a, factor), 0, claim);
 }
 
 }  // namespace tirflat

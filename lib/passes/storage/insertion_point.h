@@ -10,8 +10,8 @@ namespace tirflat {
 class InsertionPoint {
  public:
   /// `out` is null where no statement can go. What needs one is then refused.
-  InsertionPoint(Rewriter& rewriter, Analyzer& facts, Builder& build, StmtList* out)
-      : facts(facts), build(build), rewriter_(rewriter), out_(out) {}
+  InsertionPoint(Rewriter& rewriter, Analyzer& analyzer, Builder& build, StmtList* out)
+      : analyzer(analyzer), build(build), rewriter_(rewriter), out_(out) {}
 
   /// `e`, rewritten. If it reads memory it is bound to a variable, so that a later store cannot change it.
   Linear value(Expr e, std::string_view name);
@@ -30,7 +30,7 @@ class InsertionPoint {
   Expr narrowest(const Linear& sum);
   std::string describe(const Linear& sum);
 
-  Analyzer& facts;
+  Analyzer& analyzer;
   Builder& build;
 
  private:

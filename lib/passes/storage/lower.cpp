@@ -60,7 +60,7 @@ class Lower final : public ScopedRewriter {
   using ViewKey = uint64_t;
 
   /// A statement can go before the current one unless the expression at hand is guarded, or is evaluated again.
-  InsertionPoint point() { return {*this, facts, build, scopes_ == statementScopes_ ? hoistTo_ : nullptr}; }
+  InsertionPoint point() { return {*this, analyzer, build, scopes_ == statementScopes_ ? hoistTo_ : nullptr}; }
   void openScope() override {
     ++scopes_;
     ScopedRewriter::openScope();
@@ -137,22 +137,22 @@ class Lower final : public ScopedRewriter {
            step.element.isVoid() ? "void" : concat(step.element));
     }
     BitOffset address = takeApart(step.base);
-    address.bits.add(facts.linear(apply(step.count)), step.element.totalBits());
+    address.bits.add(analyzer.linear(apply(step.count)), step.element.totalBits());
     address.wide |= step.count->type.bits > 32;
     return address;
   }
 
   /// `bits / unit`, which must be whole.
   Linear wholeUnits(const Linear& bits, int64_t unit, std::string_view what) {
-    if (const auto quotient = facts.divideExactly(bits, unit)) return *quotient;
+    if (const auto quotient = analyzer.divideExactly(bits, unit)) return *quotient;
     // Dividing through first keeps the numbers as small as the source's own.
-    const int64_t common = std::gcd(facts.knownFactor(bits), unit);
-    const Linear reduced = facts.floorDiv(bits, common);
+    const int64_t common = std::gcd(analyzer.knownFactor(bits), unit);
+    const Linear reduced = analyzer.floorDiv(bits, common);
     InsertionPoint here = point();
     here.requireMultiple(reduced, unit / common, [&] {
       return concat("the offset of this pointer, ", here.describe(bits), " bits, must be a whole number of ", what);
     });
-    return facts.floorDiv(reduced, unit / common);
+    return analyzer.floorDiv(reduced, unit / common);
   }
 
   Expr lowerToAddress(const AccessPointer& pointer) {
@@ -162,9 +162,9 @@ class Lower final : public ScopedRewriter {
     if (data) refuseRemoved(data);
     const int64_t bits = element.totalBits();
     if (bits % 8 != 0) wholeUnits(address.bits, 8, "bytes");
-    if (const auto count = data ? facts.divideExactly(address.bits, bits) : std::nullopt) {
+    if (const auto count = data ? analyzer.divideExactly(address.bits, bits) : std::nullopt) {
       const bool asWritten = data == pointer.base && pointer.offset->type.isIndex();
-      const Expr offset = asWritten ? facts.expr(*count, pointer.offset->type) : point().narrowest(*count);
+      const Expr offset = asWritten ? analyzer.expr(*count, pointer.offset->type) : point().narrowest(*count);
       if (const Buffer* view = viewOver(data, element, offset, apply(pointer.extent)))
         return build.addressOf(view, {offset});
     }
@@ -186,7 +186,7 @@ class Lower final : public ScopedRewriter {
     const Pointer& origin = pointers_.get(data);
     if (memory.headAddress && (origin.isParam || !origin.owner)) {
       const Expr byte = build.convert(build.call(Intrinsic::Reinterpret, {data}, kUInt64), kInt64);
-      units.add(wholeUnits((facts.linear(byte) - *memory.headAddress) * 8, memory.unitBits, unitName));
+      units.add(wholeUnits((analyzer.linear(byte) - *memory.headAddress) * 8, memory.unitBits, unitName));
     } else {
       units.add(places_.get(data) / memory.unitBits);
     }
@@ -196,7 +196,7 @@ class Lower final : public ScopedRewriter {
                             [&] { return concat("the unit address ", here.describe(units), " must fit in ", type); });
     }
     return build.convert(
-        !address.wide && addsUpInInt32(facts, units) ? facts.expr(units, kInt32) : here.narrowest(units), type);
+        !address.wide && addsUpInInt32(analyzer, units) ? analyzer.expr(units, kInt32) : here.narrowest(units), type);
   }
 
   void refuseRemoved(const Var* data) const {

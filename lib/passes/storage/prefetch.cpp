@@ -24,7 +24,7 @@ struct Run {
 class Prefetcher {
  public:
   Prefetcher(InsertionPoint& point, const View& view, std::span<const Window> region, int64_t lineBytes)
-      : point_(point), analyzer_(point.facts), build_(point.build), view_(view), lineBits_(lineBytes * 8) {
+      : point_(point), analyzer_(point.analyzer), build_(point.build), view_(view), lineBits_(lineBytes * 8) {
     for (const Window& window : region) {
       indices_.push_back(window.begin);
       extents_.push_back(window.extent);

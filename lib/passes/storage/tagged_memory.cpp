@@ -38,10 +38,10 @@ class Measure final : public ScopedRewriter {
 
   /// The most that the buffer can need.
   int64_t bitsOf(const Buffer& buffer, const Memory& memory, SourceLoc loc) {
-    const Layout layout(facts, build, buffer);
+    const Layout layout(analyzer, build, buffer);
     Interval bits = Interval::point(buffer.dtype.totalBits());
     for (size_t group = 0; group < layout.groupCount(); ++group) {
-      bits = bits * Interval::point(std::max<int64_t>(facts.bounds(layout.allocationSize(group)).hi, 0));
+      bits = bits * Interval::point(std::max<int64_t>(analyzer.bounds(layout.allocationSize(group)).hi, 0));
     }
     if (!bits.hasUpper() || buffer.dtype.isScalable()) {
       fail(loc, "cannot prove that '", buffer.name, "' fits in '", memory.scope, "', which holds ", memory.capacityBits,

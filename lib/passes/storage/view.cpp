@@ -16,10 +16,10 @@ Expr axisByAxis(InsertionPoint& point, const Layout& layout, std::span<const Lin
   Expr sum = build.integer(0);
   Linear growing;
   const auto add = [&](const Linear& count, const Linear& stride) {
-    if (const Linear term = point.facts.multiply(count, stride); onlyGrows(point.facts, term) && !term.single()) {
+    if (const Linear term = point.analyzer.multiply(count, stride); onlyGrows(point.analyzer, term) && !term.single()) {
       growing.add(term);
     } else {
-      sum = build.add(sum, build.mul(point.facts.expr(count, kInt32), point.facts.expr(stride, kInt32)));
+      sum = build.add(sum, build.mul(point.analyzer.expr(count, kInt32), point.analyzer.expr(stride, kInt32)));
     }
   };
   for (size_t d = 0; d < indices.size(); ++d) {
@@ -27,7 +27,7 @@ Expr axisByAxis(InsertionPoint& point, const Layout& layout, std::span<const Lin
     if (axis.group == group) add(indices[d] - axis.origin, axis.stride);
   }
   add(layout.offset(group), 1);
-  return build.add(sum, point.facts.expr(growing, kInt32));
+  return build.add(sum, point.analyzer.expr(growing, kInt32));
 }
 
 Expr scalarIndex(InsertionPoint& point, const View& view, Exprs indices, size_t group) {
@@ -37,17 +37,17 @@ Expr scalarIndex(InsertionPoint& point, const View& view, Exprs indices, size_t 
   const bool wide = std::any_of(indices.begin(), indices.end(), [](Expr index) { return index->type.bits > 32; });
   for (size_t d = 0; d < indices.size(); ++d) {
     // Data wraps in its own type, before it joins a wider address.
-    const bool widens = (wide || !view.fitsInt32) && indices[d]->type == kInt32 && point.facts.isData(indices[d]);
-    sums[d] = point.facts.linear(widens ? point.build.cast(kInt64, indices[d]) : indices[d]);
+    const bool widens = (wide || !view.fitsInt32) && indices[d]->type == kInt32 && point.analyzer.isData(indices[d]);
+    sums[d] = point.analyzer.linear(widens ? point.build.cast(kInt64, indices[d]) : indices[d]);
   }
   const Linear address = view.layout.address(sums, group);
   if (address.overflowed) fail(point.build.loc, "this address in '", view.flat->name, "' does not fit in 64 bits");
   // Whether a wide index can be narrowed is decided later, together with its loops.
-  if (wide) return point.facts.expr(address, kInt64);
-  if (point.facts.computableIn(address, kInt32)) return point.facts.expr(address, kInt32);
-  if (view.fitsInt32 && onlyGrows(point.facts, address)) return point.facts.expr(address, kInt32);
+  if (wide) return point.analyzer.expr(address, kInt64);
+  if (point.analyzer.computableIn(address, kInt32)) return point.analyzer.expr(address, kInt32);
+  if (view.fitsInt32 && onlyGrows(point.analyzer, address)) return point.analyzer.expr(address, kInt32);
   if (view.fitsInt32 && !view.layout.isTiled()) return axisByAxis(point, view.layout, sums, group);
-  return point.facts.expr(address, kInt64);
+  return point.analyzer.expr(address, kInt64);
 }
 
 /// `e` for all lanes at once: `lane` becomes `vector`, and the integer arithmetic around it follows.
@@ -63,7 +63,7 @@ Expr acrossLanes(Builder& build, Expr e, const Var* lane, Expr vector) {
 
 /// Works out the address of one lane, and then says it for all: as a ramp if it moves in equal steps.
 Expr vectorIndex(InsertionPoint& point, const View& view, Exprs indices, size_t group) {
-  Analyzer& facts = point.facts;
+  Analyzer& analyzer = point.analyzer;
   Builder& build = point.build;
   const Expr vector = indices.back();
   const int lanes = vector->type.lanes;
@@ -75,23 +75,23 @@ Expr vectorIndex(InsertionPoint& point, const View& view, Exprs indices, size_t 
   const auto* ramp = vector->as<Ramp>();
   const DType type = vector->type.bits > 32 ? kInt64 : kInt32;
   const Var* lane = build.var("lane", type);
-  const Analyzer::Scope scope(facts);
+  const Analyzer::Scope scope(analyzer);
   if (!ramp) {
     scalars.back() = lane;
     return acrossLanes(build, scalarIndex(point, view, scalars, group), lane, vector);
   }
-  if (lanes > 0) facts.bindRange(lane, build.integer(0, type), build.integer(lanes, type));
+  if (lanes > 0) analyzer.bindRange(lane, build.integer(0, type), build.integer(lanes, type));
   scalars.back() = build.add(ramp->base, build.mul(ramp->stride, lane));
   const Expr ofLane = scalarIndex(point, view, scalars, group);
-  const Linear address = facts.linear(ofLane);
-  const Linear first = facts.refine(address, lane, 0);
-  const Linear step = facts.refine(address, lane, 1) - first;
-  if (address != first + facts.multiply(step, facts.linear(lane))) {
+  const Linear address = analyzer.linear(ofLane);
+  const Linear first = analyzer.refine(address, lane, 0);
+  const Linear step = analyzer.refine(address, lane, 1) - first;
+  if (address != first + analyzer.multiply(step, analyzer.linear(lane))) {
     return acrossLanes(build, ofLane, lane, build.ramp(build.integer(0, type), build.integer(1, type), lanes));
   }
   scalars.back() = ramp->base;
   const Expr base = build.convert(scalarIndex(point, view, scalars, group), ofLane->type);
-  return build.ramp(base, facts.expr(step, ofLane->type), lanes);
+  return build.ramp(base, analyzer.expr(step, ofLane->type), lanes);
 }
 
 Expr flatIndex(InsertionPoint& point, const View& view, Exprs indices, size_t group) {
@@ -122,8 +122,8 @@ ExprList View::flatIndices(InsertionPoint& point, Exprs indices) const {
 Region View::flatRegion(InsertionPoint& point, std::span<const Range> ranges) const {
   std::vector<Window> windows;
   for (const Range& range : ranges) {
-    const Linear begin = point.facts.linear(range.begin);
-    windows.push_back({begin, range.end ? point.facts.linear(range.end) - begin : 1});
+    const Linear begin = point.analyzer.linear(range.begin);
+    windows.push_back({begin, range.end ? point.analyzer.linear(range.end) - begin : 1});
   }
   SmallVector<Range> result;
   for (size_t group = 0; group < layout.groupCount(); ++group) {
@@ -137,7 +137,7 @@ Region View::flatRegion(InsertionPoint& point, std::span<const Range> ranges) co
 
 Expr View::indexFor(InsertionPoint& point, const Linear& sum) const {
   if (sum.isConstant()) return point.build.index(sum.constant);
-  return fitsInt32 && addsUpInInt32(point.facts, sum) ? point.facts.expr(sum, kInt32) : point.narrowest(sum);
+  return fitsInt32 && addsUpInInt32(point.analyzer, sum) ? point.analyzer.expr(sum, kInt32) : point.narrowest(sum);
 }
 
 }  // namespace tirflat

@@ -44,7 +44,7 @@ class Position {
   Position(const KernelView& kernel, const Nest& nest);
 
  private:
-  SiteFacts cursor_;
+  SiteCursor cursor_;
   Analyzer::Scope scope_;
 };
 

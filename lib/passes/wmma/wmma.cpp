@@ -196,7 +196,7 @@ class FunctionRewriter {
     }
     const Stmt original = host_[launch].stmt;
     if (candidates.empty()) return original;
-    SiteFacts onHost(analyzer_);
+    SiteCursor onHost(analyzer_);
     onHost.at(host_[launch].site);
     const auto paddedInVain = [](const Candidate& candidate) { return candidate.refusal && candidate.paddings > 0; };
     Stmt kernel = nullptr;

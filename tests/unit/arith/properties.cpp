@@ -29,16 +29,16 @@ TEST_CASE("simplifying keeps each value and adds no overflow, and every rule fir
     RandomNest nest(seed);
     for (int round = 0; round < 5; ++round) {
       const Expr e = round == 0 ? nest.condition(3) : nest.index(round);
-      const Expr simpler = nest.facts.simplify(e);
-      const Interval bounds = nest.facts.bounds(e);
-      const int64_t factor = nest.facts.knownFactor(nest.facts.linear(e));
+      const Expr simpler = nest.analyzer.simplify(e);
+      const Interval bounds = nest.analyzer.bounds(e);
+      const int64_t factor = nest.analyzer.knownFactor(nest.analyzer.linear(e));
       const std::string claim = concat("is in ", bounds.lo, "..", bounds.hi, ", has the factor ", factor, " and is");
       checkEverywhere(nest, e, claim, simpler, [&](int64_t value, const Point& point) {
         return valueAt(simpler, point) == value && value >= bounds.lo && value <= bounds.hi &&
                (factor == 0 ? value == 0 : value % factor == 0);
       });
     }
-    for (const auto& [rule, count] : nest.facts.ruleCounts()) fired[rule] += count;
+    for (const auto& [rule, count] : nest.analyzer.ruleCounts()) fired[rule] += count;
   }
   for (const auto& [rule, count] : fired) {
     INFO(rule);
@@ -51,11 +51,11 @@ TEST_CASE("a range holds every value of its index", "[arith]") {
   for (int seed = 0; seed < scaled(1500); ++seed) {
     RandomNest nest(seed);
     const Expr e = nest.index(3);
-    const auto range = nest.facts.range(nest.facts.linear(e), Vars(nest.loops).subspan(seed % 3));
+    const auto range = nest.analyzer.range(nest.analyzer.linear(e), Vars(nest.loops).subspan(seed % 3));
     if (!range) continue;
     ++answered;
-    const Expr lowest = nest.facts.expr(range->lowest, kInt64);
-    const Expr highest = nest.facts.expr(range->highest, kInt64);
+    const Expr lowest = nest.analyzer.expr(range->lowest, kInt64);
+    const Expr highest = nest.analyzer.expr(range->highest, kInt64);
     checkEverywhere(nest, e, concat("runs from ", describe(lowest), " to"), highest, [&](int64_t value, Point point) {
       for (size_t loop = seed % 3; loop < 3; ++loop) point[nest.loops[loop]->id] = 1000;  // the bounds must not care
       const int64_t from = valueAt(lowest, point).value_or(value);
@@ -72,9 +72,9 @@ TEST_CASE("indices that determine a variable never repeat for two of its values"
     RandomNest nest(seed);
     const Expr first = nest.index(2);
     const Expr second = nest.index(2);
-    const Linear indices[] = {nest.facts.linear(first), nest.facts.linear(second)};
+    const Linear indices[] = {nest.analyzer.linear(first), nest.analyzer.linear(second)};
     const Var* var = nest.loops[seed % 3];
-    if (!nest.facts.isInjective(indices, {&var, 1}, nest.loops)) continue;
+    if (!nest.analyzer.isInjective(indices, {&var, 1}, nest.loops)) continue;
     ++proved;
     std::map<std::array<int64_t, 3>, int64_t> seen;
     checkEverywhere(nest, first, concat("determines ", var->name, " with"), second, [&](int64_t a, const Point& point) {
@@ -90,10 +90,10 @@ TEST_CASE("split iterators add up to their index", "[arith]") {
   for (int seed = 0; seed < scaled(1500); ++seed) {
     RandomNest nest(seed);
     const Expr e = nest.index(2);
-    const auto iterators = nest.facts.splitIterators(nest.facts.linear(e), nest.loops);
+    const auto iterators = nest.analyzer.splitIterators(nest.analyzer.linear(e), nest.loops);
     if (!iterators) continue;
     answered += iterators->iterators.empty() ? 0 : 1;
-    const Expr base = nest.facts.expr(iterators->base, kInt64);
+    const Expr base = nest.analyzer.expr(iterators->base, kInt64);
     checkEverywhere(nest, e, "is its split iterators plus", base, [&](int64_t value, const Point& point) {
       for (const SplitIterator& iterator : iterators->iterators) {
         value -= point[iterator.var->id] / iterator.divisor % iterator.extent * iterator.stride;

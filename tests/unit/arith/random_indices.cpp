@@ -65,7 +65,7 @@ std::optional<int64_t> valueAt(Expr e, const Point& point) {
 }
 
 RandomNest::RandomNest(uint64_t seed) : Dice(seed), nearOverflow_(seed % 2 == 0) {
-  if (nearOverflow_) facts.assume(build.less(size, 5));
+  if (nearOverflow_) analyzer.assume(build.less(size, 5));
   for (const std::string_view name : {"i", "j", "k"}) {
     Range range{build.integer(between(0, 3) == 0 ? between(-5, 5) : 0), nullptr};
     range.end = build.add(range.begin, between(1, 6));
@@ -73,11 +73,11 @@ RandomNest::RandomNest(uint64_t seed) : Dice(seed), nearOverflow_(seed % 2 == 0)
     if (between(0, 15) == 0) range.begin = leaf();
     ranges_.push_back(range);
     loops.push_back(build.var(name));
-    facts.bindRange(loops.back(), range.begin, range.end);
+    analyzer.bindRange(loops.back(), range.begin, range.end);
   }
   if (between(0, 2) == 0) {
     guard_ = condition(2);
-    facts.assume(guard_);
+    analyzer.assume(guard_);
   }
 }
 

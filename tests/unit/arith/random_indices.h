@@ -31,7 +31,7 @@ class RandomNest : public Dice {
 
   Function function;
   Builder build{function};
-  Analyzer facts{build};
+  Analyzer analyzer{build};
   const Var* size = build.var("n", kInt32, true);
   std::vector<const Var*> loops;
 
