@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "tirflat/ir/walk.h"
-#include "tirflat/script/script.h"
 
 namespace tirflat::wmma {
 namespace {
@@ -18,7 +17,7 @@ void collectSizes(const Atom& atom, Vars loops, VarList& sizes) {
   if (atom.kind == AtomKind::Product) {
     collectSizes(*atom.left.single(), loops, sizes);
     collectSizes(*atom.right.single(), loops, sizes);
-  } else if (atom.var() && std::find(loops.begin(), loops.end(), atom.var()) == loops.end()) {
+  } else if (atom.var() && std::ranges::find(loops, atom.var()) == loops.end()) {
     sizes.push_back(atom.var());
   }
 }
@@ -49,14 +48,9 @@ Linear originOf(const KernelView& kernel, const Accumulator& accumulator, const 
   return origin;
 }
 
-void sortBySteps(LayoutSplits& splits) {
-  std::stable_sort(splits.begin(), splits.end(),
-                   [](const LayoutSplit& a, const LayoutSplit& b) { return a.step < b.step; });
-}
-
 /// Sorts the splits, and makes one of those that adjoin or overlap.
 LayoutSplits joined(LayoutSplits splits) {
-  sortBySteps(splits);
+  std::ranges::stable_sort(splits, {}, &LayoutSplit::step);
   LayoutSplits result;
   for (const LayoutSplit& split : splits) {
     LayoutSplit* last = result.empty() ? nullptr : &result.back();
@@ -87,17 +81,17 @@ Run growRun(std::vector<Axis>& pool, size_t first, int64_t tile, FunctionRef<boo
     const auto strides = next->strides;
     if (next->extent == 1) pool.erase(next);
     if (extentOf(run) % tile == 0) break;
-    next = std::find_if(pool.begin(), pool.end(), [&](const Axis& axis) {
+    next = std::ranges::find_if(pool, [&](const Axis& axis) {
       return belongs(axis) && axis.strides[1] == strides[1] && axis.strides[2] == strides[2];
     });
   }
   return run;
 }
 
-class Proposer {
+class Proposer : KernelView {
  public:
   Proposer(const KernelView& kernel, const Accumulator& accumulator, std::span<const Matmul> matmuls)
-      : kernel_(kernel),
+      : KernelView(kernel),
         matmul_(matmuls[0]),
         origin_(originOf(kernel, accumulator, matmul_.nest)),
         axes_(matmulAxes(kernel, matmul_, origin_, kernel.lanes())) {
@@ -124,7 +118,7 @@ class Proposer {
     const std::string_view name = matmul_.nest.buffer->name;
     std::vector<std::string> shapes;
     for (const MmaShape shape : matmul_.instruction->shapes) shapes.push_back(concat(shape.m, "x", shape.n));
-    const SourceLoc loc = kernel_.outline.loc(matmul_.nest.store);
+    const SourceLoc loc = outline.loc(matmul_.nest.store);
     Diagnostic refusal =
         refusalAt(loc, "a warp covers ", covered(0), "x", covered(1), " of ", name, "; ", matmul_.instruction->operand,
                   " needs ", listInProse(shapes, "or"), ", or a multiple");
@@ -136,15 +130,12 @@ class Proposer {
     for (const Axis& axis : axes_) {
       if (!axis.even) refusal.note(loc, "the addresses do not move by even steps with ", axis.var->name);
     }
-    if (matmul_.limit.loc.known()) refusal.notes.push_back(matmul_.limit);
+    refusal.notes.insert(refusal.notes.end(), matmul_.limit.begin(), matmul_.limit.end());
     throw InputError(std::move(refusal));
   }
 
  private:
-  bool isLane(const Axis& axis) const {
-    const auto lanes = kernel_.warps.lanes();
-    return std::any_of(lanes.begin(), lanes.end(), [&](const Warps::Part& lane) { return lane.var == axis.var; });
-  }
+  bool isLane(const Axis& axis) const { return std::ranges::count(warps.lanes(), axis.var, &Warps::Part::var) > 0; }
 
   /// Whether the axis runs over the accumulator and over that operand alone.
   bool isOnSide(const Axis& axis, int side) const {
@@ -169,7 +160,6 @@ class Proposer {
   /// The register index moves with the axes that a patch leaves over, with loops outside the nest, and from one
   /// multiply to the next.
   LayoutSplits outerSplits(const std::vector<Axis>& left) const {
-    Analyzer& analyzer = kernel_.analyzer;
     LayoutSplits splits;
     NestLoops even;
     for (const Axis& axis : axes_) {
@@ -198,7 +188,6 @@ class Proposer {
     return splits;
   }
 
-  const KernelView& kernel_;
   const Matmul& matmul_;
   Linear origin_;
   std::vector<Axis> axes_;
@@ -213,7 +202,7 @@ LayoutSplits FragmentLayout::registerSplits() const {
   splits.insert(splits.end(), columns.begin(), columns.end());
   splits.insert(splits.end(), outer.begin(), outer.end());
   std::erase_if(splits, [](const LayoutSplit& split) { return split.lane != nullptr; });
-  sortBySteps(splits);
+  std::ranges::stable_sort(splits, {}, &LayoutSplit::step);
   return splits;
 }
 
@@ -243,7 +232,7 @@ Run takeRun(std::vector<Axis>& pool, int64_t tile, FunctionRef<bool(const Axis&)
     const auto [low, high] = std::minmax(pool[i].strides[1], pool[i].strides[2]);
     return low > 0 ? low : high;
   };
-  std::stable_sort(starts.begin(), starts.end(), [&](size_t a, size_t b) { return smallest(a) < smallest(b); });
+  std::ranges::stable_sort(starts, {}, smallest);
 
   Run longest;
   for (const size_t first : starts) {
@@ -272,6 +261,7 @@ std::vector<Axis> matmulAxes(const KernelView& kernel, const Matmul& matmul, con
 
 std::vector<FragmentLayout> proposeLayouts(const KernelView& kernel, const Accumulator& accumulator,
                                            std::span<const Matmul> matmuls) {
+  const Position position(kernel, matmuls[0].nest);
   const Proposer proposer(kernel, accumulator, matmuls);
   std::vector<FragmentLayout> layouts;
   for (const MmaShape shape : matmuls[0].instruction->shapes) {

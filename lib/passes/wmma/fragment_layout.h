@@ -46,7 +46,7 @@ struct FragmentLayout {
 };
 
 /// The layouts that the operands' addresses allow, likeliest first. Refuses if a warp covers no whole tile.
-/// They are only proposals: a `Tiling` proves what it uses. The kernel's analyzer is inside the first matmul.
+/// They are only proposals: a `Tiling` proves what it uses.
 std::vector<FragmentLayout> proposeLayouts(const KernelView& kernel, const Accumulator& accumulator,
                                            std::span<const Matmul> matmuls);
 

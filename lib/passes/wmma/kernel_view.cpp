@@ -1,14 +1,13 @@
 #include "passes/wmma/kernel_view.h"
 
 #include "tirflat/analysis/uniformity.h"
-#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/script/script.h"
 
 namespace tirflat::wmma {
 
 Warps requireWarps(Builder& build, const Outline& outline) {
-  if (const Stmt jump = findStmt(only(outline[0].stmt), [](Stmt s) { return s->as<Jump>(); })) {
+  if (const Stmt jump = findStmt<Jump>(only(outline[0].stmt))) {
     fail(jump->loc, "a thread may leave its warp here; use a guard around the statements instead");
   }
   const Kernel kernel = Kernel::of(outline[0].stmt->cast<For>());
@@ -28,6 +27,19 @@ NestLoops KernelView::lanes() const {
   NestLoops loops;
   for (const auto [var, extent] : warps.lanes()) loops.push_back({var, extent});
   return loops;
+}
+
+void KernelView::bind(const NestLoops& loops) const {
+  for (const NestLoop& loop : loops) {
+    analyzer.bindRange(loop.var, build.integer(0, loop.var->type), build.integer(loop.extent, loop.var->type));
+  }
+}
+
+Linear KernelView::addLoop(std::string_view name, int64_t extent, NestLoops& loops, LoopKind kind) const {
+  if (extent == 1) return 0;
+  loops.push_back({build.var(name), extent, kind});
+  bind({loops.back()});
+  return analyzer.linear(loops.back().var);
 }
 
 NodeId KernelView::findWriter(Expr e, NodeId begin, NodeId end) const {
@@ -72,7 +84,7 @@ Position::Position(const KernelView& kernel, NodeId id)
 }
 
 Position::Position(const KernelView& kernel, const Nest& nest) : Position(kernel, nest.root) {
-  bindLoops(kernel.analyzer, kernel.build, nest.loops);
+  kernel.bind(nest.loops);
   kernel.build.loc = kernel.outline.loc(nest.store);
 }
 

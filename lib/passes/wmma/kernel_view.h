@@ -3,7 +3,6 @@
 #include "passes/wmma/nest.h"
 #include "tirflat/analysis/kernel.h"
 #include "tirflat/ir/target.h"
-#include "tirflat/support/function_ref.h"
 
 namespace tirflat::wmma {
 
@@ -31,6 +30,15 @@ struct KernelView {
 
   /// As loops, which together have 32 iterations.
   NestLoops lanes() const;
+  void bind(const NestLoops& loops) const;
+  /// Appends a loop, binds it and gives its variable. One iteration needs no loop, and gives 0.
+  Linear addLoop(std::string_view name, int64_t extent, NestLoops& loops, LoopKind kind = LoopKind::Unrolled) const;
+  /// In terms of threads.
+  Expr expr(const Linear& sum, DType type = kInt32) const { return warps.join(analyzer.expr(sum, type)); }
+  Linear digit(const Linear& number, int64_t divisor, int64_t extent) const {
+    return analyzer.floorMod(analyzer.floorDiv(number, divisor), extent);
+  }
+
   /// The first statement from `begin` up to `end` that may change what `e` reads, or `kNoNode`.
   NodeId findWriter(Expr e, NodeId begin, NodeId end) const;
   /// The first one, other than `except`, that may read or write the memory, or with `writers`, write it.

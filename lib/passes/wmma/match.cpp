@@ -13,20 +13,18 @@ constexpr int64_t kMaxFragments = 1024;
 bool follows(const Tile& tile, const Var* var) { return mentions(tile.offset, var) || mentions(tile.stride, var); }
 
 /// Plans every use of one accumulator for one layout.
-class Planner {
+class Planner : KernelView {
  public:
   Planner(const KernelView& kernel, const Accumulator& accumulator, std::span<const Matmul> matmuls,
           const FragmentLayout& layout)
-      : kernel_(kernel),
-        analyzer_(kernel.analyzer),
-        outline_(kernel.outline),
+      : KernelView(kernel),
         accumulator_(accumulator),
         matmuls_(matmuls),
-        plan_{accumulator.buffer, accumulator.allocation, layout, 0, {}, {}, {}} {}
+        plan_{accumulator.buffer, accumulator.allocation, layout} {}
 
   Plan run() {
     if (plan_.layout.fragments() > kMaxFragments) {
-      fail(outline_.loc(matmuls_[0].nest.store), "a warp would hold more than ", kMaxFragments, " tiles of ",
+      fail(outline.loc(matmuls_[0].nest.store), "a warp would hold more than ", kMaxFragments, " tiles of ",
            plan_.accumulator->name, "; give each thread fewer elements");
     }
     for (const Matmul& matmul : matmuls_) {
@@ -38,44 +36,23 @@ class Planner {
     }
     planOtherUses();
     if (!plan_.spans.empty()) plan_.localSize = localSize();
-    std::sort(plan_.steps.begin(), plan_.steps.end(),
-              [](const WmmaNest& a, const WmmaNest& b) { return a.store < b.store; });
+    std::ranges::sort(plan_.steps, {}, &WmmaNest::store);
     return std::move(plan_);
   }
 
  private:
-  WmmaNest begin(WmmaKind kind, const Nest& nest, Tiling& tiling) {
-    WmmaNest step{};
-    step.kind = kind;
-    step.store = nest.store;
-    step.root = nest.root;
-    step.loops = tiling.loops();
-    step.guard = tiling.assumeGuard();
-    step.fragment = kernel_.warps.join(analyzer_.expr(tiling.fragment(), kInt32));
-    return step;
-  }
-
   WmmaNest multiply(const Matmul& matmul) {
     const Nest& nest = matmul.nest;
-    const SourceLoc loc = outline_.loc(nest.store);
+    const SourceLoc loc = outline.loc(nest.store);
     const MmaShape shape = plan_.layout.shape;
-    if (std::find(matmul.instruction->shapes.begin(), matmul.instruction->shapes.end(), shape) ==
-        matmul.instruction->shapes.end()) {
+    if (std::ranges::count(matmul.instruction->shapes, shape) == 0) {
       fail(loc, matmul.instruction->operand, " has no ", shape, " tile, as the first multiply into ", nest.buffer->name,
            " does; use an accumulator for each type");
     }
-    const Position position(kernel_, nest);
-    Tiling tiling(kernel_, plan_.layout, nest, nest.index, matmulAxes(kernel_, matmul, plan_.layout.origin, {}));
-    if (const int64_t depth = tiling.takeDepth(); depth != shape.k) {
-      Diagnostic refusal =
-          refusalAt(loc, "the loops sum over ", depth, depth == 1 ? " element" : " evenly spaced elements",
-                    " at a time; ", matmul.instruction->operand, " needs a multiple of ", shape.k);
-      if (matmul.limit.loc.known()) refusal.notes.push_back(matmul.limit);
-      throw InputError(std::move(refusal));
-    }
-    tiling.finish();
-
-    WmmaNest step = begin(WmmaKind::Multiply, nest, tiling);
+    const Position position(*this, nest);
+    const Tiling tiling(*this, plan_.layout, nest, nest.index, matmulAxes(*this, matmul, plan_.layout.origin, {}),
+                        &matmul);
+    WmmaNest step{WmmaKind::Multiply, nest.store, nest.root, tiling.loops, tiling.guard, tiling.fragment};
     const int rowSide = tiling.followsColumns(matmul.operand(0).indices[0]) ? 1 : 0;
     step.instruction = matmul.instruction;
     step.a.tile = operandTile(matmul, rowSide, tiling, MemoryKind::MatrixA);
@@ -92,7 +69,7 @@ class Planner {
     const Load& load = matmul.operand(side);
     const Tile tile = tiling.tile(*load.buffer, load.indices[0], kind);
     if (matmul.instruction->needsContiguousK() && tile.columnMajor != (kind == MemoryKind::MatrixB)) {
-      fail(outline_.loc(matmul.nest.store), nameOf(*load.buffer), " is not contiguous along the sum, as ", load.type,
+      fail(outline.loc(matmul.nest.store), nameOf(*load.buffer), " is not contiguous along the sum, as ", load.type,
            " operands must be; transpose it");
     }
     return tile;
@@ -100,8 +77,7 @@ class Planner {
 
   /// Whether a lane may read only what it wrote itself, which needed no barrier. `across` is the other operand's side.
   bool mayBePrivate(const Load& load, const LayoutSplits& across) const {
-    return std::none_of(across.begin(), across.end(), [](const LayoutSplit& split) { return split.lane != nullptr; }) &&
-           kernel_.findWriter(&load, 0, outline_.size()) != kNoNode;
+    return std::ranges::none_of(across, &LayoutSplit::lane) && findWriter(&load, 0, outline.size()) != kNoNode;
   }
 
   /// Moves inwards the loops that only one operand follows, so that each tile is loaded once for all its matmuls.
@@ -130,21 +106,21 @@ class Planner {
 
   /// A nest that fills the accumulator, loads it or stores it. Refuses any other.
   WmmaNest transfer(const Nest& nest, bool atFirstOnly) {
-    const SourceLoc loc = outline_.loc(nest.store);
+    const SourceLoc loc = outline.loc(nest.store);
     const auto* load = nest.value->as<Load>();
     const bool intoAccumulator = nest.buffer->data == accumulator_.buffer->data;
     if (!isTransfer(nest)) {
       fail(loc, "among the multiply's loops, ", accumulator_.buffer->name,
            " can only be set to a constant or to a copy; compute its first value in loops of its own");
     }
-    const Position position(kernel_, nest);
+    const Position position(*this, nest);
     const Expr registerIndex = intoAccumulator ? nest.index : load->indices[0];
-    Tiling tiling(kernel_, plan_.layout, nest, registerIndex,
-                  splitIntoAxes(analyzer_, nest.loops, {analyzer_.linear(registerIndex)}));
-    if (atFirstOnly) tiling.dropRepeats();
-    tiling.finish();
+    std::vector<Axis> axes = splitIntoAxes(analyzer, nest.loops, {analyzer.linear(registerIndex)});
+    if (atFirstOnly) std::erase_if(axes, [](const Axis& axis) { return axis.even && axis.strides[0] == 0; });
+    const Tiling tiling(*this, plan_.layout, nest, registerIndex, std::move(axes));
 
-    WmmaNest step = begin(!load ? WmmaKind::Fill : intoAccumulator ? WmmaKind::Load : WmmaKind::Store, nest, tiling);
+    const WmmaKind kind = !load ? WmmaKind::Fill : intoAccumulator ? WmmaKind::Load : WmmaKind::Store;
+    WmmaNest step{kind, nest.store, nest.root, tiling.loops, tiling.guard, tiling.fragment};
     if (!load) {
       step.value = nest.value;
       return step;
@@ -154,8 +130,8 @@ class Planner {
     if (!intoAccumulator && !tiling.isOneToOne(nest.index)) {
       fail(loc, "two elements may go to one place in ", nameOf(memory));
     }
-    step.fenced = intoAccumulator ? kernel_.findWriter(load, 0, outline_.size()) != kNoNode
-                                  : kernel_.findUser(memory.data, 0, outline_.size(), nest.store) != kNoNode;
+    step.fenced = intoAccumulator ? findWriter(load, 0, outline.size()) != kNoNode
+                                  : findUser(memory.data, 0, outline.size(), nest.store) != kNoNode;
     return step;
   }
 
@@ -166,18 +142,15 @@ class Planner {
     if (const auto* load = nest.value->as<Load>()) {
       return !load->predicate && into != (load->buffer->data == accumulator.data);
     }
-    VarList divergent(kernel_.warps.divergent());
+    VarList divergent(warps.divergent());
     divergent.append(varsOf(nest.loops));
-    const Position position(kernel_, nest);
-    return into && nest.value->effect == Effect::Pure && !analyzer_.dependsOn(nest.value, divergent);
+    const Position position(*this, nest);
+    return into && nest.value->effect == Effect::Pure && !analyzer.dependsOn(nest.value, divergent);
   }
 
   /// The outermost statement around `use` that holds no multiply.
   NodeId statementAround(NodeId use) const {
-    const auto holdsMultiply = [&](NodeId id) {
-      return !between(accumulator_.multiplies, id, outline_[id].end).empty();
-    };
-    while (!holdsMultiply(outline_[use].parent)) use = outline_[use].parent;
+    while (outline.within(outline[use].parent, accumulator_.multiplies).empty()) use = outline[use].parent;
     return use;
   }
 
@@ -193,19 +166,19 @@ class Planner {
         continue;
       }
       const NodeId statement = statementAround(uses[i]);
-      while (next < uses.size() && outline_.contains(statement, uses[next])) ++next;
-      const bool joins = afterSpan && outline_.areSiblings(plan_.spans.back().last, statement);
+      while (next < uses.size() && outline.contains(statement, uses[next])) ++next;
+      const bool joins = afterSpan && outline.areSiblings(plan_.spans.back().last, statement);
       // Once the local buffer is ahead of the fragments, it is the cheaper one to go on with.
       std::string reason;
       afterSpan = (joins && plan_.spans.back().writes) || !(reason = addTransfers(uses.subspan(i, next - i))).empty();
       if (!afterSpan) continue;
 
-      const bool runsOnce = outline_.areSiblings(statement, accumulator_.allocation);
+      const bool runsOnce = outline.areSiblings(statement, accumulator_.allocation);
       if (!joins) plan_.spans.push_back({statement, statement, false, runsOnce && i == 0, false, std::move(reason)});
       ScalarSpan& span = plan_.spans.back();
       span.last = statement;
       span.isLastUse = runsOnce && next == uses.size();
-      for (const Access* access : outline_.accessesTo(accumulator_.buffer->data, statement, outline_[statement].end)) {
+      for (const Access* access : outline.accessesTo(accumulator_.buffer->data, statement, outline[statement].end)) {
         span.writes |= access->writes();
       }
     }
@@ -215,10 +188,10 @@ class Planner {
   std::string addTransfers(std::span<const NodeId> uses) {
     std::vector<WmmaNest> steps;
     for (const NodeId use : uses) {
-      const std::optional<Nest> nest = readUse(kernel_, accumulator_, use);
+      const std::optional<Nest> nest = readUse(*this, accumulator_, use);
       if (!nest || !isTransfer(*nest)) return "it is more than a fill or a copy";
       try {
-        requireWholeWarps(kernel_, nest->root);
+        requireWholeWarps(*this, nest->root);
         steps.push_back(transfer(*nest, false));
       } catch (const InputError& refusal) {
         return refusal.diagnostic.message;
@@ -230,11 +203,11 @@ class Planner {
 
   /// Whole fragments are copied to the local buffer, also those that a guard keeps the multiply from.
   int64_t localSize() const {
-    const Position position(kernel_, accumulator_.allocation);
-    const Interval origin = analyzer_.bounds(plan_.layout.origin);
-    const auto size = analyzer_.constantValue(accumulator_.buffer->shape[0]);
+    const Position position(*this, accumulator_.allocation);
+    const Interval origin = analyzer.bounds(plan_.layout.origin);
+    const auto size = analyzer.constantValue(accumulator_.buffer->shape[0]);
     if (!size || !origin.within(0, INT32_MAX)) {
-      fail(outline_.loc(accumulator_.allocation), "the size of ", accumulator_.buffer->name,
+      fail(outline.loc(accumulator_.allocation), "the size of ", accumulator_.buffer->name,
            ", or the place of a thread's part in it, is not known; give it the constant shape of that part");
     }
     int64_t last = origin.hi;
@@ -242,9 +215,6 @@ class Planner {
     return std::max(*size, last + 1);
   }
 
-  const KernelView& kernel_;
-  Analyzer& analyzer_;
-  const Outline& outline_;
   const Accumulator& accumulator_;
   std::span<const Matmul> matmuls_;
   Plan plan_;
@@ -252,8 +222,7 @@ class Planner {
 
 /// Staging costs the most. A matmul and its transpose cost the same, and the one with row-major results reads better.
 std::pair<size_t, ptrdiff_t> costOf(const Plan& plan) {
-  return {plan.spans.size(),
-          std::count_if(plan.steps.begin(), plan.steps.end(), [](const WmmaNest& s) { return s.memory.columnMajor; })};
+  return {plan.spans.size(), std::ranges::count_if(plan.steps, [](const WmmaNest& s) { return s.memory.columnMajor; })};
 }
 
 }  // namespace
@@ -265,16 +234,10 @@ Plan match(const KernelView& kernel, std::vector<NodeId> multiplies) {
     matmuls.push_back(readMatmul(kernel, accumulator, multiply));
     requireWholeWarps(kernel, matmuls.back().nest.root);
   }
-  std::vector<FragmentLayout> layouts;
-  {
-    const Position position(kernel, matmuls[0].nest);
-    layouts = proposeLayouts(kernel, accumulator, matmuls);
-  }
-
   std::optional<Plan> best;
   std::optional<NeedsPadding> curable;
   std::optional<InputError> refusal;
-  for (const FragmentLayout& layout : layouts) {
+  for (const FragmentLayout& layout : proposeLayouts(kernel, accumulator, matmuls)) {
     try {
       Plan plan = Planner(kernel, accumulator, matmuls, layout).run();
       if (!best || costOf(plan) < costOf(*best)) best = std::move(plan);

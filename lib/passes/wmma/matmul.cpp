@@ -25,75 +25,7 @@ Expr stripped(const Outline& outline, Expr e) {
   }
 }
 
-bool holdsEvery(DType wide, DType narrow) {
-  if (wide.isFloat()) return wide == narrow || wide.bits > narrow.bits;
-  return !narrow.isFloat() && wide.minValue() <= narrow.minValue() && wide.maxValue() >= narrow.maxValue();
-}
-
-/// Reads the arithmetic of one multiply-add. The kernel's analyzer is at that statement.
-class OperandReader {
- public:
-  OperandReader(const KernelView& kernel, NodeId multiply, std::vector<const Var*>& relays)
-      : kernel_(kernel), multiply_(multiply), loc_(kernel.outline.loc(multiply)), relays_(relays) {}
-
-  const Binary& multiplication(Expr term) {
-    const DType sumType = term->type;
-    while (term->as<Var>() || term->as<Cast>()) {
-      term = term->as<Var>() ? traceBack(kernel_, term, multiply_).value : term->cast<Cast>().operand;
-      if (term->type == sumType) continue;
-      fail(loc_, "each product is ", term->type.isFloat() ? "rounded" : "wrapped", " to ", term->type,
-           " before it is added, which tensor cores do not do; cast both operands to ", sumType, " and then multiply");
-    }
-    return term->cast<Binary>();
-  }
-
-  /// The load from global or shared memory that `e` equals.
-  const Load& operand(Expr e, std::optional<EarlyLoad>& early) {
-    SmallVector<DType> conversions;
-    while (true) {
-      const auto* load = e->as<Load>();
-      if (const auto* cast = e->as<Cast>()) {
-        conversions.push_back(e->type);
-        e = cast->operand;
-      } else if (kernel_.outline.findLet(e)) {
-        e = trace(e, early);
-      } else if (!load || load->predicate || !load->buffer->isFlat() || load->indices[0]->effect != Effect::Pure) {
-        fail(e->loc, "the operand `", describe(e), "` is not a plain load; store it in shared memory first");
-      } else if (load->buffer->scope().kind == MemoryKind::Local) {
-        relays_.push_back(load->buffer->data);
-        e = trace(e, early);
-      } else {
-        return unconverted(*load, conversions);
-      }
-    }
-  }
-
- private:
-  /// Only the copy from memory itself can give way to an early load.
-  Expr trace(Expr e, std::optional<EarlyLoad>& early) const {
-    if (early) throw InputError(early->refusal);
-    Traced traced = traceBack(kernel_, e, multiply_);
-    early = std::move(traced.early);
-    return traced.value;
-  }
-
-  const Load& unconverted(const Load& load, std::span<const DType> conversions) const {
-    for (const DType type : conversions) {
-      if (holdsEvery(type, load.type)) continue;
-      fail(loc_, nameOf(*load.buffer), " is narrowed from ", load.type, " to ", type,
-           " on its way to the multiply; store the narrow values in shared memory first");
-    }
-    return load;
-  }
-
-  const KernelView& kernel_;
-  NodeId multiply_;
-  SourceLoc loc_;
-  std::vector<const Var*>& relays_;
-};
-
-const MmaInstruction& requireInstruction(SourceLoc loc, DType a, DType b, DType accumulator, Target target) {
-  if (a != b) fail(loc, "the operands are ", a, " and ", b, "; tensor cores need both of one type");
+const MmaInstruction& requireInstruction(SourceLoc loc, DType a, DType accumulator, Target target) {
   if (const MmaInstruction* instruction = findMma(Family::Wmma, a, accumulator)) {
     if (target.has(*instruction)) return *instruction;
     fail(loc, a, " matmuls need --arch sm_", instruction->leastArch, " or later, not ", target);
@@ -134,7 +66,7 @@ bool storesOnlyAtFirst(const KernelView& kernel, const Nest& init) {
   const auto isPinned = [](const Axis& axis) {
     return axis.strides[1] > 0 || (axis.strides[1] == 0 && axis.strides[0] != 0);
   };
-  return oneToOneAxes(axes) && std::all_of(axes.begin(), axes.end(), isPinned) &&
+  return oneToOneAxes(axes) && std::ranges::all_of(axes, isPinned) &&
          analyzer.provesNonNegative(atStart(analyzer, zero, init.loops));
 }
 
@@ -155,11 +87,7 @@ std::string memoryObstacle(const KernelView& kernel, const Accumulator& accumula
   } else if (allocatesAnOperand(kernel.outline, nest.value, parent)) {
     return "allocates an operand";
   }
-  return kernel.outline.findBarrier(parent, end) == kNoNode ? "" : "holds a barrier or an unknown call";
-}
-
-std::span<const NodeId> within(std::span<const NodeId> nodes, const Outline& outline, NodeId parent) {
-  return between(nodes, parent, outline[parent].end);
+  return kernel.outline.hasBarrier(parent, end) ? "holds a barrier or an unknown call" : "";
 }
 
 /// The store `first`, as far out as `parent`, if it may run for every element before the matmul runs for any.
@@ -191,9 +119,9 @@ std::string widen(const KernelView& kernel, const Accumulator& accumulator, Matm
   std::string obstacle = memoryObstacle(kernel, accumulator, matmul.nest, parent);
   if (!obstacle.empty()) return obstacle;
 
-  const auto uses = within(accumulator.uses, kernel.outline, parent);
+  const auto uses = kernel.outline.within(parent, accumulator.uses);
   std::optional<Nest> init;
-  if (uses.size() != within(accumulator.multiplies, kernel.outline, parent).size()) {
+  if (uses.size() != kernel.outline.within(parent, accumulator.multiplies).size()) {
     if (uses.size() == 2 && uses[1] == matmul.nest.store) {
       init = readInit(kernel, accumulator, uses[0], uses[1], parent);
     }
@@ -232,16 +160,12 @@ Accumulator readAccumulator(const KernelView& kernel, std::vector<NodeId> multip
   const auto& multiply = outline[multiplies[0]].stmt->cast<Store>();
   const Buffer& view = *multiply.buffer;
   const Outline::Definitions& names = outline.definitionsOf(view.data);
-  Accumulator accumulator{nullptr, names.allocation, {}, std::move(multiplies)};
-  if (names.allocation != kNoNode) {
-    const auto& allocate = outline[names.allocation].stmt->cast<Allocate>();
-    if (allocate.contents.empty()) accumulator.buffer = allocate.buffer;
-  }
-  if (view.scope().name != "local" || !accumulator.buffer) {
+  const Allocate* allocate = names.allocation == kNoNode ? nullptr : outline[names.allocation].stmt->as<Allocate>();
+  if (view.scope().name != "local" || !allocate || !allocate->contents.empty()) {
     fail(multiply.loc, "the accumulator is ", nameOf(view), ", in ", view.scope().name,
          " memory; keep it in a local buffer of the kernel and copy that out, as cache_write does");
   }
-  if (!accumulator.buffer->isFlat() || accumulator.buffer->dtype != view.dtype || !view.dtype.isScalar()) {
+  if (!allocate->buffer->isFlat() || allocate->buffer->dtype != view.dtype || !view.dtype.isScalar()) {
     fail(multiply.loc, nameOf(view), " is not allocated as a flat array of ", view.dtype.element(),
          "; give it its own");
   }
@@ -249,10 +173,10 @@ Accumulator readAccumulator(const KernelView& kernel, std::vector<NodeId> multip
     fail(outline.loc(names.pointer), "a pointer to ", nameOf(view),
          " is kept, but a fragment has no address; use the buffer itself");
   }
-  std::vector<NodeId>& uses = accumulator.uses;
+  std::vector<NodeId> uses;
   for (const Access* access : outline.accessesTo(view.data)) uses.push_back(access->statement);
   uses.erase(std::unique(uses.begin(), uses.end()), uses.end());
-  return accumulator;
+  return {allocate->buffer, names.allocation, std::move(uses), std::move(multiplies)};
 }
 
 Matmul readMatmul(const KernelView& kernel, const Accumulator& accumulator, NodeId multiply) {
@@ -262,7 +186,7 @@ Matmul readMatmul(const KernelView& kernel, const Accumulator& accumulator, Node
     fail(loc, "this multiply-add has a predicate, or an index that is read from memory; use a guard, and read the ",
          "index into a variable outside the loops");
   }
-  Matmul matmul{*nest, nullptr, std::nullopt, {}, {}, {}};
+  Matmul matmul{*nest};
   {
     const Position position(kernel, *nest);
     const Accumulation accumulation = *Accumulation::of(*nest->buffer, nest->value);
@@ -271,13 +195,9 @@ Matmul readMatmul(const KernelView& kernel, const Accumulator& accumulator, Node
       fail(loc, "the accumulator is read from `", describe(accumulation.accumulator), "` but written to index `",
            describe(nest->index), "`; add to each element in place");
     }
-    OperandReader reader(kernel, multiply, matmul.relays);
-    const Binary& term = reader.multiplication(accumulation.addend());
-    const Load& a = reader.operand(term.left, matmul.early[0]);
-    const Load& b = reader.operand(term.right, matmul.early[1]);
-    matmul.instruction = &requireInstruction(loc, a.type, b.type, nest->buffer->dtype, kernel.target);
-    matmul.nest.value = kernel.build.binary(BinaryOp::Mul, &a, &b);
+    matmul.nest.value = traceOperands(kernel, accumulation.addend(), matmul);
   }
+  matmul.instruction = &requireInstruction(loc, matmul.nest.value->type, nest->buffer->dtype, kernel.target);
   std::string obstacle;
   while (obstacle.empty()) obstacle = widen(kernel, accumulator, matmul);
   for (const std::optional<EarlyLoad>& early : matmul.early) {
@@ -287,10 +207,8 @@ Matmul readMatmul(const KernelView& kernel, const Accumulator& accumulator, Node
   if (matmul.init) trimToGuard(kernel, *matmul.init);
   const NodeId parent = kernel.outline[matmul.nest.root].parent;
   if (parent > accumulator.allocation) {
-    matmul.limit = {Severity::Note,
-                    kernel.outline.loc(parent),
-                    concat("only the loops inside this statement count, since it ", obstacle),
-                    {}};
+    matmul.limit.push_back({Severity::Note, kernel.outline.loc(parent),
+                            concat("only the loops inside this statement count, since it ", obstacle)});
   }
   return matmul;
 }
@@ -299,7 +217,7 @@ std::optional<Nest> readUse(const KernelView& kernel, const Accumulator& accumul
   std::optional<Nest> nest = Nest::of(kernel.build, kernel.outline, use);
   while (nest) {
     const NodeId parent = kernel.outline[nest->root].parent;
-    if (within(accumulator.uses, kernel.outline, parent).size() > 1 ||
+    if (kernel.outline.within(parent, accumulator.uses).size() > 1 ||
         !memoryObstacle(kernel, accumulator, *nest, parent).empty() ||
         !nest->widen(kernel.build, kernel.outline).empty()) {
       trimToGuard(kernel, *nest);

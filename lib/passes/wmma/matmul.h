@@ -1,7 +1,6 @@
 #pragma once
 
 #include "passes/wmma/kernel_view.h"
-#include "tirflat/ir/target.h"
 
 namespace tirflat::wmma {
 
@@ -22,8 +21,8 @@ struct Matmul {
   const MmaInstruction* instruction;
   /// A store among the same loops that gives each element its first value, before anything is added to it.
   std::optional<Nest> init;
-  /// Why the nest is no wider: a note for a refusal.
-  Diagnostic limit;
+  /// Why the nest is no wider: a note for a refusal, or none.
+  std::vector<Diagnostic> limit;
   /// The local buffers that the operands pass through, nearest first.
   std::vector<const Var*> relays;
   std::array<std::optional<EarlyLoad>, 2> early;
@@ -48,15 +47,8 @@ Matmul readMatmul(const KernelView& kernel, const Accumulator& accumulator, Node
 /// Any other use, if it is a store, in the widest nest that can be moved.
 std::optional<Nest> readUse(const KernelView& kernel, const Accumulator& accumulator, NodeId use);
 
-/// What a variable or an element of a local buffer was given.
-struct Traced {
-  /// In the variables of the statement that uses it.
-  Expr value;
-  /// Set if the value may have changed by then.
-  std::optional<EarlyLoad> early;
-};
-
-/// The source of `e`, which `user` reads. The kernel's analyzer is at `user`.
-Traced traceBack(const KernelView& kernel, Expr e, NodeId user);
+/// `a * b` for the loads from memory that the matmul's `term` multiplies. It fills in `relays` and `early`.
+/// The kernel's analyzer is at the multiply-add.
+Expr traceOperands(const KernelView& kernel, Expr term, Matmul& matmul);
 
 }  // namespace tirflat::wmma

@@ -141,12 +141,6 @@ std::optional<std::vector<Axis>> splitLoop(Analyzer& analyzer, const NestLoop& l
 
 }  // namespace
 
-void bindLoops(Analyzer& analyzer, Builder& build, const NestLoops& loops) {
-  for (const NestLoop& loop : loops) {
-    analyzer.bindRange(loop.var, build.integer(0, loop.var->type), build.integer(loop.extent, loop.var->type));
-  }
-}
-
 VarList varsOf(const NestLoops& loops) {
   VarList vars;
   for (const NestLoop& loop : loops) vars.push_back(loop.var);
@@ -210,8 +204,7 @@ std::optional<std::vector<Axis>> oneToOneAxes(std::span<const Axis> axes) {
     if (!axis.even) return std::nullopt;
     if (axis.strides[0] != 0) moving.push_back(axis);
   }
-  std::stable_sort(moving.begin(), moving.end(),
-                   [](const Axis& a, const Axis& b) { return a.strides[0] < b.strides[0]; });
+  std::ranges::stable_sort(moving, {}, [](const Axis& axis) { return axis.strides[0]; });
   int64_t reach = 0;
   for (const Axis& axis : moving) {
     if (axis.strides[0] <= reach) return std::nullopt;

@@ -14,7 +14,6 @@ struct NestLoop {
 };
 using NestLoops = std::vector<NestLoop>;
 
-void bindLoops(Analyzer& analyzer, Builder& build, const NestLoops& loops);
 VarList varsOf(const NestLoops& loops);
 /// The number of values that some loops or digits take together, up to a limit that keeps products of it from
 /// overflowing.

@@ -79,10 +79,6 @@ bool countsItsStatements(Stmt s) {
   return loop && findAnnotation(loop->annotations, keys::kPipelineStage);
 }
 
-std::span<const NodeId> between(std::span<const NodeId> nodes, NodeId begin, NodeId end) {
-  return {std::lower_bound(nodes.begin(), nodes.end(), begin), std::lower_bound(nodes.begin(), nodes.end(), end)};
-}
-
 Outline::Outline(Builder& build, Aliases& aliases, Body body)
     : Accesses(build, aliases, body), body_(body), inElse_(size()) {
   for (NodeId id = 0; id < size(); ++id) {
@@ -123,16 +119,16 @@ const Outline::Definitions& Outline::definitionsOf(const Var* root) const {
 std::span<const Access* const> Outline::accessesTo(const Var* root, NodeId begin, NodeId end) const {
   const RootAccesses* found = find(root);
   if (!found) return {};
-  const auto from = [&](NodeId id) {
-    return std::partition_point(found->accesses.begin(), found->accesses.end(),
-                                [&](const Access* a) { return a->statement < id; });
-  };
+  const auto from = [&](NodeId id) { return std::ranges::lower_bound(found->accesses, id, {}, &Access::statement); };
   return {from(begin), from(end)};
 }
 
-NodeId Outline::findBarrier(NodeId begin, NodeId end) const {
-  const auto found = between(barriers_, begin, end);
-  return found.empty() ? kNoNode : found[0];
+bool Outline::hasBarrier(NodeId begin, NodeId end) const {
+  return std::ranges::lower_bound(barriers_, begin) < std::ranges::lower_bound(barriers_, end);
+}
+
+std::span<const NodeId> Outline::within(NodeId outer, std::span<const NodeId> nodes) const {
+  return {std::ranges::lower_bound(nodes, outer), std::ranges::lower_bound(nodes, statements[outer].end)};
 }
 
 Body Outline::edited(Builder& build, std::span<const Edit> edits) const {

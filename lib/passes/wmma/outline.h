@@ -14,9 +14,6 @@ inline constexpr NodeId kNoNode = -1;
 /// A pipelined loop's annotations have one entry for each statement of its body, so that number must not change.
 bool countsItsStatements(Stmt s);
 
-/// The part of a sorted list from `begin` up to `end`.
-std::span<const NodeId> between(std::span<const NodeId> nodes, NodeId begin, NodeId end);
-
 /// What becomes of one statement.
 struct Edit {
   std::vector<Stmt> before, after;
@@ -54,8 +51,10 @@ class Outline : public Accesses {
 
   /// Of the statements from `begin` up to `end`.
   std::span<const Access* const> accessesTo(const Var* root, NodeId begin = 0, NodeId end = INT32_MAX) const;
-  /// The first statement from `begin` up to `end` that may make threads wait for each other, or `kNoNode`.
-  NodeId findBarrier(NodeId begin, NodeId end) const;
+  /// Whether one of them may make threads wait for each other.
+  bool hasBarrier(NodeId begin, NodeId end) const;
+  /// The part of a sorted list that is `outer` or inside it.
+  std::span<const NodeId> within(NodeId outer, std::span<const NodeId> nodes) const;
 
   /// The body after `edits`, one for each statement. Loops and lets that the edits leave without a purpose go too.
   Body edited(Builder& build, std::span<const Edit> edits) const;

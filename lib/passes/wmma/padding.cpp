@@ -7,7 +7,6 @@
 
 #include "passes/utils/remap_buffers.h"
 #include "passes/wmma/plan.h"
-#include "tirflat/ir/walk.h"
 #include "tirflat/support/integer_math.h"
 
 namespace tirflat::wmma {
@@ -27,12 +26,10 @@ Expr paddedIndex(Builder& build, Analyzer& analyzer, const Padding& padding, Exp
 
 bool canPad(const KernelView& kernel, const Buffer& buffer) {
   const Outline::Definitions& names = kernel.outline.definitionsOf(buffer.data);
-  const auto accesses = kernel.outline.accessesTo(buffer.data);
-  const auto isIndirect = [](const Access* access) { return !access->buffer; };
   const Allocate* allocate = kernel.aliases.allocationOf(buffer.data);
   const auto isAlike = [&](const Buffer& view) { return view.isFlat() && view.dtype == buffer.dtype; };
   if (names.allocation == kNoNode || !allocate->contents.empty() || !isAlike(*allocate->buffer) ||
-      names.pointer != kNoNode || std::any_of(accesses.begin(), accesses.end(), isIndirect))
+      names.pointer != kNoNode || !std::ranges::all_of(kernel.outline.accessesTo(buffer.data), &Access::buffer))
     return false;
   for (const NodeId view : names.views) {
     if (!isAlike(*kernel.outline[view].stmt->cast<Declare>().buffer)) return false;

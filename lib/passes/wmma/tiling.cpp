@@ -27,64 +27,68 @@ std::optional<int64_t> misalignedPitch(const Linear& offset, const Linear& strid
 }  // namespace
 
 Tiling::Tiling(const KernelView& kernel, const FragmentLayout& layout, const Nest& nest, Expr registerIndex,
-               std::vector<Axis> axes)
-    : kernel_(kernel),
-      analyzer_(kernel.analyzer),
-      layout_(layout),
-      nest_(nest),
-      loc_(kernel.outline.loc(nest.store)),
-      start_(analyzer_.linear(registerIndex) - layout.origin),
-      axes_(std::move(axes)) {
+               std::vector<Axis> axes, const Matmul* matmul)
+    : KernelView(kernel), layout_(layout), nest_(nest), loc_(kernel.outline.loc(nest.store)), axes_(std::move(axes)) {
   for (const NestLoop& lane : kernel.lanes()) values_.push_back({lane.var, 0});
   for (const NestLoop& loop : nest.loops) values_.push_back({loop.var, 0});
 
-  const Linear part = newVar("part", extentOf(layout.spare), patchLoops_);
-  const Linear rowTile = newVar("tile_row", layout.rowTiles(), patchLoops_);
-  const Linear columnTile = newVar("tile_column", layout.columnTiles(), patchLoops_);
-  inPatch_ = (part * layout.rowTiles() + rowTile) * layout.columnTiles() + columnTile;
+  NestLoops patchLoops;
+  const Linear part = addLoop("part", extentOf(layout.spare), patchLoops);
+  const Linear rowTile = addLoop("tile_row", layout.rowTiles(), patchLoops);
+  const Linear columnTile = addLoop("tile_column", layout.columnTiles(), patchLoops);
   assign(layout.spare, part);
   assign(layout.rows, alongRun(rowTile, "row", layout.shape.m));
   assign(layout.columns, alongRun(columnTile, "column", layout.shape.n));
-}
+  const NestLoops depthLoops = matmul ? takeDepth(*matmul) : NestLoops();
+  Linear start = takeLoops(analyzer.linear(registerIndex) - layout.origin);
+  loops.insert(loops.end(), depthLoops.begin(), depthLoops.end());
+  loops.insert(loops.end(), patchLoops.begin(), patchLoops.end());
+  for (const VarList& vars : {VarList(warps.divergent()), varsOf(nest.loops), varsOf(within_)}) divergent_.append(vars);
 
-Linear Tiling::newVar(std::string_view name, int64_t extent, NestLoops& list, LoopKind kind) {
-  if (extent == 1) return 0;
-  list.push_back({kernel_.build.var(name), extent, kind});
-  bindLoops(analyzer_, kernel_.build, {list.back()});
-  return analyzer_.linear(list.back().var);
+  if (nest.guard) {
+    const Expr uniform =
+        uniformCondition(build, analyzer, nest.guard, divergent_, [&](const Linear& sum) { return change(sum); });
+    if (!uniform) {
+      fail(
+          loc_, "the guard `", describe(nest_.guard), "` may hold for only a part of a ", layout_.shape,
+          " tile; make the sizes multiples of the tile, or pad the operands with zeros and guard only the final store");
+    }
+    analyzer.assume(uniform);
+    start = analyzer.refine(start);
+    if (!isLiteral(uniform, 1)) guard = warps.join(uniform);
+  }
+  const auto patch = analyzer.dependsOn(start, divergent_) ? std::nullopt : layout.numberAt(analyzer, start);
+  if (!patch) refuseLayout();
+  fragment = expr(*patch * layout.tiles() + (part * layout.rowTiles() + rowTile) * layout.columnTiles() + columnTile);
 }
 
 /// `tile * side` plus a new coordinate. It is one variable until `change` has let its digits join again.
 Linear Tiling::alongRun(const Linear& tile, std::string_view name, int side) {
-  const Linear position = tile * side + newVar(name, side, within_);
+  const Linear position = tile * side + addLoop(name, side, within_);
   NestLoops whole;
-  Linear var = newVar(name, analyzer_.bounds(position).hi + 1, whole);
+  Linear var = addLoop(name, analyzer.bounds(position).hi + 1, whole);
   values_.push_back({whole[0].var, position});
   return var;
 }
 
-void Tiling::assign(const Var* var, int64_t divisor, const Linear& digit) {
-  std::find_if(values_.begin(), values_.end(), [&](const Value& v) { return v.var == var; })->sum.add(digit, divisor);
+void Tiling::assign(const Var* var, int64_t divisor, const Linear& value) {
+  std::ranges::find(values_, var, &Value::var)->sum.add(value, divisor);
 }
 
 void Tiling::assign(const LayoutSplits& splits, const Linear& number) {
   int64_t weight = 1;
   for (const LayoutSplit& split : splits) {
-    const Linear digit = analyzer_.floorMod(analyzer_.floorDiv(number, weight), split.extent);
-    if (split.lane) {
-      assign(split.lane, split.step, digit);
-    } else {
-      assignRegister(split, digit);
-    }
+    const Linear value = digit(number, weight, split.extent);
+    split.lane ? assign(split.lane, split.step, value) : assignRegister(split, value);
     weight *= split.extent;
   }
 }
 
 /// This nest may have split or fused the register index otherwise than the one that the layout came from.
-void Tiling::assignRegister(const LayoutSplit& split, const Linear& digit) {
+void Tiling::assignRegister(const LayoutSplit& split, const Linear& value) {
   for (int64_t covered = 1; covered < split.extent;) {
     const int64_t step = split.step * covered;
-    auto axis = std::find_if(axes_.begin(), axes_.end(), [&](const Axis& a) {
+    auto axis = std::ranges::find_if(axes_, [&](const Axis& a) {
       return a.strides[0] > 0 && step % a.strides[0] == 0 && step < a.strides[0] * a.extent &&
              a.extent % (step / a.strides[0]) == 0;
     });
@@ -96,93 +100,70 @@ void Tiling::assignRegister(const LayoutSplit& split, const Linear& digit) {
     const int64_t count = std::min(axis->extent, split.extent / covered);
     if (axis->extent % count != 0 || split.extent / covered % count != 0) refuseLayout();
     const Axis taken = axis->takeLow(count);
-    assign(taken.var, taken.divisor, analyzer_.floorMod(analyzer_.floorDiv(digit, covered), count));
+    assign(taken.var, taken.divisor, digit(value, covered, count));
     covered *= count;
   }
 }
 
-int64_t Tiling::takeDepth() {
+/// Makes a tile's depth out of axes along which both operands move, and gives the loop over such tiles.
+NestLoops Tiling::takeDepth(const Matmul& matmul) {
   const int depth = layout_.shape.k;
   const Run run = takeRun(axes_, depth, [](const Axis& axis) {
     return axis.extent > 1 && axis.strides[0] == 0 && axis.strides[1] > 0 && axis.strides[2] > 0;
   });
-  if (extentOf(run) % depth != 0) return extentOf(run);
-  const Linear tile = newVar(run.back().var->name, extentOf(run) / depth, depthLoops_, LoopKind::Serial);
+  if (const int64_t found = extentOf(run); found % depth != 0) {
+    const std::string message =
+        concat("the loops sum over ", found, found == 1 ? " element" : " evenly spaced elements", " at a time; ",
+               matmul.instruction->operand, " needs a multiple of ", depth);
+    throw InputError({Severity::Error, loc_, message, matmul.limit});
+  }
+  NestLoops tiles;
+  const Linear tile = addLoop(run.back().var->name, extentOf(run) / depth, tiles, LoopKind::Serial);
   const Linear number = alongRun(tile, "depth", depth);
   int64_t weight = 1;
   for (const Axis& axis : run) {
-    assign(axis.var, axis.divisor, analyzer_.floorMod(analyzer_.floorDiv(number, weight), axis.extent));
+    assign(axis.var, axis.divisor, digit(number, weight, axis.extent));
     weight *= axis.extent;
   }
-  return depth;
+  return tiles;
 }
 
-void Tiling::dropRepeats() {
-  std::erase_if(axes_, [](const Axis& axis) { return axis.even && axis.strides[0] == 0; });
-}
-
-void Tiling::finish() {
+/// Makes loops of the axes that are left, and gives the register index at which a patch starts.
+Linear Tiling::takeLoops(Linear registerIndex) {
   // The axes that have been taken move the register index only within a patch, so its start is where they are all 0.
   const std::vector<Value> taken = values_;
   for (const Axis& axis : axes_) {
-    const auto loop =
-        std::find_if(nest_.loops.begin(), nest_.loops.end(), [&](const NestLoop& l) { return l.var == axis.var; });
+    const auto loop = std::ranges::find(nest_.loops, axis.var, &NestLoop::var);
     // Fragments stay in registers only if their indices are constants.
     const LoopKind kind = axis.strides[0] != 0 ? LoopKind::Unrolled : loop->kind;
-    assign(axis.var, axis.divisor, newVar(axis.var->name, axis.extent, loops_, kind));
+    assign(axis.var, axis.divisor, addLoop(axis.var->name, axis.extent, loops, kind));
   }
-  for (size_t i = kernel_.warps.lanes().size(); i < values_.size(); ++i) {
-    start_ = analyzer_.refine(start_, values_[i].var, values_[i].sum - taken[i].sum);
+  for (size_t i = warps.lanes().size(); i < values_.size(); ++i) {
+    registerIndex = analyzer.refine(registerIndex, values_[i].var, values_[i].sum - taken[i].sum);
   }
-  start_ = kernel_.warps.split(analyzer_, start_);
-  loops_.insert(loops_.end(), depthLoops_.begin(), depthLoops_.end());
-  loops_.insert(loops_.end(), patchLoops_.begin(), patchLoops_.end());
-  divergent_.append(kernel_.warps.divergent());
-  divergent_.append(varsOf(nest_.loops));
-  divergent_.append(varsOf(within_));
+  return warps.split(analyzer, registerIndex);
 }
 
 Linear Tiling::change(Linear sum) const {
-  sum = kernel_.warps.split(analyzer_, sum);
-  for (const Value& value : values_) sum = analyzer_.refine(sum, value.var, value.sum);
+  sum = warps.split(analyzer, sum);
+  for (const Value& value : values_) sum = analyzer.refine(sum, value.var, value.sum);
   return sum;
 }
-
-Expr Tiling::expr(const Linear& sum, DType type) const { return kernel_.warps.join(analyzer_.expr(sum, type)); }
 
 void Tiling::refuseLayout() const {
   fail(loc_, "these loops do not cover whole ", layout_.shape.m, "x", layout_.shape.n,
        " tiles of the accumulator in the order of its first multiply; give each use the same loops and index");
 }
 
-Linear Tiling::fragment() const {
-  const auto number = analyzer_.dependsOn(start_, divergent_) ? std::nullopt : layout_.numberAt(analyzer_, start_);
-  if (!number) refuseLayout();
-  return *number * layout_.tiles() + inPatch_;
-}
-
-Expr Tiling::assumeGuard() {
-  if (!nest_.guard) return nullptr;
-  const Expr guard = uniformCondition(kernel_.build, analyzer_, nest_.guard, divergent_,
-                                      [&](const Linear& sum) { return change(sum); });
-  if (!guard) {
-    fail(loc_, "the guard `", describe(nest_.guard), "` may hold for only a part of a ", layout_.shape,
-         " tile; make the sizes multiples of the tile, or pad the operands with zeros and guard only the final store");
-  }
-  analyzer_.assume(guard);
-  start_ = analyzer_.refine(start_);
-  return isLiteral(guard, 1) ? nullptr : kernel_.warps.join(guard);
-}
-
 bool Tiling::followsColumns(Expr index) const {
-  return analyzer_.dependsOn(change(analyzer_.linear(index)), {&within_[kColumn].var, 1});
+  return analyzer.dependsOn(change(analyzer.linear(index)), {&within_[kColumn].var, 1});
 }
 
 bool Tiling::isOneToOne(Expr index) const {
-  VarList vars = varsOf(loops_);
+  VarList vars = varsOf(loops);
   vars.append(varsOf(within_));
-  const Linear address = change(analyzer_.linear(index));
-  return analyzer_.isInjective({&address, 1}, vars, vars);
+  const Linear address = change(analyzer.linear(index));
+  return analyzer.isInjective({&address, 1}, vars, vars);
 }
 
 Tile Tiling::tile(const Buffer& buffer, Expr index, MemoryKind kind) const {
@@ -192,17 +173,17 @@ Tile Tiling::tile(const Buffer& buffer, Expr index, MemoryKind kind) const {
   }
   const NestLoop& down = within_[kind == MemoryKind::MatrixB ? kDepth : kRow];
   const NestLoop& across = within_[kind == MemoryKind::MatrixA ? kDepth : kColumn];
-  const Linear address = change(analyzer_.linear(index));
+  const Linear address = change(analyzer.linear(index));
   const auto at = [&](int row, int column) {
-    return analyzer_.refine(analyzer_.refine(address, down.var, row), across.var, column);
+    return analyzer.refine(analyzer.refine(address, down.var, row), across.var, column);
   };
   const Linear offset = at(0, 0);
   const Linear rowStride = at(1, 0) - offset;
   const Linear columnStride = at(0, 1) - offset;
-  const Linear even = offset + analyzer_.multiply(rowStride, analyzer_.linear(down.var)) +
-                      analyzer_.multiply(columnStride, analyzer_.linear(across.var));
-  if (address.overflowed || address != even || analyzer_.dependsOn(offset, divergent_) ||
-      analyzer_.dependsOn(rowStride, divergent_) || analyzer_.dependsOn(columnStride, divergent_)) {
+  const Linear even = offset + analyzer.multiply(rowStride, analyzer.linear(down.var)) +
+                      analyzer.multiply(columnStride, analyzer.linear(across.var));
+  if (address.overflowed || address != even || analyzer.dependsOn(offset, divergent_) ||
+      analyzer.dependsOn(rowStride, divergent_) || analyzer.dependsOn(columnStride, divergent_)) {
     fail(loc_, "the elements of ", nameOf(buffer), " at `", describe(index), "` do not form a ", down.extent, "x",
          across.extent, " tile with evenly spaced rows and columns; use a layout without a swizzle or a skew");
   }
@@ -210,7 +191,7 @@ Tile Tiling::tile(const Buffer& buffer, Expr index, MemoryKind kind) const {
   const bool columnMajor = columnStride != 1;
   const Linear& stride = columnMajor ? columnStride : rowStride;
   const int64_t contiguous = columnMajor ? down.extent : across.extent;
-  if ((columnMajor && rowStride != 1) || !analyzer_.provesLessEqual(contiguous, stride) ||
+  if ((columnMajor && rowStride != 1) || !analyzer.provesLessEqual(contiguous, stride) ||
       stride.value().value_or(0) > INT32_MAX) {
     fail(loc_, "the rows of a ", down.extent, "x", across.extent, " tile of ", nameOf(buffer), " are ",
          describe(expr(rowStride, index->type)), " elements apart and its columns ",
@@ -219,22 +200,22 @@ Tile Tiling::tile(const Buffer& buffer, Expr index, MemoryKind kind) const {
   }
   requireAligned(buffer, offset, stride, static_cast<int>(contiguous), index->type);
   const Linear span = stride * (down.extent * across.extent / contiguous - 1) + contiguous;
-  return {&buffer, expr(offset, index->type), expr(stride, kInt32), expr(span, index->type), columnMajor};
+  return {&buffer, expr(offset, index->type), expr(stride), expr(span, index->type), columnMajor};
 }
 
 void Tiling::requireAligned(const Buffer& buffer, const Linear& offset, const Linear& stride, int contiguous,
                             DType type) const {
   const int alignment = tileAlignment(buffer.dtype, contiguous);
   const int bytes = alignment * buffer.dtype.bits / 8;
-  const Buffer* whole = kernel_.aliases.bufferOf(buffer.data);
-  if (kernel_.aliases.rootOf(buffer.data) != buffer.data) {
+  const Buffer* whole = aliases.bufferOf(buffer.data);
+  if (aliases.rootOf(buffer.data) != buffer.data) {
     fail(loc_, nameOf(buffer), " lies over a computed pointer, which may not be aligned to ", bytes,
          " bytes; index the buffer that it points into");
   } else if (const int found = (whole ? *whole : buffer).alignment; found % bytes != 0) {
     fail(loc_, nameOf(buffer), " is aligned to ", found, " bytes; a tile needs align=", bytes, " or more");
   }
-  const bool badStride = analyzer_.knownFactor(stride) % alignment != 0;
-  if (!badStride && analyzer_.knownFactor(offset) % alignment == 0) return;
+  const bool badStride = analyzer.knownFactor(stride) % alignment != 0;
+  if (!badStride && analyzer.knownFactor(offset) % alignment == 0) return;
   const std::string found =
       badStride ? concat("the rows of ", nameOf(buffer), " are ", describe(expr(stride, type)), " elements apart")
                 : concat("a tile of ", nameOf(buffer), " starts at element ", describe(expr(offset, type)));

@@ -32,25 +32,20 @@ class NeedsPadding : public InputError {
 /// A change of variables, from a warp's lanes and a nest's loops to a tile's row, column and depth and loops over
 /// tiles. It is one-to-one by construction, so a nest that it fits covers each tile exactly once.
 /// Every method refuses what it cannot prove. The kernel's analyzer must stay inside the nest.
-class Tiling {
+class Tiling : KernelView {
  public:
   /// `registerIndex` indexes the accumulator, and is the first index of `axes`, which are those of the nest.
+  /// The tiles of a `matmul` have a depth too. The analyzer is left under the guard.
   Tiling(const KernelView& kernel, const FragmentLayout& layout, const Nest& nest, Expr registerIndex,
-         std::vector<Axis> axes);
+         std::vector<Axis> axes, const Matmul* matmul = nullptr);
 
-  /// Makes a tile's depth out of axes along which both operands move. If there are too few, gives their extent.
-  int64_t takeDepth();
-  /// Keeps only the first step of the axes that the register index ignores.
-  void dropRepeats();
-  /// Makes loops of the axes that are left. Call it once, after the two above and before those below.
-  void finish();
-
-  /// Outermost first.
-  const NestLoops& loops() const { return loops_; }
-  /// The nest's guard for a whole tile, or null for always. The answers below then hold only under it.
-  Expr assumeGuard();
+  /// Over the tiles, outermost first.
+  NestLoops loops;
+  /// The nest's guard for a whole tile, or null for always.
+  Expr guard = nullptr;
   /// An index into the accumulator's fragments.
-  Linear fragment() const;
+  Expr fragment = nullptr;
+
   /// Whether the address changes from one column of the accumulator to the next.
   bool followsColumns(Expr index) const;
   /// Whether no two elements have the same address.
@@ -64,32 +59,25 @@ class Tiling {
     Linear sum;
   };
 
-  Linear newVar(std::string_view name, int64_t extent, NestLoops& list, LoopKind kind = LoopKind::Unrolled);
+  NestLoops takeDepth(const Matmul& matmul);
+  Linear takeLoops(Linear registerIndex);
   Linear alongRun(const Linear& tile, std::string_view name, int side);
-  void assign(const Var* var, int64_t divisor, const Linear& digit);
+  void assign(const Var* var, int64_t divisor, const Linear& value);
   void assign(const LayoutSplits& splits, const Linear& number);
-  void assignRegister(const LayoutSplit& split, const Linear& digit);
+  void assignRegister(const LayoutSplit& split, const Linear& value);
   Linear change(Linear sum) const;
-  Expr expr(const Linear& sum, DType type) const;
   void requireAligned(const Buffer& buffer, const Linear& offset, const Linear& stride, int contiguous,
                       DType type) const;
   [[noreturn]] void refuseLayout() const;
 
-  const KernelView& kernel_;
-  Analyzer& analyzer_;
   const FragmentLayout& layout_;
   const Nest& nest_;
   SourceLoc loc_;
-  /// The register index, and after `finish` that of the patch's first element.
-  Linear start_;
   std::vector<Axis> axes_;
 
   std::vector<Value> values_;
   /// The row, the column and, for a matmul, the depth.
   NestLoops within_;
-  NestLoops loops_, patchLoops_, depthLoops_;
-  /// The fragment's number within its patch.
-  Linear inPatch_;
   /// Everything that a value must not depend on to be the same for a whole tile.
   VarList divergent_;
 };

@@ -8,7 +8,6 @@
 
 #include "passes/wmma/matmul.h"
 #include "tirflat/ir/rewriter.h"
-#include "tirflat/ir/walk.h"
 #include "tirflat/script/script.h"
 
 namespace tirflat::wmma {
@@ -18,16 +17,6 @@ namespace {
   throw InputError(refusalAt(loc, message).note(where, note));
 }
 
-/// The first statement that can run after `id` has: the start of its outermost loop.
-NodeId earliestSuccessor(const Outline& outline, NodeId id) {
-  NodeId earliest = id;
-  while ((id = outline[id].parent) != kNoNode) {
-    const auto* loop = outline[id].stmt->as<For>();
-    if (outline[id].stmt->as<While>() || (loop && !loop->isThread())) earliest = id;
-  }
-  return earliest;
-}
-
 /// Nothing if `value`, which `source` computes, is still the same wherever `user` runs.
 std::optional<Diagnostic> findChange(const KernelView& kernel, Expr value, std::string_view name, NodeId source,
                                      NodeId user) {
@@ -35,8 +24,8 @@ std::optional<Diagnostic> findChange(const KernelView& kernel, Expr value, std::
   const NodeId end = outline[outline.ancestorBeside(user, source)].end;
   NodeId writer = kernel.findWriter(value, source, end);
   // A barrier here may be all that keeps another warp's later write away from this read.
-  if (writer == kNoNode && outline.findBarrier(source, end) != kNoNode) {
-    writer = kernel.findWriter(value, earliestSuccessor(outline, source), outline.size());
+  if (writer == kNoNode && outline.hasBarrier(source, end)) {
+    writer = kernel.findWriter(value, outline.durationOf(source, kNoNode).first, outline.size());
   }
   if (writer == kNoNode) return std::nullopt;
   return refusalAt(outline.loc(source), "what is copied to ", name,
@@ -113,35 +102,81 @@ std::optional<std::vector<Replacement>> iterationThatWrites(const KernelView& ke
   return iteration;
 }
 
-}  // namespace
+/// The value of a let, which must still be the same at `user`.
+Expr traceLet(const KernelView& kernel, const Var* var, NodeId user) {
+  const Expr value = kernel.outline.findLet(var)->value;
+  if (auto change = findChange(kernel, value, var->name, kernel.outline.findDefinition(var), user))
+    throw InputError(std::move(*change));
+  return value;
+}
 
-Traced traceBack(const KernelView& kernel, Expr e, NodeId user) {
-  if (const auto* var = e->as<Var>()) {
-    const NodeId definition = kernel.outline.findDefinition(var);
-    const Expr value = kernel.outline[definition].stmt->cast<Let>().value;
-    if (auto change = findChange(kernel, value, var->name, definition, user)) throw InputError(std::move(*change));
-    return {value, std::nullopt};
-  }
-  const Load& load = e->cast<Load>();
+/// What an element of a local buffer was given, in the variables of `user`. Sets `early` if that may have changed.
+Expr traceCopy(const KernelView& kernel, const Load& load, NodeId user, std::optional<EarlyLoad>& early) {
   const Nest copy = findCopy(kernel, load, user);
-  bindLoops(kernel.analyzer, kernel.build, copy.loops);
+  kernel.bind(copy.loops);
   const auto iteration = iterationThatWrites(kernel, copy, load.indices[0]);
   if (!iteration) {
     refuse(kernel.outline.loc(copy.store),
            concat("this copy may not write every element of ", load.buffer->name,
                   " that the multiply reads; copy whole tiles, under no guard that the multiply lacks"),
-           kernel.outline.loc(user), concat("it reads `", describe(e), "`"));
+           kernel.outline.loc(user), concat("it reads `", describe(&load), "`"));
   }
-  Traced traced{substitute(kernel.build, copy.value, *iteration), std::nullopt};
   if (auto change = findChange(kernel, copy.value, load.buffer->name, copy.root, user)) {
     const NodeId end = kernel.outline[copy.root].end;
-    if (kernel.findWriter(copy.value, copy.root, end) != kNoNode ||
-        kernel.outline.findBarrier(copy.root, end) != kNoNode) {
+    if (kernel.findWriter(copy.value, copy.root, end) != kNoNode || kernel.outline.hasBarrier(copy.root, end)) {
       throw InputError(std::move(*change));
     }
-    traced.early = {copy.root, std::move(*change)};
+    early = {copy.root, std::move(*change)};
   }
-  return traced;
+  return substitute(kernel.build, copy.value, *iteration);
+}
+
+bool holdsEvery(DType wide, DType narrow) {
+  if (wide.isFloat()) return wide == narrow || wide.bits > narrow.bits;
+  return !narrow.isFloat() && wide.minValue() <= narrow.minValue() && wide.maxValue() >= narrow.maxValue();
+}
+
+/// The load from global or shared memory that `e` equals.
+Expr traceOperand(const KernelView& kernel, Expr e, Matmul& matmul, std::optional<EarlyLoad>& early) {
+  const NodeId user = matmul.nest.store;
+  SmallVector<DType> conversions;
+  while (true) {
+    for (; e->as<Cast>(); e = e->cast<Cast>().operand) conversions.push_back(e->type);
+    const auto* load = e->as<Load>();
+    if (load ? load->predicate || !load->buffer->isFlat() || load->indices[0]->effect != Effect::Pure
+             : !kernel.outline.findLet(e)) {
+      fail(e->loc, "the operand `", describe(e), "` is not a plain load; store it in shared memory first");
+    }
+    if (load && load->buffer->scope().kind != MemoryKind::Local) break;
+    // Only the copy from memory itself can give way to an early load.
+    if (early) throw InputError(early->refusal);
+    if (load) matmul.relays.push_back(load->buffer->data);
+    e = load ? traceCopy(kernel, *load, user, early) : traceLet(kernel, e->as<Var>(), user);
+  }
+  for (const DType type : conversions) {
+    if (holdsEvery(type, e->type)) continue;
+    fail(kernel.outline.loc(user), nameOf(*e->cast<Load>().buffer), " is narrowed from ", e->type, " to ", type,
+         " on its way to the multiply; store the narrow values in shared memory first");
+  }
+  return e;
+}
+
+}  // namespace
+
+Expr traceOperands(const KernelView& kernel, Expr term, Matmul& matmul) {
+  const SourceLoc loc = kernel.outline.loc(matmul.nest.store);
+  const DType sumType = term->type;
+  while (term->as<Var>() || term->as<Cast>()) {
+    term = term->as<Var>() ? traceLet(kernel, term->as<Var>(), matmul.nest.store) : term->cast<Cast>().operand;
+    if (term->type == sumType) continue;
+    fail(loc, "each product is ", term->type.isFloat() ? "rounded" : "wrapped", " to ", term->type,
+         " before it is added, which tensor cores do not do; cast both operands to ", sumType, " and then multiply");
+  }
+  const Expr a = traceOperand(kernel, term->cast<Binary>().left, matmul, matmul.early[0]);
+  const Expr b = traceOperand(kernel, term->cast<Binary>().right, matmul, matmul.early[1]);
+  if (a->type != b->type)
+    fail(loc, "the operands are ", a->type, " and ", b->type, "; tensor cores need both of one type");
+  return kernel.build.binary(BinaryOp::Mul, a, b);
 }
 
 }  // namespace tirflat::wmma

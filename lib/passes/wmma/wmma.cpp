@@ -24,7 +24,6 @@
 
 #include <algorithm>
 #include <unordered_set>
-#include <utility>
 
 #include "passes/wmma/plan.h"
 #include "tirflat/analysis/kernel.h"
@@ -90,34 +89,24 @@ void remarkOn(const Outline& outline, const Plan& plan, Diagnostics& remarks) {
 }
 
 /// Drops the pragmas that have nothing left to ask for.
-class PragmaRemover final : public Rewriter {
- public:
-  PragmaRemover(Builder& build, const VarMap<bool>& declined) : Rewriter(build), declined_(declined) {}
-
- private:
-  Expr rewriteExpr(Expr e) override { return e; }
-
-  void rewriteStmt(Stmt s, StmtList& out) override {
-    const auto isDeclined = [&](Stmt inner) {
-      return inner->as<Store>() && declined_.get(inner->cast<Store>().buffer->data);
-    };
-    const bool isCounted = std::exchange(inCountedBody_, countsItsStatements(s));
-    s = descend(s);
-    inCountedBody_ = isCounted;
-    if (isCounted || !asksForTensorCores(s) || findStmt(only(s), isDeclined)) {
-      out.push_back(s);
-    } else if (const auto* attr = s->as<Attr>()) {
-      out.append(attr->body);
-    } else {
-      For loop = s->cast<For>();
-      loop.annotations = build.annotate(loop.annotations, keys::kTensorCore, nullptr);
-      out.push_back(build.stmt(loop));
-    }
-  }
-
-  const VarMap<bool>& declined_;
-  bool inCountedBody_ = false;
-};
+Body withoutPragmas(Builder& build, Body body, const VarMap<bool>& declined) {
+  const auto isDeclined = [&](Stmt s) { return s->as<Store>() && declined.get(s->cast<Store>().buffer->data); };
+  std::vector<Stmt> around;
+  const auto enter = [&](Stmt s) {
+    around.push_back(s);
+    return true;
+  };
+  const auto leave = [&](Stmt s, StmtList& out) {
+    around.pop_back();
+    const bool isCounted = !around.empty() && countsItsStatements(around.back());
+    if (isCounted || !asksForTensorCores(s) || findStmt(only(s), isDeclined)) return out.push_back(s);
+    if (const auto* attr = s->as<Attr>()) return out.append(attr->body);
+    For loop = s->cast<For>();
+    loop.annotations = build.annotate(loop.annotations, keys::kTensorCore, nullptr);
+    out.push_back(build.stmt(loop));
+  };
+  return mapStmts(build, body, leave, enter);
+}
 
 /// The matmuls into one accumulator, which are rewritten or declined together.
 struct Candidate {
@@ -157,7 +146,6 @@ class FunctionRewriter {
   /// Whether any matmul was rewritten.
   bool run() {
     std::vector<Edit> edits(host_.size());
-    bool changed = false;
     for (NodeId id = 0; id < host_.size(); ++id) {
       if (asksForTensorCores(host_[id].stmt)) requireMatmul(id);
     }
@@ -165,15 +153,13 @@ class FunctionRewriter {
       if (asKernel(host_[id].stmt)) {
         const Stmt kernel = rewriteKernel(id);
         if (kernel != host_[id].stmt) edits[id] = {{kernel}, {}, true};
-        changed |= edits[id].removed;
       } else if (isMultiplyAdd(host_, id) && isAsked(host_, id, false)) {
         declined_[targetOf(host_, id).data] = true;
         decline(context_, refusalAt(host_.loc(id), "this matmul runs outside any kernel; bind its loops to threads"));
       }
     }
-    if (!changed) return false;
-    build_.function().body = host_.edited(build_, edits);
-    PragmaRemover(build_, declined_).run();
+    if (std::ranges::none_of(edits, &Edit::removed)) return false;
+    build_.function().body = withoutPragmas(build_, host_.edited(build_, edits), declined_);
     return true;
   }
 
@@ -200,7 +186,7 @@ class FunctionRewriter {
     onHost.at(host_[launch].site);
     const auto paddedInVain = [](const Candidate& candidate) { return candidate.refusal && candidate.paddings > 0; };
     Stmt kernel = nullptr;
-    while (!kernel || std::any_of(candidates.begin(), candidates.end(), paddedInVain)) {
+    while (!kernel || std::ranges::any_of(candidates, paddedInVain)) {
       for (Candidate& candidate : candidates) candidate = {candidate.accumulator, candidate.refusal};
       kernel = rewriteMatmuls(original, candidates, isAsked(host_, launch, false));
     }
@@ -322,8 +308,7 @@ void rewriteForTensorCores(PassContext& context) {
       runNested(*findPass(name), flat, lowering, context);
     }
   } catch (InputError& refusal) {
-    wmma::decline(context, std::move(refusal.diagnostic));
-    return;
+    return wmma::decline(context, std::move(refusal.diagnostic));
   }
   if (!wmma::FunctionRewriter(flat, context).run()) return;
   for (const Diagnostic& diagnostic : lowering.all()) context.diagnostics.add(diagnostic);
