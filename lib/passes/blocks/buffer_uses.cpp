@@ -1,10 +1,6 @@
 #include "passes/blocks/buffer_uses.h"
 
-#include <algorithm>
-
 #include "tirflat/analysis/accesses.h"
-#include "tirflat/analysis/control_flow.h"
-#include "tirflat/analysis/kernel.h"
 #include "tirflat/ir/intrinsic_calls.h"
 
 namespace tirflat {
@@ -76,7 +72,7 @@ class BoxFinder {
   }
 
   void define(Stmt s, const Buffer* buffer, uint32_t time) {
-    if (!blocks_.buffers.get(buffer->data).defined || windows_.get(buffer->data).owner) return;
+    if (!blocks_.defines.get(buffer->data) || windows_.get(buffer->data).owner) return;
     found_.buffers.push_back({buffer, s, site_, time, {}, /*fixedLayout=*/s->kind == StmtKind::Allocate});
     const std::vector<Range> whole(buffer->rank(), Range{});
     windows_[buffer->data] = {found_.buffers.size(), buffer, build_.list(whole), false};
@@ -151,12 +147,9 @@ class BoxFinder {
   }
 
   void record(const Window& window, const TouchedBox& access) {
-    const std::span<const Range> box = access.box;
     std::vector<TouchedBox>& accesses = found_.buffers[window.owner - 1].accesses;
     // An update in place touches nothing that its read has not.
-    const auto same = [](const Range& a, const Range& b) { return equal(a.begin, b.begin) && equal(a.end, b.end); };
-    const TouchedBox* last = accesses.empty() ? nullptr : &accesses.back();
-    if (last && last->reads && last->site == site_ && std::equal(box.begin(), box.end(), last->box.begin(), same))
+    if (!accesses.empty() && accesses.back().reads && accesses.back().site == site_ && access.hasBoxOf(accesses.back()))
       return;
     accesses.push_back(access);
   }

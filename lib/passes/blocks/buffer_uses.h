@@ -15,6 +15,11 @@ struct TouchedBox {
   bool writes;
   /// It may give an element its first value, which an update in place cannot.
   bool isSource;
+
+  bool hasBoxOf(const TouchedBox& other) const {
+    return std::ranges::equal(box, other.box,
+                              [](Range a, Range b) { return equal(a.begin, b.begin) && equal(a.end, b.end); });
+  }
 };
 
 struct BufferUses {

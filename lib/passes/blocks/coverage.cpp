@@ -6,10 +6,9 @@
 //
 // A write that only some turns of a loop make, as an init does, has to come in the first turn that names its element.
 
-#include "passes/blocks/coverage.h"
-
 #include <algorithm>
 
+#include "passes/blocks/footprint.h"
 #include "tirflat/analysis/control_flow.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
@@ -59,7 +58,7 @@ struct Stride {
 
 /// Whether runs of `width` places, repeated by these steps, leave no gap.
 bool areDense(SmallVector<Stride> steps, Interval width) {
-  std::sort(steps.begin(), steps.end(), [](const Stride& a, const Stride& b) { return a.stride < b.stride; });
+  std::ranges::sort(steps, {}, &Stride::stride);
   for (const auto& [stride, values] : steps) {
     if (stride > width.hi) return false;
     width = width + (values + values * Interval::point(-1)) * Interval::point(stride);
@@ -67,25 +66,18 @@ bool areDense(SmallVector<Stride> steps, Interval width) {
   return true;
 }
 
-struct Question {
-  Builder& build;
-  SiteCursor& sites;
-  const FunctionUses& function;
-  const BufferUses& uses;
-  BufferFootprint& footprint;
-  Vars crossed;
-};
-
 /// Compares one write with one read that comes after it.
-class CoverProof : Question {
+class CoverProof : BufferContext {
  public:
-  CoverProof(const Question& question, const TouchedBox& write, const TouchedBox& read)
-      : Question(question),
+  CoverProof(BufferFootprint& footprint, Vars crossed, const TouchedBox& write, const TouchedBox& read)
+      : BufferContext(footprint),
+        footprint_(footprint),
+        crossed_(crossed),
         write_(write),
         read_(read),
         common_(commonSite(write.site, read.site)),
         sweeps_(loopsBetween(write.site, common_)) {
-    for (const ControlSite* site = common_; site && footprint.owner() != Owner::Thread; site = site->parent) {
+    for (const ControlSite* site = common_; site && footprint_.owner != Owner::Thread; site = site->parent) {
       if (site->loop && isPerThread(*site->loop)) sweeps_.push_back(site->loop->var);
     }
   }
@@ -95,7 +87,7 @@ class CoverProof : Question {
       if (!(site->loop ? admitLoop(*site) : admitGuard(site->condition))) return Cover::Unknown;
     }
     if (!admitAbsentThreads() || !admitIndices() || !runsInFirstTurn()) return Cover::Unknown;
-    filled_ = written_ = footprint.boxOf(write_, common_);
+    filled_ = written_ = footprint_.boxOf(write_, common_);
     if (!holdsRead(written_)) return Cover::Unknown;
     if (tangled_.empty() || (fillsTangledDimensions() && holdsRead(filled_))) {
       return skipsElements_ ? Cover::AllItEverSets : Cover::All;
@@ -105,13 +97,12 @@ class CoverProof : Question {
 
  private:
   bool isIndexedBy(const Var* var) const {
-    return std::any_of(write_.box.begin(), write_.box.end(),
-                       [&](Range r) { return !r.begin || mentions(r.begin, var); });
+    return std::ranges::any_of(write_.box, [&](Range r) { return !r.begin || mentions(r.begin, var); });
   }
   bool isInner(const Var* var) const { return function.vars.get(var).time > uses.time; }
   /// Whether `e` may differ between iterations of the crossed loops. Any let that is left hides a load.
   bool changes(Expr e) const {
-    return e->effect != Effect::Pure || mentionsAny(e, crossed) || namesLetAfter(e, uses.time);
+    return e->effect != Effect::Pure || mentionsAny(e, crossed_) || namesLetAfter(e, uses.time);
   }
   bool namesLetAfter(Expr e, uint32_t time) const {
     return findExpr(e, [&](Expr part) {
@@ -153,11 +144,7 @@ class CoverProof : Question {
 
   /// A thread that a guard keeps from both accesses still leaves its share unwritten for the others to read.
   bool admitAbsentThreads() {
-    const auto same = [](Range a, Range b) { return equal(a.begin, b.begin) && equal(a.end, b.end); };
-    if (footprint.owner() == Owner::Thread ||
-        std::equal(write_.box.begin(), write_.box.end(), read_.box.begin(), same)) {
-      return true;
-    }
+    if (footprint_.owner == Owner::Thread || write_.hasBoxOf(read_)) return true;
     VarList turns;
     for (const ControlSite* site = common_; site != uses.site; site = site->parent) {
       if (!site->counter || (site->loop && site->loop->isThread())) continue;
@@ -203,15 +190,14 @@ class CoverProof : Question {
   /// Takes in a guard that is the same in every iteration.
   bool admitInvariant(Expr condition) {
     if (changes(condition)) return false;
-    const bool moves =
-        std::any_of(write_.box.begin(), write_.box.end(), [&](Range r) { return !r.begin || changes(r.begin); });
+    const bool moves = std::ranges::any_of(write_.box, [&](Range r) { return !r.begin || changes(r.begin); });
     VarList indexed;
     Expr atFirst = condition;
     bool isLimit = false;
     bool isCrossed = false;
     for (const ControlSite* site = write_.site; site != uses.site; site = site->parent) {
       const Var* var = site->loop ? site->loop->var : nullptr;
-      isCrossed |= contains(crossed, var);
+      isCrossed |= contains(crossed_, var);
       if (!var || !mentions(atFirst, var)) continue;
       if (contains(sweeps_, var)) {
         tangle(var);
@@ -362,7 +348,7 @@ class CoverProof : Question {
   }
 
   bool holdsRead(const Box& written) {
-    const Box& wanted = footprint.boxOf(read_, common_);
+    const Box& wanted = footprint_.boxOf(read_, common_);
     Analyzer& analyzer = sites.at(read_.site);
     const auto reaches = [&](const Linear& a, const Linear& b) { return a == b || isNeverNegative(analyzer, b - a); };
     for (size_t d = 0; d < written.size(); ++d) {
@@ -453,7 +439,7 @@ class CoverProof : Question {
     VarList over = fusion.counters;
     for (const Var* var : sweeps_) {
       const auto ranges = [&](const Range& indices) { return isTangled(indices) && mentions(indices.begin, var); };
-      if (contains(fusion.parts, var) || std::none_of(write_.box.begin(), write_.box.end(), ranges)) continue;
+      if (contains(fusion.parts, var) || std::ranges::none_of(write_.box, ranges)) continue;
       if (extentOf(var) == 0) return false;
       analyzer.bindRange(var, build.integer(0, var->type), build.integer(extentOf(var), var->type));
       over.push_back(var);
@@ -476,7 +462,7 @@ class CoverProof : Question {
 
   /// Boxes that move by whole extents are apart or the same, and then have the same holes.
   bool holesStayPut() {
-    VarList turns(crossed);
+    VarList turns(crossed_);
     for (const ControlSite* site = common_; site != uses.site; site = site->parent) {
       if (site->loop && !site->loop->isThread()) turns.push_back(site->loop->var);
     }
@@ -490,6 +476,8 @@ class CoverProof : Question {
     return true;
   }
 
+  BufferFootprint& footprint_;
+  const Vars crossed_;
   const TouchedBox& write_;
   const TouchedBox& read_;
   const ControlSite* common_;
@@ -511,17 +499,15 @@ class CoverProof : Question {
 
 }  // namespace
 
-bool writesWhatItReads(Builder& build, SiteCursor& sites, const FunctionUses& function, const BufferUses& uses,
-                       BufferFootprint& footprint, Vars crossed) {
-  const Question question{build, sites, function, uses, footprint, crossed};
-  const auto sources = std::count_if(uses.accesses.begin(), uses.accesses.end(), [](auto& a) { return a.isSource; });
+bool BufferFootprint::writesWhatItReads(Vars crossed) {
+  const auto sources = std::ranges::count_if(uses.accesses, &TouchedBox::isSource);
   // The first write nearly always serves, and the latest ones serve a buffer that is filled again and again.
   constexpr size_t kMostCandidates = 4;
   SmallVector<const TouchedBox*> writes;
   const auto isCovered = [&](const TouchedBox& read) {
     ptrdiff_t steadySources = 0;
     for (const TouchedBox* write : writes) {
-      const Cover cover = CoverProof(question, *write, read).prove();
+      const Cover cover = CoverProof(*this, crossed, *write, read).prove();
       if (cover == Cover::All || (cover == Cover::AllItEverSets && ++steadySources == sources)) return true;
     }
     return false;

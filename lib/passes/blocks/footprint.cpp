@@ -20,7 +20,7 @@ bool isSame(const std::optional<IndexRange>& a, const std::optional<IndexRange>&
 
 bool isSmall(const Linear& bound) {
   constexpr uint32_t kMostAtoms = 64;
-  return std::all_of(bound.terms.begin(), bound.terms.end(), [](Term term) { return term.atom->size <= kMostAtoms; });
+  return std::ranges::all_of(bound.terms, [](Term term) { return term.atom->size <= kMostAtoms; });
 }
 
 void unite(Analyzer& analyzer, std::optional<IndexRange>& range, const std::optional<IndexRange>& other) {
@@ -48,10 +48,10 @@ VarList loopsBetween(const ControlSite* inner, const ControlSite* outer) {
   return vars;
 }
 
-bool contains(Vars vars, const Var* var) { return std::find(vars.begin(), vars.end(), var) != vars.end(); }
+bool contains(Vars vars, const Var* var) { return std::ranges::find(vars, var) != vars.end(); }
 
 bool anyVar(const Linear& sum, FunctionRef<bool(const Var*)> test) {
-  return std::any_of(sum.terms.begin(), sum.terms.end(), [&](const Term& term) {
+  return std::ranges::any_of(sum.terms, [&](const Term& term) {
     const Atom& atom = *term.atom;
     if (atom.kind != AtomKind::Var && atom.kind != AtomKind::Opaque) {
       return anyVar(atom.left, test) || anyVar(atom.right, test);
@@ -72,31 +72,31 @@ std::optional<Linear> wholeSteps(Analyzer& analyzer, const IndexRange& range, Va
 }
 
 bool BufferFootprint::isKnownAt(const Linear& sum, const ControlSite* site) const {
-  const uint32_t now = site == uses_.site ? uses_.time : function_.vars.get(site->loop->var).time;
+  const uint32_t now = site == uses.site ? uses.time : function.vars.get(site->loop->var).time;
   return !sum.overflowed && !sum.readsMemory() && !anyVar(sum, [&](const Var* var) {
-    return function_.vars.get(var).time > now || (owner_ == Owner::Block && function_.uniformity.isDivergent(var));
+    return function.vars.get(var).time > now || (owner == Owner::Block && function.uniformity.isDivergent(var));
   });
 }
 
 const Box& BufferFootprint::boxOf(const TouchedBox& access, const ControlSite* site) {
-  auto& [knownFor, box] = boxes_[&access - uses_.accesses.data()];
+  auto& [knownFor, box] = boxes_[&access - uses.accesses.data()];
   if (knownFor == site) return box;
   knownFor = site;
   box.clear();
   box.reserve(access.box.size());
 
   VarList over = loopsBetween(access.site, site);
-  Analyzer& analyzer = sites_.at(access.site);
+  Analyzer& analyzer = sites.at(access.site);
   const Analyzer::Scope lanes(analyzer);
   const For* kernel = nullptr;
-  for (const ControlSite* outer = site; outer && owner_ == Owner::Warp; outer = outer->parent) {
+  for (const ControlSite* outer = site; outer && owner == Owner::Warp; outer = outer->parent) {
     if (outer->loop && isLaunch(*outer->loop)) kernel = outer->loop;
   }
   // Where warps are no boxes of threads, a warp's buffer has room for the whole block.
-  const std::optional<Warps> warps = kernel ? Warps::of(build_, Kernel::of(*kernel)) : std::nullopt;
-  for (const ControlSite* outer = site; outer && owner_ != Owner::Thread && !warps; outer = outer->parent) {
+  const std::optional<Warps> warps = kernel ? Warps::of(build, Kernel::of(*kernel)) : std::nullopt;
+  for (const ControlSite* outer = site; outer && owner != Owner::Thread && !warps; outer = outer->parent) {
     const For* loop = outer->loop;
-    if (loop && isPerThread(*loop) && (owner_ == Owner::Block || isLaunch(*loop))) over.push_back(loop->var);
+    if (loop && isPerThread(*loop) && (owner == Owner::Block || isLaunch(*loop))) over.push_back(loop->var);
   }
   const auto rangeOf = [&](Linear index) {
     if (warps && analyzer.dependsOn(index, warps->divergent())) {
@@ -130,18 +130,18 @@ const Box& BufferFootprint::boxOf(const TouchedBox& access, const ControlSite* s
 
 Box BufferFootprint::hull(const ControlSite* site) {
   Box whole;
-  for (const TouchedBox& access : uses_.accesses) {
-    const bool isFirst = &access == uses_.accesses.data();
+  for (const TouchedBox& access : uses.accesses) {
+    const bool isFirst = &access == uses.accesses.data();
     const Box& box = boxOf(access, site);
     whole.resize(box.size());
     for (size_t d = 0; d < box.size(); ++d) {
       if (!isFirst && (!whole[d] || isSame(whole[d], box[d]))) continue;
       std::optional<IndexRange> range = box[d];
       if (range && !(isKnownAt(range->lowest, site) && isKnownAt(range->highest, site))) {
-        Analyzer& analyzer = sites_.at(access.site);
+        Analyzer& analyzer = sites.at(access.site);
         range = constantRange({analyzer.bounds(range->lowest).lo, analyzer.bounds(range->highest).hi});
       }
-      if (!isFirst) unite(sites_.at(site), range, whole[d]);
+      if (!isFirst) unite(sites.at(site), range, whole[d]);
       // Accesses that have nothing in common would otherwise pile up minima.
       whole[d] = range && isSmall(range->lowest) && isSmall(range->highest) ? range : std::nullopt;
     }
@@ -151,24 +151,24 @@ Box BufferFootprint::hull(const ControlSite* site) {
 
 std::span<const Range> BufferFootprint::region(const ControlSite* site) {
   const Box box = hull(site);
-  Analyzer& analyzer = sites_.at(site);
+  Analyzer& analyzer = sites.at(site);
   SmallVector<Range> ranges;
   for (size_t d = 0; d < box.size(); ++d) {
-    const Expr full = uses_.buffer->shape[d];
-    ranges.push_back({build_.constant(0, full->type), full});
-    if (!box[d] || (uses_.fixedStrides && d > 0) || !full->type.isIndex()) continue;
+    const Expr full = uses.buffer->shape[d];
+    ranges.push_back({build.constant(0, full->type), full});
+    if (!box[d] || (uses.fixedStrides && d > 0) || !full->type.isIndex()) continue;
     const int64_t extent = std::min(box[d]->maxExtent.value_or(Interval::kInfinity),
                                     analyzer.bounds(box[d]->highest - box[d]->lowest + 1).hi);
     if (extent >= analyzer.bounds(full).hi || extent > INT32_MAX) continue;
     ranges.back() = {analyzer.expr(box[d]->lowest, full->type),
                      analyzer.expr(box[d]->lowest + std::max<int64_t>(extent, 1), full->type)};
   }
-  return build_.list(ranges);
+  return build.list(ranges);
 }
 
 bool BufferFootprint::iterationsAreDisjoint(const ControlSite* site) {
   const Box box = hull(site);
-  Analyzer& analyzer = sites_.at(site);
+  Analyzer& analyzer = sites.at(site);
   const Var* const iteration[] = {site->loop->var};
   // Two boxes are apart if the parts of their starts that move differ, and move by whole extents.
   std::vector<Linear> moving;

@@ -1,8 +1,6 @@
 #pragma once
 
 #include "passes/blocks/buffer_uses.h"
-#include "tirflat/analysis/kernel.h"
-#include "tirflat/support/function_ref.h"
 
 namespace tirflat {
 
@@ -19,13 +17,20 @@ bool anyVar(const Linear& sum, FunctionRef<bool(const Var*)> test);
 /// The part of a range's start that moves with `loops`, if two of its places are either the same or apart.
 std::optional<Linear> wholeSteps(Analyzer& analyzer, const IndexRange& range, Vars loops);
 
-/// What the accesses of one buffer touch during one run of a site's body: one iteration, if the site is a loop.
-class BufferFootprint {
- public:
-  BufferFootprint(Builder& build, SiteCursor& sites, const FunctionUses& function, const BufferUses& uses, Owner owner)
-      : build_(build), sites_(sites), function_(function), uses_(uses), owner_(owner), boxes_(uses.accesses.size()) {}
+/// One block buffer, and the means to reason about it.
+struct BufferContext {
+  Builder& build;
+  SiteCursor& sites;
+  const FunctionUses& function;
+  const BufferUses& uses;
+};
 
-  Owner owner() const { return owner_; }
+/// What the accesses of one buffer touch during one run of a site's body: one iteration, if the site is a loop.
+class BufferFootprint : public BufferContext {
+ public:
+  BufferFootprint(const BufferContext& context, Owner owner) : BufferContext(context), owner(owner) {}
+
+  const Owner owner;
 
   /// The answer lasts until the next question about that access.
   const Box& boxOf(const TouchedBox& access, const ControlSite* site);
@@ -34,18 +39,15 @@ class BufferFootprint {
 
   /// Whether no two iterations of the site's loop touch the same element.
   bool iterationsAreDisjoint(const ControlSite* site);
+  /// Whether each iteration of the `crossed` loops reads only what it has written itself, or what nothing writes.
+  bool writesWhatItReads(Vars crossed);
 
  private:
   Box hull(const ControlSite* site);
   bool isKnownAt(const Linear& sum, const ControlSite* site) const;
 
-  Builder& build_;
-  SiteCursor& sites_;
-  const FunctionUses& function_;
-  const BufferUses& uses_;
-  Owner owner_;
   /// The last answer for each access, and the site that it was for.
-  std::vector<std::pair<std::optional<const ControlSite*>, Box>> boxes_;
+  std::vector<std::pair<std::optional<const ControlSite*>, Box>> boxes_{uses.accesses.size()};
 };
 
 }  // namespace tirflat

@@ -10,15 +10,10 @@
 
 namespace tirflat {
 
-/// What the blocks said about one of their buffers.
-struct BlockBuffer {
-  bool defined = false;
-  std::vector<DimAlign> alignments;
-};
-
 struct OpenedBlocks {
   /// By the buffer's pointer, which stays the same when the buffer is rewritten.
-  VarMap<BlockBuffer> buffers;
+  VarMap<bool> defines;
+  VarMap<std::vector<DimAlign>> alignments;
   bool hasBuffers = false;
   bool hasThreadReductions = false;
 };

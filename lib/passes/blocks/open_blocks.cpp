@@ -129,7 +129,7 @@ class BlockOpener final : public Rewriter {
   }
 
   Stmt definition(const Buffer* buffer) {
-    result.buffers[buffer->data].defined = true;
+    result.defines[buffer->data] = true;
     result.hasBuffers = true;
     build.loc = buffer->loc;
     if (!buffer->strides.empty() || buffer->elemOffset || buffer->layout || buffer->autoBroadcast) {
@@ -158,7 +158,7 @@ class BlockOpener final : public Rewriter {
       if (!buffer || number(1) < 0 || number(1) >= std::ssize(buffer->shape) || number(2) < 0 || number(3) < 0) {
         fail(block.loc, "an entry of buffer_dim_align must be [place in T.writes, axis, factor, offset]");
       }
-      std::vector<DimAlign>& alignments = result.buffers[buffer->data].alignments;
+      std::vector<DimAlign>& alignments = result.alignments[buffer->data];
       std::erase_if(alignments, [&](const DimAlign& earlier) { return earlier.axis == number(1); });
       if (number(2) > 0) alignments.push_back({static_cast<int>(number(1)), number(2), number(3), block.loc});
     }

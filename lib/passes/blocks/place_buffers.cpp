@@ -13,7 +13,7 @@
 
 #include <algorithm>
 
-#include "passes/blocks/coverage.h"
+#include "passes/blocks/footprint.h"
 #include "passes/utils/launches.h"
 #include "tirflat/analysis/kernel.h"
 #include "tirflat/ir/rewriter.h"
@@ -21,10 +21,9 @@
 namespace tirflat {
 namespace {
 
-class Placer {
+class Placer : BufferContext {
  public:
-  Placer(Builder& build, SiteCursor& sites, const FunctionUses& function, const BufferUses& uses)
-      : build_(build), sites_(sites), function_(function), uses_(uses) {
+  explicit Placer(const BufferContext& context) : BufferContext(context) {
     const ControlSite* around = uses.accesses[0].site;
     for (const TouchedBox& access : uses.accesses) around = commonSite(around, access.site);
     for (const ControlSite* site = around; site != uses.site; site = site->parent) {
@@ -32,7 +31,7 @@ class Placer {
       if (isClosed) loops_.clear();
       if (site->loop && !isClosed) loops_.push_back(site);
     }
-    std::reverse(loops_.begin(), loops_.end());
+    std::ranges::reverse(loops_);
   }
 
   struct Placement {
@@ -44,21 +43,21 @@ class Placer {
   };
 
   Placement place(std::span<const DimAlign> alignments) {
-    const auto* realize = uses_.definition->as<Realize>();
-    Scope scope = realize && !realize->scope.empty() ? Scope::named(realize->scope) : uses_.buffer->scope();
+    const auto* realize = uses.definition->as<Realize>();
+    Scope scope = realize && !realize->scope.empty() ? Scope::named(realize->scope) : uses.buffer->scope();
 
     const size_t depth = scope == Scope{} ? placeGlobal(scope) : deepest(ownerOf(scope), /*trustsThreads=*/true);
-    Placement placement{uses_.definition, depth > 0 ? loops_[depth - 1]->loop : nullptr,
+    Placement placement{uses.definition, depth > 0 ? loops_[depth - 1]->loop : nullptr,
                         depth < loops_.size() ? loops_[depth]->loop : nullptr};
     if (!realize) return placement;
 
     Realize placed = *realize;
     placed.scope = scope.name;
-    if (!uses_.fixedLayout) {
+    if (!uses.fixedLayout) {
       placed.region.ranges = footprint(ownerOf(scope)).region(siteAt(depth));
-      placed.alignments = build_.list(alignments);
+      placed.alignments = build.list(alignments);
     }
-    placement.definition = build_.stmt(placed);
+    placement.definition = build.stmt(placed);
     return placement;
   }
 
@@ -69,10 +68,10 @@ class Placer {
   }
 
   BufferFootprint& footprint(Owner owner) {
-    if (!footprint_ || footprint_->owner() != owner) footprint_.emplace(build_, sites_, function_, uses_, owner);
+    if (!footprint_ || footprint_->owner != owner) footprint_.emplace(BufferContext(*this), owner);
     return *footprint_;
   }
-  const ControlSite* siteAt(size_t depth) const { return depth > 0 ? loops_[depth - 1] : uses_.site; }
+  const ControlSite* siteAt(size_t depth) const { return depth > 0 ? loops_[depth - 1] : uses.site; }
 
   /// How many loops the buffer may enter. Its scope may already say that threads or blocks have copies of their own:
   /// if `trustsThreads` does not, that has to be proved as for any loop.
@@ -84,7 +83,7 @@ class Placer {
     // The threads that share a buffer have to agree on the iteration that they are in.
     size_t limit = 0;
     while (limit < loops_.size() && (owner == Owner::Thread || loops_[limit]->loop->isThread() ||
-                                     !function_.uniformity.isDivergent(loops_[limit]->loop->var))) {
+                                     !function.uniformity.isDivergent(loops_[limit]->loop->var))) {
       ++limit;
     }
     BufferFootprint& touched = footprint(owner);
@@ -95,7 +94,7 @@ class Placer {
       for (size_t i = 0; i < depth; ++i) {
         if (!passesNoValues(*loops_[i]->loop)) crossed.push_back(loops_[i]->loop->var);
       }
-      if (writesWhatItReads(build_, sites_, function_, uses_, touched, crossed)) break;
+      if (touched.writesWhatItReads(crossed)) break;
     }
     while (depth < limit && (passesNoValues(*loops_[depth]->loop) || touched.iterationsAreDisjoint(loops_[depth]))) {
       ++depth;
@@ -108,7 +107,7 @@ class Placer {
     size_t outside = 0;
     while (outside < loops_.size() && !asKernel(loops_[outside]->loop)) ++outside;
     const size_t privately = deepest(Owner::Thread, /*trustsThreads=*/false);
-    if (privately <= outside || uses_.fixedLayout) return std::min(privately, outside);
+    if (privately <= outside || uses.fixedLayout) return std::min(privately, outside);
     if (isWithinAllLaunches(privately) && fits(Owner::Thread, privately)) {
       scope = Scope::named("local");
       return privately;
@@ -120,7 +119,7 @@ class Placer {
   }
 
   bool isWithinAllLaunches(size_t depth) const {
-    for (const TouchedBox& access : uses_.accesses) {
+    for (const TouchedBox& access : uses.accesses) {
       for (const ControlSite* site = access.site; site != siteAt(depth); site = site->parent) {
         if (site->loop && isLaunch(*site->loop)) return false;
       }
@@ -129,7 +128,7 @@ class Placer {
   }
 
   bool fits(Owner owner, size_t depth) {
-    Interval bits = Interval::point(uses_.buffer->dtype.totalBits());
+    Interval bits = Interval::point(uses.buffer->dtype.totalBits());
     for (const Range& range : footprint(owner).region(siteAt(depth))) {
       const std::optional<int64_t> extent = constantDifference(range.end, range.begin);
       if (!extent) return false;
@@ -139,10 +138,6 @@ class Placer {
     return bits.hi <= kMostBits;
   }
 
-  Builder& build_;
-  SiteCursor& sites_;
-  const FunctionUses& function_;
-  const BufferUses& uses_;
   /// The loops that the buffer could enter, outermost first.
   SmallVector<const ControlSite*, 16> loops_;
   std::optional<BufferFootprint> footprint_;
@@ -162,7 +157,7 @@ void placeBuffers(Builder& build, const OpenedBlocks& blocks, Diagnostics& diagn
     if (uses.accesses.empty()) continue;
     build.loc = uses.definition->loc;
     const auto [definition, within, outside] =
-        Placer(build, sites, function, uses).place(blocks.buffers.get(data).alignments);
+        Placer({build, sites, function, uses}).place(blocks.alignments.get(data));
     if (outside) {
       diagnostics.remark(outside->loc, "'", uses.buffer->name, "' stays outside the loop over '", outside->var->name,
                          "', since one iteration may read what another wrote");

@@ -22,7 +22,7 @@ bool allTakePart(const Accesses& accesses, const Uniformity& uniformity, const A
   const auto differsOtherwise = [&](Expr e) {
     const Var* var = e->as<Load>() ? e->cast<Load>().buffer->data : e->as<Var>();
     const auto reduces = [&](const BlockAxis& axis) { return mentions(axis.value, var); };
-    return uniformity.isDivergent(var) && std::none_of(block->axes.begin(), block->axes.end(), reduces);
+    return uniformity.isDivergent(var) && std::ranges::none_of(block->axes, reduces);
   };
   return !block->predicate || !findExpr(block->predicate, differsOtherwise);
 }
@@ -53,7 +53,7 @@ VarMap<bool> findPrivateResults(Builder& build, const Uniformity& uniformity) {
     const Buffer* buffer = realize->region.buffer;
     const RootAccesses* root = accesses.find(buffer->data);
     if (!root || buffer->scope().kind != MemoryKind::Shared) continue;
-    isPrivate[buffer->data] = std::all_of(root->accesses.begin(), root->accesses.end(), [&](const Access* access) {
+    isPrivate[buffer->data] = std::ranges::all_of(root->accesses, [&](const Access* access) {
       return access->buffer == buffer && !access->call &&
              keepsToElement(accesses, access->indices, root->accesses[0]->indices) &&
              (!access->writes() || allTakePart(accesses, uniformity, *access));

@@ -35,29 +35,23 @@ ExprList valuesOf(std::span<const Load* const> places) {
 
 class ReductionLowering final : public Rewriter {
  public:
-  explicit ReductionLowering(Builder& build) : Rewriter(build) {}
+  using Rewriter::Rewriter;
 
  private:
   /// A statement that is being rewritten, and what a reduction within it needs around it.
   struct Frame {
     Stmt stmt;
-    std::vector<Stmt> before, after;
+    StmtList before, after;
   };
 
   /// The variables that one all-reduce sums over, each with its first value.
   struct Span {
     ExprList threads;
-    VarList vars;
     SmallVector<Replacement> starts;
     /// The outermost frame of the loops that each thread sums over on its own.
     size_t frame;
     /// The thread's number among those that reduce together.
     Expr member = nullptr;
-
-    void add(const For& loop) {
-      vars.push_back(loop.var);
-      starts.push_back({loop.var, loop.begin});
-    }
   };
 
   Expr rewriteExpr(Expr e) override { return e; }
@@ -65,7 +59,9 @@ class ReductionLowering final : public Rewriter {
   void rewriteStmt(Stmt s, StmtList& out) override {
     if (const auto* realize = s->as<Realize>();
         realize && realize->allocates && isPrivate_.get(realize->region.buffer->data)) {
-      return out.push_back(madeLocal(*realize));
+      Realize local = *realize;
+      local.scope = "local";
+      return out.push_back(build.stmt(local));
     }
     if (const auto* let = s->as<Let>()) lets_.learn(*let);
     frames_.push_back({s, {}, {}});
@@ -76,11 +72,6 @@ class ReductionLowering final : public Rewriter {
     out.append(frames_.back().after);
     frames_.pop_back();
     threadsLeave_ &= !frames_.empty();
-  }
-
-  Stmt madeLocal(Realize realize) {
-    realize.scope = "local";
-    return build.stmt(realize);
   }
 
   /// Gives the statements that add to the thread's own sum.
@@ -96,7 +87,7 @@ class ReductionLowering final : public Rewriter {
     const size_t elected = reduction.terms.size() - 1;
     const auto [inThread, acrossThreads] = keepingTies(block, reduction, span);
 
-    StmtList before, after;
+    auto& [stmt, before, after] = frames_[span.frame];
     const auto partial = scalars(reduction, "_partial", before);
     ExprList identities(reduction.reducer.identities);
     // A thread can store the result even if the predicate leaves it no term.
@@ -108,9 +99,6 @@ class ReductionLowering final : public Rewriter {
     after.push_back(allReduce.make(build, acrossThreads));
     reduction.reducer = acrossThreads;
     writeBack(block, reduction, span, valuesOf(total), elects ? total[elected] : nullptr, after);
-    Frame& frame = frames_[span.frame];
-    frame.before.insert(frame.before.end(), before.begin(), before.end());
-    frame.after.insert(frame.after.end(), after.begin(), after.end());
 
     StmtList update;
     storeAll(build, partial, applyReducer(build, inThread, valuesOf(partial), reduction.terms), update);
@@ -182,17 +170,11 @@ class ReductionLowering final : public Rewriter {
   }
 
   static bool reducesOver(const Block& block, const Var* var) {
-    for (const BlockAxis& axis : block.axes) {
-      if (mentions(axis.value, var)) return true;
-    }
-    return false;
+    return std::ranges::any_of(block.axes, [&](const BlockAxis& axis) { return mentions(axis.value, var); });
   }
 
   static bool choosesTarget(const Reduction& reduction, const Var* var) {
-    for (const Load* target : reduction.targets) {
-      if (mentions(target, var)) return true;
-    }
-    return false;
+    return std::ranges::any_of(reduction.targets, [&](const Load* target) { return mentions(target, var); });
   }
 
   Span threadsOf(const Block& block, const Reduction& reduction) const {
@@ -214,7 +196,7 @@ class ReductionLowering final : public Rewriter {
       const Expr count = build.convert(build.sub(loop->end, loop->begin), kInt32);
       span.member = span.member ? build.add(build.mul(span.member, count), number) : number;
       span.threads.push_back(loop->var);
-      span.add(*loop);
+      span.starts.push_back({loop->var, loop->begin});
     }
     return span;
   }
@@ -226,16 +208,14 @@ class ReductionLowering final : public Rewriter {
       if (!loop || loop->isThread() || loop->loopKind == LoopKind::Parallel) return;
       if (loop->literalExtent() != 1 && !reducesOver(block, loop->var)) return;
       if (choosesTarget(reduction, loop->var) || interferes(loop->body, frames_[span.frame].stmt, reduction)) return;
-      span.add(*loop);
+      span.starts.push_back({loop->var, loop->begin});
     }
   }
 
   static bool interferes(Body body, Stmt own, const Reduction& reduction) {
     const auto isTarget = [&](const Buffer* buffer) {
-      for (const Load* target : reduction.targets) {
-        if (target->buffer->data == buffer->data) return true;
-      }
-      return false;
+      return std::ranges::any_of(reduction.targets,
+                                 [&](const Load* load) { return load->buffer->data == buffer->data; });
     };
     const auto reads = [&](Expr e) { return e->as<Load>() && isTarget(e->cast<Load>().buffer); };
     const auto disturbs = [&](Stmt s) {
@@ -256,10 +236,7 @@ class ReductionLowering final : public Rewriter {
     for (size_t i = 0; i < reduction.terms.size(); ++i) {
       const std::string_view added = reduction.reducer.results[i]->as<Select>() ? "position" : "writer";
       const std::string_view name = i < reduction.targets.size() ? reduction.targets[i]->buffer->name : added;
-      const Buffer* buffer = build.buffer(build.text(name, suffix), reduction.reducer.left[i]->type, {build.integer(1)},
-                                          Scope::named("local"));
-      out.push_back(build.allocate(buffer));
-      places.push_back(build.load(buffer, {build.integer(0)}));
+      places.push_back(build.defineCell(build.text(name, suffix), reduction.reducer.left[i]->type, out));
     }
     return places;
   }
@@ -313,7 +290,7 @@ class ReductionLowering final : public Rewriter {
 
   /// Each thread keeps its own copy of a local result. Any other is stored by one thread.
   bool isLocal(const Reduction& reduction) const {
-    return std::all_of(reduction.targets.begin(), reduction.targets.end(), [&](const Load* target) {
+    return std::ranges::all_of(reduction.targets, [&](const Load* target) {
       return target->buffer->scope().kind == MemoryKind::Local || isPrivate_.get(target->buffer->data);
     });
   }
@@ -338,7 +315,7 @@ class ReductionLowering final : public Rewriter {
     }
     const auto* branch = outer->as<If>();
     if (!branch) return nullptr;
-    const bool inElse = std::find(branch->elseBody.begin(), branch->elseBody.end(), inner) != branch->elseBody.end();
+    const bool inElse = std::ranges::count(branch->elseBody, inner) > 0;
     return inElse ? build.negation(branch->condition) : branch->condition;
   }
 
@@ -353,7 +330,7 @@ class ReductionLowering final : public Rewriter {
       const auto launches = [&](const Frame& frame) {
         return asKernel(frame.stmt) && asKernel(frame.stmt)->var == var;
       };
-      return uniformity_.isDivergent(var) && std::none_of(frames_.begin(), frames_.end(), launches);
+      return uniformity_.isDivergent(var) && std::ranges::none_of(frames_, launches);
     };
     if (findExpr(atStart, isHidden)) return false;
     if (equal(atStart, condition)) return true;
