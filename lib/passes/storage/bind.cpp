@@ -106,9 +106,9 @@ class Binder {
   }
 
   void define(const Field& field) {
-    const auto slot = std::find(undefined_.begin(), undefined_.end(), field.declared);
-    if (slot == undefined_.end()) return;
-    const Var* var = std::exchange(*slot, nullptr);
+    const auto place = std::ranges::find(undefined_, field.declared);
+    if (place == undefined_.end()) return;
+    const Var* var = std::exchange(*place, nullptr);
     defining_.push_back(&field.actual);
     if (field.part != Part::Extent && uses_.mentioned.get(var)) requireStrided(nameOf(field));
     Expr value = result_.indexFor(point_, field.actual);
@@ -129,7 +129,7 @@ class Binder {
                       view_.offsetFactor);
       });
     }
-    if (std::find(defining_.begin(), defining_.end(), &field.actual) != defining_.end()) return;
+    if (std::ranges::find(defining_, &field.actual) != defining_.end()) return;
     if (field.part == Part::Stride && axes()[field.axis].extent == Linear(1)) return;
     const Linear declared = point_.value(field.declared, view_.name);
     point_.requireEqual(declared, field.actual, [&] {

@@ -5,10 +5,8 @@
 //   A[i] = v                               =>     T.attr(A.data, "buffer_bound", 24)
 //                                                 A[i] = v
 
-#include "passes/storage/flat_storage.h"
-#include "tirflat/ir/id_map.h"
+#include "passes/storage/view.h"
 #include "tirflat/ir/keys.h"
-#include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/support/limits.h"
 

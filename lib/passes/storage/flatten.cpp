@@ -6,10 +6,8 @@
 //       Y[i + 2, j + 1] = A[i, j]                     for i, j in T.grid(4, 33):
 //                                                         Y[i * 33 + j] = A_flat[i * 34 + j]
 
-#include <algorithm>
-
-#include "passes/storage/flat_storage.h"
 #include "passes/storage/index_width.h"
+#include "passes/storage/view.h"
 #include "tirflat/analysis/control_flow.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/keys.h"

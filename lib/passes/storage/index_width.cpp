@@ -156,14 +156,14 @@ class Narrow final : public ScopedRewriter {
 bool onlyGrows(Analyzer& analyzer, const Linear& sum) {
   if (sum.overflowed || sum.constant < 0 || sum.constant > INT32_MAX) return false;
   if (sum.single()) return true;
-  return std::all_of(sum.terms.begin(), sum.terms.end(), [&](const Term& term) {
+  return std::ranges::all_of(sum.terms, [&](const Term& term) {
     return term.coefficient > 0 && term.coefficient <= INT32_MAX && analyzer.provesNonNegative(Linear(term.atom));
   });
 }
 
 bool addsUpInInt32(Analyzer& analyzer, const Linear& sum) {
-  return onlyGrows(analyzer, sum) && std::all_of(sum.terms.begin(), sum.terms.end(),
-                                                 [&](const Term& term) { return fitsInt32(analyzer, term.atom); });
+  return onlyGrows(analyzer, sum) &&
+         std::ranges::all_of(sum.terms, [&](const Term& term) { return fitsInt32(analyzer, term.atom); });
 }
 
 void narrowIndices(Builder& build) { Narrow(build).run(); }

@@ -6,7 +6,6 @@
 //   pad = T.decl_buffer((192,), "int16", scope="local.spad")    # units of 128 bits
 //   dma(pad.access_ptr("r", "int32", offset=96))                         =>    dma(12)
 
-#include <algorithm>
 #include <numeric>
 #include <unordered_map>
 
@@ -15,23 +14,19 @@
 #include "passes/storage/tagged_memory.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/intrinsic_calls.h"
-#include "tirflat/ir/walk.h"
-#include "tirflat/passes/pass.h"
 
 namespace tirflat {
 namespace {
 
 class Lower final : public ScopedRewriter {
  public:
-  Lower(PassContext& context, VarMap<int64_t> places)
-      : ScopedRewriter(context.build), context_(context), places_(std::move(places)) {}
+  explicit Lower(PassContext& context) : ScopedRewriter(context.build), context_(context) {}
 
   void lowerFunction() {
     Function& function = context_.function;
     for (const Param& param : function.params) {
       if (!param.buffer) continue;
-      pointers_[param.buffer->data].owner = param.buffer;
-      pointers_[param.buffer->data].isParam = true;
+      pointers_[param.buffer->data] = {.owner = param.buffer, .isParam = true};
       offer(param.buffer);
     }
     StmtList body;
@@ -57,10 +52,18 @@ class Lower final : public ScopedRewriter {
     /// For a let into a tagged memory, where it points.
     std::shared_ptr<const BitOffset> alias;
   };
+  struct Statement {
+    /// The list that it goes into.
+    StmtList* out;
+    int scopes;
+    bool repeats;
+  };
   using ViewKey = uint64_t;
 
   /// A statement can go before the current one unless the expression at hand is guarded, or is evaluated again.
-  InsertionPoint point() { return {*this, analyzer, build, scopes_ == statementScopes_ ? hoistTo_ : nullptr}; }
+  InsertionPoint point() {
+    return {*this, analyzer, build, scopes_ == current_.scopes && !current_.repeats ? current_.out : nullptr};
+  }
   void openScope() override {
     ++scopes_;
     ScopedRewriter::openScope();
@@ -84,14 +87,12 @@ class Lower final : public ScopedRewriter {
 
   const Buffer* declareView(const Var* data, DType element, Expr extent, StmtList& out) {
     const Buffer* owner = pointers_.get(data).owner;
-    Buffer view;
-    view.loc = build.loc;
-    view.name = build.text(owner ? owner->name : data->name, "_flat");
-    view.dtype = element;
-    view.data = data;
-    view.shape = build.list({extent});
-    if (owner) view.alignment = owner->alignment;
-    const Buffer* buffer = build.buffer(view);
+    const Buffer* buffer = build.buffer({.loc = build.loc,
+                                         .name = build.text(owner ? owner->name : data->name, "_flat"),
+                                         .dtype = element,
+                                         .data = data,
+                                         .shape = build.list({extent}),
+                                         .alignment = owner ? owner->alignment : Buffer::kDefaultAlignment});
     out.push_back(build.declare(buffer));
     return buffer;
   }
@@ -113,12 +114,12 @@ class Lower final : public ScopedRewriter {
     const Expr whole = pointer.owner ? wholeExtent(*pointer.owner, element) : nullptr;
     if (whole && pointer.isParam) return views_[key] = declareView(data, element, whole, prologue_);
     if (whole) {
-      offer(declareView(data, element, whole, *out_));
+      offer(declareView(data, element, whole, *current_.out));
       return views_[key];
     }
     // Nothing says how long this memory is, so the view ends where the pointer's own extent does.
-    if (scopes_ != statementScopes_ || offset->effect != Effect::Pure || extent->effect != Effect::Pure) return nullptr;
-    return declareView(data, element, build.add(offset, extent), *out_);
+    if (scopes_ != current_.scopes || offset->effect != Effect::Pure || extent->effect != Effect::Pure) return nullptr;
+    return declareView(data, element, build.add(offset, extent), *current_.out);
   }
 
   // Pointers.
@@ -263,20 +264,14 @@ class Lower final : public ScopedRewriter {
     if (const auto* let = s->as<Let>(); let && !noteAlias(*let)) return;
     if (const auto* attr = s->as<Attr>(); attr && namesRemoved(attr->node)) return rewriteBody(attr->body, out);
     if (const auto* store = s->as<Store>()) refuseRemoved(store->buffer->data);
-    const Stmt result = descend(s);
-    out.push_back(result);
-    if (const auto* allocate = result->as<Allocate>()) offer(allocate->buffer);
-    if (const auto* declare = result->as<Declare>()) offer(declare->buffer);
+    out.push_back(descend(s));
+    if (const Buffer* buffer = definedBuffer(out.back())) offer(buffer);
   }
 
   void rewriteStmt(Stmt s, StmtList& out) override {
-    StmtList* const outerOut = std::exchange(out_, &out);
-    StmtList* const outerHoist = std::exchange(hoistTo_, s->kind == StmtKind::While ? nullptr : &out);
-    const int outerScopes = std::exchange(statementScopes_, scopes_);
+    const Statement outer = std::exchange(current_, {&out, scopes_, s->kind == StmtKind::While});
     lowerStmt(s, out);
-    out_ = outerOut;
-    hoistTo_ = outerHoist;
-    statementScopes_ = outerScopes;
+    current_ = outer;
   }
 
   void rewriteBody(Body body, StmtList& out) override {
@@ -286,7 +281,7 @@ class Lower final : public ScopedRewriter {
   }
 
   PassContext& context_;
-  const VarMap<int64_t> places_;
+  const VarMap<int64_t> places_ = placeTaggedAllocations(context_);
   VarMap<Pointer> pointers_;
   std::unordered_map<ViewKey, const Buffer*> views_;
   /// The keys of `views_` that end with a scope, in order.
@@ -294,21 +289,12 @@ class Lower final : public ScopedRewriter {
   /// Knows only what holds throughout the function.
   std::optional<Analyzer> anywhere_;
   StmtList prologue_;
-  /// The list that the current statement goes into.
-  StmtList* out_ = nullptr;
-  StmtList* hoistTo_ = nullptr;
+  Statement current_{};
   int scopes_ = 0;
-  int statementScopes_ = 0;
 };
 
 }  // namespace
 
-void lowerAccessPointers(PassContext& context) {
-  const bool tagged = findStmt(context.function.body, [](Stmt s) {
-    return s->as<Allocate>() && s->cast<Allocate>().buffer->scope().isTagged();
-  });
-  Lower(context, tagged || !context.memories.empty() ? placeTaggedAllocations(context) : VarMap<int64_t>())
-      .lowerFunction();
-}
+void lowerAccessPointers(PassContext& context) { Lower(context).lowerFunction(); }
 
 }  // namespace tirflat

@@ -44,18 +44,15 @@ void StorageUses::visit(Expr e) {
   forEachOperand(e, [&](Expr operand) { visit(operand); });
 }
 
-void StorageUses::visitBind(const Bind& bind) {
-  hasWork = true;
-  use(bind.source.buffer);
-  // A variable that takes its value from its place in the view's geometry is not used by standing there.
-  forEachExpr(&bind, [&](Expr e) {
-    if (std::find(bind.defines.begin(), bind.defines.end(), e) == bind.defines.end()) visit(e);
-  });
-}
-
 void StorageUses::visit(Stmt s) {
   switch (s->kind) {
-    case StmtKind::Bind: return visitBind(s->cast<Bind>());
+    case StmtKind::Bind:
+      hasWork = true;
+      use(s->cast<Bind>().source.buffer);
+      // A variable that takes its value from its place in the view's geometry is not used by standing there.
+      return forEachExpr(s, [&](Expr e) {
+        if (std::ranges::count(s->cast<Bind>().defines, e) == 0) visit(e);
+      });
     case StmtKind::Store: use(s->cast<Store>().buffer); break;
     case StmtKind::Realize: hasWork = true; break;
     case StmtKind::Prefetch:

@@ -25,7 +25,6 @@ struct StorageUses {
  private:
   void visit(Stmt s);
   void visit(Expr e);
-  void visitBind(const Bind& bind);
   void define(const Buffer* buffer);
   void use(const Buffer* buffer);
 };

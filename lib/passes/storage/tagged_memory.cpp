@@ -106,11 +106,9 @@ class Measure final : public ScopedRewriter {
     constexpr size_t kMostNotes = 8;
     const LiveRange& range = demand.ranges[culprit];
     const Allocate& allocate = *demand.allocations[culprit];
-    Diagnostic error{Severity::Error,
-                     allocate.loc,
+    Diagnostic error{Severity::Error, allocate.loc,
                      concat("no room for '", allocate.buffer->name, "' in '", memory.scope, "', which holds ",
-                            memory.capacityBits, " bits; the buffers that are in use together need ", total),
-                     {}};
+                            memory.capacityBits, " bits; the buffers that are in use together need ", total)};
     for (size_t i = 0; i < demand.ranges.size() && error.notes.size() < kMostNotes; ++i) {
       const LiveRange& other = demand.ranges[i];
       if (i == culprit || other.first > range.last || other.last < range.first) continue;
@@ -138,6 +136,10 @@ const Memory& memoryOf(const PassContext& context, const Scope& scope, SourceLoc
        didYouMean(scope.name, known));
 }
 
-VarMap<int64_t> placeTaggedAllocations(PassContext& context) { return Measure(context).place(); }
+VarMap<int64_t> placeTaggedAllocations(PassContext& context) {
+  const auto isTagged = [](Stmt s) { return s->as<Allocate>() && s->cast<Allocate>().buffer->scope().isTagged(); };
+  if (context.memories.empty() && !findStmt(context.function.body, isTagged)) return {};
+  return Measure(context).place();
+}
 
 }  // namespace tirflat

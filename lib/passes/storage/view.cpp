@@ -10,6 +10,34 @@ namespace {
 
 constexpr size_t kCommonRank = 6;
 
+/// Whether any value of the sum's variables but 0 takes it past int32.
+bool isVast(const Linear& size) {
+  const auto isLarge = [](const Term& term) { return term.coefficient > INT32_MAX; };
+  return size.constant > INT32_MAX || std::ranges::any_of(size.terms, isLarge);
+}
+
+/// Proves that every address fits in int32, or asserts it if that is allowed.
+bool fitInt32(InsertionPoint& point, const Layout& layout, const StorageRequest& request, bool mayAssert) {
+  for (size_t group = 0; group < layout.groupCount(); ++group) {
+    const Linear magnitude = layout.magnitude(group);
+    if (magnitude.overflowed) {
+      fail(point.build.loc, "the size of '", request.buffer.name,
+           "' does not fit in 64 bits, or is a product of too many symbolic extents to multiply out");
+    }
+    if (magnitude.isConstant() && !isVast(magnitude)) continue;
+    if (magnitude.single() && point.analyzer.computableIn(magnitude, kInt32)) continue;
+    if (point.analyzer.provesLessEqual(magnitude, INT32_MAX)) continue;
+    if (isVast(magnitude) || point.analyzer.provesLess(INT32_MAX, magnitude)) return false;
+    if (request.withinInt32) continue;
+    if (!mayAssert) return false;
+    point.requireLessEqual(magnitude, INT32_MAX, [&] {
+      return concat("'", request.buffer.name,
+                    "' is too large for int32 indices; compile with flatten{symbolic-index=int64}");
+    });
+  }
+  return true;
+}
+
 /// The sum as it is defined, with no product multiplied out: each index lies within its axis, so nothing overflows.
 Expr axisByAxis(InsertionPoint& point, const Layout& layout, std::span<const Linear> indices, size_t group) {
   Builder& build = point.build;
@@ -34,7 +62,7 @@ Expr scalarIndex(InsertionPoint& point, const View& view, Exprs indices, size_t 
   Linear few[kCommonRank];
   std::vector<Linear> many(indices.size() > kCommonRank ? indices.size() : 0);
   const std::span<Linear> sums(many.empty() ? few : many.data(), indices.size());
-  const bool wide = std::any_of(indices.begin(), indices.end(), [](Expr index) { return index->type.bits > 32; });
+  const bool wide = std::ranges::any_of(indices, [](Expr index) { return index->type.bits > 32; });
   for (size_t d = 0; d < indices.size(); ++d) {
     // Data wraps in its own type, before it joins a wider address.
     const bool widens = (wide || !view.fitsInt32) && indices[d]->type == kInt32 && point.analyzer.isData(indices[d]);
@@ -111,6 +139,44 @@ Expr flatIndex(InsertionPoint& point, const View& view, Exprs indices, size_t gr
 }
 
 }  // namespace
+
+View makeStorage(InsertionPoint& point, const StorageRequest& request, SymbolicIndex policy) {
+  Builder& build = point.build;
+  const Buffer& buffer = request.buffer;
+  bool declaredWide = false;
+  const auto noteType = [&](Expr e) { declaredWide = declaredWide || (e && e->type.bits > 32 && !e->as<IntImm>()); };
+  const auto evaluate = [&](Expr e) {
+    noteType(e);
+    return point.value(e, buffer.name);
+  };
+  for (const Range& range : request.region) noteType(range.end);
+  const std::vector<Window> region = point.windows(request.region, buffer.name);
+  View view{nullptr, Layout(point.analyzer, build, buffer, evaluate, region, request.alignments), false};
+
+  const bool narrow = policy == SymbolicIndex::Int32 || (policy == SymbolicIndex::Declared && !declaredWide);
+  view.fitsInt32 = fitInt32(point, view.layout, request, narrow);
+
+  ExprList shape;
+  SmallVector<int> separators;
+  for (size_t group = 0; group < view.layout.groupCount(); ++group) {
+    const AddressRange span = view.layout.span(group);
+    if (span.begin.value().value_or(0) < 0) {
+      fail(build.loc, "'", buffer.name, "' reaches ", -span.begin.constant,
+           " elements before its data pointer; raise its elem_offset by that much");
+    }
+    shape.push_back(view.indexFor(point, request.allocates ? view.layout.allocationSize(group) : span.end));
+    if (group > 0) separators.push_back(static_cast<int>(group));
+  }
+  view.flat = build.buffer({.loc = buffer.loc,
+                            .name = request.name,
+                            .dtype = request.dtype,
+                            .data = request.data,
+                            .shape = build.list(shape),
+                            .alignment = buffer.alignment,
+                            .axisSeparators = build.list(separators),
+                            .keywords = buffer.keywords});
+  return view;
+}
 
 ExprList View::flatIndices(InsertionPoint& point, Exprs indices) const {
   ExprList result;
