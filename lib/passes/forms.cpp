@@ -12,8 +12,6 @@
 namespace tirflat {
 namespace {
 
-bool isBlock(Stmt s) { return s->as<Block>() != nullptr; }
-
 bool definesShapedBuffer(Stmt s) { return s->as<Block>() || s->as<Realize>() || s->as<Bind>(); }
 
 bool definesUnsizedTaggedMemory(Stmt s) {
@@ -83,7 +81,7 @@ struct FormInfo {
 };
 
 constexpr FormInfo kForms[] = {
-    {kNoBlocks, "no block is left", none<isBlock>},
+    {kNoBlocks, "no block is left", [](const Function& function) { return !findStmt<Block>(function.body); }},
     {kTaggedMemorySized, "each buffer in a tagged memory is an allocation", none<definesUnsizedTaggedMemory>},
     {kAllocated, "no block, realize or bind is left", none<definesShapedBuffer>},
     {kFlat, "every access is flat", none<usesShapedBuffer>},

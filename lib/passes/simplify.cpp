@@ -25,7 +25,7 @@ bool isIdle(Expr e) { return e->effect != Effect::ChangesState; }
 
 /// Unrolling hints say nothing about a loop that is gone. Any other annotation keeps its loop.
 bool onlyUnrollHints(Annotations annotations) {
-  return std::all_of(annotations.begin(), annotations.end(), [](const Annotation& annotation) {
+  return std::ranges::all_of(annotations, [](const Annotation& annotation) {
     return annotation.key == keys::kUnroll || annotation.key == keys::kDisableUnroll;
   });
 }
@@ -116,7 +116,7 @@ class DropDeadLets final : public Rewriter {
       const auto* let = (*next)->as<Let>();
       if (!let || used_.get(let->var) || !isIdle(let->value)) apply(*next, out);
     }
-    std::reverse(out.begin(), out.end());
+    std::ranges::reverse(out);
   }
 
   VarMap<bool> used_;
@@ -126,8 +126,7 @@ class DropDeadLets final : public Rewriter {
 
 void simplify(PassContext& context) {
   Simplify(context.build).run();
-  const bool hasLets = findStmt<Let>(context.function.body) != nullptr;
-  if (hasLets) DropDeadLets(context.build).run();
+  if (findStmt<Let>(context.function.body)) DropDeadLets(context.build).run();
 }
 
 }  // namespace tirflat

@@ -59,7 +59,7 @@ class Widener {
   bool mentionsVectorLet(Expr e) const {
     return !vectorLets_.empty() && findExpr(e, [&](Expr part) { return vectorLets_.contains(part); });
   }
-  bool varies(Expr e) const { return e && (mentions(e, var_) || mentionsVectorLet(e)); }
+  bool isDivergent(Expr e) const { return e && (mentions(e, var_) || mentionsVectorLet(e)); }
   /// Whether the value may change while the body runs.
   bool moves(Expr e) const {
     return e->effect != Effect::Pure || findExpr(e, [&](Expr part) { return moving_.contains(part); });
@@ -72,7 +72,7 @@ class Widener {
       case StmtKind::Let: return widenLet(s->cast<Let>());
       case StmtKind::Store: return widenStore(s->cast<Store>());
       case StmtKind::Declare:
-        forEachExpr(s, [&](Expr e) { varies(e) ? decline(e, "a buffer's geometry depends on it") : e; });
+        forEachExpr(s, [&](Expr e) { isDivergent(e) ? decline(e, "a buffer's geometry depends on it") : e; });
         return s;
       case StmtKind::If: {
         If branch = s->cast<If>();
@@ -82,22 +82,20 @@ class Widener {
         return build_.stmt(branch);
       }
       case StmtKind::For: {
-        For loop = s->cast<For>();
-        if (loop.isThread() || varies(loop.begin) || varies(loop.end) || varies(loop.step)) {
+        const auto& loop = s->cast<For>();
+        if (loop.isThread() || isDivergent(loop.begin) || isDivergent(loop.end) || isDivergent(loop.step)) {
           return decline(s, "the loop over '", loop.var->name, "' differs between lanes");
         }
         for (const Expr bound : {loop.begin, loop.end, loop.step}) {
           if (bound) widen(bound);
         }
         moving_.insert(loop.var);
-        loop.body = widen(loop.body);
-        return build_.stmt(loop);
+        return build_.withBody(loop, widen(loop.body));
       }
       case StmtKind::Attr: {
-        Attr attr = s->cast<Attr>();
-        if (varies(attr.value)) return decline(s, "the attribute '", attr.key, "' depends on it");
-        attr.body = widen(attr.body);
-        return build_.stmt(attr);
+        const auto& attr = s->cast<Attr>();
+        if (isDivergent(attr.value)) return decline(s, "the attribute '", attr.key, "' depends on it");
+        return build_.withBody(attr, widen(attr.body));
       }
       default: return decline(s, "it holds more than stores, lets, branches and loops");
     }
@@ -145,7 +143,7 @@ class Widener {
 
   /// A scalar that the condition equals in every lane.
   Expr uniform(Expr condition) {
-    if (!varies(condition)) return widen(condition);
+    if (!isDivergent(condition)) return widen(condition);
     if (const Call* likely = asCall(condition, Intrinsic::Likely)) return uniform(likely->args[0]);
     if (const auto* negation = condition->as<Unary>()) return build_.negation(uniform(negation->operand));
     const auto* binary = condition->as<Binary>();
@@ -170,7 +168,7 @@ class Widener {
 
   /// That data does not wrap between the first lane and the last. Null if it cannot.
   Expr staysUnwrapped(Expr e) {
-    if (!varies(e) || !analyzer_.isData(e)) return nullptr;
+    if (!isDivergent(e) || !analyzer_.isData(e)) return nullptr;
     const Expr first = inLane(e, 0);
     const Expr last = inLane(e, lanes_ - 1);
     const bool rises = (analyzer_.linear(last) - analyzer_.linear(first)).constant >= 0;
@@ -205,11 +203,7 @@ class Widener {
 
   /// Whether it can be evaluated before the body, outside any guard.
   bool isKnownBeforehand(Expr e) const {
-    return !moves(e) && !findExpr(e, [&](Expr part) {
-      const auto* binary = part->as<Binary>();
-      const bool divides = binary && binary->op >= BinaryOp::Div && binary->op <= BinaryOp::FloorMod;
-      return lets_.contains(part) || (divides && !literalValue(binary->right));
-    });
+    return !moves(e) && isSafeAnywhere(e) && !findExpr(e, [&](Expr part) { return lets_.contains(part); });
   }
 
   /// Gives a scalar if the value is the same in all lanes.
