@@ -51,8 +51,8 @@ const Var* StmtPrinter::printAllocate(const Allocate& allocate) {
   }
   if (frame_.onDevice && buffer.scope().isFragment()) return printFragments(buffer);
   if (frame_.onDevice && buffer.scope().kind == MemoryKind::Shared) return printSharedArray(buffer);
-  if (region_.onHeap.contains(buffer.data)) {
-    const std::string name = frame_.nameOf(buffer.data);
+  // `openRegion` has named those that go on the heap.
+  if (const std::string name = frame_.nameOf(buffer.data); !name.empty()) {
     const Code length = settled(lengthOf(buffer), "length");
     if (region_.loopDepth > 0) out().line("free(", name, ");");
     out().line(name, " = ", callTo(frame_.unit.prelude.helper("allocate"), length, concat("sizeof *", name)), ';');
@@ -171,7 +171,6 @@ StmtPrinter::HeapRegion StmtPrinter::openRegion(Body body) {
         continue;
       }
       region.temporaries.push_back(buffer.data);
-      region.onHeap.insert(buffer.data);
       out().line(frame_.type(storageOf(buffer.dtype), buffer.loc), "* ", frame_.define(buffer.data, buffer.name),
                  " = NULL;");
     }

@@ -1,6 +1,6 @@
 // Intrinsics, external functions, and calls between the functions of a module.
 
-#include "codegen/calls.h"
+#include "codegen/expr_printer.h"
 
 #include "tirflat/ir/keys.h"
 
@@ -28,7 +28,7 @@ Code math(ExprPrinter& p, const Call& call) {
   if (!type.isFloat()) return integerMath(p, call);
   if (call.op == Intrinsic::NextAfter && isNarrowFloat(type)) refuse(p, call);
 
-  p.prelude().include(Header::Math);
+  p.prelude().include("math.h");
   const bool inDouble = type == kFloat64 || (isNarrowFloat(type) && !p.frame().onDevice);
   const std::string_view f = inDouble ? "" : "f";
   const Code one{concat("1.0", f)};
@@ -71,7 +71,7 @@ Code classify(ExprPrinter& p, const Call& call) {
   const Expr value = call.args[0];
   p.requireArithmetic(value);
   if (!value->type.isFloat()) return p.integer(call.op == Intrinsic::IsFinite, kBool);
-  p.prelude().include(Header::Math);
+  p.prelude().include("math.h");
   Code test = callTo(infoOf(call.op).name, p.widened(value));
   return p.frame().unit.isCuda() ? test : p.wrapped(std::move(test), kBool);
 }
@@ -99,7 +99,7 @@ Code reinterpret(ExprPrinter& p, const Call& call) {
   p.frame().type(from, call.loc);
   const std::string_view target = p.frame().type(to, call.loc);
   if (from.isHandle() || to.isHandle()) {
-    p.prelude().include(Header::StdInt);
+    p.prelude().include("stdint.h");
     return castTo(target, castTo("uintptr_t", p.print(value)));
   }
   if (from.totalBits() != to.totalBits()) fail(call.loc, "T.reinterpret cannot change the size: ", from, " to ", to);
@@ -156,8 +156,7 @@ Code callExtern(ExprPrinter& p, const Call& call) {
   // The compiler knows the library's types, and would reject a second declaration.
   const bool isDeclared = isLibraryFunction(name) || name.starts_with("__");
   if (isDeclared) {
-    for (const Header header : {Header::Math, Header::StdIo, Header::StdLib, Header::String})
-      p.prelude().include(header);
+    for (const char* header : {"math.h", "stdio.h", "stdlib.h", "string.h"}) p.prelude().include(header);
   }
   std::vector<std::string> arguments;
   std::vector<std::string> types;

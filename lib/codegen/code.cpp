@@ -115,8 +115,7 @@ void Writer::insertAtLineStart(Mark at, std::string_view text) {
 
 std::string Writer::finish() {
   if (insertions_.empty()) return std::move(text_);
-  std::stable_sort(insertions_.begin(), insertions_.end(),
-                   [](const auto& a, const auto& b) { return a.first < b.first; });
+  std::ranges::stable_sort(insertions_, {}, &std::pair<size_t, std::string>::first);
   std::string whole;
   size_t copied = 0;
   for (const auto& [offset, text] : insertions_) {

@@ -54,7 +54,7 @@ class FunctionPrinter {
     std::string head = declarator(
         concat("static __device__ ", frame_.type(function.returnType, function.loc), ' ', symbol), defineParameters());
     StmtPrinter statements(frame_, symbol, "");
-    statements.printDeviceFunction(function.body);
+    statements.printBody(function.body);
     append(source, statements.takeDefinitions(), '\n', head, " {\n", body_.finish(), "}\n");
     return head;
   }
@@ -121,7 +121,7 @@ class FunctionPrinter {
     for (const Var* var : variables_) {
       const int alignment = var->type.isHandle() ? frame_.alignmentOf(var) : 1;
       if (alignment == 1) continue;
-      unit_.prelude.include(Header::StdInt);
+      unit_.prelude.include("stdint.h");
       body_.line("if ((uintptr_t)", frame_.use(var), " % ", alignment, ") return ",
                  unit_.isCuda() ? "cudaErrorMisalignedAddress" : kMisaligned, ';');
       if (alignment > frame_.elementOf(var).bits / 8) demands.push_back(concat(frame_.nameOf(var), " to ", alignment));
@@ -284,7 +284,7 @@ struct CodeGenerator::File {
 
 CodeGenerator::CodeGenerator(const CodegenOptions& options, Reload reload, Diagnostics& diagnostics)
     : file_(new File{{options, std::move(reload)}, diagnostics}) {
-  if (file_->unit.isCuda()) file_->unit.prelude.include(codegen::Header::CudaRuntime);
+  if (file_->unit.isCuda()) file_->unit.prelude.include("cuda_runtime.h");
 }
 
 CodeGenerator::~CodeGenerator() = default;

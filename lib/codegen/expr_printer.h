@@ -22,7 +22,7 @@ class ExprPrinter {
   /// The end of the parameter that `data` points into, if that may lie inside a word. Allocations are whole words.
   Expr raggedEndOf(const Var* data);
 
-  // For the functions that print calls.
+  // For the functions that print calls and vectors.
 
   struct Pointer {
     Code code;
@@ -75,19 +75,6 @@ class ExprPrinter {
   Code bitPosition(Expr position, DType type);
   Code castPointer(Pointer pointer, DType element, bool isConst);
 
-  // vectors.cpp
-  struct Lane {
-    Expr vector;
-    int index;
-  };
-  using Lanes = std::span<const Lane>;
-  Code shuffle(const Shuffle& shuffle);
-  Code broadcast(const Broadcast& broadcast);
-  Code gather(Lanes lanes, DType type, SourceLoc loc);
-  Code lane(Lane lane);
-  Code word(Lanes lanes, DType type);
-  Code packWord(Lanes lanes, DType type);
-
   Frame& frame_;
   Prelude& prelude_;
   Role role_ = Role::Other;
@@ -95,7 +82,20 @@ class ExprPrinter {
   Expr index_ = nullptr;
 };
 
+// calls.cpp: `printCall` lists how each call is printed.
+Code printCall(ExprPrinter& p, const Call& call);
+/// A call to the entry point of another function, with `result` as the place for its value, if it has one.
+Code callEntryPoint(ExprPrinter& p, const Call& call, std::string_view result);
+[[noreturn]] void refuse(ExprPrinter& p, const Call& call);
+
+// tensor_cores.cpp
+Code wmma(ExprPrinter& p, const Call& call);
+Code printPtx(ExprPrinter& p, const Call& call);
 /// The C++ type of one element of an array of WMMA fragments.
 std::string fragmentTypeName(Frame& frame, const Buffer& buffer);
+
+// vectors.cpp
+Code printShuffle(ExprPrinter& p, const Shuffle& shuffle);
+Code printBroadcast(ExprPrinter& p, const Broadcast& broadcast);
 
 }  // namespace tirflat::codegen

@@ -2,6 +2,8 @@
 // made for, `$L` the start of that type's limit macros, `$M` the constants of a narrow float's format, and `$Q` the
 // qualifiers of a function that runs on the host and on the device.
 
+#include <algorithm>
+
 #include "codegen/prelude.h"
 
 namespace tirflat::codegen {
@@ -10,7 +12,7 @@ namespace {
 struct Helper {
   std::string_view name;
   std::string_view text;
-  Header header = Header::StdInt;
+  std::string_view header = "stdint.h";
   /// Another helper that this one calls.
   std::string_view needs = {};
 };
@@ -51,7 +53,7 @@ constexpr Helper kHelpers[] = {
     {"q_multiply_shift", R"($Q int32_t $F(int32_t x, int32_t y, int q, int s) {
   return tf_q_multiply_shift_per_axis(x, y, s, s < 0 ? -s : 0, q, s > 0, 1);
 })",
-     Header::StdInt, "q_multiply_shift_per_axis"},
+     "stdint.h", "q_multiply_shift_per_axis"},
     {"q_multiply_shift_per_axis",
      R"(// x * y * 2^(left - right - q), rounded to the nearest integer, with halves going up.
 $Q int32_t $F(int32_t x, int32_t y, int left, int right, int q, int shifts_left, int shifts_right) {
@@ -94,7 +96,7 @@ static __device__ inline void $F(uint8_t* bytes, int64_t bit, int width, int val
   asm("" : "+l"(bytes));  // or nvcc warns of this branch for a pointer that never takes it
   tf_store_bits_atomic(bytes, bit, width, value);
 })",
-     Header::StdInt, "store_bits_atomic"},
+     "stdint.h", "store_bits_atomic"},
     {"store_bits_before",
      R"(// A word that reaches past `end` is not the caller's to update, so its bytes are stored under a lock.
 static __device__ inline void $F(const void* end, uint8_t* bytes, int64_t bit, int width, int value) {
@@ -111,7 +113,7 @@ static __device__ inline void $F(const void* end, uint8_t* bytes, int64_t bit, i
     done = true;
   }
 })",
-     Header::StdInt, "store_bits_atomic"},
+     "stdint.h", "store_bits_atomic"},
 
     // C alone.
     {"load", R"($Q $T $F(const void* array, int64_t i) {
@@ -119,11 +121,11 @@ static __device__ inline void $F(const void* end, uint8_t* bytes, int64_t bit, i
   memcpy(&value, (const char*)array + i * (int64_t)sizeof value, sizeof value);
   return value;
 })",
-     Header::String},
+     "string.h"},
     {"store", R"($Q void $F(void* array, int64_t i, $T value) {
   memcpy((char*)array + i * (int64_t)sizeof value, &value, sizeof value);
 })",
-     Header::String},
+     "string.h"},
     {"prefetch", R"($Q void $F(const void* address) {
 #ifdef __GNUC__
   __builtin_prefetch(address);
@@ -145,7 +147,7 @@ static __device__ inline void $F(const void* end, uint8_t* bytes, int64_t bit, i
   if (count < 1) count = 1;
   return (uint64_t)count > PTRDIFF_MAX / size ? NULL : malloc((size_t)count * size);
 })",
-     Header::StdLib},
+     "stdlib.h"},
     {"to", R"(// The nearest float of this format. Ties go to even.
 $Q $T $F(double x) {
   $M;
@@ -156,7 +158,7 @@ $Q $T $F(double x) {
   const int bits = nearest < 0 ? 0 : nearest > largest ? largest + (sign > 0x80) : nearest;
   return ($T)(signbit(x) && (bits | sign) != not_a_number ? bits | sign : bits);
 })",
-     Header::Math},
+     "math.h"},
     {"from", R"($Q float $F($T bits) {
   $M;
   const int magnitude = bits & ~sign, exponent = magnitude >> digits ? magnitude >> digits : sign != 0;
@@ -164,20 +166,20 @@ $Q $T $F(double x) {
   if (magnitude > largest || bits == not_a_number) size = magnitude == largest + 1 && magnitude != not_a_number ? INFINITY : NAN;
   return bits & sign ? -size : size;
 })",
-     Header::Math},
+     "math.h"},
     {"round_to_odd", R"(// Exact, or with its last bit set, so that rounding it again gives what rounding once would.
 $Q double $F($T x) {
   const $T low = x & 2047, high = x - low;
   return (double)(low != 0 && fabs((double)x) >= 0x1p53 ? high | 2048 : x);
 })",
-     Header::Math},
+     "math.h"},
     {"from_f16", R"($Q float $F(uint16_t bits) {
   const int exponent = (bits >> 10) & 31, fraction = bits & 1023;
   float size = fraction ? NAN : INFINITY;
   if (exponent < 31) size = (exponent ? (float)(fraction + 1024) * (float)(1 << (exponent - 1)) : fraction) * 0x1p-24f;
   return bits & 0x8000 ? -size : size;
 })",
-     Header::Math},
+     "math.h"},
     {"from_bf16", R"($Q float $F(uint16_t bits) {
   const union { uint32_t bits; float value; } pun = {(uint32_t)bits << 16};
   return pun.value;
@@ -190,7 +192,7 @@ $Q To $F(From from) {
   memcpy((void*)&to, &from, sizeof to);
   return to;
 })",
-     Header::String},
+     "string.h"},
     {"read", R"(// Memory of any type may be read as a T. nvcc allows that of a cast, and would copy byte by byte.
 template <class T>
 static __device__ inline T $F(const void* from) {
@@ -231,7 +233,7 @@ static __device__ inline T $F(T* place, T value) {
   asm("" : "+l"(place));  // or nvcc warns of this branch for a pointer that never takes it
   return atomicAdd(place, value);
 })",
-     Header::StdInt, "add_in_place"},
+     "stdint.h", "add_in_place"},
     {"launch", R"(// Unlike <<<>>> and cudaGetLastError, this gives no error that an earlier call has left behind.
 template <class Kernel, class... Args>
 static cudaError_t $F(Kernel* kernel, dim3 grid, dim3 block, size_t shared, cudaStream_t stream, Args... args) {
@@ -309,13 +311,6 @@ static __device__ inline void $F(T* to, const T* own, int64_t stride) {
 })"},
 };
 
-const Helper& helperNamed(std::string_view name) {
-  for (const Helper& helper : kHelpers) {
-    if (helper.name == name) return helper;
-  }
-  internalError(concat("there is no helper ", name));
-}
-
 }  // namespace
 
 std::string Prelude::helper(std::string_view name, DType forType) {
@@ -323,18 +318,19 @@ std::string Prelude::helper(std::string_view name, DType forType) {
   if (!forType.isVoid()) append(function, '_', suffixOf(forType));
   if (defined_.contains(function)) return function;
 
-  const Helper& found = helperNamed(name);
-  if (!found.needs.empty()) helper(found.needs);
-  include(Header::StdInt);
-  include(found.header);
+  const Helper* found = std::ranges::find(kHelpers, name, &Helper::name);
+  if (found == std::end(kHelpers)) internalError(concat("there is no helper ", name));
+  if (!found->needs.empty()) helper(found->needs);
+  include("stdint.h");
+  include(found->header);
   const std::string_view qualifiers = language_ == Language::C ? "static inline" : "static __host__ __device__ inline";
   std::string text;
-  for (size_t i = 0; i < found.text.size(); ++i) {
-    if (found.text[i] != '$') {
-      text += found.text[i];
+  for (size_t i = 0; i < found->text.size(); ++i) {
+    if (found->text[i] != '$') {
+      text += found->text[i];
       continue;
     }
-    const char key = found.text[++i];
+    const char key = found->text[++i];
     if (key == 'L') {
       append(text, forType.isSigned() ? "INT" : "UINT", forType.bits);
     } else if (key == 'M') {

@@ -4,7 +4,6 @@
 
 #include "codegen/stmt_printer.h"
 #include "tirflat/analysis/dependences.h"
-#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::codegen {
@@ -19,15 +18,11 @@ std::string nameOfThread(const Launch& launch) {
 
 /// A function that the kernel calls may hold a barrier too.
 bool maySynchronize(Stmt s) {
-  bool found = false;
-  forEachExpr(s, [&](Expr whole) {
-    found =
-        found || (whole->effect == Effect::ChangesState && findExpr(whole, [](Expr e) {
-                    const auto* call = e->as<Call>();
-                    return call && (call->op == Intrinsic::StorageSync || infoOf(call->op).family == Family::External);
-                  }));
-  });
-  return found;
+  const auto mayWait = [](Expr e) {
+    const auto* call = e->as<Call>();
+    return call && (call->op == Intrinsic::StorageSync || infoOf(call->op).family == Family::External);
+  };
+  return ownEffect(s) == Effect::ChangesState && findOwnExpr(s, mayWait);
 }
 
 }  // namespace
@@ -170,7 +165,7 @@ void StmtPrinter::printKernelBody(const Kernel& kernel) {
 Code StmtPrinter::launchSize(Expr size) {
   Code code = settled(size, "extent");
   if (size->type.bits > 32 && frame_.analyzer.bounds(size).hi > INT32_MAX) {
-    frame_.unit.prelude.include(Header::StdInt);
+    frame_.unit.prelude.include("stdint.h");
     failIf(infix(code, ">", {"INT32_MAX"}).text, "cudaErrorInvalidConfiguration");
   }
   return code;

@@ -1,6 +1,6 @@
 // Loads, stores and addresses.
 
-#include "codegen/calls.h"
+#include "codegen/expr_printer.h"
 #include "tirflat/analysis/layout.h"
 
 namespace tirflat::codegen {

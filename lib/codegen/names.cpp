@@ -47,7 +47,7 @@ bool isWordCharacter(char c) { return isUpper(c) || isLower(c) || isDigit(c) || 
 bool looksLikeMacro(std::string_view name) {
   if (name.starts_with("M_") && name.size() > 2 && !isLower(name[2])) return true;
   if (name.starts_with("NV_")) return true;
-  return std::none_of(name.begin(), name.end(), isLower) && std::count_if(name.begin(), name.end(), isUpper) >= 3;
+  return std::ranges::none_of(name, isLower) && std::ranges::count_if(name, isUpper) >= 3;
 }
 
 bool isReserved(std::string_view name) {
@@ -69,13 +69,12 @@ std::string safeName(std::string_view wanted) {
 }  // namespace
 
 bool isIdentifier(std::string_view name) {
-  return !name.empty() && !isDigit(name[0]) && std::all_of(name.begin(), name.end(), isWordCharacter);
+  return !name.empty() && !isDigit(name[0]) && std::ranges::all_of(name, isWordCharacter);
 }
 
 std::string toIdentifier(std::string_view name) {
   std::string identifier(name);
-  std::replace_if(
-      identifier.begin(), identifier.end(), [](char c) { return !isWordCharacter(c); }, '_');
+  std::ranges::replace_if(identifier, std::not_fn(isWordCharacter), '_');
   return identifier;
 }
 
@@ -98,10 +97,6 @@ Names::Local Names::take(std::string_view wanted) {
   while (!claim(local.name)) local.name = concat(stem, stem.back() == '_' ? "" : "_", ++suffix);
   return local;
 }
-
-std::string Names::global(std::string_view wanted) { return take(wanted).name; }
-
-std::string Names::local(std::string_view wanted) { return locals_.emplace_back(take(wanted)).name; }
 
 void Names::closeScope() {
   for (; locals_.size() > scopes_.back(); locals_.pop_back()) {

@@ -20,9 +20,9 @@ class Names {
  public:
   /// Takes exactly this name at file scope. False if it was taken.
   bool claim(const std::string& name) { return taken_.insert(name).second; }
-  std::string global(std::string_view wanted);
+  std::string global(std::string_view wanted) { return take(wanted).name; }
   /// Taken until the innermost open scope closes.
-  std::string local(std::string_view wanted);
+  std::string local(std::string_view wanted) { return locals_.emplace_back(take(wanted)).name; }
 
   void openScope() { scopes_.push_back(locals_.size()); }
   void closeScope();

@@ -5,10 +5,6 @@
 namespace tirflat::codegen {
 namespace {
 
-constexpr std::string_view kHeaderNames[] = {"cuda_bf16.h", "cuda_fp16.h", "cuda_fp8.h", "cuda_runtime.h",
-                                             "math.h",      "mma.h",       "stdbool.h",  "stdint.h",
-                                             "stdio.h",     "stdlib.h",    "string.h"};
-
 std::string_view integerType(DType type) {
   const bool isSigned = type.isSigned();
   switch (type.bits) {
@@ -34,7 +30,7 @@ std::string suffixOf(DType type) {
 std::string_view Prelude::type(DType type, SourceLoc loc) {
   const std::string_view name = type.isScalar() ? scalarType(type) : vectorType(type);
   if (name.empty()) fail(loc, "the type ", type, " has no translation to ", language_ == Language::C ? "C" : "CUDA");
-  if (name.ends_with("_t")) include(Header::StdInt);
+  if (name.ends_with("_t")) include("stdint.h");
   return name;
 }
 
@@ -43,7 +39,7 @@ std::string_view Prelude::scalarType(DType type) {
   if (type.isVoid()) return "void";
   if (type.isHandle()) return "void*";
   if (type.isBool()) {
-    if (!cuda) include(Header::StdBool);
+    if (!cuda) include("stdbool.h");
     return "bool";
   }
   if (type == kInt32 && cuda) return "int";
@@ -52,7 +48,7 @@ std::string_view Prelude::scalarType(DType type) {
   if (type == kFloat64) return "double";
   if (!isHalf(type)) return type.bits == 8 ? "uint8_t" : "";
   if (!cuda) return "uint16_t";
-  include(type == kFloat16 ? Header::CudaHalf : Header::CudaBFloat16);
+  include(type == kFloat16 ? "cuda_fp16.h" : "cuda_bf16.h");
   return type == kFloat16 ? "half" : "nv_bfloat16";
 }
 
@@ -79,10 +75,8 @@ bool Prelude::declare(const std::string& name, const std::string& declaration) {
 
 std::string Prelude::text() const {
   std::string out;
-  for (size_t i = 0; i < std::size(kHeaderNames); ++i) {
-    if (headers_ >> i & 1) append(out, "#include <", kHeaderNames[i], ">\n");
-  }
-  if (headers_ >> static_cast<int>(Header::Mma) & 1) out += "\nnamespace wmma = nvcuda::wmma;\n";
+  for (const std::string_view header : headers_) append(out, "#include <", header, ">\n");
+  if (headers_.contains("mma.h")) out += "\nnamespace wmma = nvcuda::wmma;\n";
   if (!declarations_.empty()) append(out, '\n', declarations_);
   return out += definitions_;
 }

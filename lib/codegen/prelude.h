@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -8,20 +9,6 @@
 #include "tirflat/ir/float_format.h"
 
 namespace tirflat::codegen {
-
-enum class Header : uint8_t {
-  CudaBFloat16,
-  CudaHalf,
-  CudaFloat8,
-  CudaRuntime,
-  Math,
-  Mma,
-  StdBool,
-  StdInt,
-  StdIo,
-  StdLib,
-  String
-};
 
 /// Float16 or bfloat16.
 constexpr bool isHalf(DType type) {
@@ -40,7 +27,8 @@ class Prelude {
  public:
   explicit Prelude(Language language) : language_(language) {}
 
-  void include(Header header) { headers_ |= 1u << static_cast<int>(header); }
+  /// `header` is a literal, such as "math.h".
+  void include(std::string_view header) { headers_.insert(header); }
   /// The C type that holds a value. A vector of narrow lanes is held as 32-bit words.
   std::string_view type(DType type, SourceLoc loc = {});
   /// Defines one of the functions in helpers.cpp, for `type` if it is generic, and gives its name.
@@ -57,7 +45,7 @@ class Prelude {
   std::string_view vectorType(DType type);
 
   Language language_;
-  uint32_t headers_ = 0;
+  std::set<std::string_view> headers_;
   std::unordered_set<std::string> defined_;
   std::unordered_map<std::string, std::string> declared_;
   std::string declarations_;

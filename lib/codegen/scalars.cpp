@@ -5,7 +5,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "codegen/calls.h"
+#include "codegen/expr_printer.h"
 #include "tirflat/ir/data_values.h"
 #include "tirflat/support/integer_math.h"
 
@@ -71,8 +71,8 @@ Code ExprPrinter::print(Expr e) {
       return choice(select.condition, select.ifTrue, select.ifFalse);
     }
     case ExprKind::Load: return load(e->cast<Load>());
-    case ExprKind::Broadcast: return broadcast(e->cast<Broadcast>());
-    case ExprKind::Shuffle: return shuffle(e->cast<Shuffle>());
+    case ExprKind::Broadcast: return printBroadcast(*this, e->cast<Broadcast>());
+    case ExprKind::Shuffle: return printShuffle(*this, e->cast<Shuffle>());
     case ExprKind::LetIn: return letIn(e->cast<LetIn>());
     case ExprKind::Call: return printCall(*this, e->cast<Call>());
     case ExprKind::Ramp:
@@ -110,7 +110,7 @@ Code ExprPrinter::integer(int64_t value, DType type) {
   if (type.bits < 32) return number(concat(value));
   if (type.isUnsigned()) return {concat(static_cast<uint64_t>(value), type.bits == 64 ? "ULL" : "u")};
   if (value > type.minValue()) return number(concat(value, type.bits == 64 ? "LL" : ""));
-  prelude_.include(Header::StdInt);
+  prelude_.include("stdint.h");
   return {concat("INT", type.bits, "_MIN")};
 }
 
@@ -122,7 +122,7 @@ Code ExprPrinter::real(double value, DType type, SourceLoc loc) {
   if (std::isfinite(value)) {
     return number(single ? shortestDigits(static_cast<float>(value)) + 'f' : shortestDigits(value));
   }
-  prelude_.include(Header::Math);
+  prelude_.include("math.h");
   Code special = number(std::isnan(value) ? "NAN" : value < 0 ? "-INFINITY" : "INFINITY");
   return single ? special : castTo("double", special);
 }
@@ -171,7 +171,7 @@ Code ExprPrinter::floatArithmetic(const Binary& binary) {
   if (binary.op == BinaryOp::Mul && factor && factor->value == -1) return prefix("-", std::move(left));
   Code right = widened(binary.right);
   const auto library = [&](std::string_view name) {
-    prelude_.include(Header::Math);
+    prelude_.include("math.h");
     return concat(name, binary.left->type == kFloat64 ? "" : "f");
   };
   switch (binary.op) {
@@ -300,7 +300,7 @@ Code ExprPrinter::wrapped(Code value, DType type) {
 
 std::string_view ExprPrinter::cudaFloat8(DType type) {
   if (!frame_.unit.isCuda() || (type.code != TypeCode::Float8E4M3FN && type.code != TypeCode::Float8E5M2)) return {};
-  prelude_.include(Header::CudaFloat8);
+  prelude_.include("cuda_fp8.h");
   return type.code == TypeCode::Float8E5M2 ? "__NV_E5M2" : "__NV_E4M3";
 }
 

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "codegen/calls.h"
 #include "codegen/stmt_printer.h"
 #include "tirflat/analysis/control_flow.h"
 #include "tirflat/ir/keys.h"
@@ -8,8 +7,6 @@
 
 namespace tirflat::codegen {
 namespace {
-
-bool isTrivial(Expr e) { return e->kind == ExprKind::Var || e->kind == ExprKind::IntImm; }
 
 /// Whether printing `e` puts lines before its statement, or work after it.
 bool needsOwnStatement(Expr e) {
@@ -31,11 +28,6 @@ DType counterType(Analyzer& analyzer, const For& loop) {
   return isNatural && type.bits >= 32 ? DType::UInt(type.bits) : type.bits < 64 ? kInt64 : type;
 }
 
-bool endsInReturn(Body body) {
-  const Jump* jump = body.empty() ? nullptr : body.back()->as<Jump>();
-  return jump && jump->jumpKind == JumpKind::Return;
-}
-
 }  // namespace
 
 void StmtPrinter::printEntryPoint(Body body) {
@@ -48,7 +40,8 @@ void StmtPrinter::printEntryPoint(Body body) {
   const bool keepsStatus = region_.exitUsed || statusUsed_;
   closeRegion();
   if (keepsStatus) out().insertLine(start, concat("int ", status_, " = 0;"));
-  if (!endsInReturn(body) || !region_.exit.empty()) out().line("return ", region_.exitUsed ? status_ : "0", ';');
+  if (body.empty() || !isReturn(body.back()) || !region_.exit.empty())
+    out().line("return ", region_.exitUsed ? status_ : "0", ';');
 }
 
 std::string StmtPrinter::takeDefinitions() {
@@ -125,8 +118,12 @@ void StmtPrinter::printLet(const Let& let) {
 void StmtPrinter::printEvaluate(Expr value) {
   const auto* call = value->as<Call>();
   if (call && call->op == Intrinsic::Assume) return frame_.analyzer.assume(call->args[0]);
-  if (call && call->op == Intrinsic::Prefetch) return printPrefetch(*call);
-  if (value->effect != Effect::ChangesState && !(call && call->op == Intrinsic::Opaque)) return;
+  if (call && call->op == Intrinsic::Prefetch) {
+    if (frame_.unit.isCuda()) return;
+    const Code address = expr_.pointer(call->args[0], kVoid, true);
+    return out().line(callTo(frame_.unit.prelude.helper("prefetch"), address), ';');
+  }
+  if (value->effect != Effect::ChangesState && !asCall(value, Intrinsic::Opaque)) return;
   if (call && call->op == Intrinsic::CallFunction && !frame_.onDevice && call->type.isVoid()) {
     return checkStatus(callEntryPoint(expr_, *call, ""));
   }
@@ -135,28 +132,21 @@ void StmtPrinter::printEvaluate(Expr value) {
   out().line(standsAlone ? code : castTo("void", code), ';');
 }
 
-void StmtPrinter::printPrefetch(const Call& call) {
-  if (frame_.unit.isCuda()) return;
-  const Code address = expr_.pointer(call.args[0], kVoid, true);
-  out().line(callTo(frame_.unit.prelude.helper("prefetch"), address), ';');
+Code StmtPrinter::hold(const Code& value, DType type, std::string_view name, SourceLoc loc) {
+  const std::string held = frame_.unit.names.local(name);
+  out().line("const ", frame_.type(type, loc), ' ', held, " = ", value, ';');
+  checkCalls();
+  return {held};
 }
 
 Code StmtPrinter::settled(Expr e, std::string_view name) {
   Code value = frame_.analyzer.isData(e) ? expr_.implicit(e) : expr_.index(e);
-  if (isTrivial(e) || (e->effect == Effect::Pure && !needsOwnStatement(e))) return value;
-  const std::string held = frame_.unit.names.local(name);
-  out().line("const ", frame_.type(e->type, e->loc), ' ', held, " = ", value, ';');
-  checkCalls();
-  return {held};
+  return e->effect == Effect::Pure && !needsOwnStatement(e) ? value : hold(value, e->type, name, e->loc);
 }
 
 Code StmtPrinter::test(Expr condition) {
   Code code = expr_.print(condition);
-  if (frame_.pendingStatuses.empty()) return code;
-  const std::string held = frame_.unit.names.local("holds");
-  out().line("const ", frame_.type(kBool), ' ', held, " = ", code, ';');
-  checkCalls();
-  return {held};
+  return frame_.pendingStatuses.empty() ? code : hold(code, kBool, "holds", condition->loc);
 }
 
 void StmtPrinter::checkCalls() {

@@ -13,7 +13,7 @@ class StmtPrinter {
       : frame_(frame), expr_(frame), symbol_(std::move(symbol)), result_(std::move(result)) {}
 
   void printEntryPoint(Body body);
-  void printDeviceFunction(Body body) { printBody(body); }
+  void printBody(Body body);
   /// The constant data and kernels that the body uses, which stand before it.
   std::string takeDefinitions();
 
@@ -21,7 +21,6 @@ class StmtPrinter {
   /// A C function, or the body of a parallel loop: what frees its temporaries at its end, however it gets there.
   struct HeapRegion {
     std::vector<const Var*> temporaries;
-    VarSet onHeap;
     /// Empty if a failure can simply return.
     std::string exit;
     bool exitUsed = false;
@@ -39,12 +38,10 @@ class StmtPrinter {
   };
 
   // statements.cpp
-  void printBody(Body body);
   /// Gives the variable that `s` declares, if any.
   const Var* print(Stmt s);
   void printLet(const Let& let);
   void printEvaluate(Expr value);
-  void printPrefetch(const Call& call);
   void printAssert(const Assert& assertion);
   void printIf(const If& branch);
   void printGuarded(Body body, Expr condition, bool holds);
@@ -57,6 +54,7 @@ class StmtPrinter {
   /// An expression that is evaluated once, here, with any failure of its calls dealt with.
   Code settled(Expr e, std::string_view name);
   Code test(Expr condition);
+  Code hold(const Code& value, DType type, std::string_view name, SourceLoc loc);
   void checkCalls();
   /// Makes a call that returns a status, and passes a failure on.
   void checkStatus(const Code& call);

@@ -1,6 +1,6 @@
 // The WMMA calls, and the PTX instructions `cp.async`, `ldmatrix` and `mma.sync`.
 
-#include "codegen/calls.h"
+#include "codegen/expr_printer.h"
 
 namespace tirflat::codegen {
 namespace {
@@ -142,7 +142,7 @@ Code ptxMma(ExprPrinter& p, const Call& call) {
 
 /// The arguments are count, registers, offset.
 Code mmaFill(ExprPrinter& p, const Call& call) {
-  p.prelude().include(Header::String);
+  p.prelude().include("string.h");
   const Code registers = offsetAddress(p, {call.args[1], call.args[2]}, call.type);
   return callTo("memset", castTo("void*", registers), 0,
                 infix(p.index(call.args[0]), "*", callTo("sizeof", p.frame().type(call.type))));
@@ -166,7 +166,7 @@ std::string fragmentTypeName(Frame& frame, const Buffer& buffer) {
   const std::string element = isPacked(buffer.dtype)
                                   ? concat("wmma::experimental::precision::", ptxNameOf(buffer.dtype))
                                   : std::string(frame.type(buffer.dtype));
-  frame.unit.prelude.include(Header::Mma);
+  frame.unit.prelude.include("mma.h");
   return concat("wmma::fragment<wmma::", buffer.scope().name.substr(5), ", ", type.shape.m, ", ", type.shape.n, ", ",
                 type.shape.k, ", ", element,
                 kind == MemoryKind::Accumulator ? ">"
