@@ -82,14 +82,14 @@ StmtPrinter::KernelInterface StmtPrinter::interfaceOf(int first, int end) {
   bool reachedByAll = true;
   for (int number = first; number < end; ++number) {
     const Stmt s = frame_.accesses.statements[number].stmt;
-    reachedByAll &= !s->as<If>() && !s->as<For>() && !s->as<While>() && !s->as<Jump>();
+    reachedByAll &= !s->as<If>() && !isLoop(s) && !s->as<Jump>();
     if (const auto* check = s->as<Assert>(); check && reachedByAll && frame_.isKnownOnHost(check->condition)) {
       interface.preconditions.push_back(check);
     } else if (const auto* attr = s->as<Attr>()) {
       if (attr->key.ends_with("launch_bounds_min_blocks_per_sm")) interface.minBlocks = literalValue(attr->value);
     } else if (const auto* allocate = s->as<Allocate>()) {
       if (allocate->buffer->scope().isDynamicShared()) interface.dynamicSharedBytes = lengthOf(*allocate->buffer);
-    } else if (!s->as<Declare>() && !(asCall(s, Intrinsic::Assume))) {
+    } else if (!s->as<Declare>() && !asCall(s, Intrinsic::Assume)) {
       forEachExpr(s, name);
     }
     if (const auto* store = s->as<Store>()) {

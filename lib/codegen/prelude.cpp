@@ -1,22 +1,16 @@
 #include "codegen/prelude.h"
 
+#include <bit>
+
 #include "tirflat/support/integer_math.h"
 
 namespace tirflat::codegen {
 namespace {
 
 std::string_view integerType(DType type) {
-  const bool isSigned = type.isSigned();
-  switch (type.bits) {
-    case 1:
-    case 2:
-    case 4:
-    case 8: return isSigned ? "int8_t" : "uint8_t";
-    case 16: return isSigned ? "int16_t" : "uint16_t";
-    case 32: return isSigned ? "int32_t" : "uint32_t";
-    case 64: return isSigned ? "int64_t" : "uint64_t";
-    default: return {};
-  }
+  constexpr std::string_view kNames[] = {"uint8_t", "uint16_t", "uint32_t", "uint64_t"};
+  if (!isPowerOfTwo(type.bits) || type.bits > 64) return {};
+  return kNames[std::bit_width((type.bits - 1u) / 8)].substr(type.isSigned() ? 1 : 0);
 }
 
 }  // namespace

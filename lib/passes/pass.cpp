@@ -53,8 +53,7 @@ void run(const Pass& pass, std::span<const OptionValue> skipping, const PassCont
 
 void collectOptions(const Pass& pass, std::vector<const PassOption*>& out) {
   for (const PassOption& option : pass.options) {
-    const auto sameName = [&](const PassOption* other) { return other->name == option.name; };
-    if (std::none_of(out.begin(), out.end(), sameName)) out.push_back(&option);
+    if (std::ranges::count(out, option.name, &PassOption::name) == 0) out.push_back(&option);
   }
   for (const Pass* step : stepsOf(pass)) collectOptions(*step, out);
 }

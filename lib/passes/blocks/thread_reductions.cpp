@@ -225,10 +225,8 @@ class ReductionLowering final : public Rewriter {
       if (const auto* store = s->as<Store>()) return isTarget(store->buffer);
       return s->as<Bind>() || s->as<Declare>() || s->as<Jump>();
     };
-    for (const Stmt& s : body) {
-      if (s != own && (findExpr(only(s), reads) || findStmt(only(s), disturbs))) return true;
-    }
-    return false;
+    return std::ranges::any_of(
+        body, [&](const Stmt& s) { return s != own && (findExpr(only(s), reads) || findStmt(only(s), disturbs)); });
   }
 
   SmallVector<const Load*> scalars(const Reduction& reduction, std::string_view suffix, StmtList& out) {
@@ -299,8 +297,7 @@ class ReductionLowering final : public Rewriter {
   bool firstThreadArrives(const Span& span) {
     for (size_t i = 0; i < span.frame; ++i) {
       const Stmt& s = frames_[i].stmt;
-      const bool repeats = s->as<While>() || (s->as<For>() && !asKernel(s));
-      if (repeats && findStmt<Jump>(only(s))) return false;
+      if (isLoop(s) && !asKernel(s) && findStmt<Jump>(only(s))) return false;
       if (s->as<While>() && uniformity_.diverges(s)) return false;
       const Expr enters = entryCondition(s, frames_[i + 1].stmt);
       if (enters && !holdsAtStart(lets_(enters), {span.starts.begin(), span.threads.size()})) return false;

@@ -30,7 +30,7 @@ bool isInRegisters(const Scope& scope) { return scope.kind == MemoryKind::Local 
 /// Its operands become part of an instruction's text, so the compiler's own unrolling comes too late to fold them.
 bool takesImmediates(const Call& call) {
   return infoOf(call.op).needsImmediates &&
-         !std::all_of(call.args.begin(), call.args.end(), [](Expr argument) { return literalValue(argument); });
+         !std::ranges::all_of(call.args, [](Expr argument) { return literalValue(argument).has_value(); });
 }
 
 /// The variables that index registers, which can only be indexed by constants.
@@ -67,10 +67,7 @@ VarMap<bool> findRegisterIndices(Body body) {
 
 class Unroller final : public Rewriter {
  public:
-  explicit Unroller(PassContext& context)
-      : Rewriter(context.build),
-        diagnostics_(context.diagnostics),
-        indexesRegisters_(findRegisterIndices(context.function.body)) {}
+  explicit Unroller(PassContext& context) : Rewriter(context.build), diagnostics_(context.diagnostics) {}
 
  private:
   struct Settings {
@@ -180,7 +177,7 @@ class Unroller final : public Rewriter {
   }
 
   Diagnostics& diagnostics_;
-  const VarMap<bool> indexesRegisters_;
+  const VarMap<bool> indexesRegisters_ = findRegisterIndices(build.function().body);
   Settings settings_;
   Contents contents_;
 };

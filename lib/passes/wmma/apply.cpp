@@ -242,10 +242,10 @@ class Emitter : KernelView {
 
 Stmt apply(const KernelView& kernel, std::span<const Plan> plans) {
   std::vector<Edit> edits(kernel.outline.size());
-  std::vector<const Var*> unread;
+  VarList unread;
   for (const Plan& plan : plans) {
     Emitter(kernel, plan, edits).run();
-    unread.insert(unread.end(), plan.relays.begin(), plan.relays.end());
+    unread.append(plan.relays);
     if (plan.spans.empty()) unread.push_back(plan.accumulator->data);
   }
   return withoutUnread(kernel.build, kernel.aliases, kernel.outline.edited(kernel.build, edits)[0], unread);

@@ -29,7 +29,7 @@ class Planner : KernelView {
     }
     for (const Matmul& matmul : matmuls_) {
       plan_.steps.push_back(multiply(matmul));
-      plan_.relays.insert(plan_.relays.end(), matmul.relays.begin(), matmul.relays.end());
+      plan_.relays.append(matmul.relays);
     }
     for (const Matmul& matmul : matmuls_) {
       if (matmul.init) plan_.steps.push_back(transfer(*matmul.init, true));

@@ -24,7 +24,7 @@ struct Matmul {
   /// Why the nest is no wider: a note for a refusal, or none.
   std::vector<Diagnostic> limit;
   /// The local buffers that the operands pass through, nearest first.
-  std::vector<const Var*> relays;
+  VarList relays;
   std::array<std::optional<EarlyLoad>, 2> early;
 
   const Load& operand(int side) const;

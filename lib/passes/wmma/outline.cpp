@@ -23,7 +23,7 @@ class Editor final : public Rewriter {
 
   void rewriteBody(Body body, StmtList& out) override {
     Rewriter::rewriteBody(body, out);
-    if (!std::equal(out.begin(), out.end(), body.begin(), body.end())) out = StmtList(withoutUnusedDefinitions(out));
+    if (!std::equal(out.begin(), out.end(), body.begin(), body.end())) out = withoutUnusedDefinitions(out);
   }
 
   void rewriteStmt(Stmt s, StmtList& out) override {
@@ -46,9 +46,9 @@ class Editor final : public Rewriter {
     return build.loop(build.var("once"), build.integer(1), parts);
   }
 
-  Body withoutUnusedDefinitions(Body body) {
+  static StmtList withoutUnusedDefinitions(Body body) {
     std::unordered_set<const void*> used;
-    std::vector<Stmt> kept;
+    StmtList kept;
     for (size_t i = body.size(); i-- > 0;) {
       const Stmt s = body[i];
       if (const auto* let = s->as<Let>(); let && !used.contains(let->var) && !hasEffect(s)) continue;
@@ -64,7 +64,7 @@ class Editor final : public Rewriter {
       });
     }
     std::reverse(kept.begin(), kept.end());
-    return build.list(kept);
+    return kept;
   }
 
   const Outline& outline_;

@@ -28,14 +28,12 @@ bool canPad(const KernelView& kernel, const Buffer& buffer) {
   const Outline::Definitions& names = kernel.outline.definitionsOf(buffer.data);
   const Allocate* allocate = kernel.aliases.allocationOf(buffer.data);
   const auto isAlike = [&](const Buffer& view) { return view.isFlat() && view.dtype == buffer.dtype; };
-  if (names.allocation == kNoNode || !allocate->contents.empty() || !isAlike(*allocate->buffer) ||
-      names.pointer != kNoNode || !std::ranges::all_of(kernel.outline.accessesTo(buffer.data), &Access::buffer))
-    return false;
-  for (const NodeId view : names.views) {
-    if (!isAlike(*kernel.outline[view].stmt->cast<Declare>().buffer)) return false;
-  }
-  return kernel.analyzer.constantValue(allocate->buffer->shape[0]).value_or(INT64_MAX) <=
-         kernel.target.maxSharedBytes() * int64_t{8};
+  const auto declaresAlike = [&](NodeId view) { return isAlike(*definedBuffer(kernel.outline[view].stmt)); };
+  return names.allocation != kNoNode && allocate->contents.empty() && isAlike(*allocate->buffer) &&
+         names.pointer == kNoNode && std::ranges::all_of(names.views, declaresAlike) &&
+         std::ranges::all_of(kernel.outline.accessesTo(buffer.data), &Access::buffer) &&
+         kernel.analyzer.constantValue(allocate->buffer->shape[0]).value_or(INT64_MAX) <=
+             kernel.target.maxSharedBytes() * int64_t{8};
 }
 
 Stmt pad(const KernelView& kernel, std::span<const Padding> paddings) {

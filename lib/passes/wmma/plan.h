@@ -59,7 +59,7 @@ struct Plan {
   std::vector<WmmaNest> steps;
   std::vector<ScalarSpan> spans;
   /// Local buffers that may have no reader left.
-  std::vector<const Var*> relays;
+  VarList relays;
 };
 
 /// The plan for the multiply-adds that share one accumulator. A refusal is an `InputError`.

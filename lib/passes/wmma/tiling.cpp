@@ -49,9 +49,9 @@ Tiling::Tiling(const KernelView& kernel, const FragmentLayout& layout, const Nes
     const Expr uniform =
         uniformCondition(build, analyzer, nest.guard, divergent_, [&](const Linear& sum) { return change(sum); });
     if (!uniform) {
-      fail(
-          loc_, "the guard `", describe(nest_.guard), "` may hold for only a part of a ", layout_.shape,
-          " tile; make the sizes multiples of the tile, or pad the operands with zeros and guard only the final store");
+      fail(loc_, "the guard `", describe(nest.guard), "` may hold for only a part of a ", layout.shape,
+           " tile; make the sizes multiples of the tile, or pad the operands with zeros and guard only the final ",
+           "store");
     }
     analyzer.assume(uniform);
     start = analyzer.refine(start);
