@@ -111,6 +111,8 @@ Body withoutPragmas(Builder& build, Body body, const VarMap<bool>& declined) {
 /// The matmuls into one accumulator, which are rewritten or declined together.
 struct Candidate {
   const Var* accumulator;
+  /// Of the first multiply-add.
+  SourceLoc loc;
   std::optional<Diagnostic> refusal = {};
   /// Padding and remarks count only if the rewrite follows.
   int paddings = 0;
@@ -178,7 +180,8 @@ class FunctionRewriter {
     std::unordered_set<const Var*> seen;
     for (NodeId id = launch; id < host_[launch].end; ++id) {
       if (!isMultiplyAdd(host_, id) || !isAsked(host_, id, false)) continue;
-      if (const Var* data = targetOf(host_, id).data; seen.insert(data).second) candidates.push_back({data});
+      if (const Var* data = targetOf(host_, id).data; seen.insert(data).second)
+        candidates.push_back({data, host_.loc(id)});
     }
     const Stmt original = host_[launch].stmt;
     if (candidates.empty()) return original;
@@ -187,7 +190,7 @@ class FunctionRewriter {
     const auto paddedInVain = [](const Candidate& candidate) { return candidate.refusal && candidate.paddings > 0; };
     Stmt kernel = nullptr;
     while (!kernel || std::ranges::any_of(candidates, paddedInVain)) {
-      for (Candidate& candidate : candidates) candidate = {candidate.accumulator, candidate.refusal};
+      for (Candidate& candidate : candidates) candidate = {candidate.accumulator, candidate.loc, candidate.refusal};
       kernel = rewriteMatmuls(original, candidates, isAsked(host_, launch, false));
     }
     for (Candidate& candidate : candidates) {
@@ -232,6 +235,10 @@ class FunctionRewriter {
 
   /// Adds the candidate's plan to the round, or the padding that it waits for.
   void plan(const KernelView& kernel, std::vector<NodeId> multiplies, Candidate& candidate, Round& round) const {
+    // The kernel's own outline does not look through the host's lets.
+    if (multiplies.empty()) {
+      fail(candidate.loc, "an operand is read into a variable outside the kernel; read it in the multiply's loops");
+    }
     try {
       Plan plan = match(kernel, std::move(multiplies));
       const MmaShape shape = plan.layout.shape;
