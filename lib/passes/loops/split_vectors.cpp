@@ -6,6 +6,7 @@
 //                                                      B[i * 4:i * 4 + 4] = <a.0 * s, a.1 * s, b.0 * s, b.1 * s>
 //
 // where `T.Shuffle` spells both the picking of a lane and the joining of lanes.
+// It also spells out the order of operands that write memory, since C has none.
 //
 // TVM has no such pass: its CUDA printer splits vectors as it goes.
 
@@ -25,6 +26,48 @@ constexpr int kWidestBytes = 16;
 
 bool isLeaf(Expr e) { return e->kind <= ExprKind::Var; }
 bool isLocal(const Buffer* buffer) { return buffer->scope().kind == MemoryKind::Local; }
+
+bool mayWriteMemory(Expr e) {
+  const auto writes = [](Expr part) {
+    const auto* call = part->as<Call>();
+    return call && (call->op == Intrinsic::AtomicAdd ||
+                    (infoOf(call->op).family == Family::External && infoOf(call->op).effect == Effect::ChangesState));
+  };
+  return e->effect == Effect::ChangesState && findExpr(e, writes);
+}
+
+/// Whether one operand may write what another uses. They run from left to right, but C leaves their order open.
+bool needsSequencing(Expr e) {
+  if (e->effect != Effect::ChangesState || (!e->as<Binary>() && !e->as<Call>())) return false;
+  const bool isLazy = asBinary(e, BinaryOp::And) || asBinary(e, BinaryOp::Or) || asCall(e, Intrinsic::IfThenElse);
+  int impure = 0;
+  bool writes = false;
+  forEachOperand(e, [&](Expr operand) {
+    impure += operand->effect != Effect::Pure;
+    writes |= mayWriteMemory(operand);
+  });
+  return !isLazy && !asCall(e, Intrinsic::ThreadAllReduce) && impure > 1 && writes;
+}
+
+/// The same for a store, whose value comes before its index.
+bool valueMustComeFirst(const Store& store) {
+  const Expr index = store.indices.empty() ? nullptr : store.indices.back();
+  return index && index->effect != Effect::Pure && store.value->effect != Effect::Pure &&
+         (mayWriteMemory(index) || mayWriteMemory(store.value));
+}
+
+/// `e` with its first operand that is not pure bound ahead of the others.
+Expr sequenced(Builder& build, Expr e) {
+  ExprList operands;
+  forEachOperand(e, [&](Expr operand) { operands.push_back(operand); });
+  Expr& first = *std::ranges::find_if(operands, [](Expr operand) { return operand->effect != Effect::Pure; });
+  const Var* var = build.var("earlier", first->type);
+  const Expr value = std::exchange(first, var);
+  const auto* binary = e->as<Binary>();
+  return build.letIn(
+      var, value,
+      binary ? build.binary(binary->op, operands[0], operands[1]) : build.withArgs(e->cast<Call>(), operands));
+}
 
 bool needsSplitting(Expr e) {
   if (e->kind == ExprKind::Select && e->effect == Effect::ChangesState) return true;
@@ -79,7 +122,11 @@ class VectorSplitter final : public ScopedRewriter {
     const auto* store = s->as<Store>();
     const auto* let = s->as<Let>();
     const auto* evaluate = s->as<Evaluate>();
-    if (store && (store->predicate || !store->value->type.isScalar()) && store->buffer->isFlat()) {
+    if (store && valueMustComeFirst(*store)) {
+      const Var* value = build.var("stored", store->value->type);
+      apply(build.let(value, store->value), out);
+      apply(build.store(store->buffer, store->indices, value, store->predicate), out);
+    } else if (store && (store->predicate || !store->value->type.isScalar()) && store->buffer->isFlat()) {
       splitStore(*store, out);
     } else if (let && !let->var->type.isScalar()) {
       vectorLets_[let->var] = bindAll(split(let->value), let->var->name);
@@ -104,6 +151,7 @@ class VectorSplitter final : public ScopedRewriter {
       }
       return equal(indices, place.indices) ? e : build.addressOf(place.buffer, indices);
     }
+    if (needsSequencing(e)) return apply(sequenced(build, e));
     bool holdsVector = needsSplitting(e);
     forEachOperand(e, [&](Expr operand) { holdsVector |= !operand->type.isScalar(); });
     if (!holdsVector) return descend(e);
@@ -296,6 +344,7 @@ class VectorSplitter final : public ScopedRewriter {
     if (e->type.isScalable())
       fail(e->loc, "a scalable vector has no fixed number of lanes to split; use a fixed width");
     build.loc = e->loc;
+    if (needsSequencing(e)) return split(sequenced(build, e));
     Pieces result;
     switch (e->kind) {
       case ExprKind::Var: return vectorLets_.contains(e) ? vectorLets_.at(e) : Pieces{e};
@@ -368,7 +417,8 @@ class VectorSplitter final : public ScopedRewriter {
   Pieces splitShuffle(const Shuffle& shuffle) {
     Pieces all;
     for (const Expr vector : shuffle.vectors) {
-      for (const Expr piece : split(vector).values) all.add(piece);
+      for (const Expr piece : (mayWriteMemory(&shuffle) ? bindAll(split(vector)) : split(vector)).values)
+        all.add(piece);
     }
     ExprList indices(shuffle.indices);
     bool isJoin = indices.size() == static_cast<size_t>(all.lanes);
@@ -511,8 +561,10 @@ class VectorSplitter final : public ScopedRewriter {
 
 void splitVectors(PassContext& context) {
   const Body body = context.function.body;
-  const auto isPredicated = [](Stmt s) { return s->as<Store>() && s->cast<Store>().predicate; };
-  if (findExpr(body, &needsSplitting) || findStmt(body, isPredicated)) {
+  const auto changesStore = [](Stmt s) {
+    return s->as<Store>() && (s->cast<Store>().predicate || valueMustComeFirst(s->cast<Store>()));
+  };
+  if (findExpr(body, [](Expr e) { return needsSplitting(e) || needsSequencing(e); }) || findStmt(body, changesStore)) {
     VectorSplitter(context.build).run();
   }
 }
