@@ -10,6 +10,12 @@
 namespace tirflat {
 namespace {
 
+bool realizesShared(Stmt s) {
+  const auto* realize = s->as<Realize>();
+  return realize && realize->allocates && realize->scope.empty() &&
+         realize->region.buffer->scope().kind == MemoryKind::Shared;
+}
+
 /// Whether the store is in a reduction that every thread takes part in: its predicate holds back only terms.
 bool allTakePart(const Accesses& accesses, const Uniformity& uniformity, const Access& store) {
   int around = accesses.statements[store.statement].parent;
@@ -44,15 +50,15 @@ bool keepsToElement(const Accesses& accesses, Exprs indices, Exprs first) {
 }  // namespace
 
 VarMap<bool> findPrivateResults(Builder& build, const Uniformity& uniformity) {
+  if (!findStmt(build.function().body, &realizesShared)) return {};
   Aliases aliases(build);
   const Accesses accesses(build, aliases, build.function().body);
   VarMap<bool> isPrivate;
   for (const Accesses::Statement& statement : accesses.statements) {
-    const auto* realize = statement.stmt->as<Realize>();
-    if (!realize || !realize->allocates || !realize->scope.empty()) continue;
-    const Buffer* buffer = realize->region.buffer;
+    if (!realizesShared(statement.stmt)) continue;
+    const Buffer* buffer = statement.stmt->cast<Realize>().region.buffer;
     const RootAccesses* root = accesses.find(buffer->data);
-    if (!root || buffer->scope().kind != MemoryKind::Shared) continue;
+    if (!root) continue;
     isPrivate[buffer->data] = std::ranges::all_of(root->accesses, [&](const Access* access) {
       return access->buffer == buffer && !access->call &&
              keepsToElement(accesses, access->indices, root->accesses[0]->indices) &&
