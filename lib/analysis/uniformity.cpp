@@ -116,7 +116,8 @@ void Uniformity::sweep(Stmt s, bool diverged, Stmt loop) {
   if (const auto* let = s->as<Let>()) {
     // What is stored through a second pointer is not followed.
     if (let->var->type.isHandle()) markMemory(let->value);
-    if (across_ == Threads && asCall(let->value, Intrinsic::ThreadInvariant)) return;
+    // The promise says nothing of the threads that do not get here.
+    if (across_ == Threads && !diverged && asCall(let->value, Intrinsic::ThreadInvariant)) return;
     if (isDivergent(let->value) || (diverged && !isSafeAnywhere(let->value))) divergent_.insert(let->var);
   } else if (const auto* allocate = s->as<Allocate>()) {
     const MemoryKind kind = allocate->buffer->scope().kind;

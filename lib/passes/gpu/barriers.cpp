@@ -246,9 +246,6 @@ class BarrierPlacer {
     Sequence inner = placeIn(original.body, trips, statement.site, summary);
     // The condition is read again after the body.
     const Summary again = summary;
-    if (conflict(inner.summary.escaping, again.entry, {trips}) != BarrierScope::None) {
-      fail(original.loc, "this loop's condition reads what other threads wrote before a 'continue'; use a branch");
-    }
     follow(inner, again);
     placeAcrossIterations(inner);
     divergence_ -= diverges ? 1 : 0;
@@ -269,6 +266,17 @@ class BarrierPlacer {
   int next_ = 0;
 };
 
+/// A `continue` would pass over a barrier at the end of the body, so the condition is read where one can precede it.
+void testInBodyIfContinued(Builder& build, Stmt s, StmtList& out) {
+  const auto continues = [](Stmt one) { return one->as<Jump>() && one->cast<Jump>().jumpKind == JumpKind::Continue; };
+  const auto isShared = [](Expr e) {
+    return e->type.isHandle() || (e->as<Load>() && e->cast<Load>().buffer->scope().kind != MemoryKind::Local);
+  };
+  const auto* loop = s->as<While>();
+  const bool moves = loop && findExpr(loop->condition, isShared) && findStmt(loop->body, continues);
+  out.push_back(moves ? testInBody(build, *loop) : s);
+}
+
 }  // namespace
 
 Body placeBarriers(Builder& build, Analyzer& analyzer, Aliases& aliases, const Kernel& kernel,
@@ -278,8 +286,10 @@ Body placeBarriers(Builder& build, Analyzer& analyzer, Aliases& aliases, const K
   for (const Launch& launch : kernel.launches) {
     site = counterSite(build, site, nullptr, launch.var, {build.constant(0, launch.var->type), launch.extent});
   }
-  const Accesses accesses(build, aliases, kernel.body, {.site = site, .countsIterations = true});
-  return BarrierPlacer(build, analyzer, aliases, kernel, layout, accesses).run(kernel.body, site);
+  Kernel tested = kernel;
+  tested.body = mapStmts(build, kernel.body, [&](Stmt s, StmtList& out) { testInBodyIfContinued(build, s, out); });
+  const Accesses accesses(build, aliases, tested.body, {.site = site, .countsIterations = true});
+  return BarrierPlacer(build, analyzer, aliases, tested, layout, accesses).run(tested.body, site);
 }
 
 }  // namespace tirflat

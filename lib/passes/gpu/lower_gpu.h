@@ -37,4 +37,7 @@ void storeResult(Builder& build, Expr result, Expr value, StmtList& out);
 Body placeBarriers(Builder& build, Analyzer& analyzer, Aliases& aliases, const Kernel& kernel,
                    const SharedLayout& layout);
 
+/// The same loop as a `while True` whose body starts by testing the condition.
+Stmt testInBody(Builder& build, While loop);
+
 }  // namespace tirflat

@@ -111,4 +111,13 @@ Body guardExits(Builder& build, Stmt loop) {
   return loop->as<For>() ? guarded(loop->cast<For>()) : guarded(loop->cast<While>());
 }
 
+Stmt testInBody(Builder& build, While loop) {
+  Jump leave;
+  leave.jumpKind = JumpKind::Break;
+  StmtList body{build.ifThen(build.negation(loop.condition), {build.stmt(leave)})};
+  body.append(loop.body);
+  loop.condition = build.boolean(true);
+  return build.withBody(loop, body);
+}
+
 }  // namespace tirflat
