@@ -1,5 +1,5 @@
 // Inlines the calls whose meaning depends on the caller: those in a kernel that write memory, which other threads may
-// share, and those that pass one array twice. TVM's InlinePrivateFunctions inlines by another rule.
+// share, or have a barrier, and those that pass one array twice. TVM's InlinePrivateFunctions inlines by another rule.
 //
 //   Module.flip(S.data, t)      =>      p = S.data
 //                                       V = T.decl_buffer((64,), data=p)
@@ -19,6 +19,47 @@
 namespace tirflat {
 namespace {
 
+bool changesState(Expr e) { return e->effect == Effect::ChangesState; }
+
+/// Gives each load and call of a statement a statement of its own, in the order that they run.
+class Sequencer final : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+  StmtList split(Stmt s) {
+    whole_ = s->as<Let>() ? s->cast<Let>().value : asCall(s);
+    const Stmt rest = descend(s);
+    steps_.push_back(rest);
+    return steps_;
+  }
+
+ private:
+  void rewriteBody(Body body, StmtList& out) override { out.append(body); }
+
+  Expr rewriteExpr(Expr e) override {
+    if (e->effect == Effect::Pure) return e;
+    const auto* call = e->as<Call>();
+    const auto* binary = e->type == kBool ? e->as<Binary>() : nullptr;
+    if (asCall(e, Intrinsic::IfThenElse)) return branch(call->args[0], call->args[1], call->args[2]);
+    if (binary && binary->op == BinaryOp::And) return branch(binary->left, binary->right, build.boolean(false));
+    if (binary && binary->op == BinaryOp::Or) return branch(binary->left, build.boolean(true), binary->right);
+    // The arguments of other calls may name places, which are not read.
+    const bool takesValues = call ? call->op == Intrinsic::CallFunction || isLanewise(call->op) : !e->as<LetIn>();
+    const Expr value = takesValues ? descend(e) : e;
+    const bool runsAlone = e != whole_ && (call || e->as<Load>() || e->as<LetIn>());
+    return runsAlone ? build.define("operand", value, steps_) : value;
+  }
+
+  Expr branch(Expr condition, Expr ifTrue, Expr ifFalse) {
+    const Load* cell = build.defineCell("chosen", ifTrue->type, steps_);
+    steps_.push_back(build.ifThen(condition, {build.store(cell, ifTrue)}, {build.store(cell, ifFalse)}));
+    return cell;
+  }
+
+  StmtList steps_;
+  Expr whole_ = nullptr;
+};
+
 class CallInliner final : public Rewriter {
  public:
   explicit CallInliner(PassContext& context) : Rewriter(context.build), module_(*context.module), aliases_(build) {
@@ -32,37 +73,34 @@ class CallInliner final : public Rewriter {
 
   void rewriteStmt(Stmt s, StmtList& out) override {
     aliases_.note(s);
-    // A call can move ahead of its statement if that evaluates nothing else that has an effect or reads memory.
     const Call* call = nullptr;
-    int impure = 0;
-    forEachExpr(s, [&](Expr e) { call = firstCallIn(e, call), impure += e->effect != Effect::Pure; });
-    if (call && impure == 1 && !s->as<While>()) {
-      const Expr result = inlined(*call, out);
-      if (result && asCall(s) == call) return;
-      if (result) results_[call] = result;
+    std::optional<Function> callee;
+    const auto isWanted = [&](Expr e) {
+      call = asCall(e, Intrinsic::CallFunction);
+      return call && (callee = calleeToInline(*call));
+    };
+    if (ownEffect(s) == Effect::ChangesState && findOwnExpr(s, isWanted)) {
+      const auto* let = s->as<Let>();
+      const bool standsAlone =
+          (let ? let->value : asCall(s)) == call && std::none_of(call->args.begin(), call->args.end(), &changesState);
+      if (standsAlone) {
+        const Expr result = inlined(*call, *callee, out);
+        return let ? out.push_back(build.let(let->var, result)) : void();
+      }
+      const StmtList steps = s->as<While>() ? StmtList{testInBody(build, s->cast<While>())} : Sequencer(build).split(s);
+      if (steps.size() > 1 || steps[0] != s) return rewriteBody(build.list(steps), out);
     }
     const bool wasInKernel = std::exchange(inKernel_, inKernel_ || asKernel(s));
     out.push_back(descend(s));
     inKernel_ = wasInKernel;
   }
 
-  /// The call, if `e` is only that and arithmetic that is sure to evaluate it.
-  static const Call* firstCallIn(Expr e, const Call* otherwise) {
-    if (const Call* call = asCall(e, Intrinsic::CallFunction)) return call;
-    if (const auto* cast = e->as<Cast>()) return firstCallIn(cast->operand, otherwise);
-    const auto* binary = e->as<Binary>();
-    if (!binary || e->type.isBool() || (binary->left->effect != Effect::Pure && binary->right->effect != Effect::Pure))
-      return otherwise;
-    return firstCallIn(binary->left->effect != Effect::Pure ? binary->left : binary->right, otherwise);
-  }
-
   Expr rewriteExpr(Expr e) override {
     const Call* call = asCall(e, Intrinsic::CallFunction);
-    if (const auto result = results_.extract(call)) return result.mapped();
     const std::optional<Function> callee = call && inKernel_ ? read(*call) : std::nullopt;
     if (const Var* shared = callee ? findExchange(*callee) : nullptr) {
       fail(e->loc, "the threads may hand each other values through '", shared->name, "' inside '", call->name,
-           "', which needs barriers; make this call a statement of its own, or the whole value of one");
+           "', which needs barriers; make this call a statement of its own");
     }
     return e->effect == Effect::ChangesState ? descend(e) : e;
   }
@@ -109,28 +147,40 @@ class CallInliner final : public Rewriter {
     return false;
   }
 
-  /// Appends the callee's body, and gives its value. Null if the call stays.
-  Expr inlined(const Call& call, StmtList& out) {
-    if (depth_ == kDeepestCall || calls_ == kMostCalls || !(inKernel_ || passesOneArrayTwice(call))) return nullptr;
+  /// Nothing if the call stays.
+  std::optional<Function> calleeToInline(const Call& call) {
+    if (depth_ == kDeepestCall || calls_ == kMostCalls || !(inKernel_ || passesOneArrayTwice(call))) return {};
     const std::optional<Function> callee = read(call);
     const auto returnsInBlock = [](Stmt s) { return s->as<Block>() && findReturn(only(s)); };
-    if (!callee || !findExchange(*callee, /*orOnce=*/true) || findStmt(callee->body, returnsInBlock)) return nullptr;
+    if (!callee || findStmt(callee->body, returnsInBlock)) return {};
+    for (size_t i = 0; i < call.args.size(); ++i) {
+      if (isPointer(call.args[i]) != callee->params[i].var->type.isHandle()) return {};
+    }
+    const auto needsBlock = [](Stmt s) {
+      const auto* allocate = s->as<Allocate>();
+      return allocate ? allocate->buffer->scope().kind == MemoryKind::Shared
+                      : asCall(s) && infoOf(asCall(s)->op).issuer == Issuer::Block;
+    };
+    const bool cooperates = inKernel_ && findStmt(callee->body, needsBlock);
+    return cooperates || findExchange(*callee, /*orOnce=*/true) ? callee : std::nullopt;
+  }
 
+  /// Appends the callee's body, and gives its value.
+  Expr inlined(const Call& call, const Function& callee, StmtList& out) {
     StmtList body, views;
     for (size_t i = 0; i < call.args.size(); ++i) {
-      const auto [var, buffer] = callee->params[i];
-      if (isPointer(call.args[i]) != var->type.isHandle()) return nullptr;
+      const auto [var, buffer] = callee.params[i];
       const Var* named = buffer ? buffer->data : var;
       body.push_back(build.let(named, var->type.isHandle() ? call.args[i] : build.convert(call.args[i], var->type)));
-      if (named != var && findExpr(callee->body, [var = var](Expr e) { return e == var; }))
+      if (named != var && findExpr(callee.body, [var = var](Expr e) { return e == var; }))
         body.push_back(build.let(var, named));
       if (buffer) views.push_back(build.declare(buffer));
     }
     body.append(views);
     Expr result = build.integer(0);
-    Body own = callee->body;
-    if (!callee->returnType.isVoid()) {
-      const Load* cell = build.defineCell("result", callee->returnType, out);
+    Body own = callee.body;
+    if (!callee.returnType.isVoid()) {
+      const Load* cell = build.defineCell("result", callee.returnType, out);
       result = cell;
       own = mapStmts(build, own, [&](Stmt s, StmtList& list) {
         const Expr value = s->as<Jump>() ? s->cast<Jump>().value : nullptr;
@@ -149,7 +199,6 @@ class CallInliner final : public Rewriter {
   const ModuleOutline& module_;
   Aliases aliases_;
   std::unordered_map<std::string_view, size_t> numbers_;
-  std::unordered_map<const Call*, Expr> results_;
   bool inKernel_ = false;
   int calls_ = 0, depth_ = 0;
 };
