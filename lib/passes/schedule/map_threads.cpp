@@ -53,7 +53,7 @@ class MapThreads final : public UnboundRewriter {
     const Body body = context.function.body;
     const auto returning = std::find_if(body.begin(), body.end(), mayReturnOnDevice);
     StmtList result(apply(Body(body.begin(), returning)));
-    if (returning != body.end()) mapRest(Body(returning, body.end()), result);
+    if (returning != body.end()) mapRest(Body(returning, body.end()), "it may return", result);
     context.function.body = build.list(result);
     rescope_.run();
   }
@@ -62,9 +62,14 @@ class MapThreads final : public UnboundRewriter {
   /// Only host code gets here.
   void rewriteBody(Body body, StmtList& out) override {
     StmtList serial;
-    for (const Stmt original : forwardScalars(build, aliases, body)) {
-      const Stmt s = withDeviceValues(original);
+    const StmtList forwarded(forwardScalars(build, aliases, body));
+    for (Body rest = forwarded; !rest.empty(); rest = rest.subspan(1)) {
+      const Stmt s = withDeviceValues(rest[0]);
       if (s->loc.known()) build.loc = s->loc;
+      if (placesBuffer(s) && !hasThreads(rest)) {
+        flush(serial, out);
+        return mapRest(rest, "a buffer's place is read from memory", out);
+      }
       if (isDefinition(s) && isPure(s)) {
         out.push_back(descend(s));  // may pass the serial statements that wait
         continue;
@@ -84,14 +89,14 @@ class MapThreads final : public UnboundRewriter {
     flush(serial, out);
   }
 
-  /// A kernel's `return` cannot stop the kernels after it, so all that follows one shares its thread.
-  void mapRest(Body rest, StmtList& out) {
+  /// A kernel cannot stop the kernels after it, or give them a buffer, so all that follows shares its thread.
+  void mapRest(Body rest, std::string_view reason, StmtList& out) {
     build.loc = rest[0]->loc;
     if (hasThreads(rest)) {
       fail(build.loc,
            "this may return, but runs on the device and cannot stop the kernels after it; guard them instead");
     }
-    context.diagnostics.remark(build.loc, "the function runs serially from here on, on one thread: it may return");
+    context.diagnostics.remark(build.loc, "the function runs serially from here on, on one thread: ", reason);
     StmtList serial(deviceValues_.apply(rest));
     keepGlobal(Accesses(build, aliases, serial));
     flush(serial, out);
@@ -134,6 +139,7 @@ class MapThreads final : public UnboundRewriter {
 
   bool holdsParallelWork(const For& loop) {
     if (findStmt<Jump, While>(loop.body)) return false;
+    if (std::any_of(loop.body.begin(), loop.body.end(), [&](Stmt s) { return placesBuffer(s); })) return false;
     const Analyzer::Scope scope(analyzer);
     analyzer.bindLoop(loop);
     return std::any_of(loop.body.begin(), loop.body.end(), [&](Stmt s) {
@@ -268,6 +274,11 @@ class MapThreads final : public UnboundRewriter {
 
   bool isDeviceValue(const Let& let) const {
     return let.value->effect == Effect::ReadsMemory && !let.var->type.isHandle() && !isSize_.get(let.var);
+  }
+
+  bool placesBuffer(Stmt s) const {
+    const auto* let = s->as<Let>();
+    return let && let->value->effect == Effect::ReadsMemory && !isDeviceValue(*let);
   }
 
   Stmt keepOnDevice(const Let& let, StmtList& out) {
