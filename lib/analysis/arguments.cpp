@@ -2,11 +2,11 @@
 //
 //   assert T.disjoint(A.data, 4096, B.data, 4096, True), "A and B must not overlap, unless they are one array"
 
+#include <algorithm>
 #include <numeric>
 
-#include "tirflat/analysis/aliases.h"
+#include "tirflat/analysis/accesses.h"
 #include "tirflat/analysis/layout.h"
-#include "tirflat/analysis/let_inliner.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 
@@ -16,52 +16,75 @@ namespace {
 std::pair<uint32_t, uint32_t> keyOf(const Var* a, const Var* b) { return std::minmax(a->id, b->id); }
 
 /// The strides of `from` that are symbols, each with the stride that `to` has instead.
-SmallVector<Replacement> symbolicStrides(const Buffer* from, const Buffer* to) {
+SmallVector<Replacement> symbolicStrides(Builder& build, const Buffer* from, const Buffer* to) {
   SmallVector<Replacement> pairs;
-  for (size_t i = 0; from && to && from->strides.size() == to->strides.size() && i < from->strides.size(); ++i) {
+  if (!from || !to || from->strides.size() != to->rank()) return pairs;
+  Expr rowMajor = build.integer(1);
+  for (size_t i = to->rank(); i-- > 0; rowMajor = build.mul(rowMajor, to->shape[i])) {
     const auto* symbol = from->strides[i]->as<Var>();
-    if (symbol && symbol != to->strides[i]) pairs.push_back({symbol, to->strides[i]});
+    const Expr stride = to->strides.empty() ? rowMajor : to->strides[i];
+    if (symbol && symbol != stride) pairs.push_back({symbol, stride});
   }
+  std::reverse(pairs.begin(), pairs.end());
   return pairs;
 }
 
 }  // namespace
 
-Aliases::Span Aliases::spanOf(const Var* root) {
-  if (spans_.get(root).size) return spans_.get(root);
+Aliases::Span Aliases::findSpan(const Var* root) {
+  if (spans_.get(root)) return *spans_.get(root);
   const Function& function = build_.function();
   Analyzer& analyzer = entry_ ? *entry_ : entry_.emplace(build_);
   LetInliner lets(build_);
   std::optional<AddressRange> bytes;
-  const auto include = [&](const Buffer& view) {
+  bool isBounded = true;
+  const auto include = [&](const Buffer& view, const Address& start, const ControlSite* site) {
     const AddressRange span = Layout(analyzer, build_, view, [&](Expr e) { return analyzer.linear(lets(e)); }).span();
-    const Linear begin = analyzer.floorDiv(span.begin * view.dtype.totalBits(), 8);
-    const Linear end = analyzer.floorDiv(span.end * view.dtype.totalBits() + 7, 8);
+    const Linear bits = analyzer.linear(lets(start.offset)) * start.unitBits;
+    VarList loops;
+    for (const ControlSite* outer = site; outer; outer = outer->parent) {
+      if (outer->counter) loops.push_back(outer->counter);
+    }
+    SiteCursor cursor(analyzer);
+    const auto first = cursor.at(site).range(bits + span.begin * view.dtype.totalBits(), loops);
+    const auto last = cursor.at(site).range(bits + span.end * view.dtype.totalBits(), loops);
+    isBounded &= first && last;
+    if (!isBounded) return;
+    const Linear begin = cursor.at(nullptr).floorDiv(first->lowest, 8);
+    const Linear end = analyzer.floorDiv(last->highest + 7, 8);
     bytes = bytes ? AddressRange{analyzer.min(bytes->begin, begin), analyzer.max(bytes->end, end)}
                   : AddressRange{begin, end};
   };
   const auto owns = [&](const Param& param) { return param.buffer && param.buffer->data == root; };
   if (std::any_of(function.params.begin(), function.params.end(), owns)) {
-    include(*bufferOf(root));
+    include(*bufferOf(root), {root, build_.integer(0)}, nullptr);
   } else {
-    // A bare pointer reaches as far as its views do.
-    walkStmts(function.body, [&](Stmt s) {
-      if (const auto* let = s->as<Let>()) lets.learn(*let);
-      if (s->as<Declare>() && s->cast<Declare>().buffer->data == root) include(*s->cast<Declare>().buffer);
-    });
+    // A bare pointer reaches as far as its views do, wherever the loops around them put them.
+    const Accesses accesses(build_, *this, function.body, {.lets = &lets});
+    for (const Accesses::Statement& statement : accesses.statements) {
+      const auto* view = statement.stmt->as<Declare>();
+      for (const Address& start : view ? addressesOf(view->buffer->data) : Addresses()) {
+        if (start.root != root) continue;
+        start.offset ? include(*view->buffer, start, statement.site) : void(isBounded = false);
+      }
+    }
   }
-  const Span span =
-      bytes ? Span{analyzer.expr(bytes->begin, kInt64), analyzer.expr(bytes->end - bytes->begin, kInt64)} : Span{};
   const auto isLate = [&](Expr e) {
     const auto isIt = [&](const Param& param) { return param.var == e; };
     return e->effect != Effect::Pure || (e->as<Var>() && !mentionsAny(e, function.symbols) &&
                                          std::none_of(function.params.begin(), function.params.end(), isIt));
   };
-  if (!bytes || findExpr(span.begin, isLate) || findExpr(span.size, isLate)) {
-    fail(root->loc, "'", root->name, "' must not overlap the other arguments, but its size is not known on entry, ",
-         "so that cannot be checked; match a buffer to it, or give the function the attribute ", keys::kNoAlias);
-  }
-  return spans_[root] = span;
+  Span span;
+  if (bytes && isBounded)
+    span = {analyzer.expr(bytes->begin, kInt64), analyzer.expr(bytes->end - bytes->begin, kInt64)};
+  if (span.size && (findExpr(span.begin, isLate) || findExpr(span.size, isLate))) span = {};
+  return *(spans_[root] = span);
+}
+
+Aliases::Span Aliases::spanOf(const Var* root) {
+  if (hasSpan(root)) return findSpan(root);
+  fail(root->loc, "'", root->name, "' must not overlap the other arguments, but its size is not known on entry, ",
+       "so that cannot be checked; match a buffer to it, or give the function the attribute ", keys::kNoAlias);
 }
 
 bool Aliases::isAssumedApart(const Var* root, const Var* other) const {
@@ -71,7 +94,7 @@ bool Aliases::isAssumedApart(const Var* root, const Var* other) const {
 
 Address Aliases::asPlaceIn(const Var* root, const Address& address) {
   if (!address.offset) return {root};
-  const SmallVector<Replacement> strides = symbolicStrides(bufferOf(address.root), bufferOf(root));
+  const SmallVector<Replacement> strides = symbolicStrides(build_, bufferOf(address.root), bufferOf(root));
   const Expr offset = substitute(build_, address.offset, strides);
   const Expr shift = build_.sub(spanOf(root).begin, substitute(build_, spanOf(address.root).begin, strides));
   if (isLiteral(shift, 0)) return {root, offset, address.unitBits};
@@ -94,8 +117,9 @@ void Aliases::assumeApart(const Var* root, const Var* other, bool mayBeSame) {
   }
   Expr same = build_.boolean(mayBeSame);
   for (const auto& [from, to] : {std::pair(root, other), std::pair(other, root)}) {
-    for (const auto& [symbol, stride] : symbolicStrides(bufferOf(from), bufferOf(to))) {
-      if (mayBeSame && (from == root || !stride->as<Var>())) same = build_.both(same, build_.equals(symbol, stride));
+    for (const auto& [symbol, stride] : symbolicStrides(build_, bufferOf(from), bufferOf(to))) {
+      const bool isRepeated = from != root && stride->as<Var>() && !bufferOf(to)->strides.empty();
+      if (mayBeSame && !isRepeated) same = build_.both(same, build_.equals(symbol, stride));
     }
   }
   arguments.push_back(same);

@@ -90,9 +90,15 @@ void Dependences::assumeArgumentsApart(PairTest conflicts) {
 
 void Dependences::assumeApart(const Access& a, const Access& b, PairTest conflicts) {
   if (aliases_.isAssumedApart(a.root(), b.root()) || a.mode == ReadWrite::None || b.mode == ReadWrite::None) return;
-  Access alias = b;
-  alias.address = aliases_.asPlaceIn(a.root(), b.address);
-  aliases_.assumeApart(a.root(), b.root(), !conflicts(a, *build_.arena().make(alias)));
+  const auto within = [&](const Var* root, Access access) -> const Access& {
+    access.address = aliases_.asPlaceIn(root, access.address);
+    return *build_.arena().make(access);
+  };
+  // Where only one has symbolic strides, it takes the other's.
+  const Buffer *first = aliases_.bufferOf(a.root()), *second = aliases_.bufferOf(b.root());
+  const bool movesFirst = first && second && !first->strides.empty() && second->strides.empty();
+  aliases_.assumeApart(a.root(), b.root(),
+                       movesFirst ? !conflicts(within(b.root(), a), b) : !conflicts(a, within(a.root(), b)));
 }
 
 std::vector<const Access*> Dependences::summarize(std::span<const Access* const> accesses, size_t most) {

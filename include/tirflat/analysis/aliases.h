@@ -56,6 +56,8 @@ class Aliases {
 
   // What is assumed of the arguments becomes a precondition of the builder's function.
 
+  /// Whether the bytes of the parameter are known on entry. If not, to assume it apart refuses the function.
+  bool hasSpan(const Var* root) { return findSpan(root).size != nullptr; }
   /// The two parameters do not overlap. With `mayBeSame`, they may instead be one array.
   void assumeApart(const Var* root, const Var* other, bool mayBeSame);
   bool isAssumedApart(const Var* root, const Var* other) const;
@@ -78,12 +80,13 @@ class Aliases {
     Expr size = nullptr;
   };
 
+  Span findSpan(const Var* root);
   Span spanOf(const Var* root);
 
   Builder& build_;
   const bool argumentsMayOverlap_;
   VarMap<Pointer> pointers_;
-  VarMap<Span> spans_;
+  VarMap<std::optional<Span>> spans_;
   /// For each pair that is assumed apart, whether it may be one array.
   std::map<std::pair<uint32_t, uint32_t>, bool> apart_;
   /// Knows only what holds on entry.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "tirflat/ir/keys.h"
+#include "tirflat/ir/walk.h"
 
 namespace tirflat {
 namespace {
@@ -20,6 +21,14 @@ bool needOrder(const Access& earlier, const Access& later) {
 
 /// Any lane of the warp may be the one that touches a place.
 bool isByWarp(const Access& access) { return access.call && infoOf(access.call->op).issuer == Issuer::Warp; }
+
+bool isPlacedByData(const Access& access, const Accesses& accesses) {
+  const auto isData = [&](Expr e) {
+    const auto found = accesses.defined.find(e->as<Var>());
+    return e->as<Load>() || (found != accesses.defined.end() && (!found->second || found->second->counter != e));
+  };
+  return access.address.offset && findExpr(access.address.offset, isData);
+}
 
 }  // namespace
 
@@ -113,7 +122,7 @@ BarrierScope Hazards::between(const Pending& earlier, const Pending& later, Runs
     });
   }
 
-  // Accesses to two arguments get no barrier, and the entry point checks that they need none.
+  // Accesses to two arguments get no barrier if the entry point can check that they need none.
   const auto isArgument = [&](const Pending::List& list) {
     return aliases_.isParameter(list.accesses[list.accesses[0].empty()][0]->root());
   };
@@ -123,7 +132,17 @@ BarrierScope Hazards::between(const Pending& earlier, const Pending& later, Runs
       if (other == memory || !isArgument(first)) continue;
       forEachPair(first, second, [&](const Access& a, const Access& b, BarrierScope passed) {
         if (!needOrder(a, b)) return;
-        dependences_.assumeApart(a, b, [&](auto& x, auto& y) { return between(x, y, runs) > std::max(passed, most); });
+        if (!aliases_.hasSpan(a.root()) || !aliases_.hasSpan(b.root())) {
+          most = BarrierScope::Block, loc = b.loc;
+          return;
+        }
+        dependences_.assumeApart(a, b, [&](const Access& x, const Access& y) {
+          const BarrierScope needed = between(x, y, runs);
+          // Only the data tells whether `B[j] = A[j]` can work in place, so it gets the barrier that makes sure.
+          if (needed > passed && equal(x.address.offset, y.address.offset) && isPlacedByData(x, accesses_))
+            most = std::max(most, needed), loc = b.loc;
+          return needed > std::max(passed, most);
+        });
       });
     }
   }
