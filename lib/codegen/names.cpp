@@ -1,6 +1,7 @@
 #include "codegen/names.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "tirflat/support/text.h"
 
