@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "arith/dependence.h"
+#include "tirflat/support/override.h"
 
 namespace tirflat {
 namespace {
@@ -436,10 +437,8 @@ Expr Simplifier::simplifyOther(Expr e) {
 Expr Simplifier::rewriteExpr(Expr e) {
   if (e->kind == ExprKind::IntImm || e->kind == ExprKind::FloatImm) return e;
   if (e->type.isIndex() && canDrop(e)) {
-    const bool before = std::exchange(simplifying_, true);
-    e = shortest(read(e));
-    simplifying_ = before;
-    return e;
+    const Override simplifying(simplifying_, true);
+    return shortest(read(e));
   }
   e = simplifyOther(e);
   const auto known = e->type == kBool ? algebra_.facts.recall(e) : std::nullopt;

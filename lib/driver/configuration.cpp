@@ -50,7 +50,7 @@ int64_t integerOf(const Json& member, int64_t least) {
   return member.integer;
 }
 
-Memory readMemory(const Json& description) {
+TaggedMemory readMemory(const Json& description) {
   static constexpr std::string_view kKeys[] = {"unit_bits", "max_num_bits", "max_simd_bits", "head_address"};
   checkKeys(description, "a memory", kKeys);
   if (!Scope::named(description.key).isTagged()) {
@@ -61,7 +61,7 @@ Memory readMemory(const Json& description) {
     if (!member) fail(description.keyLoc, "the memory '", description.key, "' needs '", key, "'");
     return integerOf(*member, 1);
   };
-  Memory memory{description.key, bits("unit_bits"), bits("max_num_bits"), bits("max_simd_bits")};
+  TaggedMemory memory{description.key, bits("unit_bits"), bits("max_num_bits"), bits("max_simd_bits")};
   if (const Json* head = find(description, "head_address")) memory.headAddress = integerOf(*head, 0);
   return memory;
 }

@@ -3,13 +3,12 @@
 #include <vector>
 
 #include "driver/pipeline.h"
-#include "tirflat/support/source.h"
 
 namespace tirflat {
 
 /// What the file that `--config` names holds.
 struct Configuration {
-  std::vector<Memory> memories;
+  std::vector<TaggedMemory> memories;
   Pipeline pipeline;
   /// These hold wherever their pass runs, unless the pipeline gives another value.
   std::vector<OptionValue> passOptions;

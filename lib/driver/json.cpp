@@ -1,6 +1,5 @@
 #include "driver/json.h"
 
-#include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -135,10 +134,8 @@ std::string print(const Library& value, int indent) {
 }
 
 Library describeExtent(const std::string& extent) {
-  int64_t number = 0;
-  const char* end = extent.data() + extent.size();
-  const std::from_chars_result read = std::from_chars(extent.data(), end, number);
-  return read.ec == std::errc() && read.ptr == end ? Library(number) : Library(extent);
+  const std::optional<int64_t> number = parseNumber<int64_t>(extent);
+  return number ? Library(*number) : Library(extent);
 }
 
 Library describeParam(const EntryParam& param) {

@@ -36,7 +36,7 @@ void PassRunner::run() {
   if (command_.printChanged) lastText_ = print();
   if (checking_) checked_ = function_;
   Builder build(function_);
-  const std::span<const Memory> memories = around_.plan.session.configuration.memories;
+  const std::span<const TaggedMemory> memories = around_.plan.session.configuration.memories;
   for (const PassCall& call : around_.plan.pipeline) {
     call_ = &call;
     runPass({function_, build, diagnostics_, target_, memories, *call.pass, call.options, &around_.module},

@@ -1,7 +1,6 @@
 #include "driver/pipeline.h"
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
 namespace tirflat {
@@ -132,10 +131,8 @@ const PassOption& optionNamed(const Pass& pass, std::string_view name, SourceLoc
 
 OptionValue checkedValue(const PassOption& option, std::string_view value, SourceLoc loc) {
   if (option.kind == OptionKind::Integer) {
-    int64_t number = 0;
-    const char* end = value.data() + value.size();
-    const std::from_chars_result read = std::from_chars(value.data(), end, number);
-    if (read.ec != std::errc() || read.ptr != end || number < option.least || number > option.most) {
+    const std::optional<int64_t> number = parseNumber<int64_t>(value);
+    if (!number || *number < option.least || *number > option.most) {
       fail(loc, "'", option.name, "' takes an integer from ", option.least, " to ", option.most, ", not '", value, "'");
     }
   } else if (const std::vector<std::string> words = wordsOf(option);

@@ -30,17 +30,9 @@ int countCharacters(std::string_view text) {
 
 /// The length of the well-formed, printable UTF-8 character that `text` starts with, or 0.
 size_t printableLength(std::string_view text) {
-  const auto byte = [&](size_t i) { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0; };
-  const int lead = byte(0);
-  if (lead < 0x80) return lead >= ' ' && lead != 0x7F ? 1 : 0;
-  const size_t length = lead < 0xC2 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : lead < 0xF5 ? 4 : 0;
-  const int least = lead == 0xC2 || lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  const int most = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  if (byte(1) < least || byte(1) > most) return 0;
-  for (size_t i = 2; i < length; ++i) {
-    if ((byte(i) & 0xC0) != 0x80) return 0;
-  }
-  return length;
+  if (text[0] >= ' ' && text[0] <= '~') return 1;
+  const bool isControl = text >= "\xC2\x80" && text < "\xC2\xA0";
+  return isControl ? 0 : utf8Length(text);
 }
 
 /// Input must not be able to drive the terminal, or make a log that is not UTF-8.

@@ -6,7 +6,6 @@
 #include "driver/options.h"
 #include "tirflat/driver/driver.h"
 #include "tirflat/support/diagnostic.h"
-#include "tirflat/support/source.h"
 
 namespace tirflat {
 

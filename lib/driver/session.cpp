@@ -52,9 +52,7 @@ std::unique_ptr<LoadedModule> Session::load(const std::string& path) {
 
 RunOptions Session::runOptions(const ExecutionOptions& execution) const {
   RunOptions run;
-  for (const Memory& memory : configuration.memories) {
-    run.memories.push_back({memory.scope, memory.capacityBits, memory.headAddress});
-  }
+  run.memories = configuration.memories;
   run.checkRaces = execution.checkRaces;
   run.allowUnset = execution.allowUnset;
   run.maxSteps = execution.maxSteps.value_or(run.maxSteps);

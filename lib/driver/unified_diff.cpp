@@ -16,15 +16,6 @@ using Lines = std::span<const std::string_view>;
 /// One of ' ', '-' and '+' for each line of the diff.
 using Script = std::string;
 
-std::vector<std::string_view> splitLines(std::string_view text) {
-  std::vector<std::string_view> lines;
-  while (!text.empty()) {
-    lines.push_back(text.substr(0, text.find('\n')));
-    text.remove_prefix(std::min(lines.back().size() + 1, text.size()));
-  }
-  return lines;
-}
-
 /// Myers's algorithm. `reach_[d][i]` is how far into `a` a script gets with `d` edits of which `i` are removals.
 class ShortestScript {
  public:
@@ -78,8 +69,8 @@ std::string lineRange(size_t first, size_t end) { return concat(end > first ? fi
 }  // namespace
 
 std::string unifiedDiff(std::string_view before, std::string_view after) {
-  const std::vector<std::string_view> a = splitLines(before);
-  const std::vector<std::string_view> b = splitLines(after);
+  const std::vector<std::string_view> a = splitAt(before, '\n');
+  const std::vector<std::string_view> b = splitAt(after, '\n');
   const Script script = editScript(a, b);
   std::string out;
   size_t at = 0, x = 0, y = 0;

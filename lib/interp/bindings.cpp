@@ -1,36 +1,27 @@
 #include "interp/bindings.h"
 
-#include <charconv>
-
 #include "tirflat/ir/walk.h"
 
 namespace tirflat {
 namespace interp {
 namespace {
 
-template <class Number>
-std::optional<Number> parseWhole(std::string_view text) {
-  Number value{};
+std::optional<Word> parseWord(std::string_view text, DType type) {
   if (text.starts_with('+')) text.remove_prefix(1);
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
-}
-
-std::optional<Word> parseNumber(std::string_view text, DType type) {
   if (type.isFloat() && !isMinifloat(type)) {
-    const std::optional<double> real = parseWhole<double>(text);
+    const std::optional<double> real = parseNumber<double>(text);
     return real ? std::optional(fromReal(*real, type)) : std::nullopt;
   }
   if (type.isBool() && (text == "True" || text == "true")) return 1;
   if (type.isBool() && (text == "False" || text == "false")) return 0;
   const std::optional<Word> value =
-      type.isSigned() ? parseWhole<int64_t>(text) : std::optional<Word>(parseWhole<uint64_t>(text));
+      type.isSigned() ? parseNumber<int64_t>(text) : std::optional<Word>(parseNumber<uint64_t>(text));
   return value && wrap(*value, type) == *value ? value : std::nullopt;
 }
 
 Word scalarFrom(const Argument& argument, const Var& var) {
   if (argument.array) fail(var.loc, "'", var.name, "' is a scalar, so --arg must give it a number and not a file");
-  const std::optional<Word> value = parseNumber(argument.number, var.type.element());
+  const std::optional<Word> value = parseWord(argument.number, var.type.element());
   if (!value) fail(var.loc, "'", var.name, "' has type ", var.type, ", which cannot hold '", argument.number, "'");
   if (var.isSize && *value < 0) fail(var.loc, "'", var.name, "' is a size, which cannot be ", *value);
   return *value;

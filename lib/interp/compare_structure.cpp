@@ -7,6 +7,7 @@
 #include "tirflat/ir/id_map.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/support/override.h"
 #include "tirflat/support/small_vector.h"
 
 namespace tirflat {
@@ -40,7 +41,7 @@ class Pairing {
 class Matcher {
  public:
   void match(const Function& a, const Function& b) {
-    const MismatchScope scope(*this, a.loc, b.loc);
+    locs_ = {a.loc, b.loc};
     match(a.params, b.params, "parameters");
     same(a.returnType, b.returnType, "the returned type");
     check(a.isPrivate == b.isPrivate, "only one of the functions is private");
@@ -49,18 +50,12 @@ class Matcher {
   }
 
  private:
-  /// Makes these the places that a mismatch is reported at, until the end of the scope.
-  class MismatchScope {
-   public:
-    MismatchScope(Matcher& matcher, SourceLoc a, SourceLoc b) : matcher_(matcher), outer_(matcher.locs_) {
-      matcher.locs_ = {a.known() ? a : outer_.first, b.known() ? b : outer_.second};
-    }
-    ~MismatchScope() { matcher_.locs_ = outer_; }
+  using Locs = std::pair<SourceLoc, SourceLoc>;
 
-   private:
-    Matcher& matcher_;
-    std::pair<SourceLoc, SourceLoc> outer_;
-  };
+  /// Makes these the places that a mismatch is reported at, until the end of the scope.
+  [[nodiscard]] Override<Locs> at(SourceLoc a, SourceLoc b) {
+    return {locs_, {a.known() ? a : locs_.first, b.known() ? b : locs_.second}};
+  }
 
   template <class... Parts>
   void check(bool holds, const Parts&... parts) {
@@ -132,7 +127,7 @@ class Matcher {
   }
   void match(int a, int b) { same(a, b, "the axis"); }
   void match(const DimAlign& a, const DimAlign& b) {
-    const MismatchScope scope(*this, a.loc, b.loc);
+    const Override place = at(a.loc, b.loc);
     match(a.axis, b.axis);
     same(a.factor, b.factor, "the alignment's factor");
     same(a.offset, b.offset, "the alignment's offset");
@@ -146,12 +141,12 @@ class Matcher {
     match(a.ranges, b.ranges, "ranges");
   }
   void match(const Param& a, const Param& b) {
-    const MismatchScope scope(*this, a.var->loc, b.var->loc);
+    const Override place = at(a.var->loc, b.var->loc);
     if (both(a.buffer, b.buffer, "a buffer for this parameter")) match(a.buffer, b.buffer);
     if (vars_.isNew(a.var, b.var) || !a.buffer) match(a.var, b.var);
   }
   void match(const BlockAxis& a, const BlockAxis& b) {
-    const MismatchScope scope(*this, a.var->loc, b.var->loc);
+    const Override place = at(a.var->loc, b.var->loc);
     check(a.kind == b.kind, "the axes are of different kinds");
     optional(a.begin, b.begin, "a domain");
     optional(a.end, b.end, "a domain");
@@ -190,7 +185,7 @@ class Matcher {
 
   void match(Expr a, Expr b) {
     // A variable's own location is that of its definition, not of this use.
-    const MismatchScope scope(*this, a->as<Var>() ? SourceLoc() : a->loc, b->as<Var>() ? SourceLoc() : b->loc);
+    const Override place = at(a->as<Var>() ? SourceLoc() : a->loc, b->as<Var>() ? SourceLoc() : b->loc);
     check(a->kind == b->kind, "the expressions differ");
     if (matchOwnFields(a, b)) {
       SmallVector<Expr> left;
@@ -251,13 +246,13 @@ class Matcher {
     const auto endOf = [&](Body body) {
       return body.empty() ? SourceLoc() : body[std::min(common, body.size() - 1)]->loc;
     };
-    const MismatchScope scope(*this, endOf(a), endOf(b));
+    const Override place = at(endOf(a), endOf(b));
     check(false, "only the ", a.size() > common ? "first" : "second", " goes on, with ",
           nounOf((a.size() > common ? a : b)[common]->kind));
   }
 
   void match(Stmt a, Stmt b) {
-    const MismatchScope scope(*this, a->loc, b->loc);
+    const Override place = at(a->loc, b->loc);
     check(a->kind == b->kind, "the first has ", nounOf(a->kind), " where the second has ", nounOf(b->kind));
     switch (a->kind) {
       case StmtKind::Let:
@@ -273,7 +268,7 @@ class Matcher {
       case StmtKind::Evaluate: return match(a->cast<Evaluate>().value, b->cast<Evaluate>().value);
       case StmtKind::Assert:
         match(a->cast<Assert>().condition, b->cast<Assert>().condition);
-        return check(messageOf(a->cast<Assert>()) == messageOf(b->cast<Assert>()), "the messages differ");
+        return check(a->cast<Assert>().text() == b->cast<Assert>().text(), "the messages differ");
       case StmtKind::Prefetch: return match(a->cast<Prefetch>().region, b->cast<Prefetch>().region);
       case StmtKind::If:
         match(a->cast<If>().condition, b->cast<If>().condition);
@@ -289,12 +284,6 @@ class Matcher {
         check(a->cast<Jump>().jumpKind == b->cast<Jump>().jumpKind, "the jumps are of different kinds");
         return optional(a->cast<Jump>().value, b->cast<Jump>().value, "a returned value");
     }
-  }
-
-  static std::string messageOf(const Assert& node) {
-    std::string text;
-    for (std::string_view part : node.message) text += part;
-    return text;
   }
 
   void match(const Allocate& a, const Allocate& b) {
@@ -344,7 +333,7 @@ class Matcher {
     match(a.writes, b.writes, "regions written");
   }
 
-  std::pair<SourceLoc, SourceLoc> locs_;
+  Locs locs_;
   Pairing<Var> vars_;
   Pairing<Buffer> buffers_;
 };

@@ -16,8 +16,6 @@ Word stepped(Word value, Word step, Word end) {
   return static_cast<uint64_t>(end) - static_cast<uint64_t>(value) > static_cast<uint64_t>(step) ? value + step : end;
 }
 
-bool defines(Stmt s) { return s->kind <= StmtKind::Bind; }
-
 /// A reduction across threads is lowered to blocks with no init that keep its axes: one in which each thread sums its
 /// own share, and one that holds the all-reduce.
 bool isLoweredReduction(const Block& block) {
@@ -48,7 +46,7 @@ void Compiler::body(Body stmts) {
   for (Stmt s : stmts) {
     const uint32_t before = liveColumns_;
     stmt(s);
-    if (!defines(s)) liveColumns_ = before;
+    if (!isDefinition(s)) liveColumns_ = before;
   }
   releaseMemories(outerMemories);
 }
@@ -122,9 +120,8 @@ void Compiler::let(const Let& node) {
 }
 
 void Compiler::assertion(const Assert& node) {
-  require(scalar(node.condition), node.loc, [parts = node.message](Machine&, Lane) {
-    std::string text;
-    for (std::string_view part : parts) text += part;
+  require(scalar(node.condition), node.loc, [&node](Machine&, Lane) {
+    const std::string text = node.text();
     return text.empty() ? "the assertion fails" : concat("the assertion fails: \"", text, "\"");
   });
 }

@@ -8,6 +8,7 @@
 #include "interp/machine.h"
 #include "tirflat/ir/data_values.h"
 #include "tirflat/support/function_ref.h"
+#include "tirflat/support/override.h"
 
 namespace tirflat::interp {
 
@@ -285,19 +286,6 @@ class Compiler {
   std::vector<Memory*> openMemories_;
   uint32_t memoryCount_ = 0;
   std::unordered_map<std::string_view, Memory*> taggedMemories_;
-};
-
-/// Gives a variable another value until the end of the scope.
-template <class T>
-class Override {
- public:
-  Override(T& variable, std::type_identity_t<T> value) : variable_(variable), saved_(variable) { variable = value; }
-  Override(const Override&) = delete;
-  ~Override() { variable_ = saved_; }
-
- private:
-  T& variable_;
-  T saved_;
 };
 
 /// "4:8"

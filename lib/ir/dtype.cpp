@@ -1,7 +1,5 @@
 #include "tirflat/ir/dtype.h"
 
-#include <charconv>
-
 #include "tirflat/support/text.h"
 
 namespace tirflat {
@@ -47,9 +45,8 @@ constexpr std::string_view kScalable = "vscalex";
 
 /// 0 unless all of `text` is a number from 1 to `most`.
 int parseCount(std::string_view text, int most) {
-  int value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc() && end == text.data() + text.size() && value >= 1 && value <= most ? value : 0;
+  const int value = parseNumber<int>(text).value_or(0);
+  return value >= 1 && value <= most ? value : 0;
 }
 
 bool exists(TypeCode code, int bits) {

@@ -1,7 +1,6 @@
 #include "tirflat/ir/target.h"
 
 #include <algorithm>
-#include <charconv>
 
 namespace tirflat {
 namespace {
@@ -70,10 +69,9 @@ int Target::leastArch(Feature feature) {
 
 std::optional<Target> Target::named(std::string_view name) {
   if (!name.starts_with("sm_")) return std::nullopt;
-  Target target{0, name.ends_with('a') ? "a" : name.ends_with('f') ? "f" : ""};
-  const char* const end = name.data() + name.size() - target.suffix.size();
-  const bool whole = std::from_chars(name.data() + 3, end, target.arch).ptr == end;
-  return whole && target.arch >= 30 && target.arch < 1000 ? std::optional(target) : std::nullopt;
+  const std::string_view suffix = name.ends_with('a') ? "a" : name.ends_with('f') ? "f" : "";
+  const int arch = parseNumber<int>(name.substr(3, name.size() - 3 - suffix.size())).value_or(0);
+  return arch >= 30 && arch < 1000 ? std::optional(Target{arch, suffix}) : std::nullopt;
 }
 
 void appendTo(std::string& out, const Target& target) { append(out, "sm_", target.arch, target.suffix); }

@@ -1,12 +1,14 @@
 #include "tirflat/support/diagnostic.h"
 
+#include <stdexcept>
+
 namespace tirflat {
 
 void throwInputError(SourceLoc loc, std::string message) {
   throw InputError({Severity::Error, loc, std::move(message), {}});
 }
 
-void internalError(std::string_view message) { throw InternalError(std::string(message)); }
+void internalError(std::string_view message) { throw std::logic_error(std::string(message)); }
 
 Diagnostic& Diagnostics::add(Diagnostic diagnostic) {
   const auto [first, last] = byOffset_.equal_range(diagnostic.loc.offset);

@@ -1,9 +1,7 @@
 #include "tirflat/support/text.h"
 
 #include <algorithm>
-#include <charconv>
 #include <numeric>
-#include <vector>
 
 namespace tirflat {
 namespace {
@@ -36,6 +34,18 @@ size_t editDistance(std::string_view a, std::string_view b) {
 void appendSigned(std::string& out, int64_t value) { appendNumber(out, value); }
 void appendUnsigned(std::string& out, uint64_t value) { appendNumber(out, value); }
 void appendTo(std::string& out, double value) { appendNumber(out, value); }
+
+size_t utf8Length(std::string_view text) {
+  const auto byte = [&](size_t i) { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0; };
+  const int lead = byte(0);
+  const size_t length = lead < 0xC2 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : lead < 0xF5 ? 4 : 0;
+  const int lowest = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+  const int highest = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+  for (size_t i = 2; i < length; ++i) {
+    if ((byte(i) & 0xC0) != 0x80) return 0;
+  }
+  return byte(1) >= lowest && byte(1) <= highest ? length : 0;
+}
 
 std::vector<std::string_view> splitAt(std::string_view text, char separator) {
   std::vector<std::string_view> parts;

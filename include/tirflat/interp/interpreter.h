@@ -25,13 +25,6 @@ struct Argument {
   std::string number;
 };
 
-/// A tagged memory such as "local.spad", which a lowered program reaches by turning an integer into a pointer.
-struct TaggedMemory {
-  std::string scope;
-  int64_t capacityBits = 0;
-  std::optional<int64_t> headAddress;
-};
-
 class Progress {
  public:
   virtual ~Progress() = default;

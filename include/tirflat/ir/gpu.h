@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <string_view>
 
 namespace tirflat {
@@ -23,6 +25,18 @@ struct Scope {
   /// A memory such as "local.spad", which needs a description in the configuration.
   bool isTagged() const;
   bool operator==(const Scope& other) const { return name == other.name; }
+};
+
+/// A tagged memory such as "local.spad", from the configuration.
+struct TaggedMemory {
+  std::string scope;
+  /// One step of an address.
+  int64_t unitBits = 0;
+  int64_t capacityBits = 0;
+  /// Each allocation starts at a multiple of this.
+  int64_t alignmentBits = 0;
+  /// The byte address of the first unit. Without one, the memory is reached only through unit addresses.
+  std::optional<int64_t> headAddress;
 };
 
 enum class ThreadKind : uint8_t { None, Block, Thread, Virtual, Other };

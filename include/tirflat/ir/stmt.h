@@ -113,6 +113,12 @@ struct Assert : StmtOf<StmtKind::Assert> {
   std::string_view errorKind;
   /// Parts that are joined.
   std::span<const std::string_view> message;
+
+  std::string text() const {
+    std::string joined;
+    for (const std::string_view part : message) joined += part;
+    return joined;
+  }
 };
 
 /// A hint that the region is about to be read. It may reach past the buffer.

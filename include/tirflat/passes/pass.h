@@ -9,18 +9,6 @@
 
 namespace tirflat {
 
-/// A tagged memory such as "local.spad", from the configuration.
-struct Memory {
-  std::string scope;
-  /// One step of an address.
-  int64_t unitBits = 0;
-  int64_t capacityBits = 0;
-  /// Each allocation starts at a multiple of this.
-  int64_t alignmentBits = 0;
-  /// The byte address of the first unit. Without one, the memory is reached only through unit addresses.
-  std::optional<int64_t> headAddress;
-};
-
 enum class OptionKind : uint8_t { Flag, Integer, Choice };
 
 struct PassOption {
@@ -51,7 +39,7 @@ struct PassContext {
   Builder& build;
   Diagnostics& diagnostics;
   Target target;
-  std::span<const Memory> memories;
+  std::span<const TaggedMemory> memories;
   const Pass& pass;
   std::span<const OptionValue> options;
   /// The functions that this one may call. Null for none.

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "tirflat/ir/function.h"
-#include "tirflat/support/source.h"
 
 namespace tirflat {
 

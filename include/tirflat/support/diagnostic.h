@@ -11,6 +11,14 @@
 
 namespace tirflat {
 
+/// A text that messages point into. `text` is UTF-8, and `std::string` keeps a NUL after it for the lexer.
+struct Source {
+  std::string name;
+  std::string text;
+  /// The number that messages give the first line. It is above 1 for a part of a split file.
+  int firstLine = 1;
+};
+
 /// A byte offset into the text of a `Source`. Lines and columns are worked out only for a message.
 struct SourceLoc {
   static constexpr uint32_t kUnknown = UINT32_MAX;
@@ -44,17 +52,8 @@ class InputError : public std::exception {
   Diagnostic diagnostic;
 };
 
-/// An invariant of tirflat itself is broken. The driver reports it and exits with 70.
-class InternalError : public std::exception {
- public:
-  explicit InternalError(std::string message) : message_(std::move(message)) {}
-  const char* what() const noexcept override { return message_.c_str(); }
-
- private:
-  std::string message_;
-};
-
 [[noreturn]] void throwInputError(SourceLoc loc, std::string message);
+/// An invariant of tirflat itself is broken. The driver reports it and exits with 70.
 [[noreturn]] void internalError(std::string_view message);
 
 /// Refuses the input, with a message made of `parts`.

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <charconv>
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -37,6 +39,17 @@ std::string concat(const Parts&... parts) {
   append(out, parts...);
   return out;
 }
+
+/// Nothing unless all of `text` is one number that fits.
+template <class Number>
+std::optional<Number> parseNumber(std::string_view text) {
+  Number value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
+}
+
+/// The length of the well-formed UTF-8 sequence of several bytes that `text` starts with, or 0.
+size_t utf8Length(std::string_view text);
 
 /// None for an empty text.
 std::vector<std::string_view> splitAt(std::string_view text, char separator);

@@ -181,7 +181,7 @@ class Lower final : public ScopedRewriter {
            " is an address in the units of a tagged memory, but this one points into ",
            data ? concat("'", data->scope.name, "'") : "no known memory", "; give it the type \"handle\"");
     }
-    const Memory& memory = memoryOf(context_, data->scope, build.loc);
+    const TaggedMemory& memory = memoryOf(context_, data->scope, build.loc);
     const std::string unitName = concat("the ", memory.unitBits, "-bit units of '", memory.scope, "'");
     Linear units = wholeUnits(address.bits, memory.unitBits, unitName);
     const Pointer& origin = pointers_.get(data);
@@ -225,7 +225,7 @@ class Lower final : public ScopedRewriter {
   // Definitions.
 
   void placeAllocation(const Buffer& buffer, StmtList& out) {
-    const Memory& memory = memoryOf(context_, buffer.scope(), build.loc);
+    const TaggedMemory& memory = memoryOf(context_, buffer.scope(), build.loc);
     pointers_[buffer.data].isRemoved = !memory.headAddress;
     if (!memory.headAddress) return;
     const int64_t byte = *memory.headAddress + places_.get(buffer.data) / 8;

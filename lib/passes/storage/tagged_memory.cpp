@@ -32,12 +32,12 @@ class Measure final : public ScopedRewriter {
   }
 
  private:
-  static int64_t alignmentOf(const Memory& memory) {
+  static int64_t alignmentOf(const TaggedMemory& memory) {
     return std::lcm(std::lcm(memory.unitBits, int64_t{8}), std::max<int64_t>(memory.alignmentBits, 1));
   }
 
   /// The most that the buffer can need.
-  int64_t bitsOf(const Buffer& buffer, const Memory& memory, SourceLoc loc) {
+  int64_t bitsOf(const Buffer& buffer, const TaggedMemory& memory, SourceLoc loc) {
     const Layout layout(analyzer, build, buffer);
     Interval bits = Interval::point(buffer.dtype.totalBits());
     for (size_t group = 0; group < layout.groupCount(); ++group) {
@@ -57,7 +57,7 @@ class Measure final : public ScopedRewriter {
   void reserveParams() {
     for (const Param& param : context_.function.params) {
       for (size_t i = 0; param.buffer && i < demands_.size(); ++i) {
-        const Memory& memory = context_.memories[i];
+        const TaggedMemory& memory = context_.memories[i];
         if (memory.scope != param.buffer->scope().name || memory.headAddress) continue;
         places_[param.buffer->data] = demands_[i].reserved;
         demands_[i].reserved += roundUp(bitsOf(*param.buffer, memory, param.buffer->loc), alignmentOf(memory));
@@ -69,7 +69,7 @@ class Measure final : public ScopedRewriter {
     const auto* allocate = s->as<Allocate>();
     if (allocate && allocate->buffer->scope().isTagged()) {
       const Buffer& buffer = *allocate->buffer;
-      const Memory& memory = memoryOf(context_, buffer.scope(), s->loc);
+      const TaggedMemory& memory = memoryOf(context_, buffer.scope(), s->loc);
       if (!allocate->contents.empty())
         fail(s->loc, "constant data cannot be placed in '", memory.scope, "'; copy it there");
       Demand& demand = demands_[static_cast<size_t>(&memory - context_.memories.data())];
@@ -82,7 +82,7 @@ class Measure final : public ScopedRewriter {
 
   Expr rewriteExpr(Expr e) override { return e; }
 
-  void place(const Memory& memory, Demand& demand) {
+  void place(const TaggedMemory& memory, Demand& demand) {
     if (demand.ranges.empty()) return;
     Aliases aliases(build);
     const Accesses accesses(build, aliases, context_.function.body);
@@ -102,7 +102,7 @@ class Measure final : public ScopedRewriter {
     }
   }
 
-  [[noreturn]] static void refuse(const Memory& memory, const Demand& demand, size_t culprit, int64_t total) {
+  [[noreturn]] static void refuse(const TaggedMemory& memory, const Demand& demand, size_t culprit, int64_t total) {
     constexpr size_t kMostNotes = 8;
     const LiveRange& range = demand.ranges[culprit];
     const Allocate& allocate = *demand.allocations[culprit];
@@ -126,9 +126,9 @@ class Measure final : public ScopedRewriter {
 
 }  // namespace
 
-const Memory& memoryOf(const PassContext& context, const Scope& scope, SourceLoc loc) {
+const TaggedMemory& memoryOf(const PassContext& context, const Scope& scope, SourceLoc loc) {
   std::vector<std::string_view> known;
-  for (const Memory& memory : context.memories) {
+  for (const TaggedMemory& memory : context.memories) {
     if (memory.scope == scope.name) return memory;
     known.push_back(memory.scope);
   }

@@ -6,7 +6,7 @@
 namespace tirflat {
 
 /// The description of a tagged scope. Refuses, at `loc`, one that the configuration does not have.
-const Memory& memoryOf(const PassContext& context, const Scope& scope, SourceLoc loc);
+const TaggedMemory& memoryOf(const PassContext& context, const Scope& scope, SourceLoc loc);
 
 /// The first bit of each allocation in a tagged memory. Allocations that are in use together do not overlap.
 /// Refuses those that do not fit.

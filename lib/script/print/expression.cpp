@@ -267,19 +267,6 @@ void printCall(Printer& p, const Call& call) {
   }
 }
 
-/// The length of the well-formed UTF-8 sequence at the start of `text`, or 0.
-size_t utf8Length(std::string_view text) {
-  const auto byte = [&](size_t i) { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0; };
-  const int lead = byte(0);
-  const size_t length = lead < 0xC2 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : lead < 0xF5 ? 4 : 0;
-  const int lowest = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  const int highest = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  for (size_t i = 2; i < length; ++i) {
-    if ((byte(i) & 0xC0) != 0x80) return 0;
-  }
-  return byte(1) >= lowest && byte(1) <= highest ? length : 0;
-}
-
 }  // namespace
 
 void print(Printer& p, Expr e, Precedence loosest) {

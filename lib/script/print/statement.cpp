@@ -77,11 +77,7 @@ void printAssert(Printer& p, const Assert& assertion) {
   p.out("assert ");
   printCondition(p, assertion.condition);
   p.out(", ");
-  if (p.isClassic() || assertion.errorKind.empty()) {
-    std::string message;
-    for (const std::string_view part : assertion.message) message += part;
-    return printQuoted(p, message);
-  }
+  if (p.isClassic() || assertion.errorKind.empty()) return printQuoted(p, assertion.text());
   p.out('(');
   printQuoted(p, assertion.errorKind);
   p.out(", [");

@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include "script/read/symbol.h"
-#include "tirflat/support/source.h"
 
 namespace tirflat::script {
 

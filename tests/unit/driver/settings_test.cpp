@@ -111,7 +111,7 @@ TEST_CASE("a configuration may have a byte-order mark and comments", "[driver]")
                  "local.acc": {"unit_bits": 8, "max_num_bits": 64, "max_simd_bits": 8, "head_address": 4096}},
     "pipeline": "flatten,lower", "options": {"wmma": {"required": true}}})"});
   REQUIRE(configuration.memories.size() == 2);
-  const Memory& spad = configuration.memories[0];
+  const TaggedMemory& spad = configuration.memories[0];
   CHECK(concat(spad.scope, " ", spad.unitBits, " ", spad.capacityBits, " ", spad.alignmentBits) ==
         "local.spad 128 8192 256");
   CHECK(!spad.headAddress.has_value());
