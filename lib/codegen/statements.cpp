@@ -176,10 +176,8 @@ void StmtPrinter::printAssert(const Assert& assertion) {
   if (kernel_ && std::ranges::count(kernel_->preconditions, &assertion) > 0) {
     return frame_.analyzer.assume(assertion.condition);
   }
-  std::string message;
-  for (const std::string_view part : assertion.message) message += part;
   const Code broken = prefix("!", test(assertion.condition));
-  failIf(broken.text, frame_.unit.isCuda() ? "cudaErrorInvalidValue" : kAssertionFailed, quoted(message));
+  failIf(broken.text, frame_.unit.isCuda() ? "cudaErrorInvalidValue" : kAssertionFailed, quoted(assertion.text()));
   frame_.analyzer.assume(assertion.condition);
 }
 

@@ -101,7 +101,7 @@ void checkGeometry(const Buffer& buffer) {
 }  // namespace
 
 template <class T>
-T* Builder::node(DType type, uint64_t seed, std::initializer_list<Expr> operands, Exprs more) {
+ExprNode Builder::header(DType type, uint64_t seed, std::initializer_list<Expr> operands, Exprs more) {
   ExprNode header{T::kKind, Effect::Pure, 0, type, mix(static_cast<uint32_t>(T::kKind), seed), loc};
   const auto include = [&](Expr operand) {
     if (!operand) return;
@@ -114,34 +114,27 @@ T* Builder::node(DType type, uint64_t seed, std::initializer_list<Expr> operands
   if (++header.depth > kMaxExpressionDepth) {
     fail(loc, "this expression is more than ", kMaxExpressionDepth, " levels deep; bind parts of it to variables");
   }
-  return arena_.make(T{header});
+  return header;
 }
 
 Expr Builder::integer(int64_t value, DType type) {
   if (!isIntegral(type) || !type.isScalar()) fail(loc, "an integer literal cannot have the type ", type);
   if (type.bits < 64 && (value < type.minValue() || value > type.maxValue())) fail(loc, value, " does not fit ", type);
-  auto* made = node<IntImm>(type, value);
-  made->value = value;
-  return made;
+  return arena_.make(IntImm{header<IntImm>(type, value), value});
 }
 
 Expr Builder::real(double value, DType type) {
   if (!type.isFloat() || !type.isScalar()) fail(loc, "a float literal cannot have the type ", type);
-  auto* made = node<FloatImm>(type, std::bit_cast<uint64_t>(value));
-  made->value = value;
-  return made;
+  return arena_.make(FloatImm{header<FloatImm>(type, std::bit_cast<uint64_t>(value)), value});
 }
 
 Expr Builder::string(std::string_view value) {
-  auto* made = node<StringImm>(kHandle, hashOf(value));
-  made->value = value;
-  return made;
+  return arena_.make(StringImm{header<StringImm>(kHandle, hashOf(value)), value});
 }
 
 const Var* Builder::var(std::string_view name, DType type, bool isSize) {
   const uint32_t id = function_.varCount++;
-  const ExprNode header{ExprKind::Var, Effect::Pure, 1, type, mix(static_cast<uint32_t>(ExprKind::Var), id), loc};
-  return arena_.make(Var{header, id, kVoid, isSize, name, {}});
+  return arena_.make(Var{header<Var>(type, id), id, kVoid, isSize, name, {}});
 }
 
 const Var* Builder::pointer(std::string_view name, DType pointee, Scope scope) {
@@ -159,10 +152,7 @@ const Var* Builder::renew(const Var* original) {
 Expr Builder::unary(UnaryOp op, Expr operand) {
   if (op == UnaryOp::Not && !operand->type.isBool()) fail(loc, "'not' needs a bool, but has ", operand->type);
   if (!isIntegral(operand->type)) fail(loc, "T.bitwise_not needs an integer, but has ", operand->type);
-  auto* made = node<Unary>(operand->type, static_cast<uint64_t>(op), {operand});
-  made->op = op;
-  made->operand = operand;
-  return made;
+  return arena_.make(Unary{header<Unary>(operand->type, static_cast<uint64_t>(op), {operand}), op, operand});
 }
 
 Expr Builder::binary(BinaryOp op, Expr left, Expr right) {
@@ -170,29 +160,19 @@ Expr Builder::binary(BinaryOp op, Expr left, Expr right) {
   if (type != right->type) fail(loc, "the operands must have one type, but are ", type, " and ", right->type);
   if (const auto need = unmetNeed(op, type); !need.empty()) fail(loc, "this operator needs ", need, ", but has ", type);
   const DType result = isComparison(op) ? kBool.withLanes(type.lanes) : type;
-  auto* made = node<Binary>(result, static_cast<uint64_t>(op), {left, right});
-  made->op = op;
-  made->left = left;
-  made->right = right;
-  return made;
+  return arena_.make(Binary{header<Binary>(result, static_cast<uint64_t>(op), {left, right}), op, left, right});
 }
 
 Expr Builder::cast(DType type, Expr operand) {
   if (type.lanes != operand->type.lanes || type.isVoid() || operand->type.isVoid()) {
     fail(loc, "cannot cast ", operand->type, " to ", type);
   }
-  auto* made = node<Cast>(type, type.bits, {operand});
-  made->operand = operand;
-  return made;
+  return arena_.make(Cast{header<Cast>(type, type.bits, {operand}), operand});
 }
 
 Expr Builder::select(Expr condition, Expr ifTrue, Expr ifFalse) {
   checkChoice(condition, ifTrue, ifFalse, loc);
-  auto* made = node<Select>(ifTrue->type, 0, {condition, ifTrue, ifFalse});
-  made->condition = condition;
-  made->ifTrue = ifTrue;
-  made->ifFalse = ifFalse;
-  return made;
+  return arena_.make(Select{header<Select>(ifTrue->type, 0, {condition, ifTrue, ifFalse}), condition, ifTrue, ifFalse});
 }
 
 DType accessType(const Buffer& buffer, Exprs indices, SourceLoc loc) {
@@ -212,13 +192,10 @@ DType accessType(const Buffer& buffer, Exprs indices, SourceLoc loc) {
 }
 
 const Load* Builder::load(const Buffer* buffer, ListArg<Expr> indices, Expr predicate) {
-  auto* made = node<Load>(accessType(*buffer, indices, loc), buffer->id, {predicate}, indices);
+  ExprNode node = header<Load>(accessType(*buffer, indices, loc), buffer->id, {predicate}, indices);
   if (predicate && !predicate->type.isBool()) fail(loc, "a predicate must be a bool, but is ", predicate->type);
-  made->effect = std::max(made->effect, Effect::ReadsMemory);
-  made->buffer = buffer;
-  made->indices = list(indices);
-  made->predicate = predicate;
-  return made;
+  node.effect = std::max(node.effect, Effect::ReadsMemory);
+  return arena_.make(Load{node, buffer, list(indices), predicate});
 }
 
 Expr Builder::ramp(Expr base, Expr stride, int lanes) {
@@ -226,18 +203,13 @@ Expr Builder::ramp(Expr base, Expr stride, int lanes) {
     fail(loc, "a ramp needs a base and a stride of one scalar type, but has ", base->type, " and ", stride->type);
   }
   if (lanes == 1) return base;
-  auto* made = node<Ramp>(vectorOf(base->type, lanes, loc), 0, {base, stride});
-  made->base = base;
-  made->stride = stride;
-  return made;
+  return arena_.make(Ramp{header<Ramp>(vectorOf(base->type, lanes, loc), 0, {base, stride}), base, stride});
 }
 
 Expr Builder::broadcast(Expr value, int lanes) {
   if (!value->type.isScalar() || value->type.isVoid()) fail(loc, "cannot broadcast a value of type ", value->type);
   if (lanes == 1) return value;
-  auto* made = node<Broadcast>(vectorOf(value->type, lanes, loc), 0, {value});
-  made->value = value;
-  return made;
+  return arena_.make(Broadcast{header<Broadcast>(vectorOf(value->type, lanes, loc), 0, {value}), value});
 }
 
 Expr Builder::shuffle(ListArg<Expr> vectors, ListArg<Expr> indices) {
@@ -258,22 +230,17 @@ Expr Builder::shuffle(ListArg<Expr> vectors, ListArg<Expr> indices) {
   }
   ExprList operands(vectors);
   operands.append(indices);
-  auto* made = node<Shuffle>(vectorOf(element, static_cast<int64_t>(indices.size()), loc), 0, {}, operands);
-  made->vectors = list(vectors);
-  made->indices = list(indices);
-  return made;
+  const DType type = vectorOf(element, std::ssize(indices), loc);
+  return arena_.make(Shuffle{header<Shuffle>(type, 0, {}, operands), list(vectors), list(indices)});
 }
 
 Expr Builder::letIn(const Var* var, Expr value, Expr body) {
   if (var->type != value->type) fail(loc, "'", var->name, "' is ", var->type, ", but its value is ", value->type);
-  auto* made = node<LetIn>(body->type, var->id, {value, body});
-  made->var = var;
-  made->value = value;
-  made->body = body;
-  return made;
+  return arena_.make(LetIn{header<LetIn>(body->type, var->id, {value, body}), var, value, body});
 }
 
-const Call* Builder::makeCall(Intrinsic op, std::string_view name, Exprs args, DType type, Annotations keywords) {
+const Call* Builder::namedCall(Intrinsic op, std::string_view name, ListArg<Expr> args, DType type,
+                               Annotations keywords) {
   const IntrinsicInfo& info = infoOf(op);
   checkArgumentCount(info, args.size(), loc);
   if (op == Intrinsic::IfThenElse) checkChoice(args[0], args[1], args[2], loc);
@@ -281,37 +248,24 @@ const Call* Builder::makeCall(Intrinsic op, std::string_view name, Exprs args, D
     const DType word = bytes->type;
     if (!word.isInteger() || word.totalBits() != 32) fail(loc, "T.dp4a takes four 8-bit integers, not ", word);
   }
-  auto* made = node<Call>(resultType(info, args, type), static_cast<uint64_t>(op), {}, args);
+  ExprNode node = header<Call>(resultType(info, args, type), static_cast<uint64_t>(op), {}, args);
   if (const auto* place = op == Intrinsic::AddressOf ? args[0]->as<Load>() : nullptr) {
-    made->effect = Effect::Pure;
-    for (const Expr index : place->indices) made->effect = std::max(made->effect, index->effect);
+    node.effect = Effect::Pure;
+    for (const Expr index : place->indices) node.effect = std::max(node.effect, index->effect);
   }
-  made->effect = std::max(made->effect, info.effect);
-  made->op = op;
-  made->name = name;
-  made->args = list(args);
-  made->keywords = list(keywords);
-  return made;
+  node.effect = std::max(node.effect, info.effect);
+  return arena_.make(Call{node, op, name, list(args), list(keywords)});
 }
 
 const Call* Builder::call(Intrinsic op, ListArg<Expr> args, DType type) {
-  return makeCall(op, infoOf(op).name, args, type, {});
-}
-
-const Call* Builder::namedCall(Intrinsic op, std::string_view name, ListArg<Expr> args, DType type,
-                               Annotations keywords) {
-  return makeCall(op, name, args, type, keywords);
+  return namedCall(op, infoOf(op).name, args, type);
 }
 
 const Call* Builder::withArgs(const Call& original, ListArg<Expr> args) {
-  return makeCall(original.op, original.name, args, original.type, original.keywords);
+  return namedCall(original.op, original.name, args, original.type, original.keywords);
 }
 
-Expr Builder::datumRef(const Datum* datum) {
-  auto* made = node<DatumRef>(kHandle, 0);
-  made->datum = datum;
-  return made;
-}
+Expr Builder::datumRef(const Datum* datum) { return arena_.make(DatumRef{header<DatumRef>(kHandle, 0), datum}); }
 
 const Buffer* Builder::buffer(Buffer description) {
   if (!description.loc.known()) description.loc = loc;

@@ -2,22 +2,10 @@
 
 #include <algorithm>
 
+#include "tirflat/support/override.h"
+
 namespace tirflat {
 namespace {
-
-/// Sets `build.loc` for as long as it lives.
-class At {
- public:
-  At(Builder& build, SourceLoc loc) : build_(build), outer_(build.loc) {
-    if (loc.known()) build.loc = loc;
-  }
-  At(const At&) = delete;
-  ~At() { build_.loc = outer_; }
-
- private:
-  Builder& build_;
-  SourceLoc outer_;
-};
 
 // Rewriting gives back the very same pointer or span where nothing changed, so these compare identities.
 template <class T>
@@ -29,44 +17,21 @@ bool same(std::span<T> a, std::span<T> b) {
   return a.data() == b.data() && a.size() == b.size();
 }
 bool same(const Region& a, const Region& b) { return a.buffer == b.buffer && same(a.ranges, b.ranges); }
-
-/// A copy of a node whose fields are being rewritten.
-template <class T>
-struct Edit {
-  explicit Edit(const T& original) : original(original), node(original) {}
-
-  template <class Field, class Owner>
-  void set(Field Owner::*field, const std::type_identity_t<Field>& value) {
-    changed = changed || !same(node.*field, value);
-    node.*field = value;
-  }
-  Stmt finish(Builder& build) const { return changed ? build.stmt(node) : &original; }
-
-  const T& original;
-  T node;
-  bool changed = false;
-};
-
-/// `items` with `edit` applied to each, or `items` itself if none changed.
-template <class T, class F>
-std::span<const T> editEach(Builder& build, std::span<const T> items, const F& edit) {
-  SmallVector<T> result;
-  bool changed = false;
-  for (const T& item : items) {
-    Edit<T> one(item);
-    edit(one);
-    changed = changed || one.changed;
-    result.push_back(one.node);
-  }
-  return changed ? build.list(result) : items;
+bool same(Range a, Range b) { return a.begin == b.begin && a.end == b.end; }
+bool same(Annotation a, Annotation b) { return a.value == b.value; }
+bool same(TileIter a, TileIter b) { return a.extent == b.extent && a.stride == b.stride; }
+bool same(TileOffset a, TileOffset b) { return a.value == b.value; }
+bool same(BlockAxis a, BlockAxis b) {
+  return a.var == b.var && a.begin == b.begin && a.end == b.end && a.value == b.value;
 }
 
-/// The same for a list of pointers.
+/// `items` with `map` applied to each, or `items` itself if none changed.
 template <class T, class F>
 std::span<const T> mapEach(Builder& build, std::span<const T> items, const F& map) {
   SmallVector<T> result;
-  for (const T item : items) result.push_back(map(item));
-  return std::equal(items.begin(), items.end(), result.begin()) ? items : build.list(result);
+  for (const T& item : items) result.push_back(map(item));
+  const bool kept = std::equal(items.begin(), items.end(), result.begin(), [](T a, T b) { return same(a, b); });
+  return kept ? items : build.list(result);
 }
 
 class Substitution final : public Rewriter {
@@ -79,12 +44,42 @@ class Substitution final : public Rewriter {
 
 }  // namespace
 
+/// A copy of a node whose fields are being rewritten, in the order that they are named.
+template <class T>
+class Rewriter::Draft {
+ public:
+  Draft(Rewriter& rewriter, const T& original) : node(original), rewriter_(rewriter), original_(original) {}
+
+  template <class Field>
+  Draft& set(Field T::*field, const std::type_identity_t<Field>& value) {
+    changed = changed || !same(node.*field, value);
+    node.*field = value;
+    return *this;
+  }
+  Draft& apply(auto... fields) { return (set(fields, rewriter_.apply(node.*fields)), ...); }
+  Draft& define(auto field, auto... ownsData) { return set(field, rewriter_.define(node.*field, ownsData...)); }
+  Draft& each(auto list, const auto& map) { return set(list, mapEach(rewriter_.build, node.*list, map)); }
+  /// The original, if nothing changed.
+  const T* finish() const {
+    if (!changed) return &original_;
+    if constexpr (std::is_base_of_v<StmtNode, T>) return rewriter_.build.stmt(node);
+    return rewriter_.build.arena().make(node);
+  }
+
+  T node;
+  bool changed = false;
+
+ private:
+  Rewriter& rewriter_;
+  const T& original_;
+};
+
 void Rewriter::run() { build.function().body = apply(build.function().body); }
 
 Expr Rewriter::apply(Expr e) {
   if (!e) return nullptr;
   if (e->kind == ExprKind::Var) return rewriteExpr(e);  // its location is that of its definition
-  const At at(build, e->loc);
+  const Override at(build.loc, e->loc.known() ? e->loc : build.loc);
   return rewriteExpr(e);
 }
 
@@ -93,7 +88,7 @@ Exprs Rewriter::apply(Exprs list) {
 }
 
 void Rewriter::apply(Stmt s, StmtList& out) {
-  const At at(build, s->loc);
+  const Override at(build.loc, s->loc.known() ? s->loc : build.loc);
   rewriteStmt(s, out);
 }
 
@@ -140,59 +135,45 @@ const Var* Rewriter::define(const Var* var) {
 }
 
 const Buffer* Rewriter::define(const Buffer* buffer, bool ownsData) {
-  Edit<Buffer> edit(*buffer);
-  edit.set(&Buffer::shape, apply(buffer->shape));
-  edit.set(&Buffer::strides, apply(buffer->strides));
-  edit.set(&Buffer::elemOffset, apply(buffer->elemOffset));
-  edit.set(&Buffer::layout, apply(buffer->layout));
-  edit.set(&Buffer::keywords, apply(buffer->keywords));
+  Draft draft(*this, *buffer);
+  draft.apply(&Buffer::shape, &Buffer::strides, &Buffer::elemOffset, &Buffer::layout, &Buffer::keywords);
   const Expr pointer = !ownsData           ? apply(buffer->data)
                        : renewsDefinitions ? define(buffer->data)
                                            : Rewriter::descend(buffer->data);
   const Var* data = pointer->as<Var>();
   if (!data) internalError(concat("the data of buffer '", buffer->name, "' was rewritten to an expression"));
-  edit.set(&Buffer::data, data);
-  if (!edit.changed && !renewsDefinitions) return buffer;
-  const Buffer* result = build.buffer(edit.node);
+  draft.set(&Buffer::data, data);
+  if (!draft.changed && !renewsDefinitions) return buffer;
+  const Buffer* result = build.buffer(draft.node);
   replace(buffer, result);
   return result;
 }
 
 const TileLayout* Rewriter::apply(const TileLayout* layout) {
   if (!layout) return nullptr;
-  const auto editIter = [&](Edit<TileIter>& iter) {
-    iter.set(&TileIter::extent, apply(iter.node.extent));
-    iter.set(&TileIter::stride, apply(iter.node.stride));
-  };
-  const auto editOffset = [&](Edit<TileOffset>& offset) { offset.set(&TileOffset::value, apply(offset.node.value)); };
-  Edit<TileLayout> edit(*layout);
-  edit.set(&TileLayout::shard, editEach(build, layout->shard, editIter));
-  edit.set(&TileLayout::replica, editEach(build, layout->replica, editIter));
-  edit.set(&TileLayout::offsets, editEach(build, layout->offsets, editOffset));
-  return edit.changed ? build.arena().make(edit.node) : layout;
+  const auto digit = [&](TileIter iter) { return TileIter{apply(iter.extent), apply(iter.stride), iter.axis}; };
+  Draft draft(*this, *layout);
+  draft.each(&TileLayout::shard, digit).each(&TileLayout::replica, digit);
+  draft.each(&TileLayout::offsets, [&](TileOffset offset) { return TileOffset{apply(offset.value), offset.axis}; });
+  return draft.finish();
 }
 
 Region Rewriter::apply(const Region& region) {
-  return {use(region.buffer), editEach(build, region.ranges, [&](Edit<Range>& range) {
-            range.set(&Range::begin, apply(range.node.begin));
-            range.set(&Range::end, apply(range.node.end));
-          })};
+  const auto map = [&](Range range) { return Range{apply(range.begin), apply(range.end)}; };
+  return {use(region.buffer), mapEach(build, region.ranges, map)};
 }
 
 const Datum* Rewriter::apply(const Datum* datum) {
   if (!datum) return nullptr;
-  Edit<Datum> edit(*datum);
-  edit.set(&Datum::expr, apply(datum->expr));
-  if (datum->buffer) edit.set(&Datum::buffer, use(datum->buffer));
-  edit.set(&Datum::items, mapEach(build, datum->items, [&](const Datum* item) { return apply(item); }));
-  edit.set(&Datum::entries, apply(datum->entries));
-  return edit.changed ? build.datum(edit.node) : datum;
+  Draft draft(*this, *datum);
+  draft.apply(&Datum::expr).set(&Datum::buffer, use(datum->buffer));
+  draft.each(&Datum::items, [&](const Datum* item) { return apply(item); });
+  return draft.apply(&Datum::entries).finish();
 }
 
 Annotations Rewriter::apply(Annotations annotations) {
   if (annotations.empty()) return annotations;
-  return editEach(build, annotations,
-                  [&](Edit<Annotation>& entry) { entry.set(&Annotation::value, apply(entry.node.value)); });
+  return mapEach(build, annotations, [&](Annotation entry) { return Annotation{entry.key, apply(entry.value)}; });
 }
 
 Expr Rewriter::descendCall(const Call& call) {
@@ -289,144 +270,89 @@ Expr Rewriter::descend(Expr e) {
   return e;
 }
 
-Stmt Rewriter::descendBind(const Bind& bind) {
-  Edit<Bind> edit(bind);
-  edit.set(&Bind::source, apply(bind.source));
-  edit.set(&Bind::defines, mapEach(build, bind.defines, [&](const Var* var) { return define(var); }));
-  edit.set(&Bind::view, define(bind.view, true));
-  return edit.finish(build);
-}
-
 Stmt Rewriter::descendLoop(const For& loop) {
   const auto bound = [&](Expr e) { return e ? build.convert(apply(e), loop.var->type) : nullptr; };
-  Edit<For> edit(loop);
-  edit.set(&For::begin, bound(loop.begin));
-  edit.set(&For::end, bound(loop.end));
-  edit.set(&For::step, bound(loop.step));
-  edit.set(&For::annotations, apply(loop.annotations));
-  edit.set(&For::var, define(loop.var));
+  Draft draft(*this, loop);
+  for (const auto field : {&For::begin, &For::end, &For::step}) draft.set(field, bound(loop.*field));
+  draft.apply(&For::annotations).define(&For::var);
   openScope();
-  noteLoop(edit.node);
-  edit.set(&For::body, apply(loop.body));
+  noteLoop(draft.node);
+  draft.apply(&For::body);
   closeScope();
-  return edit.finish(build);
+  return draft.finish();
 }
 
 Stmt Rewriter::descendBlock(const Block& block) {
-  Edit<Block> edit(block);
+  Draft draft(*this, block);
   openScope();
-  edit.set(&Block::predicate, apply(block.predicate));
-  if (edit.node.predicate) noteCondition(edit.node.predicate, true);
-  edit.set(&Block::axes, editEach(build, block.axes, [&](Edit<BlockAxis>& axis) {
-    axis.set(&BlockAxis::begin, apply(axis.node.begin));
-    axis.set(&BlockAxis::end, apply(axis.node.end));
-    axis.set(&BlockAxis::value, apply(axis.node.value));
-    axis.set(&BlockAxis::var, define(axis.node.var));
-    noteAxis(axis.node);
-  }));
-  edit.set(&Block::buffers, mapEach(build, block.buffers, [&](const Buffer* buffer) { return define(buffer, true); }));
+  draft.apply(&Block::predicate);
+  if (draft.node.predicate) noteCondition(draft.node.predicate, true);
+  draft.each(&Block::axes, [&](BlockAxis axis) {
+    axis = Draft(*this, axis).apply(&BlockAxis::begin, &BlockAxis::end, &BlockAxis::value).define(&BlockAxis::var).node;
+    noteAxis(axis);
+    return axis;
+  });
+  draft.each(&Block::buffers, [&](const Buffer* buffer) { return define(buffer, true); });
   StmtList matches;
   for (const Stmt match : block.matches) apply(match, matches);
-  if (!std::equal(matches.begin(), matches.end(), block.matches.begin(), block.matches.end())) {
-    edit.set(&Block::matches, build.list(matches));
-  }
-  const auto editRegion = [&](Edit<Region>& region) {
-    const Region result = apply(region.original);
-    region.set(&Region::buffer, result.buffer);
-    region.set(&Region::ranges, result.ranges);
-  };
-  edit.set(&Block::reads, editEach(build, block.reads, editRegion));
-  edit.set(&Block::writes, editEach(build, block.writes, editRegion));
-  edit.set(&Block::annotations, apply(block.annotations));
-  edit.set(&Block::init, apply(block.init));
-  edit.set(&Block::body, apply(block.body));
+  if (!std::ranges::equal(matches, block.matches)) draft.set(&Block::matches, build.list(matches));
+  for (const auto list : {&Block::reads, &Block::writes})
+    draft.each(list, [&](Region region) { return apply(region); });
+  draft.apply(&Block::annotations, &Block::init, &Block::body);
   closeScope();
-  return edit.finish(build);
+  return draft.finish();
 }
 
 Stmt Rewriter::descend(Stmt s) {
   switch (s->kind) {
     case StmtKind::Let: {
-      Edit<Let> edit(s->cast<Let>());
-      edit.set(&Let::value, build.convert(apply(edit.node.value), edit.node.var->type));
-      edit.set(&Let::var, define(edit.node.var));
-      noteValue(edit.node.var, edit.node.value);
-      return edit.finish(build);
+      Draft draft(*this, s->cast<Let>());
+      draft.set(&Let::value, build.convert(apply(draft.node.value), draft.node.var->type)).define(&Let::var);
+      noteValue(draft.node.var, draft.node.value);
+      return draft.finish();
     }
     case StmtKind::Allocate: {
-      Edit<Allocate> edit(s->cast<Allocate>());
-      edit.set(&Allocate::condition, apply(edit.node.condition));
-      edit.set(&Allocate::annotations, apply(edit.node.annotations));
-      edit.set(&Allocate::buffer, define(edit.node.buffer, true));
-      return edit.finish(build);
-    }
-    case StmtKind::Declare: {
-      Edit<Declare> edit(s->cast<Declare>());
-      edit.set(&Declare::buffer, define(edit.node.buffer, false));
-      return edit.finish(build);
+      Draft draft(*this, s->cast<Allocate>());
+      return draft.apply(&Allocate::condition, &Allocate::annotations).define(&Allocate::buffer, true).finish();
     }
     case StmtKind::Realize: {
-      Edit<Realize> edit(s->cast<Realize>());
-      edit.set(&Realize::condition, apply(edit.node.condition));
-      if (edit.node.allocates) define(edit.node.region.buffer, true);
-      edit.set(&Realize::region, apply(edit.node.region));
-      return edit.finish(build);
+      Draft draft(*this, s->cast<Realize>());
+      draft.apply(&Realize::condition);
+      if (draft.node.allocates) define(draft.node.region.buffer, true);
+      return draft.apply(&Realize::region).finish();
     }
-    case StmtKind::Bind: return descendBind(s->cast<Bind>());
+    case StmtKind::Bind: {
+      Draft draft(*this, s->cast<Bind>());
+      draft.apply(&Bind::source).each(&Bind::defines, [&](const Var* var) { return define(var); });
+      return draft.define(&Bind::view, true).finish();
+    }
     case StmtKind::Store: {
-      Edit<Store> edit(s->cast<Store>());
-      edit.set(&Store::value, apply(edit.node.value));
-      const Buffer* buffer = use(edit.node.buffer);
-      Exprs indices = apply(edit.node.indices);
+      Draft draft(*this, s->cast<Store>());
+      draft.apply(&Store::value);
+      const Buffer* buffer = use(draft.node.buffer);
+      Exprs indices = apply(draft.node.indices);
       rewriteAccess(buffer, indices);
-      edit.set(&Store::buffer, buffer);
-      edit.set(&Store::indices, indices);
-      edit.set(&Store::predicate, apply(edit.node.predicate));
-      return edit.finish(build);
-    }
-    case StmtKind::Evaluate: {
-      Edit<Evaluate> edit(s->cast<Evaluate>());
-      edit.set(&Evaluate::value, apply(edit.node.value));
-      return edit.finish(build);
+      return draft.set(&Store::buffer, buffer).set(&Store::indices, indices).apply(&Store::predicate).finish();
     }
     case StmtKind::Assert: {
-      Edit<Assert> edit(s->cast<Assert>());
-      edit.set(&Assert::condition, apply(edit.node.condition));
-      noteCondition(edit.node.condition, true);
-      return edit.finish(build);
-    }
-    case StmtKind::Prefetch: {
-      Edit<Prefetch> edit(s->cast<Prefetch>());
-      edit.set(&Prefetch::region, apply(edit.node.region));
-      return edit.finish(build);
+      const Assert* result = Draft(*this, s->cast<Assert>()).apply(&Assert::condition).finish();
+      noteCondition(result->condition, true);
+      return result;
     }
     case StmtKind::If: {
-      Edit<If> edit(s->cast<If>());
-      edit.set(&If::condition, apply(edit.node.condition));
-      edit.set(&If::thenBody, applyWhere(edit.node.condition, true, edit.node.thenBody));
-      edit.set(&If::elseBody, applyWhere(edit.node.condition, false, edit.node.elseBody));
-      return edit.finish(build);
+      Draft draft(*this, s->cast<If>());
+      const If& node = draft.apply(&If::condition).node;
+      draft.set(&If::thenBody, applyWhere(node.condition, true, node.thenBody));
+      return draft.set(&If::elseBody, applyWhere(node.condition, false, node.elseBody)).finish();
     }
+    case StmtKind::Declare: return Draft(*this, s->cast<Declare>()).define(&Declare::buffer, false).finish();
+    case StmtKind::Evaluate: return Draft(*this, s->cast<Evaluate>()).apply(&Evaluate::value).finish();
+    case StmtKind::Prefetch: return Draft(*this, s->cast<Prefetch>()).apply(&Prefetch::region).finish();
+    case StmtKind::While: return Draft(*this, s->cast<While>()).apply(&While::condition, &While::body).finish();
+    case StmtKind::Attr: return Draft(*this, s->cast<Attr>()).apply(&Attr::node, &Attr::value, &Attr::body).finish();
+    case StmtKind::Jump: return Draft(*this, s->cast<Jump>()).apply(&Jump::value).finish();
     case StmtKind::For: return descendLoop(s->cast<For>());
-    case StmtKind::While: {
-      Edit<While> edit(s->cast<While>());
-      edit.set(&While::condition, apply(edit.node.condition));
-      edit.set(&While::body, apply(edit.node.body));
-      return edit.finish(build);
-    }
-    case StmtKind::Attr: {
-      Edit<Attr> edit(s->cast<Attr>());
-      edit.set(&Attr::node, apply(edit.node.node));
-      edit.set(&Attr::value, apply(edit.node.value));
-      edit.set(&Attr::body, apply(edit.node.body));
-      return edit.finish(build);
-    }
     case StmtKind::Block: return descendBlock(s->cast<Block>());
-    case StmtKind::Jump: {
-      Edit<Jump> edit(s->cast<Jump>());
-      edit.set(&Jump::value, apply(edit.node.value));
-      return edit.finish(build);
-    }
   }
   return s;
 }

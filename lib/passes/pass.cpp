@@ -1,7 +1,6 @@
 #include "tirflat/passes/pass.h"
 
 #include <algorithm>
-#include <charconv>
 
 namespace tirflat {
 namespace {
@@ -71,12 +70,7 @@ std::string_view PassContext::choice(std::string_view name) const {
 
 bool PassContext::flag(std::string_view name) const { return choice(name) == "true"; }
 
-int64_t PassContext::integer(std::string_view name) const {
-  const std::string_view text = choice(name);
-  int64_t value = 0;
-  std::from_chars(text.data(), text.data() + text.size(), value);
-  return value;
-}
+int64_t PassContext::integer(std::string_view name) const { return parseNumber<int64_t>(choice(name)).value_or(0); }
 
 const Pass* findPass(std::string_view name) {
   for (const Pass& pass : allPasses()) {

@@ -173,8 +173,7 @@ class Builder {
 
  private:
   template <class T>
-  T* node(DType type, uint64_t seed, std::initializer_list<Expr> operands = {}, Exprs more = {});
-  const Call* makeCall(Intrinsic op, std::string_view name, Exprs args, DType type, Annotations keywords);
+  ExprNode header(DType type, uint64_t seed, std::initializer_list<Expr> operands = {}, Exprs more = {});
 
   Function& function_;
   Arena& arena_;

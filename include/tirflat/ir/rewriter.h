@@ -67,11 +67,13 @@ class Rewriter {
   Builder& build;
 
  private:
+  template <class T>
+  class Draft;
+
   const Var* define(const Var* var);
   Expr applyWhere(Expr condition, bool holds, Expr e);
   Body applyWhere(Expr condition, bool holds, Body body);
   Expr descendCall(const Call& call);
-  Stmt descendBind(const Bind& bind);
   Stmt descendLoop(const For& loop);
   Stmt descendBlock(const Block& block);
   const TileLayout* apply(const TileLayout* layout);

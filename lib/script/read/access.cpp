@@ -240,12 +240,7 @@ void emitStore(Reader& r, const Load& place, Value value, SourceLoc loc) {
   }
   if (!stored || stored->type != place.type)
     stored = toExpr(r, stored ? Value::of(stored, value.loc) : value, place.type);
-  Store store;
-  store.buffer = place.buffer;
-  store.indices = place.indices;
-  store.value = stored;
-  store.predicate = place.predicate;
-  r.emit(r.at(loc).stmt(store));
+  r.emit(r.at(loc).stmt(Store{{}, place.buffer, place.indices, stored, place.predicate}));
 }
 
 const Load* vectorPlace(Reader& r, Value buffer, Value indices, int lanes, Value predicate) {

@@ -86,11 +86,9 @@ const Var* toData(Reader& r, const BufferArguments& arguments, const Buffer& des
 }
 
 const Buffer* declare(Reader& r, const Buffer& description, bool implicit, SourceLoc loc) {
-  Declare statement;
-  statement.buffer = settle(r, r.at(description.loc).buffer(description));
-  statement.implicit = implicit;
-  r.emit(r.at(loc).stmt(statement));
-  return statement.buffer;
+  const Buffer* buffer = settle(r, r.at(description.loc).buffer(description));
+  r.emit(r.at(loc).stmt(Declare{{}, buffer, implicit}));
+  return buffer;
 }
 
 Value unboundOrView(Reader& r, const BufferArguments& arguments, AssignedName assigned, bool implicit) {
@@ -202,11 +200,8 @@ const Bind* makeBind(Reader& r, const Buffer& unbound, Region source, SourceLoc 
   });
   Buffer view = withCurrentVars(r, unbound, copies);
   view.data = r.defineCopy(unbound.data, kHandle);
-  Bind bind;
-  bind.view = settle(r, makeOwner(r, view));
-  bind.source = source;
-  bind.defines = build.list(defines);
-  return r.at(loc).stmt(bind);
+  const Buffer* bound = settle(r, makeOwner(r, view));
+  return r.at(loc).stmt(Bind{{}, bound, source, build.list(defines)});
 }
 
 const Buffer* matchRegion(Reader& r, BufferArguments arguments, AssignedName assigned) {
