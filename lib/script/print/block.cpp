@@ -27,10 +27,7 @@ void printAxis(Printer& p, const BlockAxis& axis) {
   p.out(p.names.define(axis.var), " = T.axis.", kKinds[static_cast<size_t>(axis.kind)], '(');
   const Expr domain[] = {typed(axis.begin), typed(axis.end)};
   isLiteral(axis.begin, 0) ? print(p, domain[1]) : printTuple(p, domain);
-  if (axis.value) {
-    p.out(", ");
-    print(p, typed(axis.value));
-  }
+  if (axis.value) p.out(", ", typed(axis.value));
   p.out(")\n");
 }
 
@@ -42,13 +39,6 @@ void printAxes(Printer& p, std::span<const BlockAxis> axes) {
     run > 1 ? printRemap(p, axes.first(run)) : printAxis(p, axes[0]);
     axes = axes.subspan(run > 1 ? run : 1);
   }
-}
-
-void printRegions(Printer& p, std::string_view maker, std::span<const Region> regions) {
-  p.startLine();
-  p.out(maker, '(');
-  p.commaSeparated(regions, [&](const Region& region) { print(p, region); });
-  p.out(")\n");
 }
 
 /// Whether a region names something that the head of the block defines after it in TVM's order.
@@ -72,24 +62,14 @@ bool regionsComeLast(const Printer& p, const Block& block) {
 
 void printHead(Printer& p, const Block& block) {
   printAxes(p, block.axes);
-  if (block.predicate && !isLiteral(block.predicate, 1)) {
-    p.startLine();
-    p.out("T.where(");
-    print(p, block.predicate);
-    p.out(")\n");
-  }
+  if (block.predicate && !isLiteral(block.predicate, 1)) p.line("T.where(", block.predicate, ')');
   const auto printAccesses = [&] {
-    printRegions(p, "T.reads", block.reads);
-    printRegions(p, "T.writes", block.writes);
+    p.line("T.reads(", block.reads, ')');
+    p.line("T.writes(", block.writes, ')');
   };
   const bool accessesLast = regionsComeLast(p, block);
   if (!accessesLast) printAccesses();
-  if (!block.annotations.empty()) {
-    p.startLine();
-    p.out(blockMaker(p), "_attr(");
-    printDict(p, block.annotations);
-    p.out(")\n");
-  }
+  if (!block.annotations.empty()) p.line(blockMaker(p), "_attr(", block.annotations, ')');
   for (const Buffer* buffer : block.buffers) printBlockBuffer(p, buffer);
   for (const Stmt match : block.matches) printMatch(p, match->cast<Bind>());
   if (accessesLast) printAccesses();
@@ -104,8 +84,7 @@ bool isImplicitRoot(const Block& block) {
 }  // namespace
 
 void printBlock(Printer& p, const Block& block) {
-  p.out("with ", blockMaker(p), '(');
-  printQuoted(p, block.name);
+  p.out("with ", blockMaker(p), '(', Quoted{block.name});
   block.noRealize ? p.out(", no_realize=True):\n") : p.out("):\n");
   const size_t scope = p.names.openScope();
   ++p.indent;
@@ -123,10 +102,7 @@ void printBlock(Printer& p, const Block& block) {
 void printFunctionBody(Printer& p, Body body) {
   const Block* root = body.size() == 1 ? body[0]->as<Block>() : nullptr;
   if (root && !isImplicitRoot(*root)) root = nullptr;
-  if (root || (p.hasBlocks && needsRootBlock(body))) {
-    p.startStatement();
-    p.out("# with ", blockMaker(p), "(\"root\"):\n");
-  }
+  if (root || (p.hasBlocks && needsRootBlock(body))) p.statement("# with ", blockMaker(p), "(\"root\"):");
   if (!root) return printStatements(p, body);
   for (const Buffer* buffer : root->buffers) printBlockBuffer(p, buffer);
   printStatements(p, root->body);

@@ -27,10 +27,8 @@ void printIters(Printer& p, std::string_view kind, std::span<const TileIter> ite
 void printTile(Printer& p, const TileLayout& layout) {
   if (layout.shard.empty() && layout.replica.empty()) {
     p.out("T.TileLayout.from_iters(offset={");
-    p.commaSeparated(layout.offsets, [&](const TileOffset& offset) {
-      p.out("Axis.", offset.axis, ": ");
-      print(p, offset.value);
-    });
+    p.commaSeparated(layout.offsets,
+                     [&](const TileOffset& offset) { p.out("Axis.", offset.axis, ": ", offset.value); });
     return p.out("})");
   }
   p.out("T.TileLayout(");
@@ -63,9 +61,7 @@ void printSizes(Printer& p, Exprs sizes, bool quotes) {
   p.out('(');
   p.commaSeparated(sizes, [&](Expr size) {
     const std::string_view quote = size->kind != ExprKind::IntImm && findExpr(size, isLocal) ? "\"" : "";
-    p.out(quote);
-    print(p, size);
-    p.out(quote);
+    p.out(quote, size, quote);
   });
   sizes.size() == 1 ? p.out(",)") : p.out(')');
 }
@@ -75,13 +71,6 @@ bool isPlain(const Buffer& buffer) {
   return buffer.strides.empty() && !buffer.elemOffset && !buffer.layout && !buffer.autoBroadcast &&
          buffer.axisSeparators.empty() && buffer.keywords.empty() && buffer.offsetFactor == 1 &&
          buffer.alignment == Buffer::kDefaultAlignment;
-}
-
-void printDefinition(Printer& p, std::string_view name, std::string_view maker, const Buffer& buffer,
-                     BufferStyle style) {
-  p.out(name, " = T.", maker, '(');
-  printBufferArguments(p, buffer, style);
-  p.out(')');
 }
 
 /// `p = T.allocate(...)`, the only classic spelling that takes a condition, annotations or contents.
@@ -97,26 +86,12 @@ void printPointerAllocation(Printer& p, const Allocate& allocate, bool needsView
   isConstant ? p.out(" = T.allocate_const([") : p.out(" = T.allocate([");
   p.commaSeparated(isConstant ? allocate.contents : extents,
                    [&](Expr e) { isConstant ? printBareLiteral(p, e) : print(p, e); });
-  p.out("], ");
-  printQuoted(p, buffer.dtype);
-  if (isConstant) {
-    p.out(", [");
-    print(p, extents);
-    p.out(']');
-  } else {
-    p.out(", ");
-    printQuoted(p, buffer.scope().name);
-  }
-  if (!isConstant && allocate.condition && !isLiteral(allocate.condition, 1)) {
-    p.out(", ");
-    print(p, allocate.condition);
-  }
+  p.out("], ", buffer.dtype);
+  isConstant ? p.out(", [", extents, ']') : p.out(", ", Quoted{buffer.scope().name});
+  if (!isConstant && allocate.condition && !isLiteral(allocate.condition, 1)) p.out(", ", allocate.condition);
   printAnnotations(p, allocate.annotations);
   p.out(")\n");
-  if (!needsView) return;
-  p.startStatement();
-  printDefinition(p, p.names.of(&buffer), "decl_buffer", buffer, {.withData = true});
-  p.out('\n');
+  if (needsView) p.statement(&buffer, " = T.decl_buffer(", BufferDescription{buffer, {.withData = true}}, ')');
 }
 
 /// Later dialects have no constant data, but stores mean the same.
@@ -132,28 +107,19 @@ void printContentsAsStores(Printer& p, const Allocate& allocate) {
     }
     p.startStatement();
     printElement(p, buffer, indices);
-    p.out(" = ");
-    print(p, allocate.contents[i]);
-    p.out('\n');
+    p.out(" = ", allocate.contents[i], '\n');
   }
 }
 
 void printBoundVariables(Printer& p, const Bind& bind) {
-  for (const Var* var : bind.defines) {
-    p.startLine();
-    printFreeVariable(p, var, p.names.define(var));
-    p.out('\n');
-  }
+  for (const Var* var : bind.defines) p.line(FreeVariable{var, p.names.define(var)});
 }
 
 /// `T.Buffer(...)` with no data, for the statement that follows to give it storage.
 void printUnbound(Printer& p, const Buffer* buffer) {
   const bool isAnnounced = p.names.isAnnounced(buffer);
   const std::string_view name = p.names.defineOwner(buffer);
-  if (isAnnounced) return;
-  p.startStatement();
-  printDefinition(p, name, "Buffer", *buffer, {});
-  p.out('\n');
+  if (!isAnnounced) p.statement(name, " = T.Buffer(", BufferDescription{*buffer}, ')');
 }
 
 }  // namespace
@@ -165,38 +131,25 @@ void refuseConversion(const Printer& p, bool meaningless, SourceLoc loc, std::st
   fail(loc, "the ", p.isClassic() ? "classic" : "tirx", " dialect has no ", what, "; add '-p flatten' to remove it");
 }
 
-void printBufferArguments(Printer& p, const Buffer& buffer, BufferStyle style) {
+void print(Printer& p, const BufferDescription& description) {
+  const auto& [buffer, style] = description;
   printSizes(p, buffer.shape, style.quotesSizes);
-  if (style.alwaysDType || buffer.dtype != kFloat32) {
-    p.out(", ");
-    printQuoted(p, buffer.dtype);
-  }
-  if (style.withData) {
-    p.out(", data=");
-    print(p, buffer.data);
-  }
+  if (style.alwaysDType || buffer.dtype != kFloat32) p.out(", ", buffer.dtype);
+  if (style.withData) p.out(", data=", buffer.data);
   if (!buffer.strides.empty()) {
     p.out(", strides=");
     printSizes(p, buffer.strides, style.quotesSizes);
   }
   if (buffer.elemOffset && !isLiteral(buffer.elemOffset, 0)) {
-    p.out(", elem_offset=");
-    print(p, buffer.elemOffset);
+    p.out(", elem_offset=", buffer.elemOffset);
   } else if (buffer.offsetFactor != 1 && !style.isStorage) {
     p.out(", elem_offset=0");
   }
-  if (style.withScope && buffer.scope() != Scope{}) {
-    p.out(", scope=");
-    printQuoted(p, buffer.scope().name);
-  }
+  if (style.withScope && buffer.scope() != Scope{}) p.out(", scope=", Quoted{buffer.scope().name});
   if (buffer.alignment != Buffer::kDefaultAlignment) p.out(", align=", buffer.alignment);
   if (buffer.offsetFactor != 1) p.out(", offset_factor=", buffer.offsetFactor);
   if (buffer.autoBroadcast) p.out(", buffer_type=\"auto\"");
-  if (!buffer.axisSeparators.empty()) {
-    p.out(", axis_separators=[");
-    p.commaSeparated(buffer.axisSeparators, [&](int separator) { p.out(separator); });
-    p.out(']');
-  }
+  if (!buffer.axisSeparators.empty()) p.out(", axis_separators=[", buffer.axisSeparators, ']');
   if (buffer.layout) {
     refuseConversion(p, p.isClassic(), buffer.loc, "layout");
     p.out(", layout=");
@@ -207,16 +160,16 @@ void printBufferArguments(Printer& p, const Buffer& buffer, BufferStyle style) {
   if (!p.isClassic()) printKeywords(p, buffer.keywords);
 }
 
-std::string_view nameOf(Printer& p, const Buffer* buffer) {
-  if (p.usesOwnNames) return buffer->name;
-  if (const std::string_view name = p.names.of(buffer); !name.empty()) return name;
+void print(Printer& p, const Buffer* buffer) {
+  if (p.usesOwnNames) return p.out(buffer->name);
+  if (const std::string_view name = p.names.of(buffer); !name.empty()) return p.out(name);
   // Either its allocation named only the pointer, or it is an attribute's node and is not defined here.
   const Namer::Spelling data = p.names.of(buffer->data);
   const bool withData = !data.name.empty();
   const std::string_view name = withData ? p.names.define(buffer, data.name) : p.names.announce(buffer);
   const std::string_view maker = withData && !p.isClassic() ? "decl_buffer" : "Buffer";
-  p.insertDeclaration([&] { printDefinition(p, name, maker, *buffer, {.withData = withData}); });
-  return name;
+  p.insertDeclaration(name, " = T.", maker, '(', BufferDescription{*buffer, {.withData = withData}}, ')');
+  p.out(name);
 }
 
 void printAllocate(Printer& p, const Allocate& allocate) {
@@ -233,8 +186,8 @@ void printAllocate(Printer& p, const Allocate& allocate) {
   if (p.dialect == Dialect::Tirx && buffer.scope().name == "shared") maker = "alloc_shared";
   if (p.dialect == Dialect::Tirx && buffer.scope().name == "local") maker = "alloc_local";
   p.startStatement();
-  p.out(p.names.defineOwner(&buffer), " = T.", maker, '(');
-  printBufferArguments(p, buffer, {.isStorage = true, .withScope = maker.ends_with("buffer")});
+  p.out(p.names.defineOwner(&buffer), " = T.", maker, '(',
+        BufferDescription{buffer, {.isStorage = true, .withScope = maker.ends_with("buffer")}});
   printAnnotations(p, allocate.annotations);
   p.out(")\n");
   printContentsAsStores(p, allocate);
@@ -246,9 +199,8 @@ void printDeclare(Printer& p, const Declare& declare) {
   const Vars symbols = p.names.of(buffer.data).isData ? Vars() : p.function.symbols;
   const bool implicit =
       declare.implicit && p.isClassic() && std::find(symbols.begin(), symbols.end(), buffer.data) == symbols.end();
-  p.startStatement();
-  printDefinition(p, p.names.define(&buffer), implicit ? "Buffer" : "decl_buffer", buffer, {.withData = true});
-  p.out('\n');
+  p.statement(p.names.define(&buffer), implicit ? " = T.Buffer(" : " = T.decl_buffer(",
+              BufferDescription{buffer, {.withData = true}}, ')');
 }
 
 void printRealize(Printer& p, const Realize& realize) {
@@ -256,21 +208,13 @@ void printRealize(Printer& p, const Realize& realize) {
   const Buffer* buffer = realize.region.buffer;
   if (realize.allocates) printUnbound(p, buffer);
   for (const DimAlign& align : realize.allocates ? realize.alignments : std::span<const DimAlign>()) {
-    p.startStatement();
-    p.out("T.attr(", p.names.of(buffer), ", \"buffer_dim_align\", T.tvm_tuple(", align.axis, ", ", align.factor, ", ",
-          align.offset, "))\n");
+    p.statement("T.attr(", buffer, ", \"buffer_dim_align\", T.tvm_tuple(", align.axis, ", ", align.factor, ", ",
+                align.offset, "))");
   }
   p.startStatement();
-  p.out("T.realize(");
-  print(p, realize.region);
-  if (!realize.scope.empty()) {
-    p.out(", ");
-    printQuoted(p, realize.scope);
-  }
-  if (realize.condition && !isLiteral(realize.condition, 1)) {
-    p.out(", condition=");
-    print(p, realize.condition);
-  }
+  p.out("T.realize(", realize.region);
+  if (!realize.scope.empty()) p.out(", ", Quoted{realize.scope});
+  if (realize.condition && !isLiteral(realize.condition, 1)) p.out(", condition=", realize.condition);
   p.out(")\n");
 }
 
@@ -279,32 +223,22 @@ void printBind(Printer& p, const Bind& bind) {
   printBoundVariables(p, bind);
   printUnbound(p, bind.view);
   p.startStatement();
-  p.out("T.attr([", p.names.of(bind.view), ", ");
-  p.out(nameOf(p, bind.source.buffer), "], \"buffer_bind_scope\", T.tvm_tuple(");
+  p.out("T.attr([", bind.view, ", ", bind.source.buffer, "], \"buffer_bind_scope\", T.tvm_tuple(");
   p.commaSeparated(bind.source.ranges, [&](Range range) {
     if (range.end) p.build.promote(range.begin, range.end);
-    print(p, range.begin);
-    p.out(", ");
-    print(p, extentOf(p.build, range));
+    p.out(range.begin, ", ", extentOf(p.build, range));
   });
   p.out("))\n");
 }
 
 void printMatch(Printer& p, const Bind& bind) {
   printBoundVariables(p, bind);
-  p.startLine();
-  p.out(p.names.defineOwner(bind.view), " = T.match_buffer(");
-  print(p, bind.source);
-  p.out(", ");
-  printBufferArguments(p, *bind.view, {});
-  p.out(")\n");
+  p.line(p.names.defineOwner(bind.view), " = T.match_buffer(", bind.source, ", ", BufferDescription{*bind.view}, ')');
 }
 
 void printBlockBuffer(Printer& p, const Buffer* buffer) {
-  p.startLine();
   const std::string_view maker = p.isClassic() ? "alloc_buffer" : "sblock_alloc_buffer";
-  printDefinition(p, p.names.defineOwner(buffer), maker, *buffer, {.isStorage = true});
-  p.out('\n');
+  p.line(p.names.defineOwner(buffer), " = T.", maker, '(', BufferDescription{*buffer, {.isStorage = true}}, ')');
 }
 
 }  // namespace tirflat::script

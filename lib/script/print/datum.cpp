@@ -15,48 +15,40 @@ void printReducer(Printer& p, const Reducer& reducer) {
   p.inLambda = true;
   reducer.results.size() == 1 ? print(p, reducer.results[0]) : printTuple(p, reducer.results);
   p.inLambda = false;
-  p.out(", [");
-  print(p, reducer.identities);
-  p.out("])");
+  p.out(", [", reducer.identities, "])");
   p.names.closeScope(scope);
 }
 
 }  // namespace
 
 void print(Printer& p, const Datum* datum) {
-  const auto printItems = [&] { p.commaSeparated(datum->items, [&](const Datum* item) { print(p, item); }); };
   switch (datum->kind) {
     case DatumKind::None: return p.out("None");
-    case DatumKind::Buffer: return p.out(nameOf(p, datum->buffer));
-    case DatumKind::Dict: return printDict(p, datum->entries);
+    case DatumKind::Buffer: return p.out(datum->buffer);
+    case DatumKind::Dict: return print(p, datum->entries);
     case DatumKind::Reducer: return printReducer(p, *datum->reducer);
     case DatumKind::Verbatim: return p.out(datum->name);
     case DatumKind::Expr:
       if (p.isClassic() || datum->expr->type != kBool || !datum->integer()) return print(p, datum->expr);
       return *datum->integer() != 0 ? p.out("True") : p.out("False");
-    case DatumKind::List:
-      p.out('[');
-      printItems();
-      return p.out(']');
+    case DatumKind::List: return p.out('[', datum->items, ']');
     case DatumKind::Object:
-      p.out(datum->name, '(');
-      printItems();
+      p.out(datum->name, '(', datum->items);
       printKeywords(p, datum->entries, datum->items.empty());
       return p.out(')');
   }
 }
 
 void printKey(Printer& p, std::string_view key) {
-  if (!p.converts() || !key.starts_with(p.isClassic() ? "tirx." : "tir.")) return printQuoted(p, key);
-  printQuoted(p, concat(p.isClassic() ? "tir" : "tirx", key.substr(key.find('.'))));
+  if (!p.converts() || !key.starts_with(p.isClassic() ? "tirx." : "tir.")) return p.out(Quoted{key});
+  p.out(Quoted{concat(p.isClassic() ? "tir" : "tirx", key.substr(key.find('.')))});
 }
 
-void printDict(Printer& p, Annotations entries) {
+void print(Printer& p, Annotations entries) {
   p.out('{');
   p.commaSeparated(entries, [&](const Annotation& entry) {
     printKey(p, entry.key);
-    p.out(": ");
-    print(p, entry.value);
+    p.out(": ", entry.value);
   });
   p.out('}');
 }
@@ -64,15 +56,12 @@ void printDict(Printer& p, Annotations entries) {
 void printKeywords(Printer& p, Annotations keywords, bool first) {
   for (const Annotation& keyword : keywords) {
     if (!std::exchange(first, false)) p.out(", ");
-    p.out(keyword.key, '=');
-    print(p, keyword.value);
+    p.out(keyword.key, '=', keyword.value);
   }
 }
 
 void printAnnotations(Printer& p, Annotations annotations) {
-  if (annotations.empty()) return;
-  p.out(", annotations=");
-  printDict(p, annotations);
+  if (!annotations.empty()) p.out(", annotations=", annotations);
 }
 
 }  // namespace tirflat::script

@@ -54,19 +54,13 @@ void printDType(Printer& p, DType type) {
   p.out(type.isVoid() ? "void" : concat(type));
 }
 
-void printCallTo(Printer& p, std::string_view function, std::initializer_list<Expr> operands) {
-  p.out("T.", function, '(');
-  print(p, Exprs(operands.begin(), operands.size()));
-  p.out(')');
-}
-
 void printBinary(Printer& p, const Binary& binary, Precedence loosest) {
   const OperatorSpelling& spelling = kOperators[static_cast<size_t>(binary.op)];
   // Python would compute two bare numbers itself, and TVM refuses `/` on integers.
   if (spelling.infix.empty() || (isBareNumber(binary.right) && isBareNumber(binary.left)) ||
       (binary.op == BinaryOp::Div && !binary.type.isFloat()) ||
       (p.inLambda && spelling.precedence <= Precedence::And)) {
-    return printCallTo(p, spelling.function, {binary.left, binary.right});
+    return p.out("T.", spelling.function, '(', binary.left, ", ", binary.right, ')');
   }
   const Precedence precedence = spelling.precedence;
   if (precedence < loosest) p.out('(');
@@ -103,15 +97,15 @@ void printReal(Printer& p, const FloatImm& literal) {
 void printVar(Printer& p, const Var* var) {
   if (p.usesOwnNames) return p.out(var->name);
   if (p.names.of(var).name.empty() && p.names.announce(var)) {
-    p.insertDeclaration([&] { printFreeVariable(p, var, p.names.of(var).name); });
+    p.insertDeclaration(FreeVariable{var, p.names.of(var).name});
   }
   const Namer::Spelling& spelling = p.names.of(var);
   p.out(spelling.name);
   if (spelling.isData) p.out(".data");
 }
 
-void printLanes(Printer& p, DType type) {
-  type.isScalable() ? p.out(", T.vscale() * ", -type.lanes, ')') : p.out(", ", type.lanes, ')');
+std::string lanesOf(DType type) {
+  return type.isScalable() ? concat("T.vscale() * ", -type.lanes) : concat(type.lanes);
 }
 
 /// A contiguous ramp is a slice.
@@ -122,32 +116,20 @@ void printIndex(Printer& p, Expr index) {
                        literalValue(ramp->base).value_or(0) <= ramp->type.maxValue() - ramp->type.lanes;
   if (!isSlice) return print(p, index);
   const Range range = rangeOf(p.build, ramp->base, p.build.integer(ramp->type.lanes, ramp->base->type));
-  print(p, range.begin);
-  p.out(':');
-  print(p, range.end);
+  p.out(range.begin, ':', range.end);
 }
 
 void printLoad(Printer& p, const Load& load) {
   // As a value, a slice is a region to the newest TVM.
   if (!load.predicate) return printElement(p, load.buffer, load.indices, p.dialect != Dialect::Tirx);
-  p.out(nameOf(p, load.buffer), ".vload([");
-  print(p, load.indices);
-  p.out("], predicate=");
-  print(p, load.predicate);
-  p.out(')');
+  p.out(load.buffer, ".vload([", load.indices, "], predicate=", load.predicate, ')');
 }
 
 void printLetIn(Printer& p, const LetIn& let) {
   if (!p.usesOwnNames && p.names.of(let.var).name.empty()) {
-    p.insertDeclaration([&] { printFreeVariable(p, let.var, p.names.define(let.var)); });
+    p.insertDeclaration(FreeVariable{let.var, p.names.define(let.var)});
   }
-  p.out("T.Let(");
-  print(p, let.body);
-  p.out(", where={");
-  printVar(p, let.var);
-  p.out(": ");
-  print(p, let.value);
-  p.out("})");
+  p.out("T.Let(", let.body, ", where={", let.var, ": ", let.value, "})");
 }
 
 /// Where the text must state the type of `call`, so that it reads back. `Fixed` is nowhere.
@@ -193,8 +175,9 @@ void printCall(Printer& p, const Call& call) {
   const DTypeSpelling spelling = spellingOfType(call);
   const bool isExtern = call.op == Intrinsic::CallExtern || call.op == Intrinsic::CallPureExtern;
   bool first = true;
-  const auto separate = [&] {
+  const auto argument = [&](const auto&... parts) {
     if (!std::exchange(first, false)) p.out(", ");
+    p.out(parts...);
   };
   if (call.op == Intrinsic::CallFunction) {
     if (!p.environment.className.empty()) p.out(p.environment.className, '.');
@@ -205,14 +188,11 @@ void printCall(Printer& p, const Call& call) {
   } else {
     p.out("T.", nameOf(p, call), '(');
   }
-  if (spelling == DTypeSpelling::First) separate(), printQuoted(p, call.type);
-  if (isExtern) separate(), printQuoted(p, call.name);
-  for (const Expr operand : call.args) separate(), print(p, operand);
-  if (spelling == DTypeSpelling::Last || spelling == DTypeSpelling::Keyword) {
-    separate();
-    if (spelling == DTypeSpelling::Keyword) p.out("dtype=");
-    printQuoted(p, call.type);
-  }
+  if (spelling == DTypeSpelling::First) argument(call.type);
+  if (isExtern) argument(Quoted{call.name});
+  for (const Expr operand : call.args) argument(operand);
+  if (spelling == DTypeSpelling::Last) argument(call.type);
+  if (spelling == DTypeSpelling::Keyword) argument("dtype=", call.type);
   printKeywords(p, call.keywords, first);
   p.out(')');
 }
@@ -224,46 +204,30 @@ void printCall(Printer& p, const Call& call) {
     case ExprKind::Var:
     case ExprKind::Binary: return print(p, e, loosest);
     case ExprKind::FloatImm: return printReal(p, e->cast<FloatImm>());
-    case ExprKind::StringImm: return printQuoted(p, e->cast<StringImm>().value);
+    case ExprKind::StringImm: return p.out(Quoted{e->cast<StringImm>().value});
     case ExprKind::Load: return printLoad(p, e->cast<Load>());
     case ExprKind::LetIn: return printLetIn(p, e->cast<LetIn>());
     case ExprKind::Call: return printCall(p, e->cast<Call>());
     case ExprKind::DatumRef: return print(p, e->cast<DatumRef>().datum);
     case ExprKind::Unary: {
       const auto& unary = e->cast<Unary>();
-      if (unary.op == UnaryOp::BitNot) return printCallTo(p, "bitwise_not", {unary.operand});
-      if (p.inLambda) return printCallTo(p, "Not", {unary.operand});
+      if (unary.op == UnaryOp::BitNot) return p.out("T.bitwise_not(", unary.operand, ')');
+      if (p.inLambda) return p.out("T.Not(", unary.operand, ')');
       loosest > Precedence::Not ? p.out("(not ") : p.out("not ");
       print(p, unary.operand, Precedence::Not);
       if (loosest > Precedence::Not) p.out(')');
       return;
     }
-    case ExprKind::Cast:
-      p.out("T.Cast(");
-      printQuoted(p, e->type);
-      p.out(", ");
-      print(p, e->cast<Cast>().operand);
-      return p.out(')');
+    case ExprKind::Cast: return p.out("T.Cast(", e->type, ", ", e->cast<Cast>().operand, ')');
     case ExprKind::Select: {
       const auto& select = e->cast<Select>();
-      return printCallTo(p, "Select", {select.condition, select.ifTrue, select.ifFalse});
+      return p.out("T.Select(", select.condition, ", ", select.ifTrue, ", ", select.ifFalse, ')');
     }
     case ExprKind::Ramp:
-      p.out("T.Ramp(");
-      print(p, e->cast<Ramp>().base);
-      p.out(", ");
-      print(p, e->cast<Ramp>().stride);
-      return printLanes(p, e->type);
-    case ExprKind::Broadcast:
-      p.out("T.Broadcast(");
-      print(p, e->cast<Broadcast>().value);
-      return printLanes(p, e->type);
+      return p.out("T.Ramp(", e->cast<Ramp>().base, ", ", e->cast<Ramp>().stride, ", ", lanesOf(e->type), ')');
+    case ExprKind::Broadcast: return p.out("T.Broadcast(", e->cast<Broadcast>().value, ", ", lanesOf(e->type), ')');
     case ExprKind::Shuffle:
-      p.out("T.Shuffle([");
-      print(p, e->cast<Shuffle>().vectors);
-      p.out("], [");
-      print(p, e->cast<Shuffle>().indices);
-      return p.out("])");
+      return p.out("T.Shuffle([", e->cast<Shuffle>().vectors, "], [", e->cast<Shuffle>().indices, "])");
   }
 }
 
@@ -278,10 +242,6 @@ void print(Printer& p, Expr e, Precedence loosest) {
   }
 }
 
-void print(Printer& p, Exprs list) {
-  p.commaSeparated(list, [&](Expr e) { print(p, e); });
-}
-
 void printBareLiteral(Printer& p, Expr literal) {
   if (const std::optional<int64_t> integer = literalValue(literal)) return p.out(*integer);
   const auto* real = literal->as<FloatImm>();
@@ -289,13 +249,12 @@ void printBareLiteral(Printer& p, Expr literal) {
 }
 
 void printTuple(Printer& p, Exprs list) {
-  p.out('(');
-  print(p, list);
+  p.out('(', list);
   list.size() == 1 ? p.out(",)") : p.out(')');
 }
 
 void printElement(Printer& p, const Buffer* buffer, Exprs indices, bool slices) {
-  p.out(nameOf(p, buffer), '[');
+  p.out(buffer, '[');
   if (indices.empty()) p.out("()");
   p.commaSeparated(indices,
                    [&](Expr index) { slices && !index->type.isScalar() ? printIndex(p, index) : print(p, index); });
@@ -303,25 +262,24 @@ void printElement(Printer& p, const Buffer* buffer, Exprs indices, bool slices) 
 }
 
 void print(Printer& p, const Region& region) {
-  p.out(nameOf(p, region.buffer), '[');
+  p.out(region.buffer, '[');
   if (region.ranges.empty()) p.out("()");
   p.commaSeparated(region.ranges, [&](Range range) {
     if (!range.end) return print(p, range.begin);
     p.build.promote(range.begin, range.end);
-    print(p, range.begin);
-    p.out(':');
-    print(p, range.end);
+    p.out(range.begin, ':', range.end);
   });
   p.out(']');
 }
 
-void printQuoted(Printer& p, DType type) {
+void print(Printer& p, DType type) {
   p.out('"');
   printDType(p, type);
   p.out('"');
 }
 
-void printQuoted(Printer& p, std::string_view text) {
+void print(Printer& p, Quoted quoted) {
+  const std::string_view text = quoted.text;
   constexpr std::string_view kSpecial = "\"\\\t\r\n";
   constexpr std::string_view kEscapes = "\"\\trn";
   constexpr std::string_view kHex = "0123456789abcdef";
@@ -346,14 +304,11 @@ void printType(Printer& p, const Var* var) {
   p.out("T.");
   printDType(p, var->type);
   if (!var->type.isHandle() || isPlainHandle(var)) return;
-  p.out('(');
-  printQuoted(p, var->pointee);
-  p.out(", ");
-  printQuoted(p, var->scope.name);
-  p.out(')');
+  p.out('(', var->pointee, ", ", Quoted{var->scope.name}, ')');
 }
 
-void printFreeVariable(Printer& p, const Var* var, std::string_view name) {
+void print(Printer& p, FreeVariable free) {
+  const auto [var, name] = free;
   p.out(name, " = ");
   printType(p, var);
   if (var->type.isHandle() && !isPlainHandle(var)) return;

@@ -101,9 +101,7 @@ class Signature {
         p_.isTypeVariable[var] = keepsName && isTypeVariable(var);
       });
     });
-    p_.out(p_.names.of(&buffer), ": T.Buffer(");
-    printBufferArguments(p_, buffer, {.alwaysDType = true, .quotesSizes = true});
-    p_.out(')');
+    p_.out(&buffer, ": T.Buffer(", BufferDescription{buffer, {.alwaysDType = true, .quotesSizes = true}}, ')');
   }
 
   Printer& p_;
@@ -118,26 +116,17 @@ bool isConstant(const Datum* datum) {
 }
 
 void printAttributes(Printer& p) {
-  if (p.function.attributes.empty()) return;
-  p.startStatement();
-  p.out("T.func_attr(");
-  printDict(p, p.function.attributes);
-  p.out(")\n");
+  if (!p.function.attributes.empty()) p.statement("T.func_attr(", p.function.attributes, ')');
 }
 
 void printSymbols(Printer& p, Vars quoted) {
-  const auto declare = [&](const Var* symbol, std::string_view name) {
-    p.startStatement();
-    printFreeVariable(p, symbol, name);
-    p.out('\n');
-  };
-  for (const Var* symbol : quoted) declare(symbol, p.names.of(symbol).name);
+  for (const Var* symbol : quoted) p.statement(FreeVariable{symbol, p.names.of(symbol).name});
   if (p.function.symbols.empty()) return;
   // One that nothing uses would not be a symbol when it is read again.
   VarMap<bool> used;
   forEachUsed(p.function, p.function.symbols, [&](const Var* var, SourceLoc) { used[var] = true; });
   for (const Var* symbol : p.function.symbols) {
-    if (used.get(symbol) && p.names.of(symbol).name.empty()) declare(symbol, p.names.define(symbol));
+    if (used.get(symbol) && p.names.of(symbol).name.empty()) p.statement(FreeVariable{symbol, p.names.define(symbol)});
   }
 }
 
@@ -156,10 +145,7 @@ void printMatches(Printer& p, std::span<const Param> params) {
       });
     });
     if (p.names.of(buffer).empty()) p.names.defineOwner(buffer);
-    p.startStatement();
-    p.out(p.names.of(buffer), " = T.match_buffer(", p.names.of(param->var).name, ", ");
-    printBufferArguments(p, *buffer, {});
-    p.out(")\n");
+    p.statement(buffer, " = T.match_buffer(", p.names.of(param->var).name, ", ", BufferDescription{*buffer}, ')');
   };
   for (const Param& param : params) match(match, param.buffer);
 }
@@ -181,7 +167,7 @@ void printFunction(std::string& out, const Function& function, const ModuleOutli
   using namespace script;
   Printer p(out, function, *module.environment, module.dialect, dialect);
   p.indent = p.environment.className.empty() ? 0 : 1;
-  p.hasBlocks = findStmt(function.body, [](Stmt s) { return s->kind == StmtKind::Block; }) != nullptr;
+  p.hasBlocks = findStmt<Block>(function.body) != nullptr;
   printDecorator(p);
   Signature signature(p);
   signature.print();
@@ -213,11 +199,7 @@ void printModuleHeader(std::string& out, const ModuleOutline& module, Dialect di
   if (environment.className.empty()) return;
   p.out("@I.ir_module\nclass ", environment.className, ":\n");
   p.indent = 1;
-  for (const Datum* call : environment.moduleCalls) {
-    p.startStatement();
-    print(p, call);
-    p.out('\n');
-  }
+  for (const Datum* call : environment.moduleCalls) p.statement(call);
   if (module.functions.empty()) p.out("    pass\n");
 }
 

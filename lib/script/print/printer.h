@@ -13,15 +13,14 @@ class Printer {
  public:
   /// `from` is the dialect that the function was read in.
   Printer(std::string& text, const Function& function, const ModuleEnvironment& environment, Dialect from, Dialect to)
-      : out(text),
-        function(function),
+      : function(function),
         environment(environment),
         dialect(to),
         build(scratch),
         names(function, environment, build.arena()),
-        from_(from) {}
+        from_(from),
+        writer_(text) {}
 
-  Writer out;
   const Function& function;
   const ModuleEnvironment& environment;
   Dialect dialect;
@@ -49,20 +48,33 @@ class Printer {
   bool converts() const { return (from_ == Dialect::Classic) != isClassic(); }
   bool wasReadAs(Dialect other) const { return from_ == other; }
 
-  void startLine() { out.spaces(4 * indent); }
+  /// Text and integers as they stand, and anything else through its `print`.
+  template <class... Parts>
+  void out(const Parts&... parts) {
+    (put(parts), ...);
+  }
+  void startLine() { writer_.spaces(4 * indent); }
   void startStatement() {
-    statement_ = {out.size(), indent};
+    statement_ = {writer_.size(), indent};
     startLine();
   }
+  /// A whole line that belongs to the statement above it.
+  void line(const auto&... parts) {
+    startLine();
+    out(parts..., '\n');
+  }
+  void statement(const auto&... parts) {
+    startStatement();
+    out(parts..., '\n');
+  }
   /// Prints a line ahead of the statement that is being printed, to declare something that it turns out to name.
-  void insertDeclaration(FunctionRef<void()> print) {
-    const size_t first = out.size();
+  void insertDeclaration(const auto&... parts) {
+    const size_t first = writer_.size();
     const LineStart statement = std::exchange(statement_, {first, statement_.indent});
-    out.spaces(4 * statement.indent);
-    print();
-    out('\n');
-    out.moveBack(first, statement.offset);
-    statement_ = {statement.offset + out.size() - first, statement.indent};
+    writer_.spaces(4 * statement.indent);
+    out(parts..., '\n');
+    writer_.moveBack(first, statement.offset);
+    statement_ = {statement.offset + writer_.size() - first, statement.indent};
   }
 
   /// Calls `print` for each item, with commas between them.
@@ -80,15 +92,30 @@ class Printer {
     size_t offset = 0;
     size_t indent = 0;
   };
+
+  template <class Part>
+  void put(const Part& part) {
+    if constexpr (requires { writer_.put(part); }) {
+      writer_.put(part);
+    } else {
+      print(*this, part);
+    }
+  }
+
   Dialect from_;
+  Writer writer_;
   LineStart statement_;
 };
+
+template <class T>
+void print(Printer& p, std::span<const T> items) {
+  p.commaSeparated(items, [&](const T& item) { p.out(item); });
+}
 
 // expression.cpp
 
 /// In brackets if it binds more loosely than `loosest`.
 void print(Printer& p, Expr e, Precedence loosest = Precedence::Lowest);
-void print(Printer& p, Exprs list);
 /// A literal without its type, where the place gives that.
 void printBareLiteral(Printer& p, Expr literal);
 /// `(a, b)` or `(a,)`
@@ -97,19 +124,26 @@ void printTuple(Printer& p, Exprs list);
 void printElement(Printer& p, const Buffer* buffer, Exprs indices, bool slices = true);
 void print(Printer& p, const Region& region);
 /// `"float32"`
-void printQuoted(Printer& p, DType type);
-void printQuoted(Printer& p, std::string_view text);
+void print(Printer& p, DType type);
+struct Quoted {
+  std::string_view text;
+};
+void print(Printer& p, Quoted quoted);
 inline bool isPlainHandle(const Var* var) { return var->pointee.isVoid() && var->scope == Scope{}; }
 /// `T.int32` or `T.handle("float32", "global")`
 void printType(Printer& p, const Var* var);
 /// `n = T.int32()`
-void printFreeVariable(Printer& p, const Var* var, std::string_view name);
+struct FreeVariable {
+  const Var* var;
+  std::string_view name;
+};
+void print(Printer& p, FreeVariable free);
 
 // datum.cpp
 
 void print(Printer& p, const Datum* datum);
 /// `{"key": value}`
-void printDict(Printer& p, Annotations entries);
+void print(Printer& p, Annotations entries);
 /// `, key=value` for each. `first` leaves out the first comma.
 void printKeywords(Printer& p, Annotations keywords, bool first = false);
 /// `, annotations={...}`, or nothing.
@@ -132,9 +166,13 @@ struct BufferStyle {
   bool quotesSizes = false;
 };
 /// The shape and all that follows it in the call that makes `buffer`.
-void printBufferArguments(Printer& p, const Buffer& buffer, BufferStyle style);
+struct BufferDescription {
+  const Buffer& buffer;
+  BufferStyle style;
+};
+void print(Printer& p, const BufferDescription& description);
 /// The name of `buffer`, which is declared first if it has none.
-std::string_view nameOf(Printer& p, const Buffer* buffer);
+void print(Printer& p, const Buffer* buffer);
 // Each of these starts and ends its own lines.
 void printAllocate(Printer& p, const Allocate& allocate);
 void printDeclare(Printer& p, const Declare& declare);

@@ -1,5 +1,6 @@
 #include "script/print/printer.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/support/override.h"
 
 namespace tirflat::script {
 namespace {
@@ -34,8 +35,7 @@ void printPointerAs(Printer& p, Expr value, const Var* var) {
   p.out("T.reinterpret(");
   printType(p, var);
   isPlainHandle(var) ? p.out("().ty, ") : p.out(".ty, ");
-  print(p, cast ? cast->args[0] : value);
-  p.out(')');
+  p.out(cast ? cast->args[0] : value, ')');
 }
 
 void printLet(Printer& p, const Let& let) {
@@ -49,53 +49,33 @@ void printLet(Printer& p, const Let& let) {
 void printStore(Printer& p, const Store& store) {
   if (!store.predicate) {
     printElement(p, store.buffer, store.indices);
-    p.out(" = ");
-    return print(p, store.value);
+    return p.out(" = ", store.value);
   }
-  p.out(nameOf(p, store.buffer), ".vstore([");
-  print(p, store.indices);
-  p.out("], ");
-  print(p, store.value);
-  p.out(", predicate=");
-  print(p, store.predicate);
-  p.out(')');
+  p.out(store.buffer, ".vstore([", store.indices, "], ", store.value, ", predicate=", store.predicate, ')');
 }
 
-void printEvaluate(Printer& p, Expr value) {
-  if (value->kind == ExprKind::Call) return print(p, value);
-  p.out("T.evaluate(");
-  print(p, value);
-  p.out(')');
-}
+void printEvaluate(Printer& p, Expr value) { value->as<Call>() ? p.out(value) : p.out("T.evaluate(", value, ')'); }
 
 /// The reader would compare an integer with zero.
-void printCondition(Printer& p, Expr condition) {
-  print(p, condition->type.isBool() ? condition : p.build.fold(BinaryOp::NotEqual, condition, int64_t{0}));
+Expr asBool(Printer& p, Expr condition) {
+  return condition->type.isBool() ? condition : p.build.fold(BinaryOp::NotEqual, condition, int64_t{0});
 }
 
 void printAssert(Printer& p, const Assert& assertion) {
-  p.out("assert ");
-  printCondition(p, assertion.condition);
-  p.out(", ");
-  if (p.isClassic() || assertion.errorKind.empty()) return printQuoted(p, assertion.text());
-  p.out('(');
-  printQuoted(p, assertion.errorKind);
-  p.out(", [");
-  p.commaSeparated(assertion.message, [&](std::string_view part) { printQuoted(p, part); });
+  p.out("assert ", asBool(p, assertion.condition), ", ");
+  if (p.isClassic() || assertion.errorKind.empty()) return p.out(Quoted{assertion.text()});
+  p.out('(', Quoted{assertion.errorKind}, ", [");
+  p.commaSeparated(assertion.message, [&](std::string_view part) { p.out(Quoted{part}); });
   p.out("])");
 }
 
 void printPrefetch(Printer& p, const Prefetch& prefetch) {
   refuseConversion(p, !p.isClassic(), prefetch.loc, "prefetch of a region");
-  p.out("T.prefetch(", nameOf(p, prefetch.region.buffer), ", [");
+  p.out("T.prefetch(", prefetch.region.buffer, ", [");
   p.commaSeparated(prefetch.region.ranges, [&](Range range) {
     if (!range.end) range.end = p.build.add(range.begin, 1);
     p.build.promote(range.begin, range.end);
-    p.out("T.Range(");
-    print(p, range.begin);
-    p.out(", ");
-    print(p, range.end);
-    p.out(')');
+    p.out("T.Range(", range.begin, ", ", range.end, ')');
   });
   p.out("])");
 }
@@ -104,16 +84,13 @@ void printJump(Printer& p, const Jump& jump) {
   if (jump.jumpKind != JumpKind::Return) return jump.jumpKind == JumpKind::Break ? p.out("break") : p.out("continue");
   // TVM reads no bare `return`.
   if (p.inKernel && !jump.value) return p.out("T.thread_return()");
-  p.out("return");
-  if (!jump.value) return;
-  p.out(' ');
+  if (!jump.value) return p.out("return");
   const DType type = p.function.returnType;
-  print(p, type.isVoid() ? jump.value : p.build.convert(jump.value, type));
+  p.out("return ", type.isVoid() ? jump.value : p.build.convert(jump.value, type));
 }
 
 void printIf(Printer& p, const If& branch) {
-  p.out("if ");
-  printCondition(p, branch.condition);
+  p.out("if ", asBool(p, branch.condition));
   printSuite(p, branch.thenBody);
   if (branch.elseBody.empty()) return;
   p.startLine();
@@ -144,33 +121,20 @@ SmallVector<const For*> gridFrom(const For& outer) {
 }
 
 std::string_view rangeFunction(const For& loop) {
-  switch (loop.loopKind) {
-    case LoopKind::Serial: return loop.annotations.empty() ? "range" : "T.serial";
-    case LoopKind::Parallel: return "T.parallel";
-    case LoopKind::Vectorized: return "T.vectorized";
-    case LoopKind::Unrolled: return "T.unroll";
-    case LoopKind::ThreadBinding:
-    case LoopKind::Launch: return "T.thread_binding";
-  }
-  return {};
+  // In the order of `LoopKind`.
+  static constexpr std::string_view kNames[] = {"T.serial", "T.parallel",       "T.vectorized",
+                                                "T.unroll", "T.thread_binding", "T.thread_binding"};
+  return loop.loopKind == LoopKind::Serial && loop.annotations.empty() ? "range"
+                                                                       : kNames[static_cast<size_t>(loop.loopKind)];
 }
 
 void printRange(Printer& p, const For& loop) {
   const std::string_view function = rangeFunction(loop);
   p.out(function, '(');
-  if (!isLiteral(loop.begin, 0) || hasStep(loop)) {
-    print(p, loop.begin);
-    p.out(", ");
-  }
+  if (!isLiteral(loop.begin, 0) || hasStep(loop)) p.out(loop.begin, ", ");
   print(p, loop.end);
-  if (hasStep(loop)) {
-    function == "range" ? p.out(", ") : p.out(", step=");
-    print(p, loop.step);
-  }
-  if (function == "T.thread_binding") {
-    p.out(", thread=");
-    printQuoted(p, loop.thread.tag);
-  }
+  if (hasStep(loop)) p.out(function == "range" ? ", " : ", step=", loop.step);
+  if (function == "T.thread_binding") p.out(", thread=", Quoted{loop.thread.tag});
   printAnnotations(p, loop.annotations);
   p.out(')');
 }
@@ -178,16 +142,14 @@ void printRange(Printer& p, const For& loop) {
 void printLaunch(Printer& p, const For& loop, bool isLast) {
   const std::string_view name = defineLoopVariable(p, loop);
   isLast ? p.out(name, " = T.launch_thread(") : p.out("with T.launch_thread(");
-  printQuoted(p, loop.thread.tag);
-  p.out(", ");
-  print(p, loop.end);
+  p.out(Quoted{loop.thread.tag}, ", ", loop.end);
   isLast ? p.out(')') : p.out(") as ", name);
   finishScoped(p, loop.body, isLast);
 }
 
 void printLoop(Printer& p, const For& loop, bool isLast) {
   const size_t scope = p.names.openScope();
-  const bool wasInKernel = std::exchange(p.inKernel, p.inKernel || loop.isThread());
+  const Override inKernel(p.inKernel, p.inKernel || loop.isThread());
   if (loop.loopKind == LoopKind::Launch && countsFromZero(loop)) {
     printLaunch(p, loop, isLast);
   } else {
@@ -204,7 +166,6 @@ void printLoop(Printer& p, const For& loop, bool isLast) {
     }
     printSuite(p, nest.back()->body);
   }
-  p.inKernel = wasInKernel;
   p.names.closeScope(scope);
 }
 
@@ -212,12 +173,10 @@ void printAttr(Printer& p, const Attr& attr, bool isLast) {
   isLast ? p.out("T.attr(") : p.out("with T.attr(");
   // The newest TVM refuses a variable that is not defined, though it prints a pragma's so.
   const Var* var = attr.node->expr ? attr.node->expr->as<Var>() : nullptr;
-  var&& p.dialect == Dialect::Tirx&& p.names.of(var).name.empty() ? printQuoted(p, var->name) : print(p, attr.node);
+  var&& p.dialect == Dialect::Tirx&& p.names.of(var).name.empty() ? p.out(Quoted{var->name}) : print(p, attr.node);
   p.out(", ");
   printKey(p, attr.key);
-  p.out(", ");
-  print(p, attr.value);
-  p.out(')');
+  p.out(", ", attr.value, ')');
   finishScoped(p, attr.body, isLast);
 }
 
@@ -236,8 +195,7 @@ void printStatement(Printer& p, Stmt s, bool isLast) {
     case StmtKind::For: return printLoop(started(), s->cast<For>(), isLast);
     case StmtKind::Attr: return printAttr(started(), s->cast<Attr>(), isLast);
     case StmtKind::While:
-      started().out("while ");
-      printCondition(p, s->cast<While>().condition);
+      started().out("while ", asBool(p, s->cast<While>().condition));
       return printSuite(p, s->cast<While>().body);
     case StmtKind::Let: printLet(started(), s->cast<Let>()); break;
     case StmtKind::Store: printStore(started(), s->cast<Store>()); break;
@@ -252,10 +210,7 @@ void printStatement(Printer& p, Stmt s, bool isLast) {
 }  // namespace
 
 void printStatements(Printer& p, Body body) {
-  if (body.empty()) {
-    p.startLine();
-    p.out("T.evaluate(0)\n");
-  }
+  if (body.empty()) p.line("T.evaluate(0)");
   for (size_t i = 0; i < body.size(); ++i) printStatement(p, body[i], i + 1 == body.size());
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <string>
@@ -13,28 +14,6 @@ class Writer {
   explicit Writer(std::string& out) : out_(out), next_(out.data() + out.size()), end_(next_) {}
   Writer(const Writer&) = delete;
   ~Writer() { out_.resize(size()); }
-
-  template <class... Parts>
-  void operator()(const Parts&... parts) {
-    (put(parts), ...);
-  }
-  void spaces(size_t count) {
-    reserve(count);
-    std::memset(next_, ' ', count);
-    next_ += count;
-  }
-
-  size_t size() const { return static_cast<size_t>(next_ - out_.data()); }
-  /// Moves what was written since `first` to the earlier place `place`.
-  void moveBack(size_t first, size_t place);
-
- private:
-  static constexpr size_t kLongestInteger = 20;
-
-  void reserve(size_t bytes) {
-    if (bytes > static_cast<size_t>(end_ - next_)) grow(bytes);
-  }
-  void grow(size_t bytes);
 
   void put(char c) {
     reserve(1);
@@ -55,6 +34,30 @@ class Writer {
   void put(T value) {
     reserve(kLongestInteger);
     next_ = std::to_chars(next_, end_, value).ptr;
+  }
+  void spaces(size_t count) {
+    reserve(count);
+    std::memset(next_, ' ', count);
+    next_ += count;
+  }
+
+  size_t size() const { return static_cast<size_t>(next_ - out_.data()); }
+  /// Moves what was written since `first` to the earlier place `place`.
+  void moveBack(size_t first, size_t place) { std::rotate(out_.data() + place, out_.data() + first, next_); }
+
+ private:
+  static constexpr size_t kLongestInteger = 20;
+
+  void reserve(size_t bytes) {
+    if (bytes > static_cast<size_t>(end_ - next_)) grow(bytes);
+  }
+  [[gnu::noinline]] void grow(size_t bytes) {
+    // The string doubles its capacity by itself. Its size, which costs a fill with zeros, stays just ahead.
+    constexpr size_t kStep = 1024;
+    const size_t used = size();
+    out_.resize(used + bytes + kStep);
+    next_ = out_.data() + used;
+    end_ = out_.data() + out_.size();
   }
 
   std::string& out_;
