@@ -5,8 +5,6 @@
 namespace tirflat {
 namespace {
 
-constexpr std::string_view kMemoryAxis = "m";
-
 bool isEmpty(const Linear& extent) { return extent.isConstant() && extent.constant <= 0; }
 
 bool sharesTerm(const Linear& a, const Linear& b) {

@@ -81,7 +81,7 @@ Element Compiler::locate(const View& view, Value indices, SourceLoc loc, bool ch
 Reg Compiler::throughLayout(const View& view, Reg element, SourceLoc loc) {
   const TileLayout& layout = *view.buffer->layout;
   for (const TileIter& digit : layout.shard) {
-    if (digit.axis == "m") continue;
+    if (digit.axis == kMemoryAxis) continue;
     refuse(loc, "'", view.buffer->name, "' is spread along the axis '", digit.axis,
            "', so an access to it cannot be run");
   }

@@ -9,8 +9,6 @@ namespace {
 
 using enum BinaryOp;
 
-constexpr std::string_view kMemoryAxis = "m";
-
 bool isAmong(Expr e, Vars vars) { return std::find(vars.begin(), vars.end(), e) != vars.end(); }
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace tirflat::script {
 bool needsRootBlock(Body body) {
   const Block* last = body.empty() ? nullptr : body.back()->as<Block>();
   if (last && (body.size() == 1 || last->name == kRootBlock)) return !last->axes.empty();
-  return findStmt(body, [](Stmt s) { return s->kind == StmtKind::Block; }) != nullptr;
+  return findStmt<Block>(body) != nullptr;
 }
 
 Expr extentOf(Builder& build, Range range) {

@@ -4,11 +4,13 @@
 
 namespace tirflat {
 
+/// The axis of a layout that is ordinary memory.
+inline constexpr std::string_view kMemoryAxis = "m";
+
 /// One digit of a tile layout: it takes `extent` values, each `stride` apart along `axis`.
 struct TileIter {
   Expr extent;
   Expr stride;
-  /// "m" is ordinary memory.
   std::string_view axis;
 };
 

@@ -10,8 +10,8 @@ namespace tirflat::script {
 namespace {
 
 void printOnAxis(Printer& p, Expr value, std::string_view axis) {
-  print(p, value, axis == "m" ? tighter(Precedence::Sum) : Precedence::Product);
-  if (axis != "m") p.out(" @ Axis.", axis);
+  print(p, value, axis == kMemoryAxis ? tighter(Precedence::Sum) : Precedence::Product);
+  if (axis != kMemoryAxis) p.out(" @ Axis.", axis);
 }
 
 void printIters(Printer& p, std::string_view kind, std::span<const TileIter> iters) {

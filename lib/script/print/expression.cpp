@@ -8,40 +8,6 @@ namespace tirflat {
 namespace script {
 namespace {
 
-struct OperatorSpelling {
-  std::string_view function;
-  /// Empty if there is only the function.
-  std::string_view infix;
-  Precedence precedence = Precedence::Atom;
-};
-
-// In the order of `BinaryOp`.
-constexpr OperatorSpelling kOperators[] = {
-    {"Add", " + ", Precedence::Sum},
-    {"Sub", " - ", Precedence::Sum},
-    {"Mul", " * ", Precedence::Product},
-    {"Div", " / ", Precedence::Product},
-    {"truncmod"},
-    {"FloorDiv", " // ", Precedence::Product},
-    {"FloorMod", " % ", Precedence::Product},
-    {"min"},
-    {"max"},
-    {"EQ", " == ", Precedence::Comparison},
-    {"NE", " != ", Precedence::Comparison},
-    {"LT", " < ", Precedence::Comparison},
-    {"LE", " <= ", Precedence::Comparison},
-    {"GT", " > ", Precedence::Comparison},
-    {"GE", " >= ", Precedence::Comparison},
-    {"And", " and ", Precedence::And},
-    {"Or", " or ", Precedence::Or},
-    {"shift_left"},
-    {"shift_right"},
-    {"bitwise_and"},
-    {"bitwise_or"},
-    {"bitwise_xor"},
-};
-static_assert(std::size(kOperators) == static_cast<size_t>(BinaryOp::BitXor) + 1);
-
 /// A slice writes its start twice, which must not multiply through nested slices.
 constexpr int kDeepestRepeated = 64;
 

@@ -78,7 +78,7 @@ const Var* toData(Reader& r, const BufferArguments& arguments, const Buffer& des
   if (!pointer->type.isHandle()) fail(arguments.data.loc, "data= needs a pointer, not ", pointer->type);
   if (const Var* var = pointer->as<Var>()) return var;
   const Var* base = baseOf(pointer);
-  const Scope scope = arguments.scope ? Scope::named(toString(arguments.scope)) : Scope{};
+  const Scope scope = toScope(arguments.scope);
   Builder& build = r.at(arguments.data.loc);
   const Var* data = build.pointer(build.text(description.name, "_data"), description.dtype, base ? base->scope : scope);
   r.emit(build.let(data, pointer));
@@ -133,8 +133,8 @@ const Var* allocatePointer(Reader& r, const StatementCall& call, AssignedName as
   const auto make = [&](Value extents, Value dtype, Value scope) {
     ExprList shape;
     for (const Value& extent : itemsOf(extents)) shape.push_back(toIndex(r, extent));
-    const Scope where = scope ? Scope::named(toString(scope)) : Scope{};
-    statement.buffer = settle(r, r.at(assigned.loc).buffer(assigned.symbol->text, toDType(dtype), shape, where));
+    statement.buffer =
+        settle(r, r.at(assigned.loc).buffer(assigned.symbol->text, toDType(dtype), shape, toScope(scope)));
     r.vars[statement.buffer->data].owner = statement.buffer;
   };
   if (call.kind == BuiltinKind::Allocate) {

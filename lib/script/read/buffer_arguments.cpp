@@ -1,42 +1,11 @@
 #include "script/read/buffer_arguments.h"
 
+#include <tuple>
+
 namespace tirflat::script {
 namespace {
 
 using Role = BufferArguments::Role;
-
-struct Parameter {
-  std::string_view name;
-  Value BufferArguments::*field;
-};
-
-// In the order of their positions.
-constexpr Parameter kParameters[] = {
-    {"param", &BufferArguments::source},
-    {"shape", &BufferArguments::shape},
-    {"dtype", &BufferArguments::dtype},
-    {"data", &BufferArguments::data},
-    {"strides", &BufferArguments::strides},
-    {"elem_offset", &BufferArguments::elemOffset},
-    {"scope", &BufferArguments::scope},
-    {"align", &BufferArguments::alignment},
-    {"offset_factor", &BufferArguments::offsetFactor},
-    {"buffer_type", &BufferArguments::bufferType},
-    {"axis_separators", &BufferArguments::axisSeparators},
-    {"layout", &BufferArguments::layout},
-    {"byte_offset", &BufferArguments::byteOffset},
-    {"allocated_addr", &BufferArguments::allocatedAddress},
-    {"annotations", &BufferArguments::annotations},
-};
-
-const Parameter& parameterNamed(const Keyword& keyword, std::string_view callee) {
-  for (const Parameter& parameter : kParameters) {
-    if (parameter.name == keyword.name) return parameter;
-  }
-  std::vector<std::string_view> names;
-  for (const Parameter& parameter : kParameters) names.push_back(parameter.name);
-  fail(keyword.value.loc, "'", callee, "' has no argument '", keyword.name, "'", didYouMean(keyword.name, names));
-}
 
 /// A string introduces a variable.
 Expr dimension(Reader& r, Value value, Role role) {
@@ -85,17 +54,18 @@ bool broadcasts(Value bufferType) {
 
 }  // namespace
 
-BufferArguments::BufferArguments(Reader& r, const StatementCall& call) : loc(call.arguments.loc) {
+BufferArguments::BufferArguments(Reader& r, const StatementCall& call) {
+  static constexpr std::string_view kNames[] = {"param",         "shape",          "dtype",           "data",
+                                                "strides",       "elem_offset",    "scope",           "align",
+                                                "offset_factor", "buffer_type",    "axis_separators", "layout",
+                                                "byte_offset",   "allocated_addr", "annotations"};
   const Arguments& arguments = call.arguments;
-  const std::span<const Parameter> parameters =
-      std::span(kParameters).subspan(call.kind == BuiltinKind::MatchBuffer ? 0 : 1);
-  if (arguments.positional.size() > parameters.size()) fail(loc, "too many arguments for '", arguments.callee, "'");
-  for (size_t i = 0; i < arguments.positional.size(); ++i) this->*parameters[i].field = arguments.positional[i];
-  for (const Keyword& keyword : arguments.keywords) {
-    Value& field = this->*parameterNamed(keyword, arguments.callee).field;
-    if (!field.is(Kind::Absent)) fail(keyword.value.loc, "the argument '", keyword.name, "' is given twice");
-    field = keyword.value;
-  }
+  const SourceLoc loc = arguments.loc;
+  const size_t first = call.kind == BuiltinKind::MatchBuffer ? 0 : 1;
+  std::array<Value, std::size(kNames)> values;
+  arguments.match(std::span(kNames).subspan(first), 0, std::span(values).subspan(first));
+  std::tie(source, shape, dtype, data, strides, elemOffset, scope, alignment, offsetFactor, bufferType, axisSeparators,
+           layout, byteOffset, allocatedAddress, annotations) = std::tuple_cat(values);
   if (call.kind == BuiltinKind::AllocShared) scope = r.string("shared", loc);
   if (call.kind == BuiltinKind::AllocLocal) scope = r.string("local", loc);
   if (call.kind == BuiltinKind::MatchBuffer && !source) fail(loc, "T.match_buffer needs a handle or a region to match");
@@ -123,8 +93,7 @@ Buffer BufferArguments::describe(Reader& r, AssignedName assigned, Role role) co
 }
 
 const Var* BufferArguments::newData(Reader& r, const Buffer& description) const {
-  return r.at(description.loc)
-      .pointer(description.name, description.dtype, scope ? Scope::named(toString(scope)) : Scope{});
+  return r.at(description.loc).pointer(description.name, description.dtype, toScope(scope));
 }
 
 }  // namespace tirflat::script

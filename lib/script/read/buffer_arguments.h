@@ -9,7 +9,6 @@ struct BufferArguments {
   /// `T.match_buffer` takes its source before the others.
   BufferArguments(Reader& r, const StatementCall& call);
 
-  SourceLoc loc;
   Value source, shape, dtype, data, strides, elemOffset, byteOffset, scope, alignment, offsetFactor, bufferType,
       axisSeparators, layout, allocatedAddress, annotations;
 

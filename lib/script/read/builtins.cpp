@@ -1,5 +1,7 @@
 #include "script/read/builtins.h"
 
+#include "script/syntax.h"
+
 namespace tirflat::script {
 namespace {
 
@@ -58,16 +60,10 @@ constexpr Row<BuiltinKind> kBuiltins[] = {
 };
 }  // namespace table
 
-constexpr Row<BinaryOp> kOperators[] = {
-    {"Add", BinaryOp::Add}, {"Sub", BinaryOp::Sub}, {"Mul", BinaryOp::Mul}, {"Div", BinaryOp::Div},
-    {"truncdiv", BinaryOp::Div}, {"Mod", BinaryOp::Mod}, {"truncmod", BinaryOp::Mod}, {"FloorDiv", BinaryOp::FloorDiv},
-    {"floordiv", BinaryOp::FloorDiv}, {"FloorMod", BinaryOp::FloorMod}, {"floormod", BinaryOp::FloorMod},
-    {"min", BinaryOp::Min}, {"Min", BinaryOp::Min}, {"max", BinaryOp::Max}, {"Max", BinaryOp::Max},
-    {"EQ", BinaryOp::Equal}, {"NE", BinaryOp::NotEqual}, {"LT", BinaryOp::Less}, {"LE", BinaryOp::LessEqual},
-    {"GT", BinaryOp::Greater}, {"GE", BinaryOp::GreaterEqual}, {"And", BinaryOp::And}, {"Or", BinaryOp::Or},
-    {"shift_left", BinaryOp::ShiftLeft}, {"LShift", BinaryOp::ShiftLeft}, {"shift_right", BinaryOp::ShiftRight},
-    {"RShift", BinaryOp::ShiftRight}, {"bitwise_and", BinaryOp::BitAnd}, {"BitwiseAnd", BinaryOp::BitAnd},
-    {"bitwise_or", BinaryOp::BitOr}, {"BitwiseOr", BinaryOp::BitOr}, {"bitwise_xor", BinaryOp::BitXor},
+constexpr Row<BinaryOp> kOtherOperatorNames[] = {
+    {"truncdiv", BinaryOp::Div}, {"Mod", BinaryOp::Mod}, {"floordiv", BinaryOp::FloorDiv}, {"Min", BinaryOp::Min},
+    {"floormod", BinaryOp::FloorMod}, {"Max", BinaryOp::Max}, {"LShift", BinaryOp::ShiftLeft},
+    {"RShift", BinaryOp::ShiftRight}, {"BitwiseAnd", BinaryOp::BitAnd}, {"BitwiseOr", BinaryOp::BitOr},
     {"BitwiseXor", BinaryOp::BitXor},
 };
 
@@ -107,7 +103,10 @@ constexpr Row<OpaqueResult> kOpaqueResults[] = {
 
 Builtin builtinNamed(std::string_view name) {
   if (const BuiltinKind* kind = find(table::kBuiltins, name)) return {*kind};
-  if (const BinaryOp* op = find(kOperators, name)) return {.kind = BuiltinKind::Operator, .op = *op};
+  for (const OperatorSpelling& row : kOperators) {
+    if (row.function == name) return {.kind = BuiltinKind::Operator, .op = static_cast<BinaryOp>(&row - kOperators)};
+  }
+  if (const BinaryOp* op = find(kOtherOperatorNames, name)) return {.kind = BuiltinKind::Operator, .op = *op};
   if (const auto type = parseDType(name == "boolean" ? "bool" : name))
     return {.kind = BuiltinKind::Type, .type = *type};
   const Intrinsic* intrinsic = name.find('.') == name.npos ? find(kOtherSpellings, name) : find(kTirxSpellings, name);

@@ -10,34 +10,6 @@
 namespace tirflat::script {
 namespace {
 
-/// `Lowest` for a token that is no binary operator.
-constexpr Precedence precedenceOf(Tok op) {
-  switch (op) {
-    case Tok::Or: return Precedence::Or;
-    case Tok::And: return Precedence::And;
-    case Tok::Equal:
-    case Tok::NotEqual:
-    case Tok::Less:
-    case Tok::LessEqual:
-    case Tok::Greater:
-    case Tok::GreaterEqual: return Precedence::Comparison;
-    case Tok::Pipe: return Precedence::BitOr;
-    case Tok::Caret: return Precedence::BitXor;
-    case Tok::Ampersand: return Precedence::BitAnd;
-    case Tok::ShiftLeft:
-    case Tok::ShiftRight: return Precedence::Shift;
-    case Tok::Plus:
-    case Tok::Minus: return Precedence::Sum;
-    case Tok::Star:
-    case Tok::Slash:
-    case Tok::SlashSlash:
-    case Tok::Percent:
-    case Tok::At: return Precedence::Product;
-    case Tok::StarStar: return Precedence::Power;
-    default: return Precedence::Lowest;
-  }
-}
-
 /// Bounds the recursion of the parser. An error abandons the reader, so nothing is undone then.
 class Nested {
  public:

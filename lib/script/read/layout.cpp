@@ -5,8 +5,6 @@
 namespace tirflat::script {
 namespace {
 
-constexpr std::string_view kMemoryAxis = "m";
-
 Value layoutValue(Reader& r, const TileLayout& layout, SourceLoc loc) {
   return {.kind = Kind::Layout, .loc = loc, .layout = r.build.arena().make(layout)};
 }

@@ -3,34 +3,10 @@
 #include <cmath>
 
 #include "script/read/reader.h"
+#include "script/syntax.h"
 
 namespace tirflat::script {
 namespace {
-
-BinaryOp operatorFor(Tok op) {
-  switch (op) {
-    case Tok::Plus: return BinaryOp::Add;
-    case Tok::Minus: return BinaryOp::Sub;
-    case Tok::Star: return BinaryOp::Mul;
-    case Tok::Slash: return BinaryOp::Div;
-    case Tok::SlashSlash: return BinaryOp::FloorDiv;
-    case Tok::Percent: return BinaryOp::FloorMod;
-    case Tok::ShiftLeft: return BinaryOp::ShiftLeft;
-    case Tok::ShiftRight: return BinaryOp::ShiftRight;
-    case Tok::Ampersand: return BinaryOp::BitAnd;
-    case Tok::Pipe: return BinaryOp::BitOr;
-    case Tok::Caret: return BinaryOp::BitXor;
-    case Tok::Equal: return BinaryOp::Equal;
-    case Tok::NotEqual: return BinaryOp::NotEqual;
-    case Tok::Less: return BinaryOp::Less;
-    case Tok::LessEqual: return BinaryOp::LessEqual;
-    case Tok::Greater: return BinaryOp::Greater;
-    case Tok::GreaterEqual: return BinaryOp::GreaterEqual;
-    case Tok::And: return BinaryOp::And;
-    case Tok::Or: return BinaryOp::Or;
-    default: internalError("a token that is no operator was applied");
-  }
-}
 
 /// Holds every int64 and uint64, and the steps between them, such as `2**64 - 1`.
 __extension__ using Wide = __int128;

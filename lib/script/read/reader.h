@@ -255,6 +255,8 @@ int64_t toInteger(Value value, int64_t lowest = INT64_MIN, int64_t highest = INT
 bool toBool(Value value);
 std::string_view toString(Value value);
 DType toDType(Value value);
+/// Global if there is none.
+inline Scope toScope(Value name) { return name ? Scope::named(toString(name)) : Scope{}; }
 const Var* toVar(Value value);
 const Datum* toDatum(Reader& r, Value value);
 /// Also takes what is no expression.

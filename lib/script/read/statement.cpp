@@ -5,26 +5,14 @@
 namespace tirflat::script {
 namespace {
 
-/// Up to the end of the scope in which it is made.
-class Scoped {
- public:
-  Scoped(Reader& r, SourceLoc loc) : r_(r), mark_(r.openScope(loc)) {}
-  /// Not a destructor, since closing makes nodes and may refuse them.
-  void close() { r_.closeScope(mark_); }
-
- private:
-  Reader& r_;
-  Reader::Mark mark_;
-};
-
 /// An `else` belongs to the `if` that stands at its own indentation.
 bool acceptClause(Reader& r, Tok keyword, int indent) { return r.lex.indent() == indent && r.lex.accept(keyword); }
 
 void parseBody(Reader& r, Body& body, SourceLoc loc) {
-  Scoped scope(r, loc);
+  const Reader::Mark scope = r.openScope(loc);
   r.openBody(nullptr, body, loc);
   parseSuite(r);
-  scope.close();
+  r.closeScope(scope);
 }
 
 /// From the condition on.
@@ -36,10 +24,10 @@ void parseIf(Reader& r, SourceLoc loc, int indent) {
   if (acceptClause(r, Tok::Else, indent)) {
     parseBody(r, branch.elseBody, next);
   } else if (acceptClause(r, Tok::Elif, indent)) {
-    Scoped scope(r, next);
+    const Reader::Mark scope = r.openScope(next);
     r.openBody(nullptr, branch.elseBody, next);
     parseIf(r, next, indent);
-    scope.close();
+    r.closeScope(scope);
   }
   r.emit(r.at(loc).stmt(branch));
 }
@@ -56,14 +44,14 @@ void parseFor(Reader& r, SourceLoc loc) {
   if (!parseAssignedNames(r, names)) r.lex.unexpected("the name of a loop variable");
   r.lex.expect(Tok::In, "'in'");
   Value range = parseExpression(r);
-  Scoped scope(r, loc);
+  const Reader::Mark scope = r.openScope(loc);
   openLoops(r, range, names, loc);
   parseSuite(r);
-  scope.close();
+  r.closeScope(scope);
 }
 
 void parseWith(Reader& r, SourceLoc loc) {
-  Scoped scope(r, loc);
+  const Reader::Mark scope = r.openScope(loc);
   // Formatters put brackets around several items.
   const bool bracketed = r.lex.accept(Tok::LeftParen);
   bool leaks = false;
@@ -84,9 +72,9 @@ void parseWith(Reader& r, SourceLoc loc) {
     execute(r, *item.call, names);
   } while (r.lex.accept(Tok::Comma));
   if (bracketed) r.lex.expect(Tok::RightParen, "',' or ')'");
-  if (leaks) scope.close();
+  if (leaks) r.closeScope(scope);
   parseSuite(r);
-  if (!leaks) scope.close();
+  if (!leaks) r.closeScope(scope);
 }
 
 /// Whether the statement starts with names and then `=` or `:`. If so they are read.

@@ -362,10 +362,9 @@ void emitAssert(Reader& r, Value condition, Value message, SourceLoc loc) {
 }
 
 void emitJump(Reader& r, JumpKind kind, Value value, SourceLoc loc) {
-  Jump jump;
-  jump.jumpKind = kind;
-  if (value) jump.value = r.function.returnType.isVoid() ? toExpr(r, value) : toExpr(r, value, r.function.returnType);
-  r.emit(r.at(loc).stmt(jump));
+  const DType type = r.function.returnType;
+  const Expr returned = !value ? nullptr : type.isVoid() ? toExpr(r, value) : toExpr(r, value, type);
+  r.emit(r.at(loc).stmt(Jump{{}, kind, returned}));
 }
 
 }  // namespace tirflat::script

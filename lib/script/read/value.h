@@ -129,8 +129,6 @@ struct Arguments {
     match(parameters, required, values);
     return values;
   }
-
- private:
   void match(std::span<const std::string_view> parameters, size_t required, std::span<Value> values) const;
 };
 
