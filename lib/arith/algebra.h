@@ -55,6 +55,10 @@ class Algebra {
   Interval looseBounds(Expr e);
   int64_t knownFactor(const Linear& sum);
 
+  // dependence.cpp
+  /// The variables that `e` comes from, other than those of lets.
+  Origins originsOf(Expr e);
+
   // prover.cpp
   bool provesNonNegative(const Linear& sum);
 
@@ -100,5 +104,7 @@ class Algebra {
 };
 
 inline Linear overflow() { return INT64_MIN; }
+/// Whether `test` holds for the expression of a variable or opaque atom at any depth of `sum`.
+bool anyLeaf(const Linear& sum, FunctionRef<bool(Expr)> test);
 
 }  // namespace tirflat

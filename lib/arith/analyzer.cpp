@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "arith/dependence.h"
 #include "arith/simplifier.h"
 #include "tirflat/ir/walk.h"
 
@@ -65,7 +64,7 @@ void Analyzer::bindLoop(const For& loop) {
 }
 
 void Analyzer::bindValue(const Var* var, Expr value) {
-  AtomFacts known{.origins = algebra_->facts.keep(originsOf(*algebra_, value))};
+  AtomFacts known{.origins = algebra_->facts.keep(algebra_->originsOf(value))};
   if (var->type.isIndex()) {
     const auto [sum, exact] = Simplifier(*algebra_).sums(value);
     known.range = bounds(exact);

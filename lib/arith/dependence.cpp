@@ -1,7 +1,6 @@
-#include "arith/dependence.h"
-
 #include <algorithm>
 
+#include "arith/algebra.h"
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/ir/walk.h"
 
@@ -25,7 +24,7 @@ const Var* variableIn(Expr node) {
 
 }  // namespace
 
-Origins originsOf(Algebra& algebra, Expr e) {
+Origins Algebra::originsOf(Expr e) {
   constexpr size_t kMostOrigins = 24;  // keeps a long chain of lets linear
   Origins origins;
   const auto include = [&](const Var* var) {
@@ -36,7 +35,7 @@ Origins originsOf(Algebra& algebra, Expr e) {
     origins.unknown |= isPerThread(node);
     const Var* var = variableIn(node);
     if (!var) return;
-    const Origins* further = algebra.facts.of(algebra.atoms.variable(var)).origins;
+    const Origins* further = facts.of(atoms.variable(var)).origins;
     if (!further) return node == var ? include(var) : void();
     origins.unknown |= further->unknown;
     for (const Var* origin : further->vars) include(origin);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "arith/dependence.h"
+#include "arith/algebra.h"
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/support/integer_math.h"

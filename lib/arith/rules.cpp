@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "arith/dependence.h"
+#include "arith/algebra.h"
 #include "tirflat/support/integer_math.h"
 
 namespace tirflat {

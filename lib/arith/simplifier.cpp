@@ -4,7 +4,6 @@
 #include <numeric>
 #include <utility>
 
-#include "arith/dependence.h"
 #include "tirflat/support/override.h"
 
 namespace tirflat {

@@ -1,5 +1,3 @@
-#include "driver/arguments.h"
-
 #include <algorithm>
 #include <charconv>
 

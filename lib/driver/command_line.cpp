@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 
 #include "driver/options.h"
+#include "driver/pipeline.h"
 #include "tirflat/support/text.h"
 
 namespace tirflat {
@@ -132,10 +133,10 @@ void addMessageOptions(Parser& parser, CommonOptions& options) {
 
 void addExecutionOptions(Parser& parser, ExecutionOptions& options) {
   parser.texts("--arg", "NAME=VALUE", options.args, "A number for a scalar or size, a .npy file for a buffer");
-  parser.flag("--check-races", options.checkRaces, "Trap when threads race on shared memory");
-  parser.flag("--allow-unset", options.allowUnset, "Read unset memory as zero");
-  parser.number("--max-steps", 1, INT64_MAX, options.maxSteps, "Stop after this many statements");
-  parser.number("--max-memory", 1, INT64_MAX, options.maxMemoryBytes, "Stop past this much memory, such as 4GB")
+  parser.flag("--check-races", options.run.checkRaces, "Trap when threads race on shared memory");
+  parser.flag("--allow-unset", options.run.allowUnset, "Read unset memory as zero");
+  parser.number("--max-steps", 1, INT64_MAX, options.run.maxSteps, "Stop after this many statements");
+  parser.number("--max-memory", 1, INT64_MAX, options.run.maxMemoryBytes, "Stop past this much memory, such as 4GB")
       ->transform(CLI::AsSizeValue(false).description(""))
       ->type_name("BYTES");
 }
@@ -187,9 +188,9 @@ CommandLine parseCompile(std::span<const std::string> args) {
   addSeed(parser, command.execution);
   addMessageOptions(parser, common);
 
-  if (!parser.parse(args)) return {common, ShowHelp{parser.help()}};
-  if (version) return {common, ShowVersion{}};
-  if (listPasses) return {common, ListPasses{}};
+  if (!parser.parse(args)) return {common, ShowText{parser.help()}};
+  if (version) return {common, ShowText{"tirflat " TIRFLAT_VERSION "\n"}};
+  if (listPasses) return {common, ShowText{describePasses()}};
   return {common, command};
 }
 
@@ -202,7 +203,7 @@ CommandLine parseRun(std::span<const std::string> args) {
   addExecutionOptions(parser, command.execution);
   parser.texts("--save", "NAME=FILE.npy", command.saves, "Write a buffer after the run");
   addMessageOptions(parser, common);
-  if (!parser.parse(args)) return {common, ShowHelp{parser.help()}};
+  if (!parser.parse(args)) return {common, ShowText{parser.help()}};
   return {common, command};
 }
 
@@ -216,7 +217,7 @@ CommandLine parseDiff(std::span<const std::string> args) {
   addExecutionOptions(parser, command.execution);
   addSeed(parser, command.execution);
   addMessageOptions(parser, common);
-  if (!parser.parse(args)) return {common, ShowHelp{parser.help()}};
+  if (!parser.parse(args)) return {common, ShowText{parser.help()}};
   if (command.inputs.size() < 2) throw UsageError{"tirflat diff needs at least two inputs"};
   return {common, command};
 }

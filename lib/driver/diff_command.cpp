@@ -5,7 +5,6 @@
 #include <unordered_map>
 #include <utility>
 
-#include "driver/arguments.h"
 #include "driver/progress_line.h"
 #include "driver/session.h"
 #include "tirflat/interp/compare.h"
@@ -37,11 +36,9 @@ class Differ {
     if (status == kExitDone && rounding_ > 0) {
       char digits[16];
       const char* end = std::to_chars(digits, std::end(digits), rounding_, std::chars_format::scientific, 1).ptr;
-      report(
-          {Severity::Note,
-           {},
-           concat("floats differ by up to ", std::string_view(digits, end), " of their size, which is within rounding"),
-           {}});
+      const std::string_view size(digits, end);
+      session_.reporter.report(
+          {Severity::Note, {}, concat("floats differ by up to ", size, " of their size, which is within rounding")});
     }
     return status;
   }
@@ -83,8 +80,7 @@ class Differ {
   }
 
   ExitStatus reportMissing(const LoadedModule& owner, const Function& function, const LoadedModule& other) {
-    report(owner,
-           {Severity::Error, function.loc, concat(other.source.name, " has no function '", function.name, "'"), {}});
+    report(owner, {Severity::Error, function.loc, concat(other.source.name, " has no function '", function.name, "'")});
     return kExitFailed;
   }
 
@@ -93,8 +89,8 @@ class Differ {
     if (!command_.byRunning) {
       const std::optional<Mismatch> mismatch = compareStructure(a, b);
       if (!mismatch) return kExitDone;
-      report(second, {Severity::Error, mismatch->second, heading + mismatch->message, {}});
-      report(first, {Severity::Note, mismatch->first, "the same place in the first", {}});
+      report(second, {Severity::Error, mismatch->second, heading + mismatch->message});
+      report(first, {Severity::Note, mismatch->first, "the same place in the first"});
       return kExitFailed;
     }
     const Comparison result = runBoth({a, first.functions}, {b, second.functions});
@@ -103,7 +99,7 @@ class Differ {
     const bool differs = result.verdict == Verdict::Different;
     const std::string undecided =
         concat("could not decide whether ", second.source.name, " differs from ", first.source.name, ": ");
-    report(second, {Severity::Error, b.loc, (differs ? heading : undecided) + result.summary, {}});
+    report(second, {Severity::Error, b.loc, (differs ? heading : undecided) + result.summary});
     if (std::optional<Diagnostic> trap = result.trap) {
       trap->severity = Severity::Note;
       report(result.inSecond ? second : first, *trap);
@@ -122,7 +118,6 @@ class Differ {
     return compareRuns(first, second, options);
   }
 
-  void report(const Diagnostic& diagnostic) { session_.reporter.report(diagnostic); }
   void report(const LoadedModule& module, const Diagnostic& diagnostic) {
     session_.reporter.report(module.source, diagnostic);
   }

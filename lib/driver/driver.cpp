@@ -11,18 +11,8 @@
 namespace tirflat {
 namespace {
 
-ExitStatus execute(const ShowHelp& help, Session& session) {
-  session.console.write(help.text);
-  return kExitDone;
-}
-
-ExitStatus execute(ShowVersion, Session& session) {
-  session.console.write("tirflat " TIRFLAT_VERSION "\n");
-  return kExitDone;
-}
-
-ExitStatus execute(ListPasses, Session& session) {
-  session.console.write(describePasses());
+ExitStatus execute(const ShowText& shown, Session& session) {
+  session.console.write(shown.text);
   return kExitDone;
 }
 

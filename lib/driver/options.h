@@ -2,12 +2,9 @@
 
 // What the command line says, as plain data. An empty string is an option that was not given.
 
-#include <cstdint>
-#include <optional>
-#include <span>
-#include <string>
 #include <variant>
-#include <vector>
+
+#include "tirflat/interp/interpreter.h"
 
 namespace tirflat {
 
@@ -27,10 +24,7 @@ struct ExecutionOptions {
   /// NAME=VALUE
   std::vector<std::string> args;
   uint64_t seed = 0;
-  std::optional<int64_t> maxSteps;
-  std::optional<int64_t> maxMemoryBytes;
-  bool checkRaces = false;
-  bool allowUnset = false;
+  RunOptions run;
 };
 
 struct CompileCommand {
@@ -70,11 +64,10 @@ struct DiffCommand {
   ExecutionOptions execution;
 };
 
-struct ShowHelp {
+/// `--help`, `--version` and `--list-passes`.
+struct ShowText {
   std::string text;
 };
-struct ShowVersion {};
-struct ListPasses {};
 
 /// The command line is wrong. The driver reports it and exits with 2.
 struct UsageError {
@@ -83,7 +76,7 @@ struct UsageError {
 
 struct CommandLine {
   CommonOptions common;
-  std::variant<CompileCommand, RunCommand, DiffCommand, ShowHelp, ShowVersion, ListPasses> command;
+  std::variant<CompileCommand, RunCommand, DiffCommand, ShowText> command;
 };
 
 /// Throws `UsageError`.

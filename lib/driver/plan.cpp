@@ -4,7 +4,6 @@
 #include <cctype>
 
 #include "driver/files.h"
-#include "tirflat/support/function_ref.h"
 
 namespace tirflat {
 namespace {
@@ -71,26 +70,16 @@ void checkUsage(const CompileCommand& command, const CommonOptions& common, bool
   checkPaths(command, common, emitsCode);
 }
 
-/// Reports a mistake in the value of `flag` with a caret under it.
-void readFlagValue(std::string_view flag, const std::string& value, Reporter& reporter, FunctionRef<void()> read) {
-  try {
-    read();
-  } catch (const InputError& error) {
-    reporter.report(Source{concat("<", flag, ">"), value}, error.diagnostic);
-    throw Stop{kExitUsage};
-  }
-}
-
 Pipeline pipelineOf(const CompileCommand& command, std::optional<Language> language, Session& session) {
   Pipeline pipeline = session.configuration.pipeline;
   if (const std::optional<std::string>& text = command.pipeline) {
-    readFlagValue("pipeline", *text, session.reporter, [&] { pipeline = parsePipeline(*text); });
+    session.reportingIn({"<pipeline>", *text}, kExitUsage, [&] { pipeline = parsePipeline(*text); });
   }
   const Pass* lowering = language ? findPass(language == Language::Cuda ? "lower-for-cuda" : "lower-for-c") : nullptr;
   return completePipeline(pipeline, session.configuration.passOptions, lowering);
 }
 
-std::vector<const Pass*> passesToShow(const CompileCommand& command, const Pipeline& pipeline, Reporter& reporter) {
+std::vector<const Pass*> passesToShow(const CompileCommand& command, const Pipeline& pipeline, Session& session) {
   std::vector<const Pass*> shown;
   for (const std::string& name : command.printAfter) {
     if (name == "all") {
@@ -99,10 +88,10 @@ std::vector<const Pass*> passesToShow(const CompileCommand& command, const Pipel
       }
       continue;
     }
-    readFlagValue("print-after", name, reporter, [&] { shown.push_back(&passNamed(name, {0})); });
+    session.reportingIn({"<print-after>", name}, kExitUsage, [&] { shown.push_back(&passNamed(name, {0})); });
     const auto runsIt = [&](const PassCall& call) { return mayRun(*call.pass, call.options, *shown.back()); };
     if (std::ranges::none_of(pipeline, runsIt))
-      reporter.report({Severity::Warning, {}, concat("--print-after: '", name, "' does not run")});
+      session.reporter.report({Severity::Warning, {}, concat("--print-after: '", name, "' does not run")});
   }
   return shown;
 }
@@ -113,7 +102,7 @@ Plan::Plan(const CompileCommand& command, Session& session)
     : command(command), session(session), language(languageOf(command)), symbolPrefix(symbolPrefixOf(command)) {
   checkUsage(command, session.options, language.has_value());
   pipeline = pipelineOf(command, language, session);
-  shown = passesToShow(command, pipeline, session.reporter);
+  shown = passesToShow(command, pipeline, session);
   if (!command.execution.args.empty()) arguments = readArguments(command.execution.args, session.console);
 }
 

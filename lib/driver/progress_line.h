@@ -6,17 +6,18 @@
 namespace tirflat {
 
 /// While it lives, a long run with these options counts its steps on one line of the terminal, if there is one.
-class ProgressLine final : public Progress {
+class ProgressLine {
  public:
   ProgressLine(Console& console, RunOptions& options) : console_(console), limit_(options.maxSteps) {
-    if (console.errorIsTerminal()) options.progress = this;
+    if (console.errorIsTerminal()) options.progress = [this](int64_t steps) { report(steps); };
   }
   ProgressLine(const ProgressLine&) = delete;
-  ~ProgressLine() override {
+  ~ProgressLine() {
     if (shown_) console_.writeError(kClearLine);
   }
 
-  void report(int64_t steps) override {
+ private:
+  void report(int64_t steps) {
     constexpr int64_t kMillion = 1'000'000;
     if (steps < 20 * kMillion) return;
     console_.writeError(
@@ -24,7 +25,6 @@ class ProgressLine final : public Progress {
     shown_ = true;
   }
 
- private:
   static constexpr std::string_view kClearLine = "\r\x1b[K";
 
   Console& console_;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "driver/arguments.h"
 #include "driver/files.h"
 #include "driver/progress_line.h"
 #include "driver/session.h"
@@ -57,12 +56,10 @@ void save(std::span<const Assignment> saves, const std::vector<Output>& outputs,
     const Array& array = output->array;
     if (const auto unset = std::count(array.unset.begin(), array.unset.end(), true); unset != 0) {
       const size_t first = std::find(array.unset.begin(), array.unset.end(), true) - array.unset.begin();
-      session.reporter.report(
-          {Severity::Warning,
-           {},
-           concat(unset, " of the ", array.size(), " elements of '", name,
-                  "' were never set, and are saved as 0; the first is ", name, array.indexText(first)),
-           {}});
+      const std::string message =
+          concat(unset, " of the ", array.size(), " elements of '", name,
+                 "' were never set, and are saved as 0; the first is ", name, array.indexText(first));
+      session.reporter.report({Severity::Warning, {}, message});
     }
     files.push_back({std::string(path), {writeNpy(array)}});
   }
@@ -81,14 +78,11 @@ ExitStatus execute(const RunCommand& command, Session& session) {
   const std::vector<Argument> arguments = readArguments(command.execution.args, session.console);
 
   std::vector<Output> outputs;
-  try {
+  session.reportingIn(module->source, kExitFailed, [&] {
     RunOptions options = session.runOptions(command.execution);
     ProgressLine progress(session.console, options);
     outputs = interpret({function, module->functions}, arguments, options);
-  } catch (const InputError& error) {
-    session.reporter.report(module->source, error.diagnostic);
-    return kExitFailed;
-  }
+  });
   save(saves, outputs, session);
   for (const Output& output : outputs) {
     if (saves.empty() && output.written) session.console.write(shortView(output));

@@ -10,11 +10,15 @@ Session::Session(std::span<const std::string> args, const CommonOptions& options
     : args(args), options(options), console(console), reporter(reporter), log(options.verbose, console) {
   if (options.config.empty()) return;
   const Source source = readSource(options.config);
+  reportingIn(source, kExitFailed, [&] { configuration = parseConfiguration(source); });
+}
+
+void Session::reportingIn(const Source& source, ExitStatus status, FunctionRef<void()> work) {
   try {
-    configuration = parseConfiguration(source);
+    work();
   } catch (const InputError& error) {
     reporter.report(source, error.diagnostic);
-    throw Stop{};
+    throw Stop{status};
   }
 }
 
@@ -51,12 +55,8 @@ std::unique_ptr<LoadedModule> Session::load(const std::string& path) {
 }
 
 RunOptions Session::runOptions(const ExecutionOptions& execution) const {
-  RunOptions run;
+  RunOptions run = execution.run;
   run.memories = configuration.memories;
-  run.checkRaces = execution.checkRaces;
-  run.allowUnset = execution.allowUnset;
-  run.maxSteps = execution.maxSteps.value_or(run.maxSteps);
-  run.maxMemoryBytes = execution.maxMemoryBytes.value_or(run.maxMemoryBytes);
   return run;
 }
 

@@ -11,6 +11,7 @@
 #include "tirflat/driver/driver.h"
 #include "tirflat/interp/interpreter.h"
 #include "tirflat/script/script.h"
+#include "tirflat/support/function_ref.h"
 
 namespace tirflat {
 
@@ -31,6 +32,8 @@ struct Session {
   /// Reads the configuration.
   Session(std::span<const std::string> args, const CommonOptions& options, Console& console, Reporter& reporter);
 
+  /// An `InputError` from `work` is shown at its place in `source`, and ends the command with `status`.
+  void reportingIn(const Source& source, ExitStatus status, FunctionRef<void()> work);
   /// Reads and decodes a script.
   Source readSource(const std::string& path);
   /// Reports what is wrong with the file, and throws `Stop` if any of it is an error.
@@ -50,6 +53,15 @@ std::optional<Dialect> dialectNamed(std::string_view name);
 /// The index of the function that `--function` names. Refuses a name that the module lacks.
 size_t findFunction(const ModuleOutline& module, std::string_view name);
 
+/// The NAME=VALUE of `--arg` or `--save`. A mistake in one is a `UsageError`.
+struct Assignment {
+  std::string_view name;
+  std::string_view value;
+};
+/// The result points into `texts`.
+std::vector<Assignment> splitAssignments(std::string_view flag, std::span<const std::string> texts);
+void requireKnownNames(std::string_view flag, std::span<const Assignment> assignments,
+                       std::span<const std::string_view> known);
 /// Reads each `--arg NAME=VALUE`.
 std::vector<Argument> readArguments(std::span<const std::string> texts, Console& console);
 

@@ -253,8 +253,7 @@ class Comparer {
     const std::string_view what = faults ? " traps" : trap ? " cannot be run" : " does not take the inputs";
     const std::string summary = concat(differs ? "only " : "", inSecond ? "the second" : "the first", what,
                                        faults ? scalarsText(bindings) : "");
-    return {differs ? Verdict::Different : Verdict::Undecided, summary, error.diagnostic, inSecond,
-            trap && trap->cause == Trap::Cause::Limit};
+    return {differs ? Verdict::Different : Verdict::Undecided, summary, error.diagnostic, inSecond};
   }
 
   /// ", with n = 5"

@@ -142,7 +142,7 @@ Value warpShuffle(Compiler& c, const Call& node) {
   const Reg mask = c.scalar(node.args[0]);
   const Value shuffled = c.value(node.args[1]);
   const Reg operand = c.scalar(node.args[2]);
-  const Reg width = node.args.size() > 3 ? c.scalar(node.args[3]) : c.constant(kWarpSize);
+  const Reg width = c.scalar(node.args[3]);
   // What a lane that takes no part gives is undefined. This is large in every type, so that using it shows.
   const Word garbage = wrap(0x7b7b7b7b7b7b7b7b, node.type);
   Value result;

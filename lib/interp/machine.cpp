@@ -45,18 +45,16 @@ void Machine::checkSteps(const Where& where) {
     limit.diagnostic.note({}, "if it does end, raise the limit with --max-steps");
     throw limit;
   }
-  if (options.progress && nextCheck_ != 0) options.progress->report(steps_);
+  if (options.progress && nextCheck_ != 0) options.progress(steps_);
   nextCheck_ = std::min(steps_ + kStepsBetweenChecks, options.maxSteps);
 }
 
 void Machine::charge(int64_t bytes, const Where& where) {
   if (bytes > options.maxMemoryBytes - bytesInUse_) {
-    Diagnostic diagnostic{Severity::Error,
-                          where.loc,
-                          concat("the program needs more than ", options.maxMemoryBytes, " bytes of memory to run"),
-                          {}};
-    diagnostic.note({}, "raise the limit with --max-memory, or use smaller sizes");
-    throw Trap(Trap::Cause::Limit, std::move(diagnostic));
+    Trap limit = trap(Trap::Cause::Limit, {where.loc}, 0,
+                      concat("the program needs more than ", options.maxMemoryBytes, " bytes of memory to run"));
+    limit.diagnostic.note({}, "raise the limit with --max-memory, or use smaller sizes");
+    throw limit;
   }
   bytesInUse_ += bytes;
 }

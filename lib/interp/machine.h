@@ -275,8 +275,6 @@ class Mask {
   Mask(const Mask&) = delete;
   ~Mask();
 
-  /// The lanes that were active before.
-  const Lanes& outer() const { return outer_; }
   /// Returns whether any lane is left.
   template <class Test>
   bool keep(Test test) {

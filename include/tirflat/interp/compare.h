@@ -29,8 +29,6 @@ struct Comparison {
   /// The trap behind the verdict, if there is one. Its locations are in the second program if `inSecond`.
   std::optional<Diagnostic> trap;
   bool inSecond = false;
-  /// Set when a limit on steps or memory left it undecided.
-  bool tooLarge = false;
   /// The largest relative difference between floats that was put down to rounding. 0 if all were equal.
   double rounding = 0;
 

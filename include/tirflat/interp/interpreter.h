@@ -2,6 +2,7 @@
 
 // Runs a function at any stage of lowering. docs/checking.md says what a program means, and what stops one.
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,13 +26,6 @@ struct Argument {
   std::string number;
 };
 
-class Progress {
- public:
-  virtual ~Progress() = default;
-  /// Called now and then, with the steps that the run has taken.
-  virtual void report(int64_t steps) = 0;
-};
-
 struct RunOptions {
   std::vector<TaggedMemory> memories;
   /// Traps when two threads touch one shared byte between two barriers, one of them writing a different value.
@@ -41,7 +35,8 @@ struct RunOptions {
   /// A step is one statement on one thread.
   int64_t maxSteps = 1'000'000'000;
   int64_t maxMemoryBytes = int64_t{1} << 30;
-  Progress* progress = nullptr;
+  /// Called now and then, with the steps that the run has taken.
+  std::function<void(int64_t)> progress;
 };
 
 /// Why a run did not end.

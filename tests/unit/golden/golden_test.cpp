@@ -113,7 +113,7 @@ class MeaningCheck {
     if (find(part, "# NO-RUN:")) return;
 
     CompareOptions options{session.runOptions(command.execution), plan.arguments, command.execution.seed};
-    options.run.maxSteps = command.execution.maxSteps.value_or(kMaxSteps);
+    if (options.run.maxSteps == RunOptions().maxSteps) options.run.maxSteps = kMaxSteps;
     const Comparison comparison = compareTexts(*before, *after, options);
     INFO(comparison.explain());
     INFO((comparison.verdict == Verdict::Undecided ? "if it cannot be run, add a line '# NO-RUN: reason'" : ""));
