@@ -8,6 +8,7 @@
 //
 // TVM's matching pass is UnrollLoop.
 
+#include <algorithm>
 #include <utility>
 
 #include "tirflat/ir/id_map.h"
