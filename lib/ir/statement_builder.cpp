@@ -1,5 +1,8 @@
 // Shorthands for the statements that passes make most. The verifier checks their types.
 
+#include <algorithm>
+#include <utility>
+
 #include "tirflat/ir/builder.h"
 
 namespace tirflat {
