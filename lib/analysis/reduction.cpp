@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "analysis/selection.h"
+#include "tirflat/analysis/uniformity.h"
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
@@ -104,9 +105,20 @@ class Matcher {
       // After its own store, a target no longer holds the value that the combiner takes.
       if (readsTarget(store->value)) refuse(s->loc);
       found_.targets.push_back(build_.load(store->buffer, lets.apply(store->indices)));
-      updates_.push_back(lets.apply(store->value));
+      updates_.push_back(asSelection(lets.apply(store->value), found_.targets.back()));
     }
     if (updates_.empty()) refuse(block_.loc);
+  }
+
+  /// A `T.if_then_else` is a `T.Select` if it does no harm to evaluate both sides.
+  Expr asSelection(Expr value, const Load* target) {
+    const Call* choice = asCall(value, Intrinsic::IfThenElse);
+    const auto isHarmless = [&](Expr side) {
+      return isSafeAnywhere(side) || equal(side, target) ||
+             findExpr(choice->args[0], [&](Expr e) { return equal(e, side); });
+    };
+    if (!choice || !isHarmless(choice->args[1]) || !isHarmless(choice->args[2])) return value;
+    return build_.select(choice->args[0], choice->args[1], choice->args[2]);
   }
 
   void readInit() {

@@ -85,6 +85,12 @@ class ReductionLowering final : public Rewriter {
                     [&](Expr left, Expr right) { return build.binary(BinaryOp::Min, left, right); });
     }
     const size_t elected = reduction.terms.size() - 1;
+    const bool seeksStart = !reduction.initial.empty() && !beginsWithLowestTerm(block, span);
+    if (seeksStart) {
+      reduction.add(build, build.cast(kInt32, build.equals(positionOf(block), 0)), build.integer(0),
+                    [&](Expr left, Expr right) { return build.binary(BinaryOp::Max, left, right); });
+    }
+    const size_t started = reduction.terms.size() - 1;
     const auto [inThread, acrossThreads] = keepingTies(block, reduction, span);
 
     auto& [stmt, before, after] = frames_[span.frame];
@@ -98,21 +104,46 @@ class ReductionLowering final : public Rewriter {
                               build.list(span.threads)};
     after.push_back(allReduce.make(build, acrossThreads));
     reduction.reducer = acrossThreads;
-    writeBack(block, reduction, span, valuesOf(total), elects ? total[elected] : nullptr, after);
+    writeBack(block, reduction, span, valuesOf(total), elects ? total[elected] : nullptr,
+              seeksStart ? build.equals(total[started], 1) : nullptr, after);
 
     StmtList update;
     storeAll(build, partial, applyReducer(build, inThread, valuesOf(partial), reduction.terms), update);
     return block.predicate ? StmtList{build.ifThen(block.predicate, update)} : update;
   }
 
-  /// The reducers that add a term to a thread's partial result, and that combine two of those.
-  std::pair<Reducer, Reducer> keepingTies(const Block& block, Reduction& reduction, const Span& span) {
-    const Ties ties = *std::max_element(reduction.ties.begin(), reduction.ties.end());
-    if (ties == Ties::DoNotShow) return {reduction.reducer, reduction.reducer};
+  /// Of the block's term among all that go into its result.
+  Expr positionOf(const Block& block) {
     Expr position = build.integer(0);
     for (const BlockAxis& axis : block.axes) {
       position = build.add(build.mul(position, build.sub(axis.end, axis.begin)), build.sub(axis.value, axis.begin));
     }
+    return position;
+  }
+
+  /// Whether the term that runs the init, if this all-reduce has it, is where its loops start. Under `31 - tx` it is
+  /// not.
+  bool beginsWithLowestTerm(const Block& block, const Span& span) {
+    const Analyzer::Scope scope(analyzer_);
+    bindLoops();
+    const Expr position = lets_(positionOf(block));
+    const Linear lowest = analyzer_.linear(substitute(build, position, span.starts));
+    for (size_t i = 0; i < span.frame; ++i) {
+      const auto* loop = frames_[i].stmt->as<For>();
+      if (!loop || loop->isThread() || loop->literalExtent() == 1 || !mentions(position, loop->var)) continue;
+      if (analyzer_.provesLess(analyzer_.refine(lowest, loop->var, analyzer_.linear(loop->var) + 1), lowest)) {
+        fail(block.loc, "block '", block.name, "' runs its init last, since '", loop->var->name,
+             "' goes down its reduce axis; reverse that loop, or move it inside the threads");
+      }
+    }
+    return lowest == 0 || analyzer_.provesLessEqual(lowest, analyzer_.linear(position));
+  }
+
+  /// The reducers that add a term to a thread's partial result, and that combine two of those.
+  std::pair<Reducer, Reducer> keepingTies(const Block& block, Reduction& reduction, const Span& span) {
+    const Ties ties = *std::max_element(reduction.ties.begin(), reduction.ties.end());
+    if (ties == Ties::DoNotShow) return {reduction.reducer, reduction.reducer};
+    const Expr position = positionOf(block);
     // The loops in the order that their terms are combined, slowest first: around the all-reduce, across it, and in it.
     SmallVector<const For*> loops;
     const auto take = [&](size_t begin, size_t end, FunctionRef<bool(const For&)> test) {
@@ -232,16 +263,19 @@ class ReductionLowering final : public Rewriter {
   SmallVector<const Load*> scalars(const Reduction& reduction, std::string_view suffix, StmtList& out) {
     SmallVector<const Load*> places;
     for (size_t i = 0; i < reduction.terms.size(); ++i) {
-      const std::string_view added = reduction.reducer.results[i]->as<Select>() ? "position" : "writer";
+      const std::string_view added = reduction.reducer.results[i]->as<Select>()              ? "position"
+                                     : asBinary(reduction.reducer.results[i], BinaryOp::Max) ? "started"
+                                                                                             : "writer";
       const std::string_view name = i < reduction.targets.size() ? reduction.targets[i]->buffer->name : added;
       places.push_back(build.defineCell(build.text(name, suffix), reduction.reducer.left[i]->type, out));
     }
     return places;
   }
 
-  /// `elected` is the lowest thread that took part, or null if that is always the first.
+  /// `elected` is the lowest thread that took part, or null if that is always the first. `sawStart` says that a
+  /// term ran the init, or is null if only the first can.
   void writeBack(const Block& block, const Reduction& reduction, const Span& span, const ExprList& total, Expr elected,
-                 StmtList& out) {
+                 Expr sawStart, StmtList& out) {
     const Reducer& reducer = reduction.reducer;
     StmtList first, later;
     ExprList soFar = valuesOf(reduction.targets);
@@ -268,7 +302,7 @@ class ReductionLowering final : public Rewriter {
         if (!condition || !isLiteral(condition, 0)) condition = build.both(condition, atStart);
       });
     }
-    if (!isFirst) isFirst = build.boolean(true);
+    if (sawStart || !isFirst) isFirst = sawStart ? sawStart : build.boolean(true);
     StmtList stores = isLiteral(isFirst, 1) ? first : later;
     if (!isFirst->as<IntImm>()) stores = {build.ifThen(isFirst, first, later)};
 
