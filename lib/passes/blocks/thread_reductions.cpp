@@ -87,6 +87,11 @@ class ReductionLowering final : public Rewriter {
     const size_t elected = reduction.terms.size() - 1;
     const bool seeksStart = !reduction.initial.empty() && !beginsWithLowestTerm(block, span);
     if (seeksStart) {
+      for (const Expr value : reduction.initial) {
+        if (equal(substitute(build, lets_(value), span.starts), lets_(value))) continue;
+        fail(block.loc, "the init of block '", block.name, "' uses a reduce axis that does not start at the first ",
+             "thread; write the start of that axis in its place");
+      }
       reduction.add(build, build.cast(kInt32, build.equals(positionOf(block), 0)), build.integer(0),
                     [&](Expr left, Expr right) { return build.binary(BinaryOp::Max, left, right); });
     }
@@ -136,7 +141,8 @@ class ReductionLowering final : public Rewriter {
              "' goes down its reduce axis; reverse that loop, or move it inside the threads");
       }
     }
-    return lowest == 0 || analyzer_.provesLessEqual(lowest, analyzer_.linear(position));
+    if (lowest == 0) return true;
+    return analyzer_.provesNonNegative(lowest) && analyzer_.provesLessEqual(lowest, analyzer_.linear(position));
   }
 
   /// The reducers that add a term to a thread's partial result, and that combine two of those.
