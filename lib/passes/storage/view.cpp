@@ -38,23 +38,37 @@ bool fitInt32(InsertionPoint& point, const Layout& layout, const StorageRequest&
   return true;
 }
 
+/// A sum whose value fits in int32, though its steps need not: `n - m + k` may fit where `n + k - m` does not.
+/// Such a sum stays as it was `written`, or if that is null, takes its steps in int64.
+Expr inInt32(InsertionPoint& point, const Linear& sum, Expr written = nullptr) {
+  Analyzer& analyzer = point.analyzer;
+  const Expr e = analyzer.expr(sum, kInt32);
+  const bool isOneStep = e->depth <= 2 || sum.single();
+  // Data wraps to one value in any order, but the sizes beside it must still cancel before they add up.
+  const bool wraps =
+      analyzer.isData(e) && std::ranges::all_of(sum.terms, [](Term term) { return term.coefficient > 0; });
+  if (isOneStep || wraps || onlyGrows(analyzer, sum) || analyzer.computableIn(sum, kInt32)) return e;
+  return point.build.convert(written ? analyzer.simplify(written) : analyzer.expr(sum, kInt64), kInt32);
+}
+
 /// The sum as it is defined, with no product multiplied out: each index lies within its axis, so nothing overflows.
-Expr axisByAxis(InsertionPoint& point, const Layout& layout, std::span<const Linear> indices, size_t group) {
+Expr axisByAxis(InsertionPoint& point, const Layout& layout, Exprs written, std::span<const Linear> indices,
+                size_t group) {
   Builder& build = point.build;
   Expr sum = build.integer(0);
   Linear growing;
-  const auto add = [&](const Linear& count, const Linear& stride) {
+  const auto add = [&](const Linear& count, const Linear& stride, Expr writtenCount) {
     if (const Linear term = point.analyzer.multiply(count, stride); onlyGrows(point.analyzer, term) && !term.single()) {
       growing.add(term);
     } else {
-      sum = build.add(sum, build.mul(point.analyzer.expr(count, kInt32), point.analyzer.expr(stride, kInt32)));
+      sum = build.add(sum, build.mul(inInt32(point, count, writtenCount), inInt32(point, stride)));
     }
   };
   for (size_t d = 0; d < indices.size(); ++d) {
     const Layout::Axis& axis = layout.axes()[d];
-    if (axis.group == group) add(indices[d] - axis.origin, axis.stride);
+    if (axis.group == group) add(indices[d] - axis.origin, axis.stride, axis.origin == 0 ? written[d] : nullptr);
   }
-  add(layout.offset(group), 1);
+  add(layout.offset(group), 1, nullptr);
   return build.add(sum, point.analyzer.expr(growing, kInt32));
 }
 
@@ -74,7 +88,7 @@ Expr scalarIndex(InsertionPoint& point, const View& view, Exprs indices, size_t 
   if (wide) return point.analyzer.expr(address, kInt64);
   if (point.analyzer.computableIn(address, kInt32)) return point.analyzer.expr(address, kInt32);
   if (view.fitsInt32 && onlyGrows(point.analyzer, address)) return point.analyzer.expr(address, kInt32);
-  if (view.fitsInt32 && !view.layout.isTiled()) return axisByAxis(point, view.layout, sums, group);
+  if (view.fitsInt32 && !view.layout.isTiled()) return axisByAxis(point, view.layout, indices, sums, group);
   return point.analyzer.expr(address, kInt64);
 }
 
