@@ -30,6 +30,8 @@ bool isPlacedByData(const Access& access, const Accesses& accesses) {
   return access.address.offset && findExpr(access.address.offset, isData);
 }
 
+bool isAlike(const Buffer* a, const Buffer* b) { return a && b && a->dtype == b->dtype && equal(a->shape, b->shape); }
+
 }  // namespace
 
 void Pending::noteWarpBarrier() {
@@ -55,6 +57,8 @@ Hazards::Hazards(Builder& build, Analyzer& analyzer, Aliases& aliases, const Ker
     writesArguments_ |= root.isWritten && aliases.isParameter(root.root) && aliases.argumentsMayOverlap();
     if (std::any_of(root.accesses.begin(), root.accesses.end(), isCopy)) copyTargets_.push_back(root.root);
   }
+  shuffles_ = writesArguments_ &&
+              findExpr(kernel.body, [](Expr e) { return e->as<Call>() && isWarpShuffle(e->cast<Call>().op); });
 }
 
 void Hazards::add(Pending& set, std::span<const Access> accesses) {
@@ -139,8 +143,11 @@ BarrierScope Hazards::between(const Pending& earlier, const Pending& later, Runs
         dependences_.assumeApart(a, b, [&](const Access& x, const Access& y) {
           const BarrierScope needed = between(x, y, runs);
           // Only the data tells whether `B[j] = A[j]` can work in place, so it gets the barrier that makes sure.
-          if (needed > passed && equal(x.address.offset, y.address.offset) && isPlacedByData(x, accesses_))
-            most = std::max(most, needed), loc = b.loc;
+          const bool scatters = equal(x.address.offset, y.address.offset) && isPlacedByData(x, accesses_);
+          // So does a row that a warp reduces and then overwrites, since its lanes have just waited for each other.
+          const bool followsShuffle = needed == BarrierScope::Warp && !x.writes() && shuffles_ &&
+                                      isAlike(aliases_.bufferOf(a.root()), aliases_.bufferOf(b.root()));
+          if (needed > passed && (scatters || followsShuffle)) most = std::max(most, needed), loc = b.loc;
           return needed > std::max(passed, most);
         });
       });

@@ -51,7 +51,7 @@ class Hazards {
   const SharedLayout& layout_;
   const Accesses& accesses_;
   Dependences dependences_;
-  bool writesUnknownMemory_ = false, writesArguments_ = false;
+  bool writesUnknownMemory_ = false, writesArguments_ = false, shuffles_ = false;
   VarList copyTargets_;
 };
 
