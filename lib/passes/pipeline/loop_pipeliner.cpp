@@ -44,6 +44,7 @@ class LoopPipeliner {
     std::vector<PipelineSchedule::Step> steps;
     if (!readStages(steps)) return result_;
     PipelineSchedule schedule(std::move(steps));
+    if (!staysInLockstep(schedule)) return result_;
     Periods periods;
     {
       const Analyzer::Scope scope(analyzer_);
@@ -82,6 +83,22 @@ class LoopPipeliner {
       steps.push_back({request_.steps[i], static_cast<int>(stage[i]), static_cast<int>(slot)});
     }
     return true;
+  }
+
+  /// Threads whose loops end at different iterations would run their epilogues together, and so meet in another order.
+  bool staysInLockstep(const PipelineSchedule& schedule) {
+    if (!request_.uneven) return true;
+    For loop = request_.loop;
+    loop.body = wholeBody(schedule);
+    const Stmt whole = &loop;
+    const Accesses accesses(build, aliases_, only(whole));
+    Dependences dependences(build, analyzer_, aliases_, accesses, request_.threads, request_.uneven);
+    const auto conflicts = [&](const Access& a, const Access& b) {
+      return a.root()->scope.kind != MemoryKind::Local && dependences.mayConflict(a, b, request_.threads);
+    };
+    const Access* write = dependences.findConflict(conflicts);
+    return !write ||
+           decline("its length differs between threads that may share elements of ", aliases_.nameOf(write->root()));
   }
 
   MemoryUse& useOf(const Var* memory) {

@@ -5,6 +5,7 @@
 #include "passes/pipeline/phases.h"
 #include "passes/utils/stages.h"
 #include "tirflat/analysis/accesses.h"
+#include "tirflat/analysis/uniformity.h"
 
 namespace tirflat::pipeline {
 
@@ -22,6 +23,8 @@ struct PipelineRequest {
   bool hasAsyncCopies = false;
   /// The variables that tell the threads of a block apart.
   VarList threads;
+  /// Null unless the length of the loop differs between them.
+  const Uniformity* uneven = nullptr;
   /// Shared memory that further versions may take.
   int64_t spareSharedBytes = 0;
 };

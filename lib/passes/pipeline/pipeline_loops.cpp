@@ -91,6 +91,7 @@ class PipelineLoops final : public ScopedRewriter {
                             .maySynchronize = enclosure_.inKernel && !enclosure_.forbidsBarriers && isUniform(&loop),
                             .hasAsyncCopies = context_.target.has(Feature::AsyncCopy),
                             .threads = enclosure_.inKernel ? kernel_.threadVars() : VarList()};
+    if (enclosure_.inKernel && !isUniform(&loop)) request.uneven = &*uniformity_;
     walkStmts(loop.body, [&](Stmt s) {
       if (const Var* memory = doubleBuffered(s)) request.doubled.push_back(memory);
     });
