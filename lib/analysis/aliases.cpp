@@ -70,7 +70,7 @@ Addresses Aliases::addressesOf(Expr pointer, Expr count, int bits) const {
 Addresses Aliases::addressesOf(Expr pointer) const {
   if (const auto* var = pointer->as<Var>(); var && var->type.isHandle()) {
     const std::span<const Address> known = pointers_.get(var).addresses;
-    return known.empty() ? Addresses{{var, build_.integer(0)}} : Addresses(known);
+    return known.empty() ? Addresses{{var, zero_}} : Addresses(known);
   }
   if (const auto* select = pointer->as<Select>())
     return unite(addressesOf(select->ifTrue), addressesOf(select->ifFalse));

@@ -15,6 +15,10 @@ namespace {
 
 std::pair<uint32_t, uint32_t> keyOf(const Var* a, const Var* b) { return std::minmax(a->id, b->id); }
 
+bool isCompact(const Buffer* buffer) {
+  return buffer && buffer->strides.empty() && !buffer->elemOffset && !buffer->layout;
+}
+
 /// The strides of `from` that are symbols, each with the stride that `to` has instead.
 SmallVector<Replacement> symbolicStrides(Builder& build, const Buffer* from, const Buffer* to) {
   SmallVector<Replacement> pairs;
@@ -34,6 +38,13 @@ SmallVector<Replacement> symbolicStrides(Builder& build, const Buffer* from, con
 Aliases::Span Aliases::findSpan(const Var* root) {
   if (spans_.get(root)) return *spans_.get(root);
   const Function& function = build_.function();
+  const auto owns = [&](const Param& param) { return param.buffer && param.buffer->data == root; };
+  const bool isBuffer = std::ranges::any_of(function.params, owns);
+  if (const Buffer* buffer = bufferOf(root); isBuffer && isCompact(buffer) && buffer->dtype.bits >= 8) {
+    Expr size = build_.integer(buffer->dtype.totalBits() / 8, kInt64);
+    for (const Expr extent : buffer->shape) size = build_.mul(build_.convert(extent, kInt64), size);
+    if (size->as<IntImm>()) return *(spans_[root] = Span{build_.integer(0, kInt64), size});
+  }
   Analyzer& analyzer = entry_ ? *entry_ : entry_.emplace(build_);
   LetInliner lets(build_);
   std::optional<AddressRange> bytes;
@@ -55,8 +66,7 @@ Aliases::Span Aliases::findSpan(const Var* root) {
     bytes = bytes ? AddressRange{analyzer.min(bytes->begin, begin), analyzer.max(bytes->end, end)}
                   : AddressRange{begin, end};
   };
-  const auto owns = [&](const Param& param) { return param.buffer && param.buffer->data == root; };
-  if (std::any_of(function.params.begin(), function.params.end(), owns)) {
+  if (isBuffer) {
     include(*bufferOf(root), {root, build_.integer(0)}, nullptr);
   } else {
     // A bare pointer reaches as far as its views do, wherever the loops around them put them.
@@ -93,11 +103,12 @@ bool Aliases::isAssumedApart(const Var* root, const Var* other) const {
 }
 
 Address Aliases::asPlaceIn(const Var* root, const Address& address) {
-  if (!address.offset) return {root};
+  if (!address.offset || (isCompact(bufferOf(root)) && isCompact(bufferOf(address.root)))) return {root, address.offset, address.unitBits};
   const SmallVector<Replacement> strides = symbolicStrides(build_, bufferOf(address.root), bufferOf(root));
   const Expr offset = substitute(build_, address.offset, strides);
   const Expr shift = build_.sub(spanOf(root).begin, substitute(build_, spanOf(address.root).begin, strides));
   if (isLiteral(shift, 0)) return {root, offset, address.unitBits};
+  if (!entry_) entry_.emplace(build_);
   const Linear bits = entry_->linear(shift) * 8;
   const std::optional<Linear> units = entry_->divideExactly(bits, address.unitBits);
   if (!units) return {root};

@@ -16,6 +16,9 @@
 namespace tirflat {
 namespace {
 
+/// In place of a unit, for two accesses whose places cannot be compared.
+constexpr int kIncomparable = -2;
+
 /// The variable and the period of a small remainder in `sum`.
 std::optional<std::pair<const Var*, int64_t>> rotationIn(const Linear& sum) {
   constexpr int64_t kMostStages = 8;
@@ -54,7 +57,7 @@ bool Dependences::moves(const Var* var, Runs runs) const {
   return uniformity_ && uniformity_->isDivergent(var);
 }
 
-const Dependences::Shape& Dependences::shapeOf(const Access& access, Runs runs, int unitBits) {
+Dependences::Shape& Dependences::shapeOf(const Access& access, Runs runs, int unitBits) {
   Shape& shape = shapes_[&access];
   if (shape.runs == runs && shape.unitBits == unitBits) return shape;
   shape = {runs, unitBits, threads_};
@@ -69,7 +72,7 @@ const Dependences::Shape& Dependences::shapeOf(const Access& access, Runs runs, 
   for (const ControlSite* site = access.site; site; site = site->parent) {
     noteAll({site->counter, site->values.begin, site->values.end, site->condition});
   }
-  if (!access.address.offset || unitBits < 0) return shape;
+  if (!access.address.offset || unitBits == kIncomparable) return shape;
 
   Analyzer& analyzer = at(access.site);
   const int64_t scale = unitBits > 0 ? access.address.unitBits / unitBits : 1;
@@ -77,11 +80,18 @@ const Dependences::Shape& Dependences::shapeOf(const Access& access, Runs runs, 
     shape.over.push_back(free);
     return analyzer.floorMod(analyzer.linear(free), end);
   };
-  shape.place = analyzer.linear(access.address.offset) * scale;
+  shape.place.add(analyzer.linear(access.address.offset), scale);
   if (access.count * scale > 1) shape.place.add(below(unit_, access.count * scale));
   if (access.rows > 1)
     shape.place.add(analyzer.multiply(below(row_, access.rows), analyzer.linear(access.rowStride)), scale);
-  shape.range = analyzer.range(shape.place, shape.over);
+  Linear rest = shape.place.constant;
+  for (const auto& [atom, coefficient] : shape.place.terms) {
+    const Var* var = atom->var();
+    const bool moves =
+        (var && contains(shape.over, var)) || atom->readsMemory || analyzer.dependsOn(Linear(atom), shape.over);
+    (contains(threads_, var) ? shape.byThreads : moves ? rest : shape.fixed).add(atom, coefficient);
+  }
+  shape.rest = analyzer.bounds(rest);
   return shape;
 }
 
@@ -110,30 +120,59 @@ bool Dependences::areApart(const std::optional<IndexRange>& earlier, const std::
   return helped(DependenceRule::Rotation);
 }
 
-Collision Dependences::collide(const Access& earlier, const Access& later, Runs runs) {
+Collision::Collision(Dependences& owner, const Access& earlier, const Access& later, Runs runs)
+    : owner_(owner),
+      accesses_{&earlier, &later},
+      sites_{earlier.site, later.site},
+      asked_(runs),
+      runs_{runs.site, runs.order ? Runs::LaterIteration : Runs::SameIteration} {
   constexpr size_t kMostShapes = 1024;  // accesses are compared with recent ones, so older shapes only take room
-  if (shapes_.size() > kMostShapes) shapes_.clear();
+  if (owner.shapes_.size() > kMostShapes) owner.shapes_.clear();
   const Address& a = earlier.address;
   const Address& b = later.address;
   const bool comparable = a.offset && b.offset && (a.unitBits == 0) == (b.unitBits == 0);
-  const int unitBits = comparable ? std::gcd(a.unitBits, b.unitBits) : -2;
+  unitBits_ = comparable ? std::gcd(a.unitBits, b.unitBits) : kIncomparable;
+  const Dependences::Shape& first = owner.shapeOf(earlier, runs_, unitBits_);
+  const Dependences::Shape& second = owner.shapeOf(later, runs_, unitBits_);
+  over_ = first.over;
+  over_.append(second.over);
+  knowsRanges_ = !comparable || first.place.overflowed || second.place.overflowed;
+  if (knowsRanges_) return;
 
-  Collision collision(*this, earlier, later, {runs.site, runs.order ? Runs::LaterIteration : Runs::SameIteration});
-  const auto staysApart = [&](Runs when) {
-    const Shape& first = shapeOf(earlier, when, unitBits);
-    return areApart(first.range, shapeOf(later, when, unitBits).range, when);
+  int64_t step = 0;
+  for (const Term& term : first.byThreads.terms) step = std::gcd(step, term.coefficient);
+  const Interval gap = first.rest + second.rest * Interval::point(-1);
+  const bool staysInStep =
+      gap.within(1 - step, step - 1) && first.byThreads == second.byThreads && first.fixed == second.fixed;
+  if (staysInStep && owner.helped(DependenceRule::Gcd)) {
+    isImpossible_ = gap.lo > 0 || gap.hi < 0;
+    shared_.push_back(first.byThreads);
+  } else if (first.place == second.place) {
+    shared_.push_back(first.place);
+  }
+}
+
+void Collision::compareRanges() {
+  const auto rangeOf = [&](int side, Runs runs) -> const std::optional<IndexRange>& {
+    Dependences::Shape& shape = owner_.shapeOf(*accesses_[side], runs, unitBits_);
+    if (!shape.range) shape.range = at(side).range(shape.place, shape.over);
+    return *shape.range;
   };
-  collision.isImpossible_ = (runs.order == Runs::NextIteration && staysApart(runs)) || staysApart(collision.runs_);
-  if (collision.isImpossible_) return collision;
+  const auto staysApart = [&](Runs runs) {
+    const std::optional<IndexRange>& first = rangeOf(0, runs);
+    return owner_.areApart(first, rangeOf(1, runs), runs);
+  };
+  isImpossible_ = (asked_ != runs_ && staysApart(asked_)) || staysApart(runs_);
+  if (isImpossible_) return;
+  const auto placeOf = [&](int side) { return owner_.shapeOf(*accesses_[side], runs_, unitBits_).place; };
+  pending_.push_back({placeOf(0), placeOf(1)});
+  if (placeOf(0) == placeOf(1) && !contains(shared_, placeOf(0))) shared_.push_back(placeOf(0));
+}
 
-  const Shape& first = shapeOf(earlier, collision.runs_, unitBits);
-  const Shape& second = shapeOf(later, collision.runs_, unitBits);
-  collision.over_ = first.over;
-  collision.over_.append(second.over);
-  if (!comparable || first.place.overflowed || second.place.overflowed) return collision;
-  if (first.place == second.place) collision.shared_.push_back(first.place);
-  collision.pending_.push_back({first.place, second.place});
-  return collision;
+bool Collision::advance() {
+  if (!std::exchange(knowsRanges_, true)) return compareRanges(), true;
+  if (delinearize()) return true;
+  return !std::exchange(knowsGuards_, true) && (learnGuards(), true);
 }
 
 Analyzer& Collision::at(int side) { return owner_.at(sites_[side]); }
@@ -141,28 +180,31 @@ Analyzer& Collision::at(int side) { return owner_.at(sites_[side]); }
 bool Collision::moves(const Linear& sum) { return sum.readsMemory() || at(0).dependsOn(sum, over_); }
 
 bool Collision::forces(const Var* var, int64_t divisor) {
-  while (!isImpossible_ && !isForced(var, divisor)) {
-    if (delinearize()) continue;
-    if (std::exchange(knowsGuards_, true)) return false;
-    learnGuards();
+  if (!contains(over_, var)) over_.push_back(var);
+  for (size_t tried = SIZE_MAX; !isImpossible_;) {
+    if (std::exchange(tried, shared_.size()) != shared_.size() && isForced(var, divisor)) return true;
+    if (!advance()) return isPinned(var, divisor);
   }
   return true;
 }
 
 bool Collision::isImpossible() {
-  while (!isImpossible_ && delinearize()) continue;
+  while (!isImpossible_ && advance()) continue;
   return isImpossible_;
 }
 
+bool Collision::isPinned(const Var* var, int64_t divisor) {
+  const auto valuesAt = [&](int side) { return floorDiv(at(side).bounds(var), Interval::point(divisor)); };
+  const Interval value = valuesAt(0);
+  return value.isPoint() && value == valuesAt(1) && owner_.helped(DependenceRule::Guards);
+}
+
 bool Collision::isForced(const Var* var, int64_t divisor) {
-  if (!contains(over_, var)) over_.push_back(var);
-  const auto quotient = [&](Analyzer& analyzer, int64_t by) { return analyzer.floorDiv(analyzer.linear(var), by); };
-  const auto only = [&](int side) { return at(side).bounds(quotient(at(side), divisor)); };
-  if (const Interval value = only(0); value.isPoint() && value == only(1)) return owner_.helped(DependenceRule::Guards);
-  if (shared_.empty()) return false;
+  const auto isIt = [&](const Linear& sum) { return sum.terms.size() == 1 && sum.terms[0].atom->var() == var; };
+  if (shared_.empty() || std::ranges::any_of(shared_, isIt)) return !shared_.empty();
   Analyzer& analyzer = owner_.at(commonSite(sites_[0], sites_[1]));
   for (int64_t finer = 1; finer <= divisor; ++finer) {
-    if (divisor % finer == 0 && analyzer.isInjective(shared_, quotient(analyzer, finer), over_)) {
+    if (divisor % finer == 0 && analyzer.isInjective(shared_, analyzer.floorDiv(analyzer.linear(var), finer), over_)) {
       return owner_.helped(DependenceRule::Injectivity);
     }
   }

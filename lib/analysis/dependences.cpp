@@ -90,9 +90,10 @@ void Dependences::assumeArgumentsApart(PairTest conflicts) {
 
 void Dependences::assumeApart(const Access& a, const Access& b, PairTest conflicts) {
   if (aliases_.isAssumedApart(a.root(), b.root()) || a.mode == ReadWrite::None || b.mode == ReadWrite::None) return;
-  const auto within = [&](const Var* root, Access access) -> const Access& {
-    access.address = aliases_.asPlaceIn(root, access.address);
-    return *build_.arena().make(access);
+  const auto within = [&](const Var* root, const Access& access) -> const Access& {
+    Access alias = access;
+    alias.address = aliases_.asPlaceIn(root, access.address);
+    return alias.address.offset == access.address.offset ? access : *build_.arena().make(alias);
   };
   // Where only one has symbolic strides, it takes the other's.
   const Buffer *first = aliases_.bufferOf(a.root()), *second = aliases_.bufferOf(b.root());

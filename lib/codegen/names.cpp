@@ -31,12 +31,11 @@ constexpr std::string_view kOtherFunctions =
     " abort abs atomicAdd atomicAnd atomicCAS atomicExch atomicMax atomicMin atomicOr atomicSub atomicXor calloc exit"
     " free isfinite isinf isnan labs llabs malloc max memcmp memcpy memmove memset min printf puts rand strlen ";
 
-bool lists(std::string_view words, std::string_view name) {
-  if (name.size() < 2) return false;
-  for (size_t at = words.find(name); at != std::string_view::npos; at = words.find(name, at + 1)) {
-    if (words[at - 1] == ' ' && words[at + name.size()] == ' ') return true;
-  }
-  return false;
+template <const std::string_view& Words>
+bool lists(std::string_view name) {
+  static const std::vector<std::string_view> words = splitAt(Words, ' ');
+  static const std::unordered_set<std::string_view> set(words.begin(), words.end());
+  return name.size() > 1 && set.contains(name);
 }
 
 bool isUpper(char c) { return c >= 'A' && c <= 'Z'; }
@@ -82,12 +81,12 @@ std::string toIdentifier(std::string_view name) {
 bool isKeyword(std::string_view name) {
   const bool isStandardType = name.ends_with("_t") && (name.find("int") <= 1 || name.starts_with("char") ||
                                                        name == "size_t" || name == "wchar_t");
-  return isStandardType || lists(kKeywords, name);
+  return isStandardType || lists<kKeywords>(name);
 }
 
 bool isLibraryFunction(std::string_view name) {
-  return lists(kMathFunctions, name) || lists(kOtherFunctions, name) ||
-         (name.ends_with('f') && lists(kMathFunctions, name.substr(0, name.size() - 1)));
+  return lists<kMathFunctions>(name) || lists<kOtherFunctions>(name) ||
+         (name.ends_with('f') && lists<kMathFunctions>(name.substr(0, name.size() - 1)));
 }
 
 Names::Local Names::take(std::string_view wanted) {

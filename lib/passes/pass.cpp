@@ -13,11 +13,20 @@ const OptionValue* findValue(std::span<const OptionValue> options, std::string_v
 }
 
 /// Without those that `options` leave out.
-std::vector<const Pass*> stepsOf(const Pass& pass, std::span<const OptionValue> options = {}) {
-  std::vector<const Pass*> steps;
-  for (const std::string_view name : splitAt(pass.steps, ',')) {
-    const Pass* step = findPass(name);
-    if (!step) internalError(concat("the step '", name, "' is not in the pass table"));
+SmallVector<const Pass*, 16> stepsOf(const Pass& pass, std::span<const OptionValue> options = {}) {
+  // A module of many functions would spend more on looking up names than on some passes.
+  static const auto resolved = [] {
+    std::vector<std::vector<const Pass*>> all;
+    for (const Pass& whole : allPasses()) {
+      for (all.emplace_back(); const std::string_view name : splitAt(whole.steps, ',')) {
+        all.back().push_back(findPass(name));
+        if (!all.back().back()) internalError(concat("the step '", name, "' is not in the pass table"));
+      }
+    }
+    return all;
+  }();
+  SmallVector<const Pass*, 16> steps;
+  for (const Pass* step : pass.steps.empty() ? std::span<const Pass* const>() : resolved[&pass - allPasses().data()]) {
     const OptionValue* skip = findValue(options, step->skippedBy);
     if (!skip || skip->value != "true") steps.push_back(step);
   }
@@ -86,8 +95,8 @@ std::vector<const PassOption*> optionsOf(const Pass& pass) {
 }
 
 bool skipsSteps(const Pass& pass, std::span<const OptionValue> options) {
-  const std::vector<const Pass*> steps = stepsOf(pass, options);
-  return steps != stepsOf(pass) ||
+  const auto steps = stepsOf(pass, options);
+  return steps.size() != stepsOf(pass).size() ||
          std::ranges::any_of(steps, [&](const Pass* step) { return skipsSteps(*step, options); });
 }
 

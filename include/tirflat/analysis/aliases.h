@@ -84,6 +84,7 @@ class Aliases {
   Span spanOf(const Var* root);
 
   Builder& build_;
+  const Expr zero_ = build_.integer(0);
   const bool argumentsMayOverlap_;
   VarMap<Pointer> pointers_;
   VarMap<std::optional<Span>> spans_;

@@ -18,6 +18,8 @@ struct Runs {
 
 /// The ways to show that two accesses stay apart.
 enum class DependenceRule : uint8_t {
+  /// Both have the same multiple of the threads' numbers, and the rest cannot make up for one step of that.
+  Gcd,
   /// All that one touches lies before all that the other does.
   Ranges,
   /// The same in each phase of a small remainder, as under multi-buffering.
@@ -47,27 +49,33 @@ class Collision {
     Linear sides[2];
   };
 
-  Collision(Dependences& owner, const Access& earlier, const Access& later, Runs runs)
-      : owner_(owner), sites_{earlier.site, later.site}, runs_(runs) {}
+  Collision(Dependences& owner, const Access& earlier, const Access& later, Runs runs);
+  /// Applies the next rule, the cheapest first. False if none is left.
+  bool advance();
+  void compareRanges();
   Analyzer& at(int side);
   bool moves(const Linear& sum);
   void learn(const Equation& equation);
   void learnGuards();
+  bool isPinned(const Var* var, int64_t divisor);
   bool isForced(const Var* var, int64_t divisor);
   bool delinearize();
   bool split(const Equation& equation, const Linear& origin, const Linear& stride,
              std::span<const Atom* const> factors);
 
   Dependences& owner_;
+  const Access* accesses_[2];
   const ControlSite* sites_[2];
-  Runs runs_;
+  /// As asked, and with the next iteration taken as any later one.
+  Runs asked_, runs_;
+  int unitBits_;
   /// The variables that may differ between the runs.
   VarList over_;
   /// Expressions that have the same value in both runs.
   std::vector<Linear> shared_;
   std::vector<Equation> pending_;
   int splits_ = 0;
-  bool isImpossible_ = false, knowsGuards_ = false;
+  bool isImpossible_ = false, knowsRanges_ = false, knowsGuards_ = false;
 };
 
 /// Decides which accesses may touch the same place. One test serves loop iterations, threads and vector lanes.
@@ -78,7 +86,9 @@ class Dependences {
               const Uniformity* uniformity = nullptr);
 
   /// The two are taken to have one root.
-  Collision collide(const Access& earlier, const Access& later, Runs runs = {});
+  Collision collide(const Access& earlier, const Access& later, Runs runs = {}) {
+    return {*this, earlier, later, runs};
+  }
   /// Whether two runs that differ in one of `across` may touch the same place, one of them writing it.
   bool mayConflict(const Access& earlier, const Access& later, Vars across, Runs runs = {});
 
@@ -107,14 +117,17 @@ class Dependences {
     Runs runs;
     int unitBits = -1;
     VarList over;
-    Linear place;
-    std::optional<IndexRange> range;
+    /// `place` is the sum of the other three.
+    Linear place, byThreads, fixed;
+    Interval rest;
+    /// Worked out on demand.
+    std::optional<std::optional<IndexRange>> range;
   };
 
   bool helped(DependenceRule rule) { return ++ruleCounts[static_cast<int>(rule)] > 0; }
   const std::vector<const Access*>& shortListOf(const RootAccesses& root);
   bool moves(const Var* var, Runs runs) const;
-  const Shape& shapeOf(const Access& access, Runs runs, int unitBits);
+  Shape& shapeOf(const Access& access, Runs runs, int unitBits);
   bool areApart(const std::optional<IndexRange>& earlier, const std::optional<IndexRange>& later, Runs runs);
 
   Builder& build_;

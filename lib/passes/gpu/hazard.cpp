@@ -158,7 +158,7 @@ BarrierScope Hazards::between(const Pending& earlier, const Pending& later, Runs
 
 BarrierScope Hazards::between(const Access& earlier, const Access& later, Runs runs) {
   if (!needOrder(earlier, later)) return BarrierScope::None;
-  if (earlier.root() != later.root()) {
+  if (earlier.root() != later.root() && !aliases_.isParameter(earlier.root())) {
     const SharedLayout::Span a = *layout_.spanOf(earlier.root()), b = *layout_.spanOf(later.root());
     return a.begin < b.end && b.begin < a.end ? BarrierScope::Block : BarrierScope::None;
   }

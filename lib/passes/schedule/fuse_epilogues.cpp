@@ -46,7 +46,8 @@ class FuseEpilogues final : public UnboundRewriter {
   static constexpr int kMaxPassed = 4;
 
   void rewriteBody(Body body, StmtList& out) override {
-    std::optional<size_t> matmul;
+    // Where the last matmul is in `out`, counted from 1.
+    size_t matmul = 0;
     int joins = 0;
     int passed = 0;
     for (const Stmt original : body) {
@@ -54,12 +55,12 @@ class FuseEpilogues final : public UnboundRewriter {
       if (isPureDefinition(out.back())) continue;
       if (findMatmul(out.back()) && !hasThreads(only(out.back()))) {
         for (joins = passed = 0; joins < kMaxJoins && joinStart(out);) ++joins;
-        matmul = out.size() - 1;
-      } else if (matmul && joins < kMaxJoins && joinConsumer(*matmul, out)) {
+        matmul = out.size();
+      } else if (matmul && joins < kMaxJoins && joinConsumer(matmul - 1, out)) {
         ++joins;
-        matmul = out.size() - 1;
-      } else if (matmul && (++passed > kMaxPassed || !commute(out[*matmul], out.back()))) {
-        matmul.reset();
+        matmul = out.size();
+      } else if (matmul && (++passed > kMaxPassed || !commute(out[matmul - 1], out.back()))) {
+        matmul = 0;
       }
     }
   }
