@@ -23,7 +23,7 @@ target_precompile_headers(tirflat_core PRIVATE <algorithm> <map> <optional> <uno
 
 add_executable(tirflat tools/tirflat/main.cpp)
 target_link_libraries(tirflat PRIVATE tirflat_core)
-tirflat_link_statically(tirflat)
+tirflat_link_for_speed(tirflat)
 
 # What a project gets from FetchContent is what it would get from find_package.
 add_executable(tirflat::tirflat ALIAS tirflat)

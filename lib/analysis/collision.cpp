@@ -149,7 +149,20 @@ Collision::Collision(Dependences& owner, const Access& earlier, const Access& la
     shared_.push_back(first.byThreads);
   } else if (first.place == second.place) {
     shared_.push_back(first.place);
+    if (sites_[0] == sites_[1]) learnDigits(first.place - first.fixed);
   }
+}
+
+/// The usual injective function needs no search: each stride passes all that the smaller ones span.
+void Collision::learnDigits(Linear sum) {
+  std::ranges::sort(sum.terms, {}, [](Term term) { return std::abs(term.coefficient); });
+  Interval spanned = Interval::point(0);
+  for (const auto& [atom, coefficient] : sum.terms) {
+    if (spanned.hi >= std::abs(coefficient)) return;
+    const Interval values = at(0).bounds(Linear(atom));
+    spanned = spanned + (values + values * Interval::point(-1)) * Interval::point(coefficient);
+  }
+  for (const Term& term : sum.terms) shared_.emplace_back(term.atom);
 }
 
 void Collision::compareRanges() {
@@ -181,11 +194,14 @@ bool Collision::moves(const Linear& sum) { return sum.readsMemory() || at(0).dep
 
 bool Collision::forces(const Var* var, int64_t divisor) {
   if (!contains(over_, var)) over_.push_back(var);
-  for (size_t tried = SIZE_MAX; !isImpossible_;) {
-    if (std::exchange(tried, shared_.size()) != shared_.size() && isForced(var, divisor)) return true;
-    if (!advance()) return isPinned(var, divisor);
+  const auto isIt = [&](const Linear& sum) { return sum.terms.size() == 1 && sum.terms[0].atom->var() == var; };
+  const auto isPlain = [&] { return isImpossible_ || std::ranges::any_of(shared_, isIt); };
+  if (isPlain() || isForced(var, divisor)) return true;
+  const size_t tried = shared_.size();
+  while (advance()) {
+    if (isPlain()) return true;
   }
-  return true;
+  return (shared_.size() > tried && isForced(var, divisor)) || isPinned(var, divisor);
 }
 
 bool Collision::isImpossible() {
@@ -200,15 +216,14 @@ bool Collision::isPinned(const Var* var, int64_t divisor) {
 }
 
 bool Collision::isForced(const Var* var, int64_t divisor) {
-  const auto isIt = [&](const Linear& sum) { return sum.terms.size() == 1 && sum.terms[0].atom->var() == var; };
-  if (shared_.empty() || std::ranges::any_of(shared_, isIt)) return !shared_.empty();
   Analyzer& analyzer = owner_.at(commonSite(sites_[0], sites_[1]));
+  const auto namesIt = [&](const Linear& sum) { return analyzer.dependsOn(sum, Vars(&var, 1)); };
+  if (std::ranges::none_of(shared_, namesIt)) return false;
+  std::vector<Linear> quotients;
   for (int64_t finer = 1; finer <= divisor; ++finer) {
-    if (divisor % finer == 0 && analyzer.isInjective(shared_, analyzer.floorDiv(analyzer.linear(var), finer), over_)) {
-      return owner_.helped(DependenceRule::Injectivity);
-    }
+    if (divisor % finer == 0) quotients.push_back(analyzer.floorDiv(analyzer.linear(var), finer));
   }
-  return false;
+  return analyzer.determinesAny(shared_, quotients, over_) && owner_.helped(DependenceRule::Injectivity);
 }
 
 /// Under `t % 32 == 0` on both sides, the runs share `t % 32`.

@@ -120,7 +120,7 @@ std::vector<const Access*> Dependences::summarize(std::span<const Access* const>
   std::vector<const Access*> merged;
   for (auto& [access, start, offsets, stride] : all) {
     if (access.address.offset && stride != 0) {
-      access.address.offset = build_.add(build_.convert(access.address.offset, kInt64), offsets.lo);
+      if (offsets.lo != 0) access.address.offset = at(nullptr).expr(start + offsets.lo, kInt64);
       access.rows = (offsets.hi - offsets.lo) / stride + 1;
       access.rowStride = build_.index(stride);
     }

@@ -134,7 +134,18 @@ Interval Algebra::bounds(const Atom* atom) {
 Interval Algebra::termBounds(const Linear& sum) {
   if (sum.overflowed) return {};
   Interval total = Interval::point(sum.constant);
-  for (const Term& term : sum.terms) total = total + bounds(term.atom) * Interval::point(term.coefficient);
+  for (const auto& [atom, coefficient] : sum.terms) {
+    const Interval part = bounds(atom);
+    // Nearly all numbers are too small to need saturating arithmetic.
+    constexpr int64_t kSmall = int64_t{1} << 30;
+    if (part.within(-kSmall, kSmall) && std::abs(coefficient) <= kSmall &&
+        total.within(-kSmall * kSmall, kSmall * kSmall)) {
+      total.lo += coefficient * (coefficient > 0 ? part.lo : part.hi);
+      total.hi += coefficient * (coefficient > 0 ? part.hi : part.lo);
+    } else {
+      total = total + part * Interval::point(coefficient);
+    }
+  }
   return total;
 }
 

@@ -104,8 +104,11 @@ Linear& Linear::add(const Linear& other, int64_t scale) {
   overflowed |= other.overflowed || !addScaled(constant, other.constant, scale);
   for (const Term& term : other.terms) {
     int64_t scaled = 0;
-    overflowed |= !addScaled(scaled, term.coefficient, scale);
-    add(term.atom, scaled);
+    const bool fits = addScaled(scaled, term.coefficient, scale);
+    overflowed |= !fits;
+    // Most sums are built in the order of their atoms.
+    const bool comesLast = fits && scaled != 0 && (terms.empty() || terms.back().atom->id < term.atom->id);
+    comesLast ? terms.push_back({term.atom, scaled}) : void(add(term.atom, scaled));
   }
   return *this;
 }

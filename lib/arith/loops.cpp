@@ -216,10 +216,10 @@ std::optional<SplitSum> Analyzer::splitIterators(const Linear& index, Vars over)
   return result;
 }
 
-bool Analyzer::isInjective(std::span<const Linear> indices, const Linear& value, Vars over) {
+bool Analyzer::determinesAny(std::span<const Linear> indices, std::span<const Linear> values, Vars over) {
   Inversion inversion(*algebra_, over);
   inversion.solve(indices);
-  return inversion.isKnown(value);
+  return std::ranges::any_of(values, [&](const Linear& value) { return inversion.isKnown(value); });
 }
 
 bool Analyzer::isInjective(std::span<const Linear> indices, Vars determined, Vars over) {

@@ -104,6 +104,7 @@ std::optional<Linear> rejoinOnce(Algebra& algebra, const Linear& sum) {
 
 Linear Algebra::rejoin(Linear sum) {
   constexpr int kMostJoins = 32;  // far more than a buffer has dimensions
+  if (std::ranges::all_of(sum.terms, [](Term term) { return term.atom->expr; })) return sum;
   for (int joins = 0; joins < kMostJoins && !sum.overflowed; ++joins) {
     const auto joined = rejoinOnce(*this, sum);
     if (!joined) break;

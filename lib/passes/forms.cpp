@@ -101,8 +101,8 @@ bool isIn(Form form, const Function& function) { return infoOf(form).holds(funct
 
 std::string_view describe(Form form) { return infoOf(form).description; }
 
-std::vector<Form> each(Forms forms) {
-  std::vector<Form> list;
+SmallVector<Form> each(Forms forms) {
+  SmallVector<Form> list;
   for (const FormInfo& info : kForms) {
     if (forms & info.form) list.push_back(info.form);
   }

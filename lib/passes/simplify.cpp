@@ -125,8 +125,17 @@ class DropDeadLets final : public Rewriter {
 }  // namespace
 
 void simplify(PassContext& context) {
+  Function& function = context.function;
+  // Preconditions that came since are written as simply as they can be.
+  const size_t kept = std::min(function.simplified.size(), function.body.size());
+  const auto isAssert = [](Stmt s) { return s->as<Assert>() != nullptr; };
+  if (kept > 0 && std::ranges::equal(function.simplified, function.body.last(kept)) &&
+      std::ranges::all_of(function.body.first(function.body.size() - kept), isAssert)) {
+    return;
+  }
   Simplify(context.build).run();
-  if (findStmt<Let>(context.function.body)) DropDeadLets(context.build).run();
+  if (findStmt<Let>(function.body)) DropDeadLets(context.build).run();
+  function.simplified = function.body;
 }
 
 }  // namespace tirflat

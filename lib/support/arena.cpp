@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <memory>
 
 namespace tirflat {
 namespace {
@@ -30,7 +31,10 @@ void* allocateHugePages(size_t bytes) {
 Arena::~Arena() {
   while (last_) {
     Chunk* previous = last_->previous;
-    std::free(last_);
+    const size_t before = previous ? previous->bytesSoFar : 0;
+    before >= kOrdinaryTotal
+        ? std::free(last_)
+        : std::allocator<char>().deallocate(reinterpret_cast<char*>(last_), last_->bytesSoFar - before);
     last_ = previous;
   }
 }
@@ -40,7 +44,7 @@ void Arena::grow(size_t bytes) {
   const bool huge = total >= kOrdinaryTotal;
   size_t size = std::max(bytes + sizeof(Chunk), huge ? total / 4 : std::min(total + kFirstChunk, kOrdinaryChunk));
   if (huge) size = (size + kHugePage - 1) / kHugePage * kHugePage;
-  void* memory = huge ? allocateHugePages(size) : std::malloc(size);
+  void* memory = huge ? allocateHugePages(size) : std::allocator<char>().allocate(size);
   if (!memory) throw std::bad_alloc();
   last_ = new (memory) Chunk{last_, total + size};
   next_ = reinterpret_cast<char*>(last_ + 1);

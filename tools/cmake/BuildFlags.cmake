@@ -36,10 +36,12 @@ if(TIRFLAT_FUZZ)
 endif()
 
 # Loading shared libraries takes longer than compiling a kernel does.
-function(tirflat_link_statically target)
+function(tirflat_link_for_speed target)
   if(NOT CMAKE_BUILD_TYPE STREQUAL "Release" OR TIRFLAT_SANITIZE OR TIRFLAT_FUZZ OR CMAKE_CXX_FLAGS MATCHES "-fsanitize")
     return()
   endif()
+  # Only where no sanitizer watches the heap.
+  target_sources(${target} PRIVATE "${PROJECT_SOURCE_DIR}/tools/tirflat/allocator.cpp")
   set(CMAKE_REQUIRED_LINK_OPTIONS -static -pthread)
   check_cxx_source_compiles("int main() { delete new int; }" TIRFLAT_CAN_LINK_STATICALLY)
   if(TIRFLAT_CAN_LINK_STATICALLY)

@@ -56,6 +56,7 @@ class Collision {
   Analyzer& at(int side);
   bool moves(const Linear& sum);
   void learn(const Equation& equation);
+  void learnDigits(Linear sum);
   void learnGuards();
   bool isPinned(const Var* var, int64_t divisor);
   bool isForced(const Var* var, int64_t divisor);

@@ -119,7 +119,8 @@ class Analyzer {
   /// Whether two runs that give the same `indices` must have had the same values of `determined`, a part of `over`.
   /// With all of `over`, that makes the indices injective.
   bool isInjective(std::span<const Linear> indices, Vars determined, Vars over);
-  bool isInjective(std::span<const Linear> indices, const Linear& value, Vars over);
+  /// The same for at least one of `values`.
+  bool determinesAny(std::span<const Linear> indices, std::span<const Linear> values, Vars over);
 
   /// How often each rewriting rule has fired, by name, so that a test can see that it reaches them all.
   std::vector<std::pair<std::string_view, int64_t>> ruleCounts() const;

@@ -32,6 +32,8 @@ struct Function {
 
   /// Held by pointer and shared, so that a copy of a function is a snapshot: nodes never change or die.
   std::shared_ptr<Arena> arena = std::make_shared<Arena>();
+  /// The body as `simplify` last left it. If no pass has touched it since, it needs no second look.
+  Body simplified;
   uint32_t varCount = 0;
   uint32_t bufferCount = 0;
 };

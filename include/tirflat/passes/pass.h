@@ -71,7 +71,7 @@ using Forms = unsigned;
 bool isIn(Form form, const Function& function);
 /// What is true of a function in that form.
 std::string_view describe(Form form);
-std::vector<Form> each(Forms forms);
+SmallVector<Form> each(Forms forms);
 
 /// Where it `applies`, a pass is given the forms that it `needs`, runs its `steps`, and then its own `run`.
 /// It takes the options of its steps too, and hands them on.

@@ -40,7 +40,10 @@ class BarrierPlacer {
         hazards_(build, analyzer, aliases, kernel, layout, accesses, uniformity_),
         hasWholeWarps_(kernel.threadCount().value_or(1) % kWarpSize == 0 && !findReturn(kernel.body)) {}
 
-  Body run(Body body, const ControlSite* site) { return build_.list(placeIn(body, site, site, {}).body); }
+  Body run(Body body, const ControlSite* site) {
+    const Sequence placed = placeIn(body, site, site, {});
+    return placesAny_ ? build_.list(placed.body) : body;
+  }
 
  private:
   /// A body as it is put together.
@@ -59,6 +62,7 @@ class BarrierPlacer {
   }
 
   Stmt barrier(BarrierScope wait) {
+    placesAny_ = true;
     build_.loc = hazards_.loc;
     if (wait == BarrierScope::Block) return build_.barrier();
     return build_.evaluate(build_.call(Intrinsic::StorageSync, {build_.string("warp")}));
@@ -262,6 +266,7 @@ class BarrierPlacer {
   /// How many of the branches and loops around the current statement the threads may take differently.
   int divergence_ = 0;
   const bool hasWholeWarps_;
+  bool placesAny_ = false;
   /// The number of the next statement.
   int next_ = 0;
 };

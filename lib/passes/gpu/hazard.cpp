@@ -101,7 +101,7 @@ void Hazards::insert(Pending& set, const Access* access, bool warpsWaited) {
   if (size() < list.mergeAt) return;
   constexpr size_t kMostSeries = 64;
   for (auto& accesses : list.accesses) accesses = dependences_.summarize(accesses, kMostSeries);
-  list.mergeAt = 2 * size() + 2;
+  list.mergeAt = 2 * size() + 3;
 }
 
 BarrierScope Hazards::between(const Pending& earlier, const Pending& later, Runs runs) {

@@ -11,8 +11,9 @@ namespace {
 void changeKernels(Builder& build, FunctionRef<void(Kernel&)> change) {
   rewriteKernels(build, [&](const For& loop, StmtList& out) {
     Kernel kernel = Kernel::of(loop);
+    const Body before = kernel.body;
     change(kernel);
-    kernel.emit(build, out);
+    std::ranges::equal(before, kernel.body) ? out.push_back(&loop) : kernel.emit(build, out);
   });
 }
 

@@ -123,7 +123,8 @@ class Unroller final : public Rewriter {
     for (const Annotation& annotation : original.annotations) readPragma(annotation.key, annotation.value->integer());
     settings_.inKernel |= original.isThread();
     const Contents outer = std::exchange(contents_, {});
-    For loop = descend(&original)->cast<For>();
+    const For& rewritten = descend(&original)->cast<For>();
+    For loop = rewritten;
     Contents inner = std::exchange(contents_, outer);
 
     const int64_t trips = tripCount(loop).value_or(-1);
@@ -145,7 +146,7 @@ class Unroller final : public Rewriter {
       return writeOut(loop, trips, out);
     }
     if (unrolls) loop.loopKind = LoopKind::Unrolled;
-    out.push_back(build.stmt(loop));
+    out.push_back(loop.loopKind == rewritten.loopKind ? &rewritten : build.stmt(loop));
   }
 
   static std::optional<int64_t> tripCount(const For& loop) {

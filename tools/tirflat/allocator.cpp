@@ -1,0 +1,43 @@
+// Keeps freed blocks for the next request of their size. Each pass over each function builds and drops the same few
+// tables, and on a module of small functions malloc and free were a fifth of the time.
+
+#include <array>
+#include <cstdlib>
+#include <new>
+
+namespace {
+
+constexpr size_t kGrain = 16;
+constexpr size_t kLargest = 8192;
+/// Bounds what a thread holds back, since one may free what others allocate.
+constexpr size_t kMostBytes = size_t{1} << 20;
+
+struct Block {
+  Block* next;
+};
+constinit thread_local std::array<Block*, kLargest / kGrain + 1> freeBlocks{};
+constinit thread_local size_t freeBytes = 0;
+
+size_t grainsOf(size_t bytes) { return (bytes + kGrain - 1) / kGrain + (bytes == 0); }
+
+}  // namespace
+
+void* operator new(size_t bytes) {
+  const size_t grains = grainsOf(bytes);
+  if (Block* block = bytes <= kLargest ? freeBlocks[grains] : nullptr) {
+    freeBlocks[grains] = block->next;
+    freeBytes -= grains * kGrain;
+    return block;
+  }
+  if (void* memory = std::malloc(bytes <= kLargest ? grains * kGrain : bytes)) return memory;
+  throw std::bad_alloc();
+}
+
+void operator delete(void* memory) noexcept { std::free(memory); }
+
+void operator delete(void* memory, size_t bytes) noexcept {
+  if (!memory || bytes > kLargest || freeBytes > kMostBytes) return std::free(memory);
+  const size_t grains = grainsOf(bytes);
+  freeBlocks[grains] = new (memory) Block{freeBlocks[grains]};
+  freeBytes += grains * kGrain;
+}
