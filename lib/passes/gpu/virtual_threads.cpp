@@ -88,7 +88,7 @@ class Interleaver final : public MultiBuffering, public GuardPusher {
     out.push_back(build.store(end, build.index(0)));
     wrap(StmtList{build.store(end, build.fold(BinaryOp::Max, end, trips))}, guard, out);
     const Var* trip = build.var("trip", trips->type);
-    values_[loop.var] = build.add(first, loop.step ? build.mul(trip, loop.step) : trip);
+    values_[loop.var] = build.convert(build.add(first, loop.step ? build.mul(trip, loop.step) : trip), loop.var->type);
     out.push_back(build.loop(trip, end, pushed(loop.body, build.both(guard, build.less(trip, trips)))));
   }
 
