@@ -19,10 +19,15 @@ bool isCompact(const Buffer* buffer) {
   return buffer && buffer->strides.empty() && !buffer->elemOffset && !buffer->layout;
 }
 
-/// The strides of `from` that are symbols, each with the stride that `to` has instead.
+/// The strides, or else the row lengths, of `from` that are symbols, each with what `to` has instead.
 SmallVector<Replacement> symbolicStrides(Builder& build, const Buffer* from, const Buffer* to) {
   SmallVector<Replacement> pairs;
-  if (!from || !to || from->strides.size() != to->rank()) return pairs;
+  if (!from || !to || from->rank() != to->rank() || (from->strides.empty() && !to->strides.empty())) return pairs;
+  for (size_t i = 1; i < to->rank() && from->strides.empty(); ++i) {
+    const auto* symbol = from->shape[i]->as<Var>();
+    if (symbol && symbol != to->shape[i]) pairs.push_back({symbol, to->shape[i]});
+  }
+  if (from->strides.empty()) return pairs;
   Expr rowMajor = build.integer(1);
   for (size_t i = to->rank(); i-- > 0; rowMajor = build.mul(rowMajor, to->shape[i])) {
     const auto* symbol = from->strides[i]->as<Var>();
@@ -103,8 +108,9 @@ bool Aliases::isAssumedApart(const Var* root, const Var* other) const {
 }
 
 Address Aliases::asPlaceIn(const Var* root, const Address& address) {
-  if (!address.offset || (isCompact(bufferOf(root)) && isCompact(bufferOf(address.root)))) return {root, address.offset, address.unitBits};
   const SmallVector<Replacement> strides = symbolicStrides(build_, bufferOf(address.root), bufferOf(root));
+  const bool isAlike = strides.empty() && isCompact(bufferOf(root)) && isCompact(bufferOf(address.root));
+  if (!address.offset || isAlike) return {root, address.offset, address.unitBits};
   const Expr offset = substitute(build_, address.offset, strides);
   const Expr shift = build_.sub(spanOf(root).begin, substitute(build_, spanOf(address.root).begin, strides));
   if (isLiteral(shift, 0)) return {root, offset, address.unitBits};
@@ -129,7 +135,8 @@ void Aliases::assumeApart(const Var* root, const Var* other, bool mayBeSame) {
   Expr same = build_.boolean(mayBeSame);
   for (const auto& [from, to] : {std::pair(root, other), std::pair(other, root)}) {
     for (const auto& [symbol, stride] : symbolicStrides(build_, bufferOf(from), bufferOf(to))) {
-      const bool isRepeated = from != root && stride->as<Var>() && !bufferOf(to)->strides.empty();
+      const bool isRepeated =
+          from != root && stride->as<Var>() && bufferOf(to)->strides.size() == bufferOf(from)->strides.size();
       if (mayBeSame && !isRepeated) same = build_.both(same, build_.equals(symbol, stride));
     }
   }

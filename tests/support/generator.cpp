@@ -61,7 +61,7 @@ class ProgramWriter : public Writer {
   void writeNest(int depth) {
     const bool isUneven = lanes_ != Lanes::VectorLanes && oneIn(6);
     line(depth++, "for j in range(",
-         isUneven ? pick({"t % 3", "t % 2, 4, 2", "B[t] % 3"}) : pick({"2", "4", "n", "1, 3"}), "):");
+         isUneven ? pick({"t % 3", "1, t % 5, 2", "B[t] % 3"}) : pick({"2", "4", "n", "1, 3"}), "):");
     if (lanes_ == Lanes::VectorLanes) line(depth++, "for t in T.vectorized(4):");
     for (int stores = between(1, 2); stores > 0; --stores) {
       const bool isGuarded = oneIn(4);
