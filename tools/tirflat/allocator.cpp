@@ -5,6 +5,10 @@
 #include <cstdlib>
 #include <new>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace {
 
 constexpr size_t kGrain = 16;
@@ -17,6 +21,15 @@ struct Block {
 };
 constinit thread_local std::array<Block*, kLargest / kGrain + 1> freeBlocks{};
 constinit thread_local size_t freeBytes = 0;
+
+#ifdef __GLIBC__
+// The same for large tables, whose pages would otherwise go back to the kernel and fault in again for the next pass.
+[[gnu::constructor]] void keepFreedPages() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  mallopt(M_TOP_PAD, 1 << 20);
+}
+#endif
 
 size_t grainsOf(size_t bytes) { return (bytes + kGrain - 1) / kGrain + (bytes == 0); }
 
