@@ -103,9 +103,7 @@ std::string_view describe(Form form) { return infoOf(form).description; }
 
 SmallVector<Form> each(Forms forms) {
   SmallVector<Form> list;
-  for (const FormInfo& info : kForms) {
-    if (forms & info.form) list.push_back(info.form);
-  }
+  for (; forms != 0; forms &= forms - 1) list.push_back(static_cast<Form>(forms & -forms));
   return list;
 }
 

@@ -27,7 +27,7 @@ SmallVector<const Pass*, 16> stepsOf(const Pass& pass, std::span<const OptionVal
   }();
   SmallVector<const Pass*, 16> steps;
   for (const Pass* step : pass.steps.empty() ? std::span<const Pass* const>() : resolved[&pass - allPasses().data()]) {
-    const OptionValue* skip = findValue(options, step->skippedBy);
+    const OptionValue* skip = options.empty() ? nullptr : findValue(options, step->skippedBy);
     if (!skip || skip->value != "true") steps.push_back(step);
   }
   return steps;
@@ -40,15 +40,31 @@ const Pass& establisherOf(Form form) {
   internalError(concat("no pass establishes that ", describe(form)));
 }
 
+/// The forms that a body was last found in. Most steps leave a body as it is, and the next asks the same again.
+struct KnownForms {
+  Body body;
+  Forms forms = 0;
+
+  Forms of(Body now) {
+    if (now.data() != body.data() || now.size() != body.size()) *this = {now};
+    return forms;
+  }
+};
+
 /// `skipping` holds the options that may leave steps out: none, where a form depends on them.
-void run(const Pass& pass, std::span<const OptionValue> skipping, const PassContext& outer, PassWatcher watcher) {
+void run(const Pass& pass, std::span<const OptionValue> skipping, const PassContext& outer, PassWatcher watcher,
+         KnownForms& known) {
   Function& function = outer.function;
   watcher(pass, [&] {
     if (pass.applies && !pass.applies(function)) return;
     for (const Form form : each(pass.needs)) {
-      if (!isIn(form, function)) run(establisherOf(form), {}, outer, watcher);
+      if ((known.of(function.body) & form) || isIn(form, function)) {
+        known.forms |= form;
+      } else {
+        run(establisherOf(form), {}, outer, watcher, known);
+      }
     }
-    for (const Pass* step : stepsOf(pass, skipping)) run(*step, skipping, outer, watcher);
+    for (const Pass* step : stepsOf(pass, skipping)) run(*step, skipping, outer, watcher, known);
     if (!pass.run) return;
     Builder build(function);
     build.loc = function.loc;
@@ -107,11 +123,16 @@ bool mayRun(const Pass& pass, std::span<const OptionValue> options, const Pass& 
   return found;
 }
 
-void runPass(const PassContext& context, PassWatcher watcher) { run(context.pass, context.options, context, watcher); }
+void runPass(const PassContext& context, PassWatcher watcher) {
+  KnownForms known;
+  run(context.pass, context.options, context, watcher, known);
+}
 
 void runNested(const Pass& pass, Function& function, Diagnostics& diagnostics, const PassContext& outer) {
-  run(pass, {}, {function, outer.build, diagnostics, outer.target, outer.memories, pass, outer.options},
-      [](const Pass&, FunctionRef<void()> work) { work(); });
+  KnownForms known;
+  run(
+      pass, {}, {function, outer.build, diagnostics, outer.target, outer.memories, pass, outer.options},
+      [](const Pass&, FunctionRef<void()> work) { work(); }, known);
 }
 
 }  // namespace tirflat
