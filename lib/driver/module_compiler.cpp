@@ -45,7 +45,9 @@ class ModuleCompiler {
     }
     std::vector<Batch> batches = makeBatches();
     const int jobs = plan_.command.jobs > 0 ? plan_.command.jobs : batches.size() > 1 ? countCores() : 1;
-    const size_t round = plan_.language ? kBatchesPerRound * static_cast<size_t>(jobs) : batches.size();
+    // One thread waits for no other, so it hands each batch on while that is in the cache.
+    const size_t beforeBackEnd = jobs == 1 ? 1 : kBatchesPerRound * static_cast<size_t>(jobs);
+    const size_t round = plan_.language ? beforeBackEnd : batches.size();
     for (std::span<Batch> rest = batches; !rest.empty();) {
       const std::span<Batch> next = rest.first(std::min(round, rest.size()));
       forEachInParallel(next.size(), jobs, [&](size_t i) { compileBatch(next[i]); });
