@@ -238,6 +238,10 @@ class AccessCollector {
 Accesses::Accesses(Builder& build, Aliases& aliases, Body body, const Options& options) {
   const SourceLoc loc = build.loc;
   AccessCollector collector(build, aliases, options, *this);
+  size_t count = 0;
+  walkStmts(body, [&](Stmt) { ++count; });
+  statements.reserve(count);
+  all.reserve(2 * count);
   collector.visit(body, options.site, -1);
   for (const Access& access : all) collector.entryFor(access.root()).accesses.push_back(&access);
   build.loc = loc;

@@ -84,6 +84,7 @@ std::string declarator(std::string_view name, const std::vector<std::string>& pa
 
 std::string quoted(std::string_view text) {
   std::string out = "\"";
+  out.reserve(text.size() + 2);
   for (const char c : text) {
     const auto byte = static_cast<unsigned char>(c);
     const bool startsTrigraph = c == '?' && out.back() == '?';

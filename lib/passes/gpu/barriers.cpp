@@ -41,7 +41,9 @@ class BarrierPlacer {
         hasWholeWarps_(kernel.threadCount().value_or(1) % kWarpSize == 0 && !findReturn(kernel.body)) {}
 
   Body run(Body body, const ControlSite* site) {
-    const Sequence placed = placeIn(body, site, site, {});
+    // The launch orders all that came before, as a barrier does.
+    Sequence placed{.site = site, .summary = {.passes = BarrierScope::Block}};
+    for (const Stmt s : body) append(placed, s);
     return placesAny_ ? build_.list(placed.body) : body;
   }
 
