@@ -11,6 +11,7 @@ constexpr const char* kCompileFooter = R"(
 Commands:
   tirflat run INPUT           Interpret a function on .npy files
   tirflat diff FIRST SECOND   Compare programs by their form, or by what they compute
+  tirflat reduce INPUT        Shrink a program while a test still holds
 
 Examples:
   tirflat gemm.tir -o gemm.cu                    Compile to CUDA
@@ -30,6 +31,11 @@ Examples:
   tirflat diff before.tir after.tir              Are they the same but for names?
   tirflat diff --run before.tir after.tir        Do they compute the same?
   tirflat diff --run dumps/*.tir                 Which dump is the first to differ?)";
+
+constexpr const char* kReduceFooter = R"(
+Examples:
+  tirflat reduce big.tir --test ./fails.sh -o small.tir
+  tirflat reduce big.tir --test 'tirflat run' --match 'is out of bounds')";
 
 /// Declares options under the heading last given to `group`.
 class Parser {
@@ -213,12 +219,33 @@ CommandLine parseDiff(std::span<const std::string> args) {
   Parser parser("tirflat diff", "Compares two or more programs, and names the first that differs.", kDiffFooter);
   parser.texts("INPUTS", "", command.inputs, "TVMScript, in the order of a pipeline")->expected(-1)->allow_extra_args();
   parser.flag("--run", command.byRunning, "Compare results on seeded inputs, not forms");
+  parser.flag("--prove", command.byProof, "Prove the results equal over the real numbers");
   addInputOptions(parser, common, "Compare only this function");
   addExecutionOptions(parser, command.execution);
   addSeed(parser, command.execution);
   addMessageOptions(parser, common);
   if (!parser.parse(args)) return {common, ShowText{parser.help()}};
   if (command.inputs.size() < 2) throw UsageError{"tirflat diff needs at least two inputs"};
+  if (command.byRunning && command.byProof) throw UsageError{"--run and --prove exclude each other"};
+  command.byRunning |= command.byProof;
+  return {common, command};
+}
+
+CommandLine parseReduce(std::span<const std::string> args) {
+  CommonOptions common;
+  ReduceCommand command;
+  Parser parser("tirflat reduce", "Shrinks a program while a test still holds.", kReduceFooter);
+  parser.text("INPUT", "", command.input, "TVMScript. Default: standard input");
+  parser.text("--test", "COMMAND", command.test, "Gets a candidate's path last; status 0 keeps the candidate");
+  parser.text("--match", "TEXT", command.match, "Keep it if the command prints this, whatever the status");
+  parser.number("--timeout", 1, 1'000'000, command.timeout, "Seconds for a test. Default: 2, and 10 times the input's");
+  parser.text("-o,--output", "FILE", command.output, "Default: standard output");
+  parser.choice("--input-dialect", "classic|tirx", common.inputDialect, "Override the guess at the input's dialect");
+  addMessageOptions(parser, common);
+  if (!parser.parse(args)) return {common, ShowText{parser.help()}};
+  if (command.test.find_first_not_of(" \t\r\n") == std::string::npos) {
+    throw UsageError{"tirflat reduce needs a test, as in --test ./fails.sh"};
+  }
   return {common, command};
 }
 
@@ -241,6 +268,7 @@ CommandLine parseCommandLine(std::span<const std::string> given) {
   const std::span<const std::string> args = split;
   if (!args.empty() && args[0] == "run") return parseRun(args.subspan(1));
   if (!args.empty() && args[0] == "diff") return parseDiff(args.subspan(1));
+  if (!args.empty() && args[0] == "reduce") return parseReduce(args.subspan(1));
   return parseCompile(args);
 }
 

@@ -159,7 +159,7 @@ Library describeMessage(const Source& source, LineFinder& lines, const Diagnosti
     object["column"] = position.column;
   }
   object["severity"] = nameOf(diagnostic.severity);
-  object["message"] = clipMessage(diagnostic.message);
+  object["message"] = shownText(diagnostic);
   for (const Diagnostic& note : diagnostic.notes) object["notes"].push_back(describeMessage(source, lines, note));
   return object;
 }

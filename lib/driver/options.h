@@ -61,7 +61,18 @@ struct DiffCommand {
   /// Two or more.
   std::vector<std::string> inputs;
   bool byRunning = false;
+  /// `--prove`, which sets `byRunning` too.
+  bool byProof = false;
   ExecutionOptions execution;
+};
+
+struct ReduceCommand {
+  std::string input = "-";
+  std::string output = "-";
+  std::string test;
+  std::string match;
+  /// In seconds. 0 leaves it to tirflat.
+  int timeout = 0;
 };
 
 /// `--help`, `--version` and `--list-passes`.
@@ -76,7 +87,7 @@ struct UsageError {
 
 struct CommandLine {
   CommonOptions common;
-  std::variant<CompileCommand, RunCommand, DiffCommand, ShowText> command;
+  std::variant<CompileCommand, RunCommand, DiffCommand, ReduceCommand, ShowText> command;
 };
 
 /// Throws `UsageError`.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "driver/offer.h"
 #include "driver/unified_diff.h"
 #include "tirflat/ir/verifier.h"
 
@@ -13,6 +14,11 @@ namespace {
 std::string describe(const Pass& pass, const Pass& within) {
   const std::string name = concat("'", pass.name, "'");
   return &within == &pass ? name : concat(name, " (a step of '", within.name, "')");
+}
+
+/// What a smaller program keeps of a comparison's summary: the buffer that differs, or that the second one traps.
+std::string_view kindOf(std::string_view summary) {
+  return summary.substr(0, std::min(summary.find_first_of("[,:("), summary.find(" is ")));
 }
 
 /// Nodes never change, so a pass that keeps these has kept everything that can be run.
@@ -102,12 +108,16 @@ void PassRunner::check(bool checksRaces) {
   } else {
     append(diagnostic.message, "'", function_.name, "' is not checked from the pass ", pass, " on: ");
   }
+  const std::string symptom = concat(diagnostic.message, kindOf(comparison.summary));
   diagnostic.message += comparison.summary;
   if (const std::optional<Diagnostic>& trap = comparison.trap) {
     diagnostic.note(trap->loc, trap->message);
     diagnostic.notes.insert(diagnostic.notes.end(), trap->notes.begin(), trap->notes.end());
   }
-  if (differs) throw InputError(std::move(diagnostic));
+  if (differs) {
+    offerReduction(diagnostic, symptom, plan);
+    throw InputError(std::move(diagnostic));
+  }
   diagnostics_.add(std::move(diagnostic));
   checking_ = false;
 }

@@ -115,6 +115,11 @@ std::string clipMessage(std::string_view message) {
   return clipped;
 }
 
+std::string shownText(const Diagnostic& diagnostic) {
+  const bool staysWhole = diagnostic.severity == Severity::Note && !diagnostic.loc.known();
+  return staysWhole ? diagnostic.message : clipMessage(diagnostic.message);
+}
+
 Position LineFinder::find(SourceLoc loc) {
   const std::string_view text = source_.text;
   const size_t offset = std::min<size_t>(loc.offset, text.size());
@@ -167,7 +172,7 @@ void Reporter::appendText(std::string& out, const Source& source, LineFinder& li
   }
   paint(kBold, place + ": ");
   paint(colorOf(diagnostic.severity), concat(nameOf(diagnostic.severity), ": "));
-  paint(kBold, printable(clipMessage(diagnostic.message)));
+  paint(kBold, printable(shownText(diagnostic)));
   out += '\n';
   if (diagnostic.loc.known()) {
     const Excerpt excerpt = excerptAt(source.text, std::min<size_t>(diagnostic.loc.offset, source.text.size()));

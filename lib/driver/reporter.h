@@ -51,5 +51,7 @@ class Reporter {
 std::string_view nameOf(Severity severity);
 /// A message may quote any amount of input, so long words and long messages lose their middles.
 std::string clipMessage(std::string_view message);
+/// Its message, clipped. A note with no place stays whole, since it may hold a command to paste.
+std::string shownText(const Diagnostic& diagnostic);
 
 }  // namespace tirflat

@@ -69,5 +69,6 @@ std::vector<Argument> readArguments(std::span<const std::string> texts, Console&
 ExitStatus execute(const CompileCommand& command, Session& session);
 ExitStatus execute(const RunCommand& command, Session& session);
 ExitStatus execute(const DiffCommand& command, Session& session);
+ExitStatus execute(const ReduceCommand& command, Session& session);
 
 }  // namespace tirflat

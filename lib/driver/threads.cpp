@@ -17,6 +17,8 @@
 namespace tirflat {
 namespace {
 
+constexpr int kEndingSignals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+
 /// `std::thread` cannot choose the size of its stack.
 class Thread {
  public:
@@ -109,10 +111,20 @@ int countCores() {
 SignalsDeferred::SignalsDeferred() {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) sigaddset(&signals, signal);
+  for (const int signal : kEndingSignals) sigaddset(&signals, signal);
   pthread_sigmask(SIG_BLOCK, &signals, &before_);
 }
 
 void SignalsDeferred::restore() const { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+bool SignalsDeferred::anyWaits() {
+  sigset_t pending;
+  sigpending(&pending);
+  return std::ranges::any_of(kEndingSignals, [&](int signal) {
+    // One that is ignored, as under nohup, waits too.
+    struct sigaction action {};
+    return sigismember(&pending, signal) && sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN;
+  });
+}
 
 }  // namespace tirflat

@@ -26,6 +26,8 @@ class SignalsDeferred {
 
   /// Gives the calling thread the signals that were open before.
   void restore() const;
+  /// Whether one has come that will end the process.
+  static bool anyWaits();
 
  private:
   sigset_t before_;

@@ -20,7 +20,8 @@ def clear(A: T.Buffer((4, 8), "int32")):
 class ProjectTest(InFolder):
     def flags(self) -> list[list[str]]:
         """The spellings of each flag of each command."""
-        text = "".join(self.call(TIRFLAT, *command, "--help").stdout for command in ([], ["run"], ["diff"]))
+        commands: list[list[str]] = [[], ["run"], ["diff"], ["reduce"]]
+        text = "".join(self.call(TIRFLAT, *command, "--help").stdout for command in commands)
         flags = [re.split(r", *", names) for names in re.findall(r"^ +((?:-\w, *)?--[\w-]+)", text, re.MULTILINE)]
         self.assertIn(["-p", "--pipeline"], flags)
         return flags
