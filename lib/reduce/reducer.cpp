@@ -4,6 +4,7 @@
 #include "tirflat/reduce/reducer.h"
 
 #include <algorithm>
+#include <stdexcept>
 #include <tuple>
 #include <unordered_set>
 
@@ -190,10 +191,13 @@ class Search {
   }
 
   /// An edit may well make what the builder, the verifier, the printer or the reader refuses.
+  /// Not even an internal error on so odd a program is worth losing the search for.
   static void attempt(FunctionRef<void()> work) {
     try {
       work();
     } catch (const InputError&) {
+      return;
+    } catch (const std::logic_error&) {
       return;
     }
   }

@@ -1,5 +1,6 @@
 #include "tirflat/reduce/reducer.h"
 
+#include <algorithm>
 #include <set>
 
 #include "testing.h"
@@ -34,14 +35,17 @@ class Module:
                         row[j] = T.log(X[v, j]) - base
 )";
 
-/// The last lines of the smallest program that has each of `parts`. Every candidate on the way is checked.
-std::string smallestWith(const std::vector<std::string_view>& parts) {
+/// The last lines of the smallest program that has each of `parts`, and one of `choices`.
+/// Every candidate on the way is checked.
+std::string smallestWith(const std::vector<std::string_view>& parts,
+                         const std::vector<std::string_view>& choices = {""}) {
   std::set<std::string> seen;
   const std::string result = reduce({"in.tir", std::string(kModule)}, {}, [&](const std::string& text, auto) {
     INFO(text);
     CHECK(runTool({}, text).status == kExitDone);
     CHECK(seen.insert(text).second);
-    return std::ranges::all_of(parts, [&](std::string_view part) { return contains(text, part); });
+    const auto has = [&](std::string_view part) { return contains(text, part); };
+    return std::ranges::all_of(parts, has) && std::ranges::any_of(choices, has);
   });
   return result.substr(result.find('@'));
 }
@@ -57,7 +61,7 @@ def scale(X: T.Buffer((1,), "float32")):
 }
 
 TEST_CASE("a let is inlined, and a loop that must stay loses its attributes", "[reduce]") {
-  const std::string result = smallestWith({"T.exp(", "X[", "for j in"});
+  const std::string result = smallestWith({"for j in", "X["}, {"T.exp(base)", "T.exp(X["});
   INFO(result);
   CHECK(contains(result, "for j in range(1):"));
   CHECK(contains(result, "= T.exp(X[0])"));
