@@ -8,7 +8,7 @@ namespace tirflat {
 /// While it lives, a long run with these options counts its steps on one line of the terminal, if there is one.
 class ProgressLine {
  public:
-  ProgressLine(Console& console, RunOptions& options) : console_(console), limit_(options.maxSteps) {
+  ProgressLine(Console& console, RunOptions& options) : console_(console), limit_(options.stepLimit()) {
     if (console.errorIsTerminal()) options.progress = [this](int64_t steps) { report(steps); };
   }
   ProgressLine(const ProgressLine&) = delete;

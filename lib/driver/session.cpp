@@ -1,6 +1,7 @@
 #include "driver/session.h"
 
 #include "driver/files.h"
+#include "driver/threads.h"
 #include "driver/outcome.h"
 #include "tirflat/ir/verifier.h"
 
@@ -57,6 +58,8 @@ std::unique_ptr<LoadedModule> Session::load(const std::string& path) {
 RunOptions Session::runOptions(const ExecutionOptions& execution) const {
   RunOptions run = execution.run;
   run.memories = configuration.memories;
+  run.cores = countCores();
+  run.inParallel = forEachInParallel;
   return run;
 }
 

@@ -43,6 +43,14 @@ bool hasNan(const std::vector<Output>& outputs) {
   });
 }
 
+DType narrowestFloat(const Function& function) {
+  DType narrowest = kFloat64;
+  walkExprs(function.body, [&](Expr e) {
+    if (e->type.isFloat() && fractionBits(e->type) < fractionBits(narrowest)) narrowest = e->type;
+  });
+  return narrowest;
+}
+
 /// The fewest bits that the function cuts a wider float down to. 64 if it does that nowhere.
 int narrowestCast(const Function& function) {
   int bits = 64;
@@ -119,7 +127,7 @@ class Comparer {
       } catch (const InputError& error) {
         if (!fallback) fallback = stopped(error, false, reference.bindings);
         const auto* trap = dynamic_cast<const Trap*>(&error);
-        if (trap && trap->cause == Trap::Cause::Fault && seededAnything()) continue;
+        if (trap && trap->isFault() && seededAnything()) continue;
         break;
       }
       Comparison outcome = runSecond(reference);
@@ -140,7 +148,7 @@ class Comparer {
     RunOptions options = options_.run;
     options.checkRaces = false;
     seededElements_ = 0;
-    Run run(first_, bindings, options);
+    Run run(first_, bindings, options, {});
     for (size_t i = 0; i < function.params.size(); ++i) {
       if (bindings.arrays[i] || run.typeOf(i).isVoid()) continue;
       Array& array = reference.seeded.emplace_back(run.blank(i));
@@ -150,15 +158,16 @@ class Comparer {
       seededElements_ += array.size();
     }
     reference.outputs = run.finish();
-    reference.rounding = run.coarsestRounding();
+    reference.rounding = run.findings().rounded ? narrowestFloat(function) : kVoid;
   }
 
   Comparison runSecond(const Reference& reference) {
     try {
-      Run run(second_, translate(reference.bindings), options_.run);
+      Run run(second_, translate(reference.bindings), options_.run, {RaceChecks::all(options_.run.checkRaces)});
       const std::vector<Output> outputs = run.finish();
       // A pass that brings in a narrow float gets no more slack than float32 has.
-      const double ownSlack = std::min(toleranceOf(run.coarsestRounding()), toleranceOf(kFloat32));
+      const double ownSlack = std::min(toleranceOf(run.findings().rounded ? narrowestFloat(second_.function) : kVoid),
+                                       toleranceOf(kFloat32));
       const double tolerance = std::max(toleranceOf(reference.rounding), probesPrecision_ ? 0 : ownSlack);
       Comparison result = compareOutputs(reference.outputs, outputs, tolerance);
       if (result.verdict != Verdict::Same) result.summary += scalarsText(reference.bindings);
@@ -248,7 +257,7 @@ class Comparer {
 
   Comparison stopped(const InputError& error, bool inSecond, const Bindings& bindings) const {
     const auto* trap = dynamic_cast<const Trap*>(&error);
-    const bool faults = trap && trap->cause == Trap::Cause::Fault;
+    const bool faults = trap && trap->isFault();
     const bool differs = inSecond && (faults || !trap);
     const std::string_view what = faults ? " traps" : trap ? " cannot be run" : " does not take the inputs";
     const std::string summary = concat(differs ? "only " : "", inSecond ? "the second" : "the first", what,

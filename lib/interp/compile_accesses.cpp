@@ -42,8 +42,35 @@ std::vector<Value> Compiler::indexLanes(Exprs indices) {
   Value leading;
   for (Expr outer : indices.first(indices.size() - 1)) leading.push_back(scalar(outer));
   std::vector<Value> lanes;
-  for (Reg last : value(indices.back())) lanes.emplace_back(leading).push_back(last);
+  for (Reg last : value(indices.back())) lanes.emplace_back(leading).push_back(number(last, indices.back()->loc));
   return lanes;
+}
+
+/// `offset` plus the elements that lie before `index` in its dimension.
+Reg Compiler::addIndex(Reg offset, Reg index, const Dimension& dimension, bool checked, const View& view,
+                       const AccessSite& access) {
+  const auto add = [checked, &view, &access](Machine& m, Lane lane, Word sum, Word place, Word begin, Word extent,
+                                             Word stride) {
+    Word step = 0;
+    if (__builtin_sub_overflow(place, begin, &step) || (checked && (step < 0 || step >= extent)) ||
+        __builtin_mul_overflow(step, stride, &step) || __builtin_add_overflow(sum, step, &sum)) {
+      faultIndex(m, view, access, lane);
+    }
+    return sum;
+  };
+  const auto [begin, extent, stride] = dimension;
+  if ((begin.axes | extent.axes | stride.axes) != 0 || (offset.axes | index.axes) == 0) {
+    return mapAlong(0, add, offset, index, begin, extent, stride);
+  }
+  const Reg result = fresh(offset.axes | index.axes, offset.isData || index.isData);
+  emit([=](Machine& m) {
+    const auto addHere = [add, first = m[dimension.begin], count = m[dimension.extent], step = m[dimension.stride]](
+                             Machine& machine, Lane lane, Word sum, Word place) {
+      return add(machine, lane, sum, place, first, count, step);
+    };
+    forEachLane(m, addHere, m.column(result).words, m.column(offset), m.column(index));
+  });
+  return result;
 }
 
 Element Compiler::locate(const View& view, Value indices, SourceLoc loc, bool checked) {
@@ -55,17 +82,7 @@ Element Compiler::locate(const View& view, Value indices, SourceLoc loc, bool ch
   const AccessSite* access = arena_.make(AccessSite{where(loc), buffer.name, keep<Reg>(indices)});
   Reg offset = view.source || buffer.layout ? constant(0) : view.offset;
   for (size_t axis = 0; axis < indices.size(); ++axis) {
-    const auto add = [view = &view, access, checked](Machine& m, Lane lane, Word sum, Word index, Word begin,
-                                                     Word extent, Word stride) {
-      Word step = 0;
-      if (__builtin_sub_overflow(index, begin, &step) || (checked && (step < 0 || step >= extent)) ||
-          __builtin_mul_overflow(step, stride, &step) || __builtin_add_overflow(sum, step, &sum)) {
-        faultIndex(m, *view, *access, lane);
-      }
-      return sum;
-    };
-    const Dimension& dimension = view.dimensions[axis];
-    offset = map(add, offset, indices[axis], dimension.begin, dimension.extent, dimension.stride);
+    offset = addIndex(offset, indices[axis], view.dimensions[axis], checked, view, *access);
   }
   if (view.source) {
     Value outer(view.corner);
@@ -110,6 +127,7 @@ void Compiler::forEachElement(const Buffer* buffer, Exprs indices, Expr predicat
   const View& view = viewOf(buffer, loc);
   const std::vector<Value> elements = indexLanes(indices);
   const Value enabled = predicate ? value(predicate) : Value();
+  for (Reg truth : enabled) decide(number(truth, predicate->loc), predicate->loc);
   size_t lane = 0;
   for (const Value& element : elements) {
     const Element place = predicate ? Element() : locate(view, element, loc, true);
@@ -126,14 +144,12 @@ void Compiler::forEachElement(const Buffer* buffer, Exprs indices, Expr predicat
 
 Value Compiler::load(const Load& node) {
   const DType type = node.buffer->dtype;
+  const Memory* memory = originOf(node.buffer->data);
+  const bool hasOneCopy = inLanes_ && memory && !memory->perLane && !node.predicate;
   Value result;
   forEachElement(node.buffer, node.indices, node.predicate, node.loc, [&](const Element& place, int part, size_t) {
-    const auto read = [type, skip = part * type.bits, access = place.access](Machine& m, Lane lane, Word data,
-                                                                             Word offset) {
-      const Word pointer = m.advance(data, offset, type.totalBits(), access->where, lane);
-      return wrap(m.read(pointer + skip, type.bits, *access, lane), type);
-    };
-    result.push_back(mapAlong(perLane(), read, place.data, place.offset));
+    result.push_back(fresh((hasOneCopy ? 0 : perLane()) | place.data.axes | place.offset.axes));
+    emit([=, loaded = result.back()](Machine& m) { m.load(place, type, part, loaded); });
   });
   return result;
 }
@@ -142,19 +158,16 @@ Value Compiler::load(const Load& node) {
 void Compiler::store(const Buffer* buffer, Exprs indices, const Value& stored, Expr predicate, SourceLoc loc) {
   const DType type = buffer->dtype;
   const Axes serialAxes = kernel_ ? kernel_->serialAxes : 0;
+  noteUse(frame_->origins.get(buffer->data), true);
   forEachElement(buffer, indices, predicate, loc, [&](const Element& place, int part, size_t which) {
-    const bool unsets = stored.empty();
-    emit([=, source = unsets ? constant(0) : stored[which]](Machine& m) {
-      const Column data = m.column(place.data);
-      const Column offset = m.column(place.offset);
-      const Column words = m.column(source);
-      const AccessSite& access = *place.access;
+    const Reg source = stored.empty() ? constant(kNeverSet) : stored[which];
+    emit([=](Machine& m) { m.store(place, type, part, source); });
+    if (serialAxes == 0) return;
+    emit([=](Machine& m) {
       for (Lane lane : m.active()) {
-        const Word pointer =
-            m.advance(data[lane], offset[lane], type.totalBits(), access.where, lane) + part * type.bits;
-        m.write(pointer, type.bits, words[lane], access, lane);
-        if (unsets) m.unset(pointer, type.bits, access, lane);
-        if (serialAxes != 0) m.share(pointer, type.bits, words[lane], serialAxes, access, lane);
+        const Word offset = m.column(place.offset)[lane] * type.totalBits() + part * type.bits;
+        m.share(m.column(place.data)[lane] + offset, type.element(), m.column(source)[lane], serialAxes, *place.access,
+                lane);
       }
     });
   });

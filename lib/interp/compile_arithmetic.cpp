@@ -7,19 +7,6 @@
 namespace tirflat::interp {
 namespace {
 
-template <BinaryOp Op>
-double applyReal(double a, double b) {
-  switch (Op) {
-    case BinaryOp::Add: return a + b;
-    case BinaryOp::Sub: return a - b;
-    case BinaryOp::Mul: return a * b;
-    case BinaryOp::Min: return std::fmin(a, b);
-    case BinaryOp::Max: return std::fmax(a, b);
-    case BinaryOp::Mod: return std::fmod(a, b);
-    default: return a / b;
-  }
-}
-
 [[noreturn]] void faultInteger(Machine& m, const Where& where, Lane lane, BinaryOp op, Word a, Word b, DType type) {
   using Problem = IntegerResult::Problem;
   const Problem problem = applyInteger(op, a, b, type).problem;
@@ -44,16 +31,21 @@ Reg Compiler::integerOp(Reg a, Reg b, DType type, SourceLoc loc, Overflow overfl
     if (result.problem > tolerated) faultInteger(m, *at, lane, Op, x, y, type);
     return result.value;
   };
-  return map(compute, a, b);
+  return mapAs(Meaning::binary(Op, type), compute, a, b);
 }
 
 // A double has over twice the precision of the narrower floats, so rounding its result again changes nothing.
 template <BinaryOp Op>
 Reg Compiler::floatOp(Reg a, Reg b, DType type) {
-  const auto compute = [type](Machine& m, Lane, Word x, Word y) {
-    return m.rounded(applyReal<Op>(toReal(x, type), toReal(y, type)), type);
+  const auto computeIn = [](auto typeOf) {
+    return [typeOf](Machine& m, Lane, Word x, Word y) {
+      return m.rounded(applyReal(Op, toReal(x, typeOf()), toReal(y, typeOf())), typeOf());
+    };
   };
-  return map(compute, a, b);
+  const Meaning meaning = Meaning::binary(Op, type);
+  // The commonest type gets code of its own, with no test of the type in it.
+  return type == kFloat32 ? mapAs(meaning, computeIn([] { return kFloat32; }), a, b)
+                          : mapAs(meaning, computeIn([type] { return type; }), a, b);
 }
 
 Compiler::Overflow Compiler::overflowIn(Expr e) {
@@ -68,7 +60,7 @@ Reg Compiler::apply(BinaryOp op, Reg a, Reg b, DType type, SourceLoc loc, Overfl
   const bool real = type.isFloat();
   const auto floorQuotient = [&] {
     const auto floor = [type](Machine&, Lane, Word x) { return fromReal(std::floor(toReal(x, type)), type); };
-    return map(floor, floatOp<Div>(a, b, type));
+    return mapAs({Meaning::Kind::Math, type, type, {}, Intrinsic::Floor}, floor, floatOp<Div>(a, b, type));
   };
   switch (op) {
     case Add: return real ? floatOp<Add>(a, b, type) : integerOp<Add>(a, b, type, loc, overflow);
@@ -109,28 +101,31 @@ Reg Compiler::compare(BinaryOp op, Reg a, Reg b, DType type) {
       const double y = toReal(right, type);
       return x < y ? less : x == y ? equal : x > y ? greater : unordered;
     };
-    return map(compute, a, b);
+    return mapAs(Meaning::binary(op, type), compute, a, b);
   }
   const Word flip = type.isSigned() ? 0 : INT64_MIN;
-  return map([=](Machine&, Lane, Word x, Word y) { return x == y                    ? equal
-                                                          : (x ^ flip) < (y ^ flip) ? less
-                                                                                    : greater; },
-             a, b);
+  const auto compute = [=](Machine&, Lane, Word x, Word y) {
+    return x == y ? equal : (x ^ flip) < (y ^ flip) ? less : greater;
+  };
+  return mapAs(Meaning::binary(op, type), compute, a, b);
 }
 
-Reg Compiler::cast(Reg operand, DType from, DType to, SourceLoc loc) {
+Reg Compiler::cast(Reg source, DType from, DType to, SourceLoc loc) {
   from = from.element();
   to = to.element();
-  if (from == to || (from.isSigned() && to.isSigned() && from.bits < to.bits)) return operand;
+  if (from == to || (from.isSigned() && to.isSigned() && from.bits < to.bits && !mode().domain)) return source;
   if (from.isHandle() || to.isHandle()) refuse(loc, "a cast from ", from, " to ", to, " cannot be run");
   if (from.isFloat() && to.isFloat()) {
-    return map([=](Machine& m, Lane, Word x) { return m.rounded(toReal(x, from), to); }, operand);
+    return mapAs(
+        Meaning::cast(from, to), [=](Machine& m, Lane, Word x) { return m.rounded(toReal(x, from), to); }, source);
   }
-  return map([=](Machine&, Lane, Word x) { return convert(x, from, to); }, operand);
+  return mapAs(
+      Meaning::cast(from, to), [=](Machine&, Lane, Word x) { return convert(x, from, to); }, source);
 }
 
-Reg Compiler::select(Reg condition, Reg ifTrue, Reg ifFalse) {
-  return map([](Machine&, Lane, Word truth, Word x, Word y) { return truth != 0 ? x : y; }, condition, ifTrue, ifFalse);
+Reg Compiler::select(Reg condition, Reg ifTrue, Reg ifFalse, DType type) {
+  const auto compute = [](Machine&, Lane, Word truth, Word x, Word y) { return truth != 0 ? x : y; };
+  return mapAs({Meaning::Kind::Select, type.element(), type.element()}, compute, condition, ifTrue, ifFalse);
 }
 
 }  // namespace tirflat::interp

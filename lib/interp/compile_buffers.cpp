@@ -100,6 +100,8 @@ Memory& Compiler::newMemory(const Buffer& buffer, Scope scope) {
   MemoryKind kind = scope.kind;
   if (kind == MemoryKind::Global && kernel_) kind = kernel_->allocatesLocally ? MemoryKind::Local : MemoryKind::Shared;
   Memory& memory = machine_.newMemory(buffer.name, buffer.dtype, kind, buffer.loc);
+  memory.isDynamicShared = scope.isDynamicShared();
+  memory.perLane = inLanes_;
   memoryCount_ = memory.id;
   frame_->origins[buffer.data] = &memory;
   define(buffer.data, {constant(Pointer::to(memory.id))});
@@ -116,16 +118,16 @@ void Compiler::reserve(Memory& memory, View& view, Expr condition) {
     define(buffer.data, {view.data});
     end = address(Add, end, below, buffer.loc);
   }
-  resize(memory, condition ? select(scalar(condition), end, constant(0)) : end, buffer.loc);
+  resize(memory, condition ? select(scalar(condition), end, constant(0)) : end);
   openMemories_.push_back(&memory);
 }
 
-void Compiler::resize(Memory& memory, Reg elements, SourceLoc loc) {
-  emit([memory = &memory, elements, at = where(loc)](Machine& m) {
+void Compiler::resize(Memory& memory, Reg elements) {
+  emit([id = memory.id, bits = std::min(memory.dtype.totalBits(), 1 << 20), elements](Machine& m) {
     const Column needed = m.column(elements);
     Word most = 0;
     for (Lane lane : m.active()) most = std::max(most, needed[lane]);
-    m.allocate(*memory, std::min(most, Pointer::kMaxOffset) * std::min(memory->dtype.totalBits(), 1 << 20), at);
+    m.allocate(m.memory(id), std::min(most, Pointer::kMaxOffset) * bits);
   });
 }
 
@@ -144,7 +146,7 @@ Compiler::Parameter Compiler::defineArray(const Param& param, DType dtype) {
   const View* view = nullptr;
   const Code code = capture([&] {
     view = declare(*param.buffer, data);
-    resize(memory, reach(*view).second, param.buffer->loc);
+    resize(memory, reach(*view).second);
   });
   return {&memory, code, view};
 }
@@ -158,10 +160,11 @@ void Compiler::initialize(const Allocate& node, Memory& memory) {
                          : convert(literal->cast<IntImm>().value, literal->type, type));
   }
   memory.kind = MemoryKind::Global;  // nothing writes it, so all threads can share it
-  emit([memory = &memory, type, contents = keep<Word>(words), at = where(node.loc)](Machine& m) {
-    const int64_t count = std::min(static_cast<int64_t>(contents.size()), memory->storage.bits / type.bits);
-    for (int64_t i = 0; i < count; ++i) m.put(memory->storage, i * type.bits, type.bits, contents[i], at);
-    m.countSteps(count, at);
+  memory.perLane = false;
+  emit([id = memory.id, type, contents = keep<Word>(words), at = where(node.loc)](Machine& m) {
+    const size_t count = std::min<size_t>(contents.size(), m.memory(id).storage.bits / type.bits);
+    for (size_t i = 0; i < count; ++i) m.poke(m.memory(id), type, i, contents[i]);
+    m.countSteps(1, count + 1, at);
   });
 }
 
@@ -264,7 +267,7 @@ Reg Compiler::placeInTaggedMemory(const Var& var, Reg pointer) {
     Memory*& memory = taggedMemories_[var.scope.name];
     if (!memory) {
       memory = &machine_.newMemory(var.scope.name, kUInt8, var.scope.kind, var.loc);
-      machine_.allocate(*memory, tagged->capacityBits, {var.loc});
+      machine_.allocate(*memory, tagged->capacityBits);
     }
     shift =
         static_cast<Word>(static_cast<uint64_t>(Pointer::to(memory->id)) - Pointer::fromInteger(*tagged->headAddress));

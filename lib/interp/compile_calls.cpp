@@ -55,7 +55,7 @@ Value Compiler::expand(const Function& callee, const Call& node) {
   }
   const Override inCallee(frame_, &inner);
   for (const Param& param : callee.params) {
-    if (param.buffer) declare(*param.buffer, variable(*param.buffer->data)[0]);
+    if (param.buffer) declare(*param.buffer, number(variable(*param.buffer->data)[0], node.loc));
   }
   const Code code = capture([&] { body(callee.body); });
   emit([code](Machine& m) { m.runCatching(code, Machine::jumpBit(JumpKind::Return)); });
@@ -76,7 +76,10 @@ void Compiler::passArgument(Expr argument, const Param& param, Frame& callee) {
   Value passed = value(argument);
   for (Reg& lane : passed) lane = cast(lane, argument->type, type, argument->loc);
   callee.vars[param.var] = keep<Reg>(passed);
+  const Var* base = type.isHandle() ? baseOf(argument) : nullptr;
+  Memory* origin = callee.origins[param.var] = base ? frame_->origins.get(base) : nullptr;
   if (!param.buffer) return;
+  callee.origins[param.buffer->data] = origin;
   callee.vars[param.buffer->data] = keep<Reg>(passed);
   if (!whole || whole->rank() != param.buffer->rank()) return;
   const View& view = viewOf(whole, argument->loc);

@@ -67,7 +67,8 @@ void storeResult(Compiler& c, Expr place, Reg result, DType type, const Call& no
   }
   c.requireStorable(type, node.loc);
   c.emit([=, pointer = c.scalar(place), access = c.accessBy(node)](Machine& m) {
-    for (Lane lane : m.active()) m.write(m.column(pointer)[lane], type.bits, m.column(result)[lane], *access, lane);
+    for (Lane lane : m.active())
+      m.write(m.column(pointer)[lane], type.element(), m.column(result)[lane], *access, lane);
   });
 }
 
@@ -77,15 +78,15 @@ void barrier(Compiler& c, const Call& node) {
   const auto* scope = node.args[0]->as<StringImm>();
   const std::string_view name = scope ? scope->value : "shared";
   if (name == "global") c.refuse(node.loc, "a barrier across the whole grid cannot be run");
-  if (!c.inKernel() || !c.options().checkRaces) return;  // lockstep needs none
+  if (!c.inKernel() || !c.mode().races.threads()) return;  // lockstep needs none
   if (name == "warp") {
     return c.emit([](Machine& m) {
-      for (Lane lane : m.active()) m.races.synchronizeWarp(static_cast<int>(lane % m.paddedThreads() / kWarpSize));
+      for (Lane lane : m.active()) m.races.synchronizeWarp(static_cast<int>(m.threadOf(lane) / kWarpSize));
     });
   }
   c.emit([at = c.where(node.loc)](Machine& m) {
     std::vector<bool> arrived(m.threads());
-    for (Lane lane : m.active()) arrived[lane % m.paddedThreads()] = true;
+    for (Lane lane : m.active()) arrived[m.threadOf(lane)] = true;
     for (Lane thread = 0; thread < m.threads(); ++thread) {
       if (arrived[thread] || m.hasReturned(thread)) continue;
       m.fault(at, m.active().front(), "thread ", thread, " of the block does not reach this barrier");
@@ -107,21 +108,21 @@ void allReduce(Compiler& c, const Call& node) {
   Value sums;
   Value partners;
   const auto asCombined = [&](Expr e, size_t i) {
-    return Value{c.cast(c.scalar(e), e->type, reducer->left[i]->type, e->loc)};
+    return Value{c.cast(c.operand(e), e->type, reducer->left[i]->type, e->loc)};
   };
   for (size_t i = 0; i < count; ++i) {
     sums.push_back(c.fresh(c.perLane()));
     partners.push_back(c.fresh(c.perLane()));
-    c.assign(sums[i], c.choose(
-                          contributes, [&] { return asCombined(call.values[i], i); },
-                          [&] { return asCombined(reducer->identities[i], i); })[0]);
+    c.branch(contributes, c.capture([&] { c.assign(sums[i], asCombined(call.values[i], i)[0]); }),
+             c.capture([&] { c.assign(sums[i], asCombined(reducer->identities[i], i)[0]); }));
     c.define(reducer->left[i], {sums[i]});
     c.define(reducer->right[i], {partners[i]});
   }
   const Code combine = c.capture([&] {
     Value results;
     for (size_t i = 0; i < count; ++i)
-      results.push_back(c.map([](Machine&, Lane, Word x) { return x; }, asCombined(reducer->results[i], i)[0]));
+      results.push_back(c.mapAlong(
+          0, [](Machine&, Lane, Word x) { return x; }, asCombined(reducer->results[i], i)[0]));
     for (size_t i = 0; i < count; ++i) c.assign(sums[i], results[i]);
   });
   reduceInPairs(c, axes, c.keep<Reg>(sums), c.keep<Reg>(partners), combine);
@@ -129,7 +130,7 @@ void allReduce(Compiler& c, const Call& node) {
 }
 
 Value activeMask(Compiler& c) {
-  const Reg mask = c.fresh(c.perLane());
+  const Reg mask = c.fresh(c.perLane(), false);
   c.emit([mask](Machine& m) {
     const std::vector<uint32_t> active = activeBits(m);
     for (Lane lane : m.active()) m.column(mask)[lane] = active[lane / kWarpSize];
@@ -152,7 +153,7 @@ Value warpShuffle(Compiler& c, const Call& node) {
       const std::vector<uint32_t> active = activeBits(m);
       for (Lane lane : m.active()) {
         const Lane own = lane % kWarpSize;
-        const Lane inWarp = std::min<Lane>(m.threads() - (lane % m.paddedThreads() - own), kWarpSize);
+        const Lane inWarp = std::min<Lane>(m.threads() - (m.threadOf(lane) - own), kWarpSize);
         const auto named = static_cast<uint32_t>(m.column(mask)[lane] & lowBits(static_cast<int>(inWarp)));
         if (const uint32_t absent = named & ~active[lane / kWarpSize]; absent != 0) {
           m.fault(at, lane, "the mask of the shuffle names lane ", std::countr_zero(absent),

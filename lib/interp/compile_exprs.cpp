@@ -9,8 +9,13 @@ Value Compiler::value(Expr e) {
   if (type.isScalable()) refuse(e->loc, "a scalable vector of type ", type, " cannot be run");
   Value result;
   switch (e->kind) {
-    case ExprKind::IntImm: return {constant(wrap(e->cast<IntImm>().value, type))};
-    case ExprKind::FloatImm: return {constant(fromReal(e->cast<FloatImm>().value, type))};
+    case ExprKind::IntImm:
+    case ExprKind::FloatImm: {
+      const Word word =
+          e->as<IntImm>() ? wrap(e->cast<IntImm>().value, type) : fromReal(e->cast<FloatImm>().value, type);
+      if (!machine_.isNumber(word)) refuse(e->loc, "this 64-bit number cannot be told from data");
+      return {constant(word)};
+    }
     case ExprKind::StringImm:
     case ExprKind::DatumRef: refuse(e->loc, "only a number or a pointer can be computed with");
     case ExprKind::Var: return variable(e->cast<Var>());
@@ -22,8 +27,8 @@ Value Compiler::value(Expr e) {
     }
     case ExprKind::Binary: return binary(e->cast<Binary>());
     case ExprKind::Cast: {
-      const Expr operand = e->cast<Cast>().operand;
-      for (Reg lane : value(operand)) result.push_back(cast(lane, operand->type, type, e->loc));
+      const Expr source = e->cast<Cast>().operand;
+      for (Reg lane : value(source)) result.push_back(cast(lane, source->type, type, e->loc));
       break;
     }
     case ExprKind::Select: {
@@ -31,14 +36,15 @@ Value Compiler::value(Expr e) {
       const Value condition = value(node.condition);
       const Value ifTrue = value(node.ifTrue);
       const Value ifFalse = value(node.ifFalse);
+      for (Reg truth : condition) decide(truth, e->loc);
       for (int i = 0; i < type.lanes; ++i)
-        result.push_back(select(condition[i % condition.size()], ifTrue[i], ifFalse[i]));
+        result.push_back(select(condition[i % condition.size()], ifTrue[i], ifFalse[i], type));
       break;
     }
     case ExprKind::Load: return load(e->cast<Load>());
     case ExprKind::Ramp: {
-      result.push_back(scalar(e->cast<Ramp>().base));
-      const Reg stride = scalar(e->cast<Ramp>().stride);
+      result.push_back(operand(e->cast<Ramp>().base));
+      const Reg stride = operand(e->cast<Ramp>().stride);
       const Overflow overflow = overflowIn(e);
       for (int i = 1; i < type.lanes; ++i) {
         result.push_back(apply(BinaryOp::Add, result.back(), stride, type, e->loc, overflow));
@@ -60,12 +66,20 @@ Value Compiler::value(Expr e) {
       frame_->vars[node.var] = outer;
       break;
     }
-    case ExprKind::Call: return compileCall(*this, e->cast<Call>());
+    case ExprKind::Call: {
+      const auto& node = e->cast<Call>();
+      for (const MemoryOperand& memory : memoryOperands(node)) {
+        const Expr place = node.args[memory.pointer];
+        const Var* base = place->as<Load>() ? place->cast<Load>().buffer->data : baseOf(place);
+        if (writes(memory.mode)) noteUse(base ? frame_->origins.get(base) : nullptr, true);
+      }
+      return compileCall(*this, node);
+    }
   }
   return result;
 }
 
-Reg Compiler::scalar(Expr e) {
+Reg Compiler::operand(Expr e) {
   const Value lanes = value(e);
   if (lanes.size() != 1) refuse(e->loc, "a scalar is needed here, not a value of type ", e->type);
   return lanes[0];
@@ -76,7 +90,9 @@ Value Compiler::variable(const Var& var) {
   if (regs.empty())
     refuse(var.loc, "'", var.name, "' is given no value",
            frame_ == &entry_ && !var.type.isHandle() ? concat("; pass --arg ", var.name, "=NUMBER") : "");
-  if (Memory* memory = frame_->origins.get(&var); memory && kernel_ && memory->id <= kernel_->firstMemory) {
+  Memory* memory = frame_->origins.get(&var);
+  noteUse(memory, false);
+  if (memory && kernel_ && memory->id <= kernel_->firstMemory) {
     const std::vector<const For*>& open = kernel_->virtualThreads;
     std::vector<const For*>& common =
         memory->virtualThreads ? *memory->virtualThreads : memory->virtualThreads.emplace(open);
@@ -88,15 +104,17 @@ Value Compiler::variable(const Var& var) {
 Value Compiler::binary(const Binary& node) {
   const Value left = value(node.left);
   if (node.type.isScalar() && (node.op == BinaryOp::And || node.op == BinaryOp::Or)) {
-    const auto decided = [&] { return left; };
+    const auto decided = [&] { return Value{constant(node.op == BinaryOp::Or ? 1 : 0)}; };
     const auto right = [&] { return value(node.right); };
-    return node.op == BinaryOp::And ? choose(left[0], right, decided) : choose(left[0], decided, right);
+    return node.op == BinaryOp::And ? choose(&node, left[0], right, decided) : choose(&node, left[0], decided, right);
   }
   const Value right = value(node.right);
   const Overflow overflow = overflowIn(&node);
   Value result;
-  for (size_t i = 0; i < left.size(); ++i)
+  for (size_t i = 0; i < left.size(); ++i) {
     result.push_back(apply(node.op, left[i], right[i], node.left->type, node.loc, overflow));
+    if (node.op == BinaryOp::Min || node.op == BinaryOp::Max) decide(left[i], right[i], result[i], node.type, node.loc);
+  }
   return result;
 }
 
@@ -113,23 +131,66 @@ Value Compiler::shuffle(const Shuffle& node) {
   };
   Value result;
   for (Expr which : node.indices) result.push_back(mapAlong(axes, pick, scalar(which)));
+  for (Reg& lane : result) lane.isData = true;
   return result;
 }
 
-Value Compiler::choose(Reg condition, FunctionRef<Value()> ifTrue, FunctionRef<Value()> ifFalse) {
+Value Compiler::choose(Expr choice, Reg condition, FunctionRef<Value()> ifTrue, FunctionRef<Value()> ifFalse) {
   Value first;
   Value second;
   const Code computeFirst = capture([&] { first = ifTrue(); });
   const Code computeSecond = capture([&] { second = ifFalse(); });
-  branch(condition, computeFirst, computeSecond);
+  decide(condition, choice->loc);
+  if (mode().domain && choice->effect != Effect::ChangesState) {
+    for (const bool side : {true, false}) {
+      const auto mayTake = [side, loc = choice->loc](Machine& m, Lane, Word truth) -> Word {
+        if (isAbstract(truth)) return 1;
+        m.requireNumber(truth, loc);
+        return (truth != 0) == side;
+      };
+      branch(mapAlong(0, mayTake, condition), side ? computeFirst : computeSecond, {});
+    }
+  } else {
+    branch(number(condition, choice->loc), computeFirst, computeSecond);
+  }
   Value result;
-  for (size_t i = 0; i < first.size(); ++i) result.push_back(select(condition, first[i], second[i]));
+  for (size_t i = 0; i < first.size(); ++i) result.push_back(select(condition, first[i], second[i], choice->type));
   return result;
+}
+
+void Compiler::decide(Reg condition, SourceLoc loc) {
+  if (!mode().covers || !condition.isData) return;
+  std::vector<Decision>& decisions = machine_.findings.decisions;
+  decisions.push_back({loc, {"this condition was never false", "this condition was never true"}});
+  emit([condition, which = decisions.size() - 1](Machine& m) {
+    std::array<bool, 2>& taken = m.findings.decisions[which].taken;
+    if (taken[0] && taken[1]) return;
+    for (Lane lane : m.active()) {
+      if (const Word truth = m.column(condition)[lane]; m.isNumber(truth)) taken[truth != 0 ? 1 : 0] = true;
+    }
+  });
+}
+
+void Compiler::decide(Reg left, Reg right, Reg chosen, DType type, SourceLoc loc) {
+  if (!mode().covers || !chosen.isData) return;
+  std::vector<Decision>& decisions = machine_.findings.decisions;
+  decisions.push_back({loc, {"the first operand was never chosen here", "the second operand was never chosen here"}});
+  emit([=, type = type.element(), which = decisions.size() - 1](Machine& m) {
+    std::array<bool, 2>& taken = m.findings.decisions[which].taken;
+    if (taken[0] && taken[1]) return;
+    // No ordinary data gets past the value that a reduction starts from.
+    const auto counts = [&](Word word) { return m.isNumber(word) && !isExtreme(word, type); };
+    for (Lane lane : m.active()) {
+      const Word a = m.column(left)[lane];
+      const Word b = m.column(right)[lane];
+      if (a != b && counts(a) && counts(b)) taken[m.column(chosen)[lane] == a ? 0 : 1] = true;
+    }
+  });
 }
 
 void Compiler::branch(Reg condition, Code ifTrue, Code ifFalse) {
   if (condition.axes == 0) {
-    return emit([=](Machine& m) { m.run(*condition.slot != 0 ? ifTrue : ifFalse); });
+    return emit([=](Machine& m) { m.run(m[condition] != 0 ? ifTrue : ifFalse); });
   }
   emit([=](Machine& m) {
     for (const bool side : {true, false}) {

@@ -7,51 +7,6 @@
 namespace tirflat::interp {
 namespace {
 
-double applyMath(Intrinsic op, double x, double y, double z) {
-  switch (op) {
-    case Intrinsic::Abs: return std::fabs(x);
-    case Intrinsic::Acos: return std::acos(x);
-    case Intrinsic::Acosh: return std::acosh(x);
-    case Intrinsic::Asin: return std::asin(x);
-    case Intrinsic::Asinh: return std::asinh(x);
-    case Intrinsic::Atan: return std::atan(x);
-    case Intrinsic::Atan2: return std::atan2(x, y);
-    case Intrinsic::Atanh: return std::atanh(x);
-    case Intrinsic::Ceil: return std::ceil(x);
-    case Intrinsic::CopySign: return std::copysign(x, y);
-    case Intrinsic::Cos: return std::cos(x);
-    case Intrinsic::Cosh: return std::cosh(x);
-    case Intrinsic::Erf: return std::erf(x);
-    case Intrinsic::Exp: return std::exp(x);
-    case Intrinsic::Exp2: return std::exp2(x);
-    case Intrinsic::Exp10: return std::pow(10.0, x);
-    case Intrinsic::Floor: return std::floor(x);
-    case Intrinsic::Fma: return std::fma(x, y, z);
-    case Intrinsic::Fmod: return std::fmod(x, y);
-    case Intrinsic::Hypot: return std::hypot(x, y);
-    case Intrinsic::Ldexp: return std::ldexp(x, static_cast<int>(std::fmax(-4096, std::fmin(y, 4096))));
-    case Intrinsic::Log: return std::log(x);
-    case Intrinsic::Log1p: return std::log1p(x);
-    case Intrinsic::Log2: return std::log2(x);
-    case Intrinsic::Log10: return std::log10(x);
-    case Intrinsic::NearbyInt: return std::nearbyint(x);
-    case Intrinsic::Pow: return std::pow(x, y);
-    case Intrinsic::Round: return std::round(x);
-    case Intrinsic::Rsqrt: return 1 / std::sqrt(x);
-    case Intrinsic::Sigmoid: return 1 / (1 + std::exp(-x));
-    case Intrinsic::Sin: return std::sin(x);
-    case Intrinsic::Sinh: return std::sinh(x);
-    case Intrinsic::Sqrt: return std::sqrt(x);
-    case Intrinsic::Tan: return std::tan(x);
-    case Intrinsic::Tanh: return std::tanh(x);
-    case Intrinsic::Trunc: return std::trunc(x);
-    case Intrinsic::IsFinite: return std::isfinite(x) ? 1 : 0;
-    case Intrinsic::IsInf: return std::isinf(x) ? 1 : 0;
-    case Intrinsic::IsNan: return std::isnan(x) ? 1 : 0;
-    default: internalError("not a function of real numbers");
-  }
-}
-
 /// Floats of one sign are in the order of their bits.
 Word nextAfter(double from, double to, DType type) {
   if (std::isnan(from) || std::isnan(to) || from == to) return fromReal(std::isnan(from) ? from : to, type);
@@ -76,13 +31,15 @@ Value laneByLane(Compiler& c, const Call& node, FunctionRef<Reg(const Value&)> c
   return result;
 }
 
+Meaning meaningOf(const Call& node) { return Meaning::function(node.op, node.args[0]->type, node.type); }
+
 Value integerMath(Compiler& c, const Call& node) {
   if (isRounding(node.op) || (node.op == Intrinsic::Abs && !node.type.isSigned())) return c.value(node.args[0]);
   if (node.op != Intrinsic::Abs) c.refuse(node.loc, "T.", node.name, " takes floats; cast the ", node.type, " first");
   const auto size = [type = node.type](Machine&, Lane, Word x) {
     return wrap(x < 0 ? 0 - static_cast<uint64_t>(x) : x, type);
   };
-  return laneByLane(c, node, [&](const Value& operands) { return c.map(size, operands[0]); });
+  return laneByLane(c, node, [&](const Value& operands) { return c.mapAs(meaningOf(node), size, operands[0]); });
 }
 
 }  // namespace
@@ -101,7 +58,8 @@ Value math(Compiler& c, const Call& node) {
   return laneByLane(c, node, [&](const Value& operands) {
     std::array<Reg, 3> reals{c.constant(0), c.constant(0), c.constant(0)};
     for (size_t i = 0; i < operands.size(); ++i) reals[i] = c.cast(operands[i], node.args[i]->type, kFloat64, node.loc);
-    return c.map(compute, reals[0], reals[1], reals[2]);
+    return c.mapAs({Meaning::Kind::Math, kFloat64, node.type.element(), {}, node.op}, compute, reals[0], reals[1],
+                   reals[2]);
   });
 }
 
@@ -110,7 +68,7 @@ Value countBits(Compiler& c, const Call& node) {
     const uint64_t bits = x & lowBits(width);
     return wrap(op == Intrinsic::Popcount ? std::popcount(bits) : std::countl_zero(bits) - (64 - width), type);
   };
-  return laneByLane(c, node, [&](const Value& operands) { return c.map(count, operands[0]); });
+  return laneByLane(c, node, [&](const Value& operands) { return c.mapAs(meaningOf(node), count, operands[0]); });
 }
 
 /// x * y * 2^(left - right), where y has `q` bits after its binary point. A half rounds up.
@@ -125,10 +83,11 @@ Value requantize(Compiler& c, const Call& node) {
   };
   return laneByLane(c, node, [&](const Value& in) {
     if (node.op == Intrinsic::QMultiplyShiftPerAxis) {
-      return c.map(product, in[0], in[1], in[4], c.select(in[5], in[2], c.constant(0)), in[3]);
+      return c.mapAs(meaningOf(node), product, in[0], in[1], in[4], c.select(in[5], in[2], c.constant(0)), in[3]);
     }
     const Reg left = c.apply(BinaryOp::Max, in[3], c.constant(0), kInt64, node.loc);
-    return c.map(product, in[0], in[1], in[2], left, c.apply(BinaryOp::Sub, left, in[3], kInt64, node.loc));
+    return c.mapAs(meaningOf(node), product, in[0], in[1], in[2], left,
+                   c.apply(BinaryOp::Sub, left, in[3], kInt64, node.loc));
   });
 }
 
@@ -141,7 +100,7 @@ Value dotProduct(Compiler& c, const Call& node) {
       factors[side].push_back(c.cast(lane, byte, node.type, node.loc));
   }
   Reg sum =
-      node.args.size() > 2 ? c.cast(c.scalar(node.args[2]), node.args[2]->type, node.type, node.loc) : c.constant(0);
+      node.args.size() > 2 ? c.cast(c.operand(node.args[2]), node.args[2]->type, node.type, node.loc) : c.constant(0);
   for (size_t i = 0; i < 4; ++i) {
     sum = c.apply(BinaryOp::Add, sum, c.apply(BinaryOp::Mul, factors[0][i], factors[1][i], node.type, node.loc),
                   node.type, node.loc);

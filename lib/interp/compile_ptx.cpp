@@ -38,16 +38,40 @@ bool hasKnownLayout(const PtxMma& mma) {
   return (m == 8 || m == 16) && n == 8 && (k == narrowest || (m == 16 && k == 2 * narrowest));
 }
 
-/// Visits the items of `tile`, each with the lane that holds it and its address there.
-void forEachItem(Tile& tile, Column registers, Lane first, int run, bool transposed,
-                 FunctionRef<void(Word&, Lane, Word)> visit) {
-  for (int lane = 0; lane < kWarpSize; ++lane) {
-    for (int i = 0; i < tile.rows * tile.columns / kWarpSize; ++i) {
-      const auto [row, column] = positionOf(lane, i, transposed ? tile.columns : tile.rows, run);
-      visit(transposed ? tile.at(column, row) : tile.at(row, column), first + lane,
-            registers[first + lane] + i * tile.type.bits);
+/// An operand of `mma`, as the lanes of a warp hold it.
+struct HeldTile {
+  Reg registers;
+  /// Where in the tile each item lies, lane by lane.
+  std::span<const int> places;
+
+  static constexpr size_t kMostItems = 32;
+  size_t items() const { return places.size() / kWarpSize; }
+
+  void read(Machine& m, Tile& tile, Lane first, const AccessSite& access) const {
+    std::array<Word, kMostItems> own;
+    for (Lane lane = 0; lane < kWarpSize; ++lane) {
+      m.read(m.column(registers)[first + lane], tile.type, std::span(own).first(items()), access, first + lane);
+      for (size_t i = 0; i < items(); ++i) tile.words[places[lane * items() + i]] = own[i];
     }
   }
+  void write(Machine& m, const Tile& tile, Lane first, const AccessSite& access) const {
+    std::array<Word, kMostItems> own;
+    for (Lane lane = 0; lane < kWarpSize; ++lane) {
+      for (size_t i = 0; i < items(); ++i) own[i] = tile.words[places[lane * items() + i]];
+      m.write(m.column(registers)[first + lane], tile.type, std::span(own).first(items()), access, first + lane);
+    }
+  }
+};
+
+HeldTile held(Compiler& c, Reg registers, int rows, int columns, int run, bool transposed) {
+  std::vector<int> places;
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    for (int i = 0; i < rows * columns / kWarpSize; ++i) {
+      const auto [row, column] = positionOf(lane, i, transposed ? columns : rows, run);
+      places.push_back(transposed ? column * columns + row : row * columns + column);
+    }
+  }
+  return {registers, c.keep<int>(places)};
 }
 
 void checkAligned(Machine& m, Word pointer, int bytes, const AccessSite& access, Lane lane) {
@@ -80,8 +104,7 @@ void loadTransposedBytes(Compiler& c, const Call& node, Reg target) {
       for (int i = 0; i < 16; ++i) {
         const auto [column, row] = positionOf(static_cast<int>(lane % kWarpSize), i % 8, kGroups, 4);
         const Word start = m.advance(m.column(source)[lane], m.column(stride)[lane], row * 8, access->where, lane);
-        const uint64_t item = m.read(start + (column + i / 8 * kGroups) * 8, 8, *access, lane);
-        m.write(m.column(target)[lane] + i * 8, 8, item, *access, lane);
+        m.copy(m.column(target)[lane] + i * 8, start + (column + i / 8 * kGroups) * 8, 8, *access, lane);
       }
     }
   });
@@ -107,16 +130,17 @@ void asyncCopy(Compiler& c, const Call& node) {
   const Reg enabled = copy.predicate ? c.scalar(copy.predicate) : c.constant(1);
   c.emit([=, bytes = copy.bytes, access = c.accessBy(node)](Machine& m) {
     for (Lane lane : m.active()) {
-      std::array<uint32_t, 4> all{};
-      const std::span<uint32_t> words = std::span(all).first(bytes / 4);
+      const Word from = m.column(source)[lane];
+      const Word to = m.column(target)[lane];
+      if (m.column(enabled)[lane] != 0) checkAligned(m, from, bytes, *access, lane);
+      checkAligned(m, to, bytes, *access, lane);
       if (m.column(enabled)[lane] != 0) {
-        Word from = m.column(source)[lane];
-        checkAligned(m, from, bytes, *access, lane);
-        for (uint32_t& word : words)
-          word = static_cast<uint32_t>(m.read(std::exchange(from, from + 32), 32, *access, lane));
+        m.copy(to, from, bytes * 8, *access, lane);
+      } else {
+        const DType unit = DType::UInt(std::min(m.memoryAt(to, *access, lane).storage.grain, 32));
+        for (int bit = 0; bit < bytes * 8; bit += unit.bits) m.write(to + bit, unit, 0, *access, lane);
       }
-      checkAligned(m, m.column(target)[lane], bytes, *access, lane);
-      m.startCopy(m.column(target)[lane], words, *access, lane);
+      m.startCopy(to, bytes, *access, lane);
     }
   });
 }
@@ -134,8 +158,8 @@ void loadMatrices(Compiler& c, const Call& node) {
         for (int i = 0; i < 2 * count; ++i) {
           auto [row, column] = positionOf(lane, i % 2, kGroups, 2);
           if (transposed) std::swap(row, column);
-          const uint64_t item = m.read(rows[first + i / 2 * kGroups + row] + column * 16, 16, *access, first + lane);
-          m.write(m.column(target)[first + lane] + i * 16, 16, item, *access, first + lane);
+          m.copy(m.column(target)[first + lane] + i * 16, rows[first + i / 2 * kGroups + row] + column * 16, 16,
+                 *access, first + lane);
         }
       }
     });
@@ -146,27 +170,27 @@ void ptxMma(Compiler& c, const Call& node) {
   const auto mma = PtxMma::of(node);
   for (DType type : {mma.aType, mma.bType, mma.cType}) requireMatrixType(type, node.loc);
   if (!hasKnownLayout(mma)) c.refuse(node.loc, "T.", node.name, " at ", mma.shape, " on ", mma.aType, " cannot be run");
-  const Reg aRegs = pointerAt(c, mma.a, mma.aType, node.loc);
-  const Reg bRegs = pointerAt(c, mma.b, mma.bType, node.loc);
-  const Reg cRegs = pointerAt(c, mma.c, mma.cType, node.loc);
+  const auto [rows, columns, depth] = mma.shape;
+  const HeldTile heldA = held(c, pointerAt(c, mma.a, mma.aType, node.loc), rows, depth, runOf(mma.aType), false);
+  const HeldTile heldB = held(c, pointerAt(c, mma.b, mma.bType, node.loc), depth, columns, runOf(mma.bType), true);
+  const HeldTile heldSum = held(c, pointerAt(c, mma.c, mma.cType, node.loc), rows, columns, kAccumulatorRun, false);
   c.emit([=, access = c.accessBy(node)](Machine& m) {
     Tile a(mma.shape.m, mma.shape.k, mma.aType);
     Tile b(mma.shape.k, mma.shape.n, mma.bType);
     Tile sum(mma.shape.m, mma.shape.n, mma.cType);
     forEachWarp(m, *access, [&](Lane first) {
-      const auto gather = [&](Tile& tile, const Reg& registers, int run) {
-        const Word kept = tile.type == kFloat32 && &tile != &sum ? ~lowBits(13) : ~Word{0};  // a tf32 has 13 bits fewer
-        forEachItem(tile, m.column(registers), first, run, &tile == &b, [&](Word& item, Lane lane, Word pointer) {
-          item = wrap(m.read(pointer, tile.type.bits, *access, lane), tile.type) & kept;
-        });
-      };
-      gather(a, aRegs, runOf(a.type));
-      gather(b, bRegs, runOf(b.type));
-      gather(sum, cRegs, kAccumulatorRun);
-      multiplyAccumulate(m, mma.saturate ? TileProduct::MultiplySaturating : TileProduct::Multiply, a, b, sum);
-      forEachItem(sum, m.column(cRegs), first, kAccumulatorRun, false,
-                  [&](Word& item, Lane lane, Word pointer) { m.write(pointer, sum.type.bits, item, *access, lane); });
-      m.countSteps(static_cast<int64_t>(sum.words.size()), access->where);
+      heldA.read(m, a, first, *access);
+      heldB.read(m, b, first, *access);
+      heldSum.read(m, sum, first, *access);
+      for (Tile* factor : {&a, &b}) {
+        for (Word& word : factor->type == kFloat32 ? std::span(factor->words) : std::span<Word>()) {
+          if (m.isNumber(word)) word &= ~lowBits(13);  // a tf32 has 13 bits fewer
+        }
+      }
+      const TileProduct product = mma.saturate ? TileProduct::MultiplySaturating : TileProduct::Multiply;
+      multiplyAccumulate(m, product, a, b, sum, access->where.loc);
+      heldSum.write(m, sum, first, *access);
+      m.countSteps(1, sum.words.size(), access->where);
     });
   });
 }
@@ -175,17 +199,17 @@ void ptxMma(Compiler& c, const Call& node) {
 void accumulatorTransfer(Compiler& c, const Call& node) {
   const Exprs args = node.args;
   const bool fills = node.op == Intrinsic::MmaFill;
-  const OffsetPointer held = fills ? OffsetPointer{args[1], args[2]} : OffsetPointer{args[3], args[4]};
-  const DType type = pointeeOf(held.base).isVoid() ? node.type : pointeeOf(held.base);
+  const OffsetPointer sums = fills ? OffsetPointer{args[1], args[2]} : OffsetPointer{args[3], args[4]};
+  const DType type = pointeeOf(sums.base).isVoid() ? node.type : pointeeOf(sums.base);
   c.requireStorable(type, node.loc);
-  const Reg registers = pointerAt(c, held, type, node.loc);
+  const Reg registers = pointerAt(c, sums, type, node.loc);
   const AccessSite* access = c.accessBy(node);
   if (fills) {
     return c.emit([=, items = c.scalar(args[0])](Machine& m) {
       for (Lane lane : m.active()) {
         const Word count = m.column(items)[lane];
         const Word start = ownItems(m, m.column(registers)[lane], count, type.bits, *access, lane);
-        for (Word i = 0; i < count; ++i) m.write(start + i * type.bits, type.bits, 0, *access, lane);
+        for (Word i = 0; i < count; ++i) m.write(start + i * type.bits, type.element(), 0, *access, lane);
       }
     });
   }
@@ -203,8 +227,9 @@ void accumulatorTransfer(Compiler& c, const Call& node) {
         const auto [row, column] = positionOf(static_cast<int>(lane % kWarpSize), i, kSide, kAccumulatorRun);
         const Word line =
             m.advance(m.column(tile)[lane], m.column(stride)[lane], row * stored.bits, access->where, lane);
-        const Word item = wrap(m.read(start + i * type.bits, type.bits, *access, lane), type);
-        m.write(line + column * stored.bits, stored.bits, convert(item, type, stored), *access, lane);
+        const Word item = m.read(start + i * type.bits, type.element(), *access, lane);
+        m.write(line + column * stored.bits, stored.element(), m.cast(item, type.element(), stored.element()), *access,
+                lane);
       }
     }
   });

@@ -8,14 +8,6 @@
 namespace tirflat::interp {
 namespace {
 
-constexpr uint8_t kBreak = Machine::jumpBit(JumpKind::Break);
-constexpr uint8_t kContinue = Machine::jumpBit(JumpKind::Continue);
-
-/// The next value of a loop's variable, which stops at `end` so that it cannot overflow.
-Word stepped(Word value, Word step, Word end) {
-  return static_cast<uint64_t>(end) - static_cast<uint64_t>(value) > static_cast<uint64_t>(step) ? value + step : end;
-}
-
 /// A reduction across threads is lowered to blocks with no init that keep its axes: one in which each thread sums its
 /// own share, and one that holds the all-reduce.
 bool isLoweredReduction(const Block& block) {
@@ -53,13 +45,14 @@ void Compiler::body(Body stmts) {
 
 void Compiler::releaseMemories(size_t first) {
   for (; openMemories_.size() > first; openMemories_.pop_back()) {
-    emit([memory = openMemories_.back()](Machine& m) { m.release(memory->storage); });
+    emit([id = openMemories_.back()->id](Machine& m) { m.release(m.memory(id).storage); });
   }
 }
 
 void Compiler::stmt(Stmt s) {
   if (kernel_ && !kernel_->turns && isReductionNest(s)) return inAxisOrder([&] { stmt(s); });
   ++statementCount_;
+  loc_ = s->loc;
   switch (s->kind) {
     case StmtKind::Let: return let(s->cast<Let>());
     case StmtKind::Allocate: {
@@ -88,6 +81,7 @@ void Compiler::stmt(Stmt s) {
     case StmtKind::If: {
       const auto& node = s->cast<If>();
       const Reg condition = scalar(node.condition);
+      decide(condition, node.condition->loc);
       const Code thenCode = capture([&] { body(node.thenBody); });
       return branch(condition, thenCode, capture([&] { body(node.elseBody); }));
     }
@@ -126,72 +120,10 @@ void Compiler::assertion(const Assert& node) {
   });
 }
 
-Compiler::LoopBody Compiler::loopBody(Body stmts) {
-  const int64_t jumpsBefore = jumpCount_;
-  const Override statements(statementCount_, 0);
-  const Code code = capture([&] { body(stmts); });
-  return {code, std::max<int64_t>(statementCount_, 1), jumpCount_ != jumpsBefore};
-}
-
-void Compiler::serialLoop(const For& node) {
-  const Reg begin = scalar(node.begin);
-  const Reg end = scalar(node.end);
-  const Reg step = stepOf(node);
-  const Reg counter = fresh(begin.axes | step.axes | (end.axes != 0 ? kAnyLane : 0));
-  define(node.var, {counter});
-  frame_->data.bindPosition(node.var);
-  const Override enclosing(loops_, arena_.make(Enclosing{node.var->name, counter, loops_}));
-  const LoopBody inner = loopBody(node.body);
-  const Where at = where(node.loc);
-  if (counter.axes == 0 && !inner.jumps) {
-    return emit([=](Machine& m) {
-      const int64_t steps = inner.steps * static_cast<int64_t>(m.active().size());
-      for (Word& i = *counter.slot = *begin.slot; i < *end.slot; i = stepped(i, *step.slot, *end.slot)) {
-        m.countSteps(steps, at);
-        m.run(inner.code);
-      }
-    });
-  }
-  assign(counter, begin);
-  Reg goesOn;
-  const Code test = capture([&] { goesOn = compare(BinaryOp::Less, counter, end, kInt64); });
-  const auto next = [](Machine&, Lane, Word value, Word by, Word limit) { return stepped(value, by, limit); };
-  maskedLoop(test, goesOn, inner, capture([&] { assign(counter, map(next, counter, step, end)); }), node.loc);
-}
-
-Reg Compiler::stepOf(const For& node) {
-  if (!node.step) return constant(1);
-  const Reg step = scalar(node.step);
-  require(compare(BinaryOp::Greater, step, constant(0), kInt64), node.loc, [step](Machine& m, Lane lane) {
-    return concat("a loop's step must be positive, but is ", m.column(step)[lane]);
-  });
-  return step;
-}
-
-void Compiler::whileLoop(const While& node) {
-  Reg goesOn;
-  const Code test = capture([&] { goesOn = scalar(node.condition); });
-  maskedLoop(test, goesOn, loopBody(node.body), {}, node.loc);
-}
-
-void Compiler::maskedLoop(Code test, Reg goesOn, const LoopBody& inner, Code next, SourceLoc loc) {
-  emit([=, at = where(loc)](Machine& m) {
-    Mask looping(m, kBreak);
-    while (true) {
-      m.run(test);
-      const Column truth = m.column(goesOn);
-      if (!looping.keep([&](Lane lane) { return truth[lane] != 0; })) return;
-      m.countSteps((inner.steps + 1) * static_cast<int64_t>(m.active().size()), at);
-      m.runCatching(inner.code, kContinue);
-      if (m.active().empty()) return;
-      m.run(next);
-    }
-  });
-}
-
 void Compiler::block(const Block& node) {
   if (!node.predicate) return blockContents(node);
   const Reg predicate = scalar(node.predicate);
+  decide(predicate, node.predicate->loc);
   branch(predicate, capture([&] { blockContents(node); }), {});
 }
 

@@ -1,4 +1,4 @@
-// Kernels and their launches. Blocks run one after another, and a block's threads in lockstep.
+// Kernels and their launches. Blocks run as if one after another, and a block's threads in lockstep.
 
 #include <algorithm>
 
@@ -13,6 +13,8 @@ constexpr uint8_t kAnyJump = 0xff;
 bool isHardwareLaunch(const For& loop) {
   return loop.thread.kind == ThreadKind::Block || loop.thread.kind == ThreadKind::Thread;
 }
+
+bool sharesWork(const Call& call) { return call.op == Intrinsic::AtomicAdd || call.op == Intrinsic::CallFunction; }
 
 }  // namespace
 
@@ -36,26 +38,34 @@ void Compiler::kernel(const For& node) {
     extent = address(BinaryOp::Max, extent, extentOf(*loop), loop->loc);
     if (isThread) state.allocatesLocally = false;
   }
-  for (Reg& coordinate : state.blockIndex) coordinate = fresh(0);
+  for (Reg& coordinate : state.blockIndex) coordinate = fresh(0, false);
 
   const Override inKernel(kernel_, &state);
   const Override statements(statementCount_, 1);
   mostColumns_ = 0;
+  const RegionStart start{uses_.size(), memoryCount_};
   const Code code = capture([&] { launch(node); });
+  Region grid = region(node, Region::Kind::Grid, start);
+  // Blocks that depend on each other in any other way race.
+  grid.isIndependent = !findExpr(node.body, [](Expr e) { return e->as<Call>() && sharesWork(e->cast<Call>()); });
   emit(
       [=, block = state.blockIndex, steps = statementCount_, columns = mostColumns_, at = where(node.loc)](Machine& m) {
         const Mask host(m);
-        m.beginKernel({*extents[0].slot, *extents[1].slot, *extents[2].slot}, columns, at);
-        for (Word& z = *block[2].slot = 0; z < *extents[5].slot; ++z) {
-          for (Word& y = *block[1].slot = 0; y < *extents[4].slot; ++y) {
-            for (Word& x = *block[0].slot = 0; x < *extents[3].slot; ++x) {
-              m.beginBlock();
-              m.countSteps(steps * m.threads(), at);
-              m.runCatching(code, kAnyJump);
-              m.endBlock();
-            }
-          }
+        m.beginKernel({m[extents[0]], m[extents[1]], m[extents[2]]}, columns, at);
+        int64_t blocks = 1;
+        for (Reg extent : std::span(extents).last(kThreadAxes)) {
+          if (__builtin_mul_overflow(blocks, m[extent], &blocks)) blocks = INT64_MAX;  // the limit on steps comes first
         }
+        m.iterate(grid, blocks, [&](Machine& core, int64_t number) {
+          for (int axis = 0; axis < kThreadAxes; ++axis) {
+            core[block[axis]] = number % core[extents[kThreadAxes + axis]];
+            number /= core[extents[kThreadAxes + axis]];
+          }
+          core.beginBlock();
+          core.countSteps(steps, core.threads(), at);
+          core.runCatching(code, kAnyJump);
+          core.endBlock();
+        });
         m.endKernel();
       });
 }
@@ -108,10 +118,10 @@ Reg Compiler::coordinate(int axis) {
   return mapAlong(1 << axis, [axis](Machine& m, Lane lane) { return Word{m.coordinate(lane, axis)}; });
 }
 
-void Compiler::threadBody(const For& node, Reg number) {
-  const Reg isLaunched = compare(BinaryOp::Less, number, extentOf(node), kInt64);
-  if (node.step) number = address(BinaryOp::Mul, number, scalar(node.step), node.loc);
-  const Reg position = address(BinaryOp::Add, scalar(node.begin), number, node.loc);
+void Compiler::threadBody(const For& node, Reg which) {
+  const Reg isLaunched = compare(BinaryOp::Less, which, extentOf(node), kInt64);
+  if (node.step) which = address(BinaryOp::Mul, which, scalar(node.step), node.loc);
+  const Reg position = address(BinaryOp::Add, scalar(node.begin), which, node.loc);
   define(node.var, {position});
   frame_->data.bindPosition(node.var);
   const Override enclosing(loops_, arena_.make(Enclosing{node.var->name, position, loops_}));
@@ -139,7 +149,7 @@ void Compiler::virtualThreads(const For& node) {
     for (Lane lane : m.active()) most = std::max(most, m.column(extent)[lane]);
     const Mask widened(m);
     m.openVirtualThreads(most, live, at);
-    m.countSteps(steps * static_cast<int64_t>(m.active().size()), at);
+    m.countSteps(steps, m.active().size(), at);
     m.runCatching(code, kAnyJump);
     m.closeVirtualThreads();
   });
@@ -147,17 +157,10 @@ void Compiler::virtualThreads(const For& node) {
 
 /// The runs of a block that reduces across threads, which wait until the loops directly around it have named them all.
 struct Compiler::Turns {
-  struct Turn {
-    /// The values of the reduce axes, then the thread's place along the axes that reduce, then the iteration.
-    std::vector<Word> order;
-    Lane lane;
-    std::vector<Word> state;
-  };
   const Enclosing* outside;
   Code code = {};
   /// The registers that the loops and the block's axes set.
   std::span<const Reg> state = {};
-  std::vector<Turn>* queue = nullptr;
 };
 
 /// Such a block means what the serial loops over its reduce axes do, which shows in how it settles ties.
@@ -165,8 +168,8 @@ void Compiler::inAxisOrder(FunctionRef<void()> compile) {
   Turns* const turns = arena_.make(Turns{loops_});
   const Override open(kernel_->turns, turns);
   emit([turns, loops = capture(compile)](Machine& m) {
-    std::vector<Turns::Turn> queue;
-    turns->queue = &queue;
+    std::vector<Turn> queue;
+    const Override waiting(m.turns, &queue);
     m.run(loops);
     std::stable_sort(queue.begin(), queue.end(), [](const auto& a, const auto& b) { return a.order < b.order; });
     const Mask mask(m);
@@ -189,9 +192,9 @@ void Compiler::takeTurns(Turns& turns, Axes axes, const Value& positions, Value 
   turns.state = keep<Reg>(state);
   turns.code = capture(compile);
   emit([&turns, axes, positions = keep<Reg>(positions)](Machine& m) {
-    const Word iteration = std::ssize(*turns.queue);
+    const Word iteration = std::ssize(*m.turns);
     for (Lane lane : m.active()) {
-      Turns::Turn& turn = turns.queue->emplace_back(Turns::Turn{{}, lane, {}});
+      Turn& turn = m.turns->emplace_back(Turn{{}, lane, {}});
       for (const Reg& position : positions) turn.order.push_back(m.column(position)[lane]);
       turn.order.insert(turn.order.end(), {Word{lane - m.withoutAxes(lane, axes)}, iteration});
       for (const Reg& reg : turns.state) turn.state.push_back(m.column(reg)[lane]);

@@ -18,6 +18,8 @@ class WarpCall {
  public:
   WarpCall(Machine& m, const AccessSite& access, Lane first) : m_(m), access_(access), first_(first) {}
 
+  SourceLoc loc() const { return access_.where.loc; }
+
   /// The value of an operand, which all lanes must agree on.
   Word operand(const Reg& reg, std::string_view what) const {
     const Column values = m_.column(reg);
@@ -46,23 +48,29 @@ class WarpCall {
       fault("uses '", memory.name, "' at ", shape, ", but its fragments are ", memory.shape);
     }
     Tile tile(memory.shape.rows(memory.kind), memory.shape.columns(memory.kind), memory.dtype.element());
-    m_.countSteps(static_cast<int64_t>(tile.words.size()) / 4, access_.where);
+    m_.countSteps(1, tile.words.size() / 4, access_.where);
     const int bits = static_cast<int>(tile.words.size()) * tile.type.bits;
     return {m_.advance(data, operand(regs.index, "fragment index"), bits, access_.where, first_), &memory,
             std::move(tile)};
   }
 
   void read(Tile& tile, Word pointer, Word stride, bool columnMajor) const {
-    forEachElement(tile, pointer, stride, columnMajor, [&](Word place, Word& word) {
-      word = wrap(m_.read(place, tile.type.bits, access_, first_), tile.type);
-    });
+    Tile lines = columnMajor ? Tile(tile.columns, tile.rows, tile.type) : std::move(tile);
+    forEachRow(lines, pointer, stride,
+               [&](Word start, std::span<Word> row) { m_.read(start, lines.type, row, access_, first_); });
+    tile = columnMajor ? lines.transposed() : std::move(lines);
   }
-  void write(Tile& tile, Word pointer, Word stride, bool columnMajor) const {
-    forEachElement(tile, pointer, stride, columnMajor,
-                   [&](Word place, Word& word) { m_.write(place, tile.type.bits, word, access_, first_); });
+  void write(const Tile& tile, Word pointer, Word stride, bool columnMajor) const {
+    Tile lines = columnMajor ? tile.transposed() : tile;
+    forEachRow(lines, pointer, stride,
+               [&](Word start, std::span<Word> row) { m_.write(start, lines.type, row, access_, first_); });
   }
-  void read(Fragment& fragment) const { read(fragment.tile, fragment.pointer, fragment.tile.columns, false); }
-  void write(Fragment& fragment) const { write(fragment.tile, fragment.pointer, fragment.tile.columns, false); }
+  void read(Fragment& fragment) const {
+    m_.read(fragment.pointer, fragment.tile.type, fragment.tile.words, access_, first_);
+  }
+  void write(const Fragment& fragment) const {
+    m_.write(fragment.pointer, fragment.tile.type, fragment.tile.words, access_, first_);
+  }
 
   /// Each row starts at a multiple of 16 bytes, or of its own length if that is less.
   void checkAlignment(const Tile& tile, Word pointer, Word stride, bool columnMajor) const {
@@ -83,13 +91,10 @@ class WarpCall {
 
  private:
   template <class Visit>
-  void forEachElement(Tile& tile, Word pointer, Word stride, bool columnMajor, Visit visit) const {
-    const int lines = columnMajor ? tile.columns : tile.rows;
-    const int length = columnMajor ? tile.rows : tile.columns;
-    for (int line = 0; line < lines; ++line) {
-      if (line != 0) pointer = m_.advance(pointer, stride, tile.type.bits, access_.where, first_);
-      for (int i = 0; i < length; ++i)
-        visit(pointer + i * tile.type.bits, columnMajor ? tile.at(i, line) : tile.at(line, i));
+  void forEachRow(Tile& tile, Word pointer, Word stride, Visit visit) const {
+    for (int row = 0; row < tile.rows; ++row) {
+      if (row != 0) pointer = m_.advance(pointer, stride, tile.type.bits, access_.where, first_);
+      visit(pointer, std::span(&tile.at(row, 0), tile.columns));
     }
   }
   template <class... Parts>
@@ -111,8 +116,8 @@ void multiply(Machine& m, const WarpCall& warp, TileProduct product, const std::
   warp.expectKind(b, MemoryKind::MatrixB, "wmma.matrix_b");
   for (const auto* sums : {&c, &d}) warp.expectKind(*sums, MemoryKind::Accumulator, "wmma.accumulator");
   for (auto* operand : {&a, &b, &c}) warp.read(*operand);
-  for (size_t i = 0; i < c.tile.words.size(); ++i) d.tile.words[i] = convert(c.tile.words[i], c.tile.type, d.tile.type);
-  multiplyAccumulate(m, product, a.tile, b.tile, d.tile);
+  for (size_t i = 0; i < c.tile.words.size(); ++i) d.tile.words[i] = m.cast(c.tile.words[i], c.tile.type, d.tile.type);
+  multiplyAccumulate(m, product, a.tile, b.tile, d.tile, warp.loc());
   warp.write(d);
 }
 
@@ -136,11 +141,11 @@ void wmma(Compiler& c, const Call& node) {
   if (node.op == Intrinsic::FillFragment) {
     const auto fill = FillFragment::of(node);
     requireMatrixType(fill.value->type, node.loc);
-    emitForWarps([regs = regsOf(fill.fragment), shape = fill.shape, filler = c.scalar(fill.value),
-                  type = fill.value->type](Machine&, const WarpCall& warp) {
+    emitForWarps([regs = regsOf(fill.fragment), shape = fill.shape, filler = c.operand(fill.value),
+                  type = fill.value->type](Machine& m, const WarpCall& warp) {
       WarpCall::Fragment fragment = warp.fragment(regs, shape);
       fragment.tile.words.assign(fragment.tile.words.size(),
-                                 convert(warp.operand(filler, "value"), type, fragment.tile.type));
+                                 m.cast(warp.operand(filler, "value"), type, fragment.tile.type));
       warp.write(fragment);
     });
   } else if (node.op == Intrinsic::LoadMatrixSync || node.op == Intrinsic::StoreMatrixSync) {

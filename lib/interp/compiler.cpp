@@ -11,6 +11,7 @@ Compiler::Compiler(Machine& machine, const Program& program)
 void Compiler::defineScalar(const Var* var, Word value) {
   Value lanes;
   for (int i = 0; i < var->type.lanes; ++i) lanes.push_back(constant(value));
+  for (Reg& lane : lanes) lane.isData = entry_.data.isData(var);
   define(var, lanes);
 }
 
@@ -36,13 +37,33 @@ Code Compiler::capture(FunctionRef<void()> compile) {
   return code;
 }
 
-Reg Compiler::fresh(Axes axes) {
-  if (axes == 0) return constant(0);
+Reg Compiler::fresh(Axes axes, bool isData) {
+  if (axes == 0) return {constant(0).index, 0, isData};
   mostColumns_ = std::max(mostColumns_, liveColumns_ + 1);
-  return {nullptr, liveColumns_++, axes};
+  return {liveColumns_++, axes, isData};
 }
 
-Reg Compiler::constant(Word value) { return {arena_.make(value)}; }
+Reg Compiler::constant(Word value) { return machine_.newWord(value); }
+
+/// Describes the latest operation.
+void Compiler::sign(const Meaning& meaning, Reg result, std::initializer_list<Reg> operands) {
+  if (!result.isData && !mode().domain) return;
+  code_.back().signature = arena_.make(Signature{meaning, result, keep<Reg>(operands), loc_});
+}
+
+Reg Compiler::number(Reg reg, SourceLoc loc) {
+  if (!reg.isData && !mode().domain) return reg;
+  emit([reg, loc](Machine& m) {
+    if (!m.inspects()) return;
+    for (Lane lane : m.active()) m.requireNumber(m.column(reg)[lane], loc);
+  });
+  return reg;
+}
+
+void Compiler::noteUse(Memory* memory, bool writes) {
+  if (memory && !writes) ++memory->uses;
+  if (memory || writes) uses_.push_back({memory ? memory->id : 0, writes});
+}
 
 void Compiler::assign(Reg target, Reg source) {
   emit([=](Machine& m) {

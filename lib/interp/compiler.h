@@ -5,6 +5,7 @@
 
 #include <unordered_map>
 
+#include "interp/loop_survey.h"
 #include "interp/machine.h"
 #include "tirflat/ir/data_values.h"
 #include "tirflat/support/function_ref.h"
@@ -34,13 +35,6 @@ struct View {
   /// A view that `Bind` defines only renames elements: those of `source`, from `corner` on.
   const View* source = nullptr;
   std::span<const Reg> corner;
-};
-
-/// `offset` elements after `data`.
-struct Element {
-  Reg data;
-  Reg offset;
-  const AccessSite* access;
 };
 
 /// What is known of the names of one expansion of a function.
@@ -78,7 +72,7 @@ class Compiler {
 
   // What is known here.
 
-  const RunOptions& options() const { return machine_.options; }
+  const Mode& mode() const { return machine_.mode; }
   bool inKernel() const { return kernel_ != nullptr; }
   /// Of the enclosing "reduce_scope". Null if there is none.
   const Reducer* reducer() const { return reducer_; }
@@ -94,11 +88,12 @@ class Compiler {
           arena_.make(body)});
   }
   /// A register that holds `compute(machine, lane, operands...)`. It varies along `axes` and as its operands do.
+  /// `compute` gets whatever words they hold, numbers or not.
   template <class Compute, class... Regs>
   Reg mapAlong(Axes axes, Compute compute, Regs... operands) {
-    const Reg result = fresh((axes | ... | operands.axes));
+    const Reg result = fresh((axes | ... | operands.axes), (false || ... || operands.isData));
     if (result.axes == 0) {
-      emit([=](Machine& m) { *result.slot = compute(m, m.active().front(), *operands.slot...); });
+      emit([=](Machine& m) { m[result] = compute(m, m.active().front(), m[operands]...); });
     } else {
       emit([=](Machine& m) { forEachLane(m, compute, m.column(result).words, m.column(operands)...); });
     }
@@ -108,9 +103,16 @@ class Compiler {
   static void forEachLane(Machine& m, const Compute compute, Word* result, Columns... operands) {
     for (Lane lane : m.active()) result[lane] = compute(m, lane, operands[lane]...);
   }
+  /// The same for a `compute` that gets only numbers. Other words take their result from the `meaning`.
+  template <class Compute, class... Regs>
+  Reg mapAs(const Meaning& meaning, Compute compute, Regs... operands) {
+    const Reg result = mapAlong(0, compute, operands...);
+    sign(meaning, result, {operands...});
+    return result;
+  }
   template <class Compute, class... Regs>
   Reg map(Compute compute, Regs... operands) {
-    return mapAlong(0, compute, operands...);
+    return mapAs({}, compute, operands...);
   }
   template <class T>
   std::span<const T> keep(std::span<const T> items) {
@@ -120,10 +122,12 @@ class Compiler {
   void push(Op op);
   /// The code that `compile` emits, apart from the code so far.
   Code capture(FunctionRef<void()> compile);
-  Reg fresh(Axes axes);
+  Reg fresh(Axes axes, bool isData = true);
+  /// Traps unless it holds a number, as an index, a bound or a condition must.
+  Reg number(Reg reg, SourceLoc loc);
   Reg constant(Word value);
   /// What a value that is read from memory varies with.
-  Axes perLane() const { return kernel_ ? kAnyLane : Axes{0}; }
+  Axes perLane() const { return kernel_ || inLanes_ ? kAnyLane : Axes{0}; }
   void assign(Reg target, Reg source);
   void define(const Var* var, const Value& value);
   Where where(SourceLoc loc) const { return {loc, loops_}; }
@@ -146,13 +150,19 @@ class Compiler {
   // Expressions: compile_exprs.cpp.
 
   Value value(Expr e);
-  Reg scalar(Expr e);
+  /// A scalar of data, which need not be a number.
+  Reg operand(Expr e);
+  /// A scalar that is a `number`.
+  Reg scalar(Expr e) { return number(operand(e), e->loc); }
   Value variable(const Var& var);
   Value binary(const Binary& node);
   Value shuffle(const Shuffle& node);
-  /// Evaluates one side only.
-  Value choose(Reg condition, FunctionRef<Value()> ifTrue, FunctionRef<Value()> ifFalse);
+  /// Evaluates one side of `choice` only, or both where the condition is abstract.
+  Value choose(Expr choice, Reg condition, FunctionRef<Value()> ifTrue, FunctionRef<Value()> ifFalse);
   void branch(Reg condition, Code ifTrue, Code ifFalse);
+  /// If data makes this choice, and the run `covers` them, notes the ways that it goes.
+  void decide(Reg condition, SourceLoc loc);
+  void decide(Reg left, Reg right, Reg chosen, DType type, SourceLoc loc);
 
   // Operations on registers: compile_arithmetic.cpp.
 
@@ -167,8 +177,8 @@ class Compiler {
   template <BinaryOp Op>
   Reg floatOp(Reg a, Reg b, DType type);
   Reg compare(BinaryOp op, Reg a, Reg b, DType type);
-  Reg cast(Reg operand, DType from, DType to, SourceLoc loc);
-  Reg select(Reg condition, Reg ifTrue, Reg ifFalse);
+  Reg cast(Reg source, DType from, DType to, SourceLoc loc);
+  Reg select(Reg condition, Reg ifTrue, Reg ifFalse, DType type = kInt64);
 
   // Calls and pointers: compile_calls.cpp.
 
@@ -181,6 +191,8 @@ class Compiler {
   static void requireStorable(DType type, SourceLoc loc);
   /// The indices of each element that an access names: one for each lane of its last index.
   std::vector<Value> indexLanes(Exprs indices);
+  Reg addIndex(Reg offset, Reg index, const Dimension& dimension, bool checked, const View& view,
+               const AccessSite& access);
   /// Unless `checked`, the indices may lie outside the view.
   Element locate(const View& view, Value indices, SourceLoc loc, bool checked);
   Reg throughLayout(const View& view, Reg element, SourceLoc loc);
@@ -191,6 +203,9 @@ class Compiler {
   void store(const Buffer* buffer, Exprs indices, const Value& stored, Expr predicate, SourceLoc loc);
 
  private:
+  void sign(const Meaning& meaning, Reg result, std::initializer_list<Reg> operands);
+  /// Adds to `uses_`. Null stands for any memory.
+  void noteUse(Memory* memory, bool writes);
   Value expand(const Function& callee, const Call& node);
   void passArgument(Expr argument, const Param& param, Frame& callee);
 
@@ -204,7 +219,7 @@ class Compiler {
   std::pair<Reg, Reg> reach(const View& view);
   Memory& newMemory(const Buffer& buffer, Scope scope);
   void reserve(Memory& memory, View& view, Expr condition);
-  void resize(Memory& memory, Reg elements, SourceLoc loc);
+  void resize(Memory& memory, Reg elements);
   Memory& allocate(const Buffer& buffer, Expr condition);
   void initialize(const Allocate& node, Memory& memory);
   void realize(const Realize& node);
@@ -215,7 +230,7 @@ class Compiler {
   void requireWithin(const View& source, size_t axis, const Dimension& region, SourceLoc loc);
   Reg placeInTaggedMemory(const Var& var, Reg pointer);
 
-  // Statements: compile_stmts.cpp.
+  // Loops: compile_loops.cpp.
 
   struct LoopBody {
     Code code;
@@ -223,17 +238,28 @@ class Compiler {
     int64_t steps;
     bool jumps;
   };
+  /// Where a region begins: how many `uses_` and memories there are.
+  struct RegionStart {
+    size_t uses;
+    uint32_t memories;
+  };
+  LoopBody loopBody(Body stmts);
+  void serialLoop(const For& node);
+  void laneLoops(const For& node, int depth);
+  Region region(const For& node, Region::Kind kind, RegionStart start);
+  bool isIndependent(const For& node) const;
+  Reg stepOf(const For& node);
+  void whileLoop(const While& node);
+  void maskedLoop(Code test, Reg goesOn, const LoopBody& inner, Code next, SourceLoc loc);
+
+  // Other statements: compile_stmts.cpp.
+
   /// The definitions in it end with it.
   void body(Body stmts);
   void releaseMemories(size_t first);
   void stmt(Stmt s);
   void let(const Let& node);
   void assertion(const Assert& node);
-  LoopBody loopBody(Body stmts);
-  void serialLoop(const For& node);
-  Reg stepOf(const For& node);
-  void whileLoop(const While& node);
-  void maskedLoop(Code test, Reg goesOn, const LoopBody& inner, Code next, SourceLoc loc);
   void block(const Block& node);
   void blockContents(const Block& node);
   void jump(const Jump& node);
@@ -245,7 +271,7 @@ class Compiler {
   Reg extentOf(const For& node);
   void launch(const For& node);
   Reg coordinate(int axis);
-  void threadBody(const For& node, Reg number);
+  void threadBody(const For& node, Reg which);
   void virtualThreads(const For& node);
   struct Turns;
   void inAxisOrder(FunctionRef<void()> compile);
@@ -275,12 +301,23 @@ class Compiler {
   uint32_t mostColumns_ = 0;
   int64_t statementCount_ = 0;
   int64_t jumpCount_ = 0;
+  /// Of the statement at hand.
+  SourceLoc loc_;
 
   Frame entry_;
   Frame* frame_ = &entry_;
   std::unordered_map<std::string_view, const Function*> functions_;
   const Enclosing* loops_ = nullptr;
   Kernel* kernel_ = nullptr;
+  bool inLanes_ = false;
+  LoopSurvey survey_{machine_.mode.races.tasks};
+  struct Use {
+    /// 0 for any.
+    uint32_t memory;
+    bool writes;
+  };
+  /// Each time so far that the text names or writes a memory.
+  std::vector<Use> uses_;
   const Reducer* reducer_ = nullptr;
   /// The memories that the open bodies have allocated.
   std::vector<Memory*> openMemories_;

@@ -8,7 +8,7 @@ namespace {
 Value ifThenElse(Compiler& c, const Call& node) {
   if (!node.args[0]->type.isScalar()) c.refuse(node.loc, "T.if_then_else needs a scalar condition; use T.Select");
   const auto side = [&](Expr e) { return [&c, e] { return c.value(e); }; };
-  return c.choose(c.scalar(node.args[0]), side(node.args[1]), side(node.args[2]));
+  return c.choose(&node, c.operand(node.args[0]), side(node.args[1]), side(node.args[2]));
 }
 
 void assume(Compiler& c, const Call& node) {
@@ -61,10 +61,8 @@ Value atomicAdd(Compiler& c, const Call& node) {
   AccessSite access = *c.accessBy(node);
   access.atomic = true;
   const auto add = [type, access](Machine& m, Lane lane, Word pointer, Word term) {
-    const Word old = wrap(m.read(pointer, type.bits, access, lane), type);
-    const Word sum = type.isFloat() ? m.rounded(toReal(old, type) + toReal(term, type), type)
-                                    : applyInteger(BinaryOp::Add, old, term, type).value;
-    m.write(pointer, type.bits, sum, access, lane);
+    const Word old = m.read(pointer, type, access, lane);
+    m.write(pointer, type, m.compute(Meaning::binary(BinaryOp::Add, type), {old, term}), access, lane);
     return old;
   };
   const Reg pointer = c.scalar(node.args[0]);
@@ -72,22 +70,29 @@ Value atomicAdd(Compiler& c, const Call& node) {
   for (Reg term : c.value(node.args[1])) {
     const Reg place = c.advance(pointer, c.constant(static_cast<Word>(result.size())), type.bits, node.loc);
     result.push_back(c.mapAlong(c.perLane(), add, place, term));
+    result.back().isData = true;
   }
   return result;
 }
 
 }  // namespace
 
-Value regroup(Compiler& c, const Value& lanes, DType from, DType to) {
+Value regroup(Compiler& c, Value lanes, DType from, DType to) {
+  if (from == to) return lanes;
+  for (Reg& lane : lanes) {
+    const auto same = [](Machine&, Lane, Word x) { return x; };
+    if (from.isFloat() && c.mode().domain) lane = c.mapAs({Meaning::Kind::Bits, from.element()}, same, lane);
+  }
   Value result;
   for (int start = 0; start < to.totalBits(); start += to.bits) {
     Reg bits = c.constant(0);
     for (int i = start / from.bits; i * from.bits < start + to.bits; ++i) {
-      const auto merge = [from, to, shift = i * from.bits - start](Machine&, Lane, Word merged, Word part) {
+      const int shift = i * from.bits - start;
+      const auto merge = [from, to, shift](Machine&, Lane, Word merged, Word part) {
         const uint64_t own = part & lowBits(from.bits);
         return wrap(merged | (shift >= 0 ? own << shift : own >> -shift), to);
       };
-      bits = c.map(merge, bits, lanes[i]);
+      bits = c.mapAs(Meaning::function(Intrinsic::Reinterpret, from, to, shift), merge, bits, lanes[i]);
     }
     result.push_back(bits);
   }

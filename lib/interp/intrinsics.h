@@ -8,7 +8,7 @@ namespace tirflat::interp {
 
 Value compileCall(Compiler& c, const Call& node);
 /// The same bits, low lanes first, as lanes of another type.
-Value regroup(Compiler& c, const Value& lanes, DType from, DType to);
+Value regroup(Compiler& c, Value lanes, DType from, DType to);
 
 // compile_math.cpp
 Value math(Compiler& c, const Call& node);

@@ -1,8 +1,10 @@
-// The machine's lanes, registers and traps. Its memory is in machine_memory.cpp.
+// The machine's lanes, registers and traps.
 
 #include "interp/machine.h"
 
 #include <algorithm>
+#include <cstring>
+#include <numeric>
 
 #include "tirflat/support/integer_math.h"
 
@@ -16,7 +18,23 @@ constexpr int64_t kMaxLanes = 1 << 20;
 
 }  // namespace
 
-Machine::Machine(const RunOptions& options) : options(options), masks_{{0}}, active_(&masks_[0]), jumps_(1) {}
+Machine::Machine(const RunOptions& options, const Mode& mode)
+    : options(options),
+      mode(mode),
+      budget{options.maxMemoryBytes},
+      stepShift_(options.maxSteps == 0 ? std::countr_zero(unsigned{kWarpSize}) : 0),
+      masks_{{0}},
+      active_(&masks_[0]),
+      jumps_(1),
+      words_{0},
+      inspects_(mode.domain != nullptr) {
+  races.checksThreads = mode.races.threads();
+}
+
+Reg Machine::newWord(Word value) {
+  words_.push_back(value);
+  return {static_cast<uint32_t>(words_.size() - 1)};
+}
 
 Trap Machine::trap(Trap::Cause cause, const Where& where, Lane lane, std::string message) {
   constexpr size_t kMostShown = 24;
@@ -39,24 +57,14 @@ std::string Machine::describe(const AccessSite& access, Lane lane) {
 }
 
 void Machine::checkSteps(const Where& where) {
-  if (steps_ > options.maxSteps) {
+  if (steps_ > options.stepLimit()) {
     Trap limit = trap(Trap::Cause::Limit, where, active().front(),
-                      concat("the program is still running after ", options.maxSteps, " steps"));
+                      concat("the program is still running after ", options.stepLimit(), " steps"));
     limit.diagnostic.note({}, "if it does end, raise the limit with --max-steps");
     throw limit;
   }
-  if (options.progress && nextCheck_ != 0) options.progress(steps_);
-  nextCheck_ = std::min(steps_ + kStepsBetweenChecks, options.maxSteps);
-}
-
-void Machine::charge(int64_t bytes, const Where& where) {
-  if (bytes > options.maxMemoryBytes - bytesInUse_) {
-    Trap limit = trap(Trap::Cause::Limit, {where.loc}, 0,
-                      concat("the program needs more than ", options.maxMemoryBytes, " bytes of memory to run"));
-    limit.diagnostic.note({}, "raise the limit with --max-memory, or use smaller sizes");
-    throw limit;
-  }
-  bytesInUse_ += bytes;
+  if (options.progress && reportsProgress_ && nextCheck_ != 0) options.progress(steps_);
+  nextCheck_ = std::min(steps_ + kStepsBetweenChecks, options.stepLimit());
 }
 
 void Machine::runCatching(Code code, uint8_t jumps) {
@@ -71,7 +79,6 @@ void Machine::jump(JumpKind kind) {
 }
 
 void Machine::beginKernel(const std::array<int64_t, kThreadAxes>& extents, uint32_t columns, const Where& where) {
-  axes_.clear();
   int64_t threads = 1;
   for (int64_t extent : extents) {
     if (extent > kMaxThreads / threads) {
@@ -79,31 +86,33 @@ void Machine::beginKernel(const std::array<int64_t, kThreadAxes>& extents, uint3
                  concat("a block of ", extents[0], " x ", extents[1], " x ", extents[2], " threads is more than the ",
                         kMaxThreads, " that can be run"));
     }
-    axes_.push_back({static_cast<Lane>(extent), static_cast<Lane>(threads)});
+    shape_.axes.push_back({static_cast<Lane>(extent), static_cast<Lane>(threads)});
     threads *= extent;
   }
-  threads_ = static_cast<Lane>(threads);
-  paddedThreads_ = static_cast<Lane>(roundUp(threads, kWarpSize));
-  columnCount_ = columns;
-  capacity_ = 0;
-  widen(paddedThreads_, 0, where);
-  inKernel_ = true;
+  shape_.threads = static_cast<Lane>(threads);
+  shape_.width = shape_.paddedThreads = static_cast<Lane>(roundUp(threads, kWarpSize));
+  reserveColumns(columns, shape_.width, 0, where.loc);
+  shape_.inKernel = true;
 }
 
-void Machine::widen(int64_t lanes, uint32_t liveColumns, const Where& where) {
-  width_ = static_cast<Lane>(lanes);
-  if (width_ <= capacity_) return;
-  charge(static_cast<int64_t>((columnCount_ * width_ - columns_.size()) * sizeof(Word)), where);
-  std::vector<Word> wider(columnCount_ * width_);
-  for (size_t i = 0; i < liveColumns; ++i) std::copy_n(&columns_[i * capacity_], capacity_, &wider[i * width_]);
-  columns_ = std::move(wider);
-  capacity_ = width_;
-  jumps_.resize(width_);
+/// The first `live` columns keep their words.
+void Machine::reserveColumns(size_t count, size_t lanes, uint32_t live, SourceLoc loc) {
+  const size_t before = capacity_;
+  columnCount_ = count;
+  capacity_ = live == 0 ? lanes : std::max(capacity_, lanes);
+  if (const size_t size = count * capacity_; size > columns_.size()) {
+    budget.charge(static_cast<int64_t>((size - columns_.size()) * sizeof(Word)), loc);
+    columns_.resize(size);
+  }
+  for (size_t i = live; capacity_ != before && i-- > 1;) {
+    std::memmove(&columns_[i * capacity_], &columns_[i * before], before * sizeof(Word));
+  }
+  jumps_.resize(std::max(jumps_.size(), lanes));
 }
 
 void Machine::beginBlock() {
-  active().resize(threads_);
-  for (Lane lane = 0; lane < threads_; ++lane) active()[lane] = lane;
+  active().resize(shape_.threads);
+  std::iota(active().begin(), active().end(), 0);
   races.synchronizeBlock();
 }
 
@@ -113,27 +122,24 @@ void Machine::endBlock() {
     release(memory->storage);
     std::swap(memory->storage, memory->hostStorage);
     memory->awaitsBlock = true;
+    memory->checksRaces = memory->awaitsCopies = false;
   }
   adopted_.clear();
 }
 
-void Machine::endKernel() {
-  bytesInUse_ -= static_cast<int64_t>(columns_.size() * sizeof(Word));
-  columns_.clear();
-  inKernel_ = false;
-  threads_ = paddedThreads_ = width_ = 1;
-}
+void Machine::endKernel() { shape_ = {}; }
 
 void Machine::openVirtualThreads(int64_t extent, uint32_t liveColumns, const Where& where) {
-  const Lane stride = width_;
+  const Lane stride = shape_.width;
   if (extent > kMaxLanes / stride) {
     throw trap(Trap::Cause::Limit, where, active().front(),
                concat(extent, " virtual threads make a block of more than the ", kMaxLanes, " that can be run"));
   }
-  widen(extent * stride, liveColumns, where);
-  axes_.push_back({static_cast<Lane>(extent), stride});
+  shape_.width = static_cast<Lane>(extent * stride);
+  reserveColumns(columnCount_, shape_.width, liveColumns, where.loc);
+  shape_.axes.push_back({static_cast<Lane>(extent), stride});
   const size_t count = active().size();
-  for (Lane first = stride; first < width_; first += stride) {
+  for (Lane first = stride; first < shape_.width; first += stride) {
     for (size_t i = 0; i < count; ++i) active().push_back(first + active()[i]);
     for (size_t i = 0; i < liveColumns; ++i) {
       std::copy_n(&columns_[i * capacity_], stride, &columns_[i * capacity_ + first]);
@@ -142,18 +148,19 @@ void Machine::openVirtualThreads(int64_t extent, uint32_t liveColumns, const Whe
 }
 
 void Machine::closeVirtualThreads() {
-  width_ = axes_.back().stride;
-  axes_.pop_back();
+  shape_.width = shape_.axes.back().stride;
+  shape_.axes.pop_back();
 }
 
 Lane Machine::coordinate(Lane lane, int axis) const {
-  return (axis < kThreadAxes ? lane % paddedThreads_ : lane) / axes_[axis].stride % axes_[axis].extent;
+  return (axis < kThreadAxes ? lane % shape_.paddedThreads : lane) / shape_.axes[axis].stride %
+         shape_.axes[axis].extent;
 }
 
 Lane Machine::withoutAxes(Lane lane, Axes axes) const {
   Lane result = lane;
-  for (int axis = 0; axis < static_cast<int>(axes_.size()); ++axis) {
-    if ((axes >> axis & 1) != 0) result -= coordinate(lane, axis) * axes_[axis].stride;
+  for (int axis = 0; axis < static_cast<int>(shape_.axes.size()); ++axis) {
+    if ((axes >> axis & 1) != 0) result -= coordinate(lane, axis) * shape_.axes[axis].stride;
   }
   return result;
 }

@@ -1,12 +1,10 @@
 #pragma once
 
-// The memory of one allocation. It is paged, since before lowering every thread has a full-size copy of a local
-// buffer and touches only a corner of it.
+// The memory of one allocation.
 
-#include <memory>
-#include <vector>
-
-#include "interp/number.h"
+#include "interp/domain.h"
+#include "interp/paged.h"
+#include "interp/races.h"
 #include "tirflat/ir/intrinsic_calls.h"
 
 namespace tirflat::interp {
@@ -27,62 +25,103 @@ struct Pointer {
   static Word fromInteger(Word address) { return static_cast<Word>(std::rotl(static_cast<uint64_t>(address), 3)); }
 };
 
-/// 64 bits of memory. An aligned element of any type lies within one.
-struct Cell {
-  uint64_t value;
-  /// Which of the bits have been written.
-  uint64_t set;
-};
-
-struct Page {
-  static constexpr int64_t kCells = 64;
-  static constexpr int64_t kBits = kCells * 64;
-  Cell cells[kCells];
-};
-
-/// Bits that start unset, once for each owner: a block, a warp or a thread.
-struct Storage {
-  /// The size of one owner's copy, and the step from one copy to the next.
+/// Where the contents of a memory lie, once for each owner: a block, a warp or a thread. A slot holds `grain` bits as
+/// one word. The grain is that of the narrowest access so far, so that nearly every access moves one word and nothing
+/// else.
+struct StorageShape {
+  /// The size of one owner's copy.
   int64_t bits = 0;
-  int64_t copyBits = 0;
+  int grain = 8;
   /// The lanes that there were when it was allocated. A virtual thread that starts later shares its thread's copy.
   Lane lanes = 1;
   /// The number of a lane's copy is the lane shifted right by this.
   int ownerShift = 0;
-  /// Null where nothing has been written.
-  std::vector<Page*> pages;
-  std::vector<size_t> touched;
+  /// The slots from one element to the next, and from one copy to the next.
+  size_t elementStep = 1;
+  size_t ownerStep = 0;
 
-  int64_t startOf(Lane lane) const { return copyBits * ((lane < lanes ? lane : lane % lanes) >> ownerShift); }
-  Cell* find(int64_t bit) const {
-    Page* page = pages[static_cast<uint64_t>(bit) / Page::kBits];
-    return page ? &page->cells[static_cast<uint64_t>(bit) / 64 % Page::kCells] : nullptr;
+  Lane owners() const { return ((lanes - 1) >> ownerShift) + 1; }
+  size_t elements() const { return (static_cast<size_t>(bits) + grain - 1) >> std::countr_zero(unsigned(grain)); }
+  size_t slots() const { return elements() * owners(); }
+  size_t startOf(Lane lane) const { return ownerStep * ((lane < lanes ? lane : lane % lanes) >> ownerShift); }
+  size_t slotOf(int64_t bit, Lane lane) const {
+    return startOf(lane) + (static_cast<size_t>(bit) >> std::countr_zero(unsigned(grain))) * elementStep;
   }
 };
 
-struct Memory {
+struct Storage : StorageShape {
+  Storage(const StorageShape& shape, Budget& budget, SourceLoc loc)
+      : StorageShape(shape), words(budget, loc), types(budget, loc) {}
+
+  Paged<Word, kNeverSet> words;
+  /// What an abstract word was stored as.
+  Paged<DType> types;
+
+  /// Reads as `other` does, which must not change meanwhile. No run with a domain does this.
+  void borrow(const Storage& other) {
+    static_cast<StorageShape&>(*this) = other;
+    words.borrow(other.words);
+  }
+};
+
+/// How accesses to a memory are noted, while iterations run out of their order.
+enum class Claiming : uint8_t {
+  None,
+  /// Only that a slot was touched.
+  Touches,
+  /// A slot belongs to the lane that touches it first, and any other lane's access is a `Conflict`.
+  Exclusive,
+};
+
+struct MemoryInfo {
   uint32_t id = 0;
   std::string_view name;
+  SourceLoc loc;
   DType dtype;
   MemoryKind kind = MemoryKind::Global;
-  /// A block's buffer, whose strides lowering has yet to choose.
+  bool isDynamicShared = false;
+  /// Allocated in a loop whose iterations run as lanes, each of which has its own copy.
+  bool perLane = false;
+  /// A block's buffer, whose place and strides lowering has yet to choose.
   bool provisional = false;
+  /// How often the program's text names it.
+  size_t uses = 0;
   bool written = false;
-  Storage storage;
 
   /// Set while a memory of the GPU that was allocated outside any kernel is not in use by a block.
   bool awaitsBlock = false;
-  /// What the host holds in such a memory while a block has it.
-  Storage hostStorage;
   /// For such a memory: the virtual threads that are open at every use, each of which has its own copy.
   std::optional<std::vector<const For*>> virtualThreads;
-
-  /// Whether accesses are checked for races or for copies under way.
-  bool watched = false;
-  /// For each byte, the asynchronous copies to it that no wait has covered.
-  std::vector<uint32_t> copiesUnderWay;
   /// For WMMA fragments, once a call has named it.
   MmaShape shape;
+};
+
+struct Memory : MemoryInfo {
+  Memory(const MemoryInfo& info, Budget& budget)
+      : MemoryInfo(info),
+        storage({.grain = dtype.bits}, budget, loc),
+        hostStorage(storage, budget, loc),
+        claims(budget, loc),
+        histories(budget, loc),
+        copiesUnderWay(budget, loc) {}
+
+  Storage storage;
+  /// What the host holds in a memory of the GPU while a block has it.
+  Storage hostStorage;
+
+  Claiming claiming = Claiming::None;
+  /// For each slot, the ticket of the lane that claimed it, or 0.
+  Paged<uint64_t> claims;
+  bool checksRaces = false;
+  /// For each slot, or each byte if that is larger.
+  Paged<History> histories;
+  bool awaitsCopies = false;
+  /// For each slot, the asynchronous copies to it that no wait has covered.
+  Paged<uint32_t> copiesUnderWay;
+
+  bool isWatched() const { return checksRaces || awaitsCopies; }
+  /// Whether a thread's or a warp's registers hold it.
+  bool isPrivate() const { return kind != MemoryKind::Global && kind != MemoryKind::Shared; }
 };
 
 }  // namespace tirflat::interp

@@ -1,6 +1,7 @@
 #include "interp/number.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <charconv>
 #include <cmath>
 
@@ -39,6 +40,60 @@ Word convert(Word value, DType from, DType to) {
   if (from.isFloat()) return to.isFloat() ? fromReal(toReal(value, from), to) : floatToInteger(toReal(value, from), to);
   if (to.isFloat()) return integerToFloat(value, from, to);
   return to.isBool() ? Word{value != 0} : wrap(value, to);
+}
+
+double largestReal(DType type) {
+  return type.bits == 64 ? DBL_MAX : type.bits == 32 ? FLT_MAX : formatOf(type).decode(formatOf(type).largest);
+}
+
+bool isExtreme(Word value, DType type) {
+  if (type.isFloat()) return !(std::fabs(toReal(value, type)) < std::min(largestReal(type), 1e30));
+  return type.bits >= 16 && value != 0 && (value == type.minValue() || value == type.maxValue());
+}
+
+double applyMath(Intrinsic op, double x, double y, double z) {
+  switch (op) {
+    case Intrinsic::Abs: return std::fabs(x);
+    case Intrinsic::Acos: return std::acos(x);
+    case Intrinsic::Acosh: return std::acosh(x);
+    case Intrinsic::Asin: return std::asin(x);
+    case Intrinsic::Asinh: return std::asinh(x);
+    case Intrinsic::Atan: return std::atan(x);
+    case Intrinsic::Atan2: return std::atan2(x, y);
+    case Intrinsic::Atanh: return std::atanh(x);
+    case Intrinsic::Ceil: return std::ceil(x);
+    case Intrinsic::CopySign: return std::copysign(x, y);
+    case Intrinsic::Cos: return std::cos(x);
+    case Intrinsic::Cosh: return std::cosh(x);
+    case Intrinsic::Erf: return std::erf(x);
+    case Intrinsic::Exp: return std::exp(x);
+    case Intrinsic::Exp2: return std::exp2(x);
+    case Intrinsic::Exp10: return std::pow(10.0, x);
+    case Intrinsic::Floor: return std::floor(x);
+    case Intrinsic::Fma: return std::fma(x, y, z);
+    case Intrinsic::Fmod: return std::fmod(x, y);
+    case Intrinsic::Hypot: return std::hypot(x, y);
+    case Intrinsic::Ldexp: return std::ldexp(x, static_cast<int>(std::fmax(-4096, std::fmin(y, 4096))));
+    case Intrinsic::Log: return std::log(x);
+    case Intrinsic::Log1p: return std::log1p(x);
+    case Intrinsic::Log2: return std::log2(x);
+    case Intrinsic::Log10: return std::log10(x);
+    case Intrinsic::NearbyInt: return std::nearbyint(x);
+    case Intrinsic::Pow: return std::pow(x, y);
+    case Intrinsic::Round: return std::round(x);
+    case Intrinsic::Rsqrt: return 1 / std::sqrt(x);
+    case Intrinsic::Sigmoid: return 1 / (1 + std::exp(-x));
+    case Intrinsic::Sin: return std::sin(x);
+    case Intrinsic::Sinh: return std::sinh(x);
+    case Intrinsic::Sqrt: return std::sqrt(x);
+    case Intrinsic::Tan: return std::tan(x);
+    case Intrinsic::Tanh: return std::tanh(x);
+    case Intrinsic::Trunc: return std::trunc(x);
+    case Intrinsic::IsFinite: return std::isfinite(x) ? 1 : 0;
+    case Intrinsic::IsInf: return std::isinf(x) ? 1 : 0;
+    case Intrinsic::IsNan: return std::isnan(x) ? 1 : 0;
+    default: internalError("not a function of real numbers");
+  }
 }
 
 std::string numberText(Word value, DType type) {

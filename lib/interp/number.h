@@ -3,6 +3,7 @@
 // Scalars of every type as 64 bits, and the arithmetic on them that needs no machine.
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <string>
 
@@ -31,19 +32,59 @@ inline int fractionBits(DType type) {
   return type.bits == 64 ? 52 : type.bits == 32 ? 23 : formatOf(type).fractionBits;
 }
 
+/// A finite float16 is a double with a shorter exponent and fraction, which gives it a shortcut.
+inline constexpr int kHalfShift = 52 - 10;
+inline constexpr uint64_t kHalfBias = uint64_t{1023 - 15} << 10;
+
 inline double toReal(Word value, DType type) {
   if (type.bits == 32) return std::bit_cast<float>(static_cast<uint32_t>(value));
+  if (const uint64_t size = value & 0x7fff; type.code == TypeCode::Float && type.bits == 16 && size < 0x7c00) {
+    const uint64_t sign = static_cast<uint64_t>(value & 0x8000) << 48;
+    return std::bit_cast<double>(sign | size << kHalfShift) * 0x1p1008;
+  }
   return type.bits == 64 ? std::bit_cast<double>(value) : formatOf(type).decode(static_cast<int>(value));
 }
 
 /// Rounds to the nearest, ties to even.
 inline Word fromReal(double value, DType type) {
   if (type.bits == 32) return std::bit_cast<uint32_t>(static_cast<float>(value));
+  if (const double size = std::fabs(value); type == kFloat16 && size >= 0x1p-14 && size <= 65504) {
+    const auto bits = std::bit_cast<uint64_t>(size);
+    const uint64_t rounded = (bits + lowBits(kHalfShift - 1) + (bits >> kHalfShift & 1)) >> kHalfShift;
+    return static_cast<Word>(rounded - kHalfBias) | (std::signbit(value) ? 0x8000 : 0);
+  }
   return type.bits == 64 ? std::bit_cast<Word>(value) : formatOf(type).encode(value);
 }
 
 /// What a cast gives. A float beyond the range of an integer of 32 or 64 bits saturates, as in CUDA.
 Word convert(Word value, DType from, DType to);
+
+/// The largest finite number of a float type.
+double largestReal(DType type);
+
+/// Whether it is infinite, or at the limit of a type of 16 bits or more. Ordinary data is neither.
+bool isExtreme(Word value, DType type);
+
+/// The exact result of an operator that is not a comparison, a floor division or a floor remainder.
+[[gnu::always_inline]] inline double applyReal(BinaryOp op, double a, double b) {
+  switch (op) {
+    case BinaryOp::Add: return a + b;
+    case BinaryOp::Sub: return a - b;
+    case BinaryOp::Mul: return a * b;
+    case BinaryOp::Min: return std::fmin(a, b);
+    case BinaryOp::Max: return std::fmax(a, b);
+    case BinaryOp::Mod: return std::fmod(a, b);
+    default: return a / b;
+  }
+}
+/// A function of the math library, or a test such as `IsNan`. Operands that it does not take are ignored.
+double applyMath(Intrinsic op, double x, double y, double z);
+
+/// Whether `result` is not `exact`. With nothing wider to compare with, a float64 is rounded when it uses its last
+/// bits.
+inline bool isRounded(Word result, double exact, DType type) {
+  return type.bits == 64 ? (result & 0xfff) != 0 : toReal(result, type) != exact;
+}
 
 std::string numberText(Word value, DType type);
 

@@ -32,9 +32,9 @@ std::vector<int64_t> withoutUnitExtents(std::vector<int64_t> shape) {
 
 }  // namespace
 
-Run::Run(const Program& program, const Bindings& bindings, const RunOptions& options)
+Run::Run(const Program& program, const Bindings& bindings, const RunOptions& options, const Mode& mode)
     : function_(program.function),
-      machine_(options),
+      machine_(options, mode),
       compiler_(machine_, program),
       parameters_(function_.params.size()) {
   for (const Var* var : scalarsOf(function_)) {
@@ -52,7 +52,7 @@ Run::Run(const Program& program, const Bindings& bindings, const RunOptions& opt
     const Compiler::Parameter& parameter = parameters_[i];
     machine_.run(parameter.allocate);
     if (parameter.memory && !parameter.view) {
-      machine_.allocate(*parameter.memory, kBarePointerElements * parameter.memory->dtype.totalBits(), {function_.loc});
+      machine_.allocate(*parameter.memory, kBarePointerElements * parameter.memory->dtype.totalBits());
     }
     if (bindings.arrays[i]) give(i, *bindings.arrays[i]);
   }
@@ -62,12 +62,12 @@ Run::Run(const Program& program, const Bindings& bindings, const RunOptions& opt
 std::vector<int64_t> Run::shapeOf(size_t param) {
   const auto& [memory, allocate, view] = parameters_[param];
   const int64_t stored = memory->storage.bits / memory->dtype.bits;
-  if (!view || view->buffer->layout || *view->offset.slot != 0) return {stored};
+  if (!view || view->buffer->layout || machine_[view->offset] != 0) return {stored};
   std::vector<int64_t> shape(view->dimensions.size());
   Word elements = 1;
   for (size_t axis = shape.size(); axis-- > 0;) {
-    shape[axis] = std::max<Word>(*view->dimensions[axis].extent.slot, 0);
-    if (shape[axis] > 1 && elements != 0 && *view->dimensions[axis].stride.slot != elements) return {stored};
+    shape[axis] = std::max<Word>(machine_[view->dimensions[axis].extent], 0);
+    if (shape[axis] > 1 && elements != 0 && machine_[view->dimensions[axis].stride] != elements) return {stored};
     elements = applyInteger(BinaryOp::Mul, elements, shape[axis], kInt64).value;
   }
   if (elements * memory->dtype.lanes != stored) return {stored};
@@ -80,8 +80,8 @@ Array Run::blank(size_t param) {
   const DType type = arrayTypeOf(memory.dtype);
   const int64_t elements = memory.storage.bits / memory.dtype.bits;
   const Where where{function_.params[param].var->loc};
-  machine_.countSteps(elements, where);
-  machine_.charge(elements * type.bits / 8, where);
+  machine_.countSteps(1, elements + 1, where);
+  machine_.budget.charge(elements * type.bits / 8, where.loc);
   return Array::zeros(type, shapeOf(param));
 }
 
@@ -115,16 +115,20 @@ void Run::checkFits(size_t param, const Array& array) {
 
 void Run::give(size_t param, const Array& array) {
   checkFits(param, array);
+  const DType type = typeOf(param);
+  give(param, array.size(), [&](size_t i) {
+    if (!array.isSet(i)) return kNeverSet;
+    const Word word = wrap(fromFile(wordAt(array, i), type), type);
+    if (machine_.isNumber(word)) return word;
+    Compiler::refuse(function_.params[param].var->loc, "a 64-bit number in this array cannot be told from data");
+  });
+}
+
+void Run::give(size_t param, size_t size, FunctionRef<Word(size_t)> element) {
   Memory& memory = *parameters_[param].memory;
   const DType type = typeOf(param);
-  const Where where{function_.params[param].var->loc};
-  const size_t size = array.size();
-  machine_.allocate(memory, static_cast<int64_t>(size) * type.bits, where);
-  for (size_t i = 0; i < size; ++i) {
-    if (!array.isSet(i)) continue;
-    machine_.put(memory.storage, static_cast<int64_t>(i) * type.bits, type.bits,
-                 wrap(fromFile(wordAt(array, i), type), type), where);
-  }
+  machine_.allocate(memory, static_cast<int64_t>(size) * type.bits);
+  for (size_t i = 0; i < size; ++i) machine_.poke(memory, type, i, element(i));
 }
 
 Output Run::outputOf(size_t param) {
@@ -134,11 +138,8 @@ Output Run::outputOf(size_t param) {
   Array& array = output.array;
   const size_t size = array.size();
   for (size_t i = 0; i < size; ++i) {
-    const auto bit = static_cast<int64_t>(i) * type.bits;
-    const Cell* cell = memory.storage.find(bit);
-    if (cell && (~cell->set >> bit % 64 & lowBits(type.bits)) == 0) {
-      const Word value = wrap(cell->value >> bit % 64, type.bits == 1 ? DType::UInt(1) : type);
-      setWord(array, i, toFile(value, type));
+    if (const Word word = machine_.peek(memory, type, i); !isUnset(word)) {
+      setWord(array, i, toFile(type.bits == 1 ? word & 1 : word, type));
     } else {
       array.unset.resize(size);
       array.unset[i] = true;
@@ -163,7 +164,10 @@ std::vector<Output> Run::finish() {
   const Value& result = compiler_.result();
   Array array =
       Array::zeros(arrayTypeOf(type), type.isScalar() ? std::vector<int64_t>() : std::vector<int64_t>{type.lanes});
-  for (size_t i = 0; i < result.size(); ++i) setWord(array, i, toFile(*result[i].slot, type));
+  for (size_t i = 0; i < result.size(); ++i) {
+    machine_.requireNumber(machine_[result[i]], function_.loc);
+    setWord(array, i, toFile(machine_[result[i]], type));
+  }
   outputs.push_back({"return", std::move(array), true});
   return outputs;
 }
@@ -173,7 +177,7 @@ std::vector<Output> Run::finish() {
 std::vector<Output> interpret(const Program& program, std::span<const Argument> arguments, const RunOptions& options) {
   interp::Bindings bindings = interp::bindArguments(program.function, arguments);
   interp::completeGeometry(program.function, bindings, 0);
-  return interp::Run(program, bindings, options).finish();
+  return interp::Run(program, bindings, options, {interp::RaceChecks::all(options.checkRaces)}).finish();
 }
 
 }  // namespace tirflat

@@ -8,6 +8,7 @@ namespace tirflat::interp {
 struct Tile {
   Tile(int rows, int columns, DType type) : rows(rows), columns(columns), type(type), words(rows * columns) {}
   Word& at(int row, int column) { return words[row * columns + column]; }
+  Tile transposed() const;
 
   int rows;
   int columns;
@@ -18,6 +19,6 @@ struct Tile {
 enum class TileProduct : uint8_t { Multiply, MultiplySaturating, XorBits, AndBits };
 
 /// c += a * b. A sum of floats is rounded once, at its end.
-void multiplyAccumulate(Machine& m, TileProduct product, const Tile& a, const Tile& b, Tile& c);
+void multiplyAccumulate(Machine& m, TileProduct product, const Tile& a, const Tile& b, Tile& c, SourceLoc loc);
 
 }  // namespace tirflat::interp

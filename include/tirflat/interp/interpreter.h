@@ -9,6 +9,7 @@
 
 #include "tirflat/interp/array.h"
 #include "tirflat/ir/function.h"
+#include "tirflat/support/function_ref.h"
 
 namespace tirflat {
 
@@ -28,15 +29,23 @@ struct Argument {
 
 struct RunOptions {
   std::vector<TaggedMemory> memories;
-  /// Traps when two threads touch one shared byte between two barriers, one of them writing a different value.
+  /// Traps when threads between two barriers, blocks, or the iterations of a parallel loop touch one byte, and one of
+  /// them changes it.
   bool checkRaces = false;
   /// Unset memory reads as zero, and does not trap.
   bool allowUnset = false;
-  /// A step is one statement on one thread.
-  int64_t maxSteps = 1'000'000'000;
+  /// A step is one statement on one thread. With 0, the limit is `kDefaultSteps`, and a statement counts once for each
+  /// 32 threads or iterations that run it together, as its time does.
+  int64_t maxSteps = 0;
   int64_t maxMemoryBytes = int64_t{1} << 30;
   /// Called now and then, with the steps that the run has taken.
   std::function<void(int64_t)> progress;
+  /// Long loops and grids are spread over this many cores, by a function that calls `work` with each number below it.
+  int cores = 1;
+  void (*inParallel)(size_t count, int cores, FunctionRef<void(size_t)> work) = nullptr;
+
+  static constexpr int64_t kDefaultSteps = 1'000'000'000;
+  int64_t stepLimit() const { return maxSteps != 0 ? maxSteps : kDefaultSteps; }
 };
 
 /// Why a run did not end.
@@ -45,12 +54,17 @@ class Trap : public InputError {
   enum class Cause : uint8_t {
     /// The program did something that has no meaning.
     Fault,
+    /// Two kinds of fault: it used a value that was never set, or its result depends on the order of its threads.
+    Unset,
+    Race,
     /// It needs something that the interpreter lacks, such as an external function.
     Unsupported,
     /// It passed the limit on steps or memory.
     Limit,
   };
   Trap(Cause cause, Diagnostic diagnostic) : InputError(std::move(diagnostic)), cause(cause) {}
+
+  bool isFault() const { return cause <= Cause::Race; }
 
   Cause cause;
 };
