@@ -6,6 +6,8 @@
 //       S[tx] = A[k * 32 + tx]                      for v in T.unroll(2):
 //       L[k % 4] = S[v * 16 + k]                        L[v * 4 + k % 4] = S[v * 16 + k]
 
+#include <algorithm>
+
 #include "passes/gpu/lower_gpu.h"
 #include "passes/utils/guard_pusher.h"
 #include "passes/utils/launches.h"
@@ -40,17 +42,33 @@ class Interleaver final : public MultiBuffering, public GuardPusher {
 
   /// `guard` is still in terms of the virtual thread.
   void push(Body body, Expr guard, StmtList& out) override {
+    const size_t outer = repeated_.size();
     for (size_t i = 0; i < body.size(); ++i) {
-      build.loc = body[i]->loc;
-      if (definesForOneThread(body[i])) return wrapWhole(body.subspan(i), guard, out);
-      interleave(body[i], guard, out);
+      const Stmt s = body[i];
+      build.loc = s->loc;
+      aliases_.note(s);
+      if (!definesForOneThread(s)) {
+        interleave(s, guard, out);
+      } else if (const auto* let = s->as<Let>(); let && ownEffect(s) != Effect::ChangesState) {
+        repeated_.push_back(build.let(let->var, held(let->var->name, let->value, guard, out)));
+      } else if (s->as<Declare>() && ownEffect(s) == Effect::Pure) {
+        repeated_.push_back(s);
+      } else {
+        wrapWhole(body.subspan(i), guard, out);
+        break;
+      }
     }
+    repeated_.truncate(outer);
   }
 
  private:
-  /// A definition that no array can hold, so that all its uses have to share its loop.
+  /// A definition that no array can hold, so that each loop that uses it needs it too.
   bool definesForOneThread(Stmt s) const {
     if (const auto* let = s->as<Let>()) return let->var->type.isHandle() && uniformity_.isDivergent(let->var);
+    const auto isItsPointer = [&](Stmt let) {
+      return let->as<Let>() && let->cast<Let>().var == definedBuffer(s)->data;
+    };
+    if (s->as<Declare>() && std::ranges::any_of(repeated_, isItsPointer)) return true;
     return (s->as<Allocate>() || s->as<Declare>()) && uniformity_.diverges(s);
   }
 
@@ -60,6 +78,10 @@ class Interleaver final : public MultiBuffering, public GuardPusher {
     if (const auto* let = s->as<Let>()) return interleaveLet(*let, guard, out);
     if (isBlockBarrier(s) || isWarpBarrier(s) || (!guard && !uniformity_.isDivergent(s))) return apply(s, out);
     if (const auto* store = s->as<Store>()) return interleaveStore(*store, guard, out);
+    if (const Call* call = asCall(s); call && call->op == Intrinsic::AtomicAdd && findExchange(only(s))) {
+      const Stmt atomic = build.evaluate(build.withArgs(*call, held("operand", call->args, guard, out)));
+      return wrap(only(atomic), guard, out);
+    }
     if (const auto* branch = s->as<If>()) return interleaveIf(*branch, guard, out);
     if (const auto* loop = s->as<For>()) return interleaveLoop(*loop, guard, out);
     if (const auto* loop = s->as<While>(); loop && !guard && !uniformity_.diverges(s)) {
@@ -117,14 +139,9 @@ class Interleaver final : public MultiBuffering, public GuardPusher {
     const Stmt self = &store;
     // Every thread reads before any of them writes.
     if (findExchange(only(self))) {
-      const auto held = [&](Expr e) {
-        return e && e->effect != Effect::Pure ? remember(store.buffer->name, e, guard, out) : e;
-      };
-      ExprList indices;
-      for (const Expr index : store.indices) indices.push_back(held(index));
-      last.indices = build.list(indices);
-      last.value = held(store.value);
-      last.predicate = held(store.predicate);
+      last.indices = held(store.buffer->name, store.indices, guard, out);
+      last.value = held(store.buffer->name, store.value, guard, out);
+      last.predicate = held(store.buffer->name, store.predicate, guard, out);
     }
     const Stmt s = build.stmt(last);
     wrap(only(s), guard, out);
@@ -161,8 +178,12 @@ class Interleaver final : public MultiBuffering, public GuardPusher {
     loop.end = threads_.end;
     if (threads_.literalExtent().value_or(INT64_MAX) <= kMostUnrolledThreads) loop.loopKind = LoopKind::Unrolled;
     replace(threads_.var, loop.var);
-    loop.body = apply(body);
-    if (guard) loop.body = build.list({build.ifThen(apply(guard), loop.body)});
+    StmtList all = repeated_;
+    const bool comparesPointers = guard && findExpr(guard, &isPointer);
+    comparesPointers ? all.push_back(build.ifThen(guard, body)) : all.append(body);
+    loop.body = apply(build.list(all));
+    if (!repeated_.empty()) loop.body = instantiate(build, loop.body);
+    if (guard && !comparesPointers) loop.body = build.list({build.ifThen(apply(guard), loop.body)});
     out.push_back(build.stmt(loop));
   }
 
@@ -173,6 +194,29 @@ class Interleaver final : public MultiBuffering, public GuardPusher {
     const Stmt store = build.store(values, {threads_.var}, value);
     wrap(only(store), guard, out);
     return build.load(values, {threads_.var});
+  }
+
+  /// `e` with what it reads from memory remembered. A pointer keeps its form, so that it can still be followed.
+  Expr held(std::string_view name, Expr e, Expr guard, StmtList& out) {
+    if (!e || e->effect == Effect::Pure) return e;
+    const auto* call = e->as<Call>();
+    if (const auto* select = e->as<Select>(); select && isPointer(e)) {
+      const Exprs parts = held(name, ExprList{select->condition, select->ifTrue, select->ifFalse}, guard, out);
+      return build.select(parts[0], parts[1], parts[2]);
+    }
+    if (!call || !isPointer(e) || e->effect == Effect::ChangesState) return remember(name, e, guard, out);
+    if (const Load* place = call->op == Intrinsic::AddressOf ? call->args[0]->as<Load>() : nullptr)
+      return build.addressOf(place->buffer, held(name, place->indices, guard, out));
+    if (call->op != Intrinsic::IfThenElse) return build.withArgs(*call, held(name, call->args, guard, out));
+    const Expr taken = held(name, call->args[0], guard, out);
+    return build.withArgs(*call, ExprList{taken, held(name, call->args[1], build.both(guard, taken), out),
+                                          held(name, call->args[2], build.both(guard, build.negation(taken)), out)});
+  }
+
+  Exprs held(std::string_view name, Exprs operands, Expr guard, StmtList& out) {
+    ExprList values;
+    for (const Expr operand : operands) values.push_back(held(name, operand, guard, out));
+    return build.list(values);
   }
 
   Stmt widen(const Allocate& allocate) {
@@ -197,6 +241,8 @@ class Interleaver final : public MultiBuffering, public GuardPusher {
   const Uniformity acrossAll_;
   /// Those that differ between the virtual threads, and all.
   LetInliner lets_, allLets_;
+  /// The pointers and views in scope that differ between the threads. Each loop over the threads defines them again.
+  StmtList repeated_;
   /// What stands for each let that differs between the threads.
   std::unordered_map<const Var*, Expr> values_;
 };
