@@ -103,7 +103,8 @@ constexpr Pass kPasses[] = {
      .run = rewriteForTensorCores, .options = kWmmaOptions},
 
     {.name = "schedule", .summary = "Maps code that has no threads onto a GPU",
-     .steps = "sink-reductions,fuse-epilogues,promote-scalars,tile-products,use-mma,swizzle-tiles,map-threads"},
+     .steps = "sink-reductions,fuse-epilogues,promote-scalars,tile-products,use-mma,swizzle-tiles,map-threads,"
+              "inline-calls"},
     {.name = "specialize-strides",
      .summary = "Gives rows that lie apart a version of their own, where strides are symbolic",
      .run = specializeStrides, .applies = needsThreads, .needs = kFlat},
@@ -145,7 +146,7 @@ constexpr Pass kPasses[] = {
      .run = launchOnce, .establishes = kLaunchedOnce},
     {.name = "interleave-virtual-threads",
      .summary = "Turns virtual threads into loops around the statements that depend on them",
-     .run = interleaveVirtualThreads, .applies = lacks<kNoVirtualThreads>, .needs = kAllocated | kLaunchedOnce,
+     .run = interleaveVirtualThreads, .applies = lacks<kNoVirtualThreads>, .needs = kFlat | kLaunchedOnce,
      .establishes = kNoVirtualThreads},
     {.name = "lower-gpu", .summary = "Makes threads that run freely compute what threads in lockstep do",
      .steps = "lower-all-reduces,lower-warp-memory,synchronize"},

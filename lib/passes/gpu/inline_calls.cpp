@@ -21,6 +21,12 @@ namespace {
 
 bool changesState(Expr e) { return e->effect == Effect::ChangesState; }
 
+bool isOneThread(Stmt kernel) {
+  return !findStmt(only(kernel), [](Stmt s) {
+    return s->as<For>() && s->cast<For>().isThread() && s->cast<For>().literalExtent() != 1;
+  });
+}
+
 /// Gives each load and call of a statement a statement of its own, in the order that they run.
 class Sequencer final : public Rewriter {
  public:
@@ -91,13 +97,15 @@ class CallInliner final : public Rewriter {
       if (steps.size() > 1 || steps[0] != s) return rewriteBody(build.list(steps), out);
     }
     const bool wasInKernel = std::exchange(inKernel_, inKernel_ || asKernel(s));
+    const bool hadThreads = std::exchange(hasThreads_, hasThreads_ || (asKernel(s) && !isOneThread(s)));
     out.push_back(descend(s));
     inKernel_ = wasInKernel;
+    hasThreads_ = hadThreads;
   }
 
   Expr rewriteExpr(Expr e) override {
     const Call* call = asCall(e, Intrinsic::CallFunction);
-    const std::optional<Function> callee = call && inKernel_ ? read(*call) : std::nullopt;
+    const std::optional<Function> callee = call && hasThreads_ ? read(*call) : std::nullopt;
     if (const Var* shared = callee ? findExchange(*callee) : nullptr) {
       fail(e->loc, "the threads may hand each other values through '", shared->name, "' inside '", call->name,
            "', which needs barriers; make this call a statement of its own");
@@ -200,6 +208,8 @@ class CallInliner final : public Rewriter {
   Aliases aliases_;
   std::unordered_map<std::string_view, size_t> numbers_;
   bool inKernel_ = false;
+  /// The kernel has more than one.
+  bool hasThreads_ = false;
   int calls_ = 0, depth_ = 0;
 };
 

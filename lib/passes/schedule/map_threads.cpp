@@ -36,6 +36,17 @@ int64_t threadsPerBlock(std::optional<int64_t> total) {
 
 bool isPure(Stmt s) { return ownEffect(s) == Effect::Pure; }
 
+/// Whether a statement with calls uses memory itself. What it loads for an external function is no reason to move that.
+bool needsDevice(Stmt s, const Accesses& accesses) {
+  const bool callsOutside = findExpr(only(s), [](Expr e) {
+    const auto* call = e->as<Call>();
+    return call && infoOf(call->op).family == Family::External && call->op != Intrinsic::CallFunction;
+  });
+  return std::ranges::any_of(accesses.all, [&](const Access& one) {
+    return one.mode == ReadWrite::Atomic || (one.buffer && !one.call && (one.writes() || !callsOutside));
+  });
+}
+
 class MapThreads final : public UnboundRewriter {
  public:
   explicit MapThreads(PassContext& context) : UnboundRewriter(context), rescope_(build) {
@@ -110,7 +121,7 @@ class MapThreads final : public UnboundRewriter {
     if (steersKernels || hasThreads(only(s))) return out.push_back(descend(s)), true;
 
     const Accesses accesses(build, aliases, only(s));
-    const bool isHostCall = accesses.unknownEffect && !findStmt<Store>(only(s));
+    const bool isHostCall = accesses.unknownEffect && !needsDevice(s, accesses);
     const bool touchesMemory =
         std::any_of(accesses.all.begin(), accesses.all.end(), [](auto& one) { return one.mode != ReadWrite::None; });
     if (!touchesMemory || isHostCall || s->as<Let>() || s->as<Allocate>()) return out.push_back(s), true;
@@ -134,7 +145,8 @@ class MapThreads final : public UnboundRewriter {
 
   /// A call that is a statement of its own takes whole arrays, and belongs on the host.
   static bool passesPointers(const For& loop) {
-    return std::any_of(loop.body.begin(), loop.body.end(), [](Stmt s) { return asCall(s); });
+    return std::any_of(loop.body.begin(), loop.body.end(),
+                       [](Stmt s) { return asCall(s) && asCall(s)->op != Intrinsic::AtomicAdd; });
   }
 
   bool holdsParallelWork(const For& loop) {

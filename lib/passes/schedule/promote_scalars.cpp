@@ -38,7 +38,8 @@ class Redirect final : public Rewriter {
 
 class PromoteScalars final : public UnboundRewriter {
  public:
-  explicit PromoteScalars(PassContext& context) : UnboundRewriter(context) {
+  explicit PromoteScalars(PassContext& context)
+      : UnboundRewriter(context), isPointedTo_(findPointedTo(context.function.body)) {
     const Accesses all(build, aliases, context.function.body);
     for (const RootAccesses& memory : all.roots) {
       if (memory.root) accessCounts_[memory.root] = memory.accesses.size();
@@ -72,7 +73,7 @@ class PromoteScalars final : public UnboundRewriter {
       if (!touchesOneElement(memory, accesses)) continue;
       const Access& first = *memory.accesses.front();
       const bool startsWithStore = first.writes() && accesses.outermost(first)->as<Store>();
-      const bool isDead = startsWithStore && aliases.allocationOf(memory.root) &&
+      const bool isDead = startsWithStore && aliases.allocationOf(memory.root) && !isPointedTo_.get(memory.root) &&
                           accessCounts_.get(memory.root) == memory.accesses.size();
       const bool isRegister = isScalar(*first.buffer) && memory.root->scope.kind == MemoryKind::Local;
       if (!isDead && (isRegister || !isStoredInLoop(memory, accesses) || (first.writes() && !startsWithStore)))
@@ -150,6 +151,7 @@ class PromoteScalars final : public UnboundRewriter {
     return condition ? build.call(Intrinsic::IfThenElse, {condition, value, build.constant(0, value->type)}) : value;
   }
 
+  const VarMap<bool> isPointedTo_;
   VarMap<size_t> accessCounts_;
   VarMap<bool> unused_;
 };

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "tirflat/ir/rewriter.h"
+#include "tirflat/ir/walk.h"
 
 namespace tirflat::schedule {
 namespace {
@@ -51,6 +52,16 @@ bool isForwardable(const RootAccesses& memory, const Accesses& all) {
 
 bool isScalar(const Buffer& buffer) { return buffer.isFlat() && isLiteral(buffer.shape[0], 1); }
 
+VarMap<bool> findPointedTo(Body body) {
+  VarMap<bool> found;
+  walkExprs(body, [&](Expr e) {
+    const Call* address = asCall(e, Intrinsic::AddressOf);
+    if (address && address->args[0]->as<Load>()) found[address->args[0]->cast<Load>().buffer->data] = true;
+    if (e->as<Var>() && e->type.isHandle()) found[e->as<Var>()] = true;
+  });
+  return found;
+}
+
 Body forwardScalars(Builder& build, Aliases& aliases, Body body) {
   std::unordered_map<const Var*, bool> candidates;
   for (const Stmt s : body) {
@@ -62,8 +73,10 @@ Body forwardScalars(Builder& build, Aliases& aliases, Body body) {
   const Accesses accesses(build, aliases, body);
   if (accesses.unknownEffect) return body;
   Forwarder forwarder(build);
+  const VarMap<bool> isPointedTo = findPointedTo(body);
   for (const RootAccesses& memory : accesses.roots) {
-    if (candidates.contains(memory.root) && isForwardable(memory, accesses)) forwarder.add(memory.root);
+    if (candidates.contains(memory.root) && !isPointedTo.get(memory.root) && isForwardable(memory, accesses))
+      forwarder.add(memory.root);
   }
   return forwarder.idle() ? body : forwarder.apply(body);
 }
