@@ -187,8 +187,20 @@ class CoverProof : BufferContext {
     return false;
   }
 
+  /// A tile's limit may have the tile's start on both sides.
+  Expr withTermsCancelled(Expr condition) {
+    const Binary* less = asBinary(condition, BinaryOp::Less);
+    Analyzer& analyzer = sites.at(uses.site);
+    if (!less || !less->left->type.isIndex() || analyzer.isData(less->left) || analyzer.isData(less->right))
+      return condition;
+    const Linear excess = analyzer.linear(less->left) - analyzer.linear(less->right);
+    if (excess.overflowed) return condition;
+    return build.less(analyzer.expr(excess - excess.constant, less->left->type), build.index(-excess.constant));
+  }
+
   /// Takes in a guard that is the same in every iteration.
   bool admitInvariant(Expr condition) {
+    if (changes(condition)) condition = withTermsCancelled(condition);
     if (changes(condition)) return false;
     const bool moves = std::ranges::any_of(write_.box, [&](Range r) { return !r.begin || changes(r.begin); });
     VarList indexed;

@@ -23,11 +23,12 @@ namespace {
 
 class Placer : BufferContext {
  public:
-  explicit Placer(const BufferContext& context) : BufferContext(context) {
+  Placer(const BufferContext& context, bool entersVectorized) : BufferContext(context) {
     const ControlSite* around = uses.accesses[0].site;
     for (const TouchedBox& access : uses.accesses) around = commonSite(around, access.site);
     for (const ControlSite* site = around; site != uses.site; site = site->parent) {
-      const bool isClosed = site->loop ? site->loop->loopKind == LoopKind::Vectorized : !site->condition;
+      const bool isClosed =
+          site->loop ? site->loop->loopKind == LoopKind::Vectorized && !entersVectorized : !site->condition;
       if (isClosed) loops_.clear();
       if (site->loop && !isClosed) loops_.push_back(site);
     }
@@ -143,6 +144,12 @@ class Placer : BufferContext {
   std::optional<BufferFootprint> footprint_;
 };
 
+bool isUnboundedLocal(Stmt definition) {
+  const auto* realize = definition->as<Realize>();
+  if (!realize || Scope::named(realize->scope).kind != MemoryKind::Local) return false;
+  return std::ranges::any_of(realize->region.ranges, [](Range r) { return !constantDifference(r.end, r.begin); });
+}
+
 }  // namespace
 
 void placeBuffers(Builder& build, const OpenedBlocks& blocks, Diagnostics& diagnostics) {
@@ -156,8 +163,16 @@ void placeBuffers(Builder& build, const OpenedBlocks& blocks, Diagnostics& diagn
     inPlace[data] = nullptr;
     if (uses.accesses.empty()) continue;
     build.loc = uses.definition->loc;
-    const auto [definition, within, outside] =
-        Placer({build, sites, function, uses}).place(blocks.alignments.get(data));
+    const auto place = [&](bool entersVectorized) {
+      return Placer({build, sites, function, uses}, entersVectorized).place(blocks.alignments.get(data));
+    };
+    Placer::Placement placement = place(/*entersVectorized=*/false);
+    // A loop with a buffer in it stays scalar, which is better than registers whose number has no bound.
+    if (isUnboundedLocal(placement.definition)) {
+      const Placer::Placement deeper = place(/*entersVectorized=*/true);
+      if (!isUnboundedLocal(deeper.definition)) placement = deeper;
+    }
+    const auto [definition, within, outside] = placement;
     if (outside) {
       diagnostics.remark(outside->loc, "'", uses.buffer->name, "' stays outside the loop over '", outside->var->name,
                          "', since one iteration may read what another wrote");

@@ -316,7 +316,8 @@ class VectorSplitter final : public ScopedRewriter {
     const int offset = first - pieces.starts[begin];
     const Expr only = end - begin == 1 ? pieces.values[begin] : nullptr;
     if (only && only->type.lanes == count) return only;
-    if (const Load* load = only ? only->as<Load>() : nullptr; load && isLocal(load->buffer) && offset % count == 0) {
+    const Load* load = only ? only->as<Load>() : nullptr;
+    if (load && isLocal(load->buffer) && load->buffer->isFlat() && offset % count == 0) {
       const Expr position = analyzer.simplify(build.add(load->indices[0]->cast<Ramp>().base, int64_t{offset}));
       return build.load(load->buffer, {indexOf(position, count)});
     }

@@ -33,7 +33,8 @@ class Converter final : public ScopedRewriter {
       ++copies;
       return out.push_back(copy ? copy : s);
     }
-    failed = failed || ownEffect(s) != Effect::Pure;
+    // Nothing would wait for a copy into memory that ends with the step.
+    failed = failed || ownEffect(s) != Effect::Pure || s->as<Allocate>();
     out.push_back(descend(s));
   }
 

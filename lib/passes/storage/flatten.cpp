@@ -317,6 +317,17 @@ class Flatten final : public ScopedRewriter {
     return result;
   }
 
+  /// A view in an arm that never runs need not fit its source, so it must not get as far as the checks.
+  Stmt withoutDeadViews(const If& branch) {
+    const Stmt s = &branch;
+    if (branch.condition->effect != Effect::Pure || !findStmt<Bind>(only(s))) return s;
+    const std::optional<bool> holds = analyzer.decide(apply(branch.condition));
+    if (!holds) return s;
+    If live = branch;
+    (*holds ? live.elseBody : live.thenBody) = {};
+    return build.stmt(live);
+  }
+
   std::span<const Region> flatRegions(std::span<const Region> regions) {
     std::vector<Region> result;
     for (const Region& original : regions) {
@@ -375,6 +386,7 @@ class Flatten final : public ScopedRewriter {
       case StmtKind::Attr: return rewriteAttr(s->cast<Attr>(), out);
       case StmtKind::Store: return out.push_back(rewriteStore(s->cast<Store>()));
       case StmtKind::For: return out.push_back(rewriteLoop(s->cast<For>()));
+      case StmtKind::If: return out.push_back(descend(withoutDeadViews(s->cast<If>())));
       case StmtKind::Block: return out.push_back(rewriteBlock(s->cast<Block>()));
       default: return out.push_back(descend(s));
     }
