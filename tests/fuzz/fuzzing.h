@@ -5,8 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "driver/session.h"
-#include "tool.h"
+#include "programs.h"
 
 namespace tirflat {
 
@@ -19,21 +18,12 @@ inline void require(bool holds, std::string_view evidence) {
   std::abort();
 }
 
-/// Compiles without the command line and its thread, which would take most of the time.
 inline ToolResult compile(const CompileCommand& command, std::string_view input) {
-  MemoryConsole console;
-  console.in = input;
-  const CommonOptions options{.remarks = true};
-  Reporter reporter(options, console);
-  Session session({}, options, console, reporter);
-  session.configuration.memories = {{"local.spad", 128, 1 << 16, 128, 4096}};
-  try {
-    const ExitStatus status = execute(command, session);
-    require(status != kExitFault, console.err);
-    return {status, std::move(console.out), std::move(console.err)};
-  } catch (const InputError&) {
-    return {kExitFailed};
-  }
+  Configuration configuration;
+  configuration.memories = {{"local.spad", 128, 1 << 16, 128, 4096}};
+  ToolResult result = compileText(command, input, configuration);
+  require(result.status != kExitFault, result.err);
+  return result;
 }
 
 /// Shows a refusal as the driver would, since that reads the input too.

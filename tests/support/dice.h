@@ -5,6 +5,8 @@
 #include <random>
 #include <string>
 
+#include "tirflat/support/text.h"
+
 namespace tirflat {
 
 /// The choices of a seeded test. The standard fixes its engines but not its distributions, so none is used here.
@@ -33,6 +35,19 @@ class Dice {
 
  private:
   std::mt19937 engine_;
+};
+
+/// A text under construction, and the dice that shape it.
+class LineWriter : public Dice {
+ public:
+  using Dice::Dice;
+
+  template <class... Parts>
+  void line(int depth, const Parts&... parts) {
+    append(text, std::string(4 * depth, ' '), parts..., '\n');
+  }
+
+  std::string text;
 };
 
 }  // namespace tirflat

@@ -1,8 +1,21 @@
 #include "programs.h"
 
-#include "tool.h"
-
 namespace tirflat {
+
+ToolResult compileText(const CompileCommand& command, std::string_view input, const Configuration& configuration) {
+  MemoryConsole console;
+  console.in = input;
+  const CommonOptions options{.remarks = true};
+  Reporter reporter(options, console);
+  Session session({}, options, console, reporter);
+  session.configuration = configuration;
+  try {
+    const ExitStatus status = execute(command, session);
+    return {status, std::move(console.out), std::move(console.err)};
+  } catch (const InputError& error) {
+    return {kExitFailed, "", error.diagnostic.message};
+  }
+}
 
 std::unique_ptr<LoadedModule> loadText(std::string_view text) {
   MemoryConsole console;

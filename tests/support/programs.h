@@ -4,8 +4,12 @@
 
 #include "driver/session.h"
 #include "tirflat/interp/compare.h"
+#include "tool.h"
 
 namespace tirflat {
+
+/// Compiles with remarks, and without the command line and its thread, which would take most of the time.
+ToolResult compileText(const CompileCommand& command, std::string_view input, const Configuration& configuration = {});
 
 /// Reads and verifies every function. Throws an `InputError` that holds all the messages.
 std::unique_ptr<LoadedModule> loadText(std::string_view text);

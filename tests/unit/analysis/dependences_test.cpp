@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "generator.h"
+#include "dice.h"
 #include "programs.h"
 #include "testing.h"
 #include "tirflat/support/integer_math.h"
@@ -15,7 +15,69 @@ namespace {
 
 using Values = std::map<const Var*, int64_t>;
 
-/// Runs the loops of a generated program, and notes who touches each byte. What is loaded is arbitrary.
+/// Stores in loops over `t`, `i` and `j`, through views, pointer lets and selected pointers.
+class NestWriter : public LineWriter {
+ public:
+  explicit NestWriter(int seed) : LineWriter(seed) {
+    line(0, "@T.prim_func");
+    line(0, "def main(A: T.Buffer((704,), 'int32'), B: T.Buffer((704,), 'int32'), m: T.int32):");
+    line(1, "n = T.min(T.max(m, 1), 3)");
+    for (int& stride : strides_) stride = pick({0, 1, 2, 4, 12, 16});
+    strides_[0] = pick({1, 1, 2, 4, -1});
+    line(1, "for t, i in T.grid(4, 3):");
+    for (int views = below(3); views > 0; --views) declareView();
+    for (int nests = between(1, 2); nests > 0; --nests) writeNest();
+  }
+
+ private:
+  std::string pointer() {
+    const std::string root = pick({"A", "B"});
+    if (oneIn(3)) return root + ".data";
+    return concat("T.address_of(", root, "[", pick({"0", "1", "4", "i", "i * 4", "i % 2 * 32", "(i + 1) % 2 * 32"}),
+                  "])");
+  }
+
+  void declareView() {
+    const std::string name = concat("V", buffers_.size());
+    const std::string type = oneIn(5) ? "int16" : "int32";
+    std::string value = pointer();
+    if (oneIn(3)) value = concat(pick({"T.Select", "T.if_then_else"}), "(i % 2 == 0, ", value, ", ", pointer(), ")");
+    line(2, name, "_data: T.handle('", type, "', 'global') = ", value);
+    line(2, name, " = T.decl_buffer((664,), '", type, "', data=", name, "_data)");
+    buffers_.insert(buffers_.end(), 2, name);
+  }
+
+  void writeNest() {
+    const bool isUneven = oneIn(6);
+    line(2, "for j in range(", isUneven ? pick({"t % 3", "1, t % 5, 2", "B[t] % 3"}) : pick({"2", "4", "n", "1, 3"}),
+         "):");
+    for (int stores = between(1, 2); stores > 0; --stores) {
+      const bool isGuarded = oneIn(4);
+      if (isGuarded) line(3, "if ", pick({"t == 0", "t % 2 == 0", "t < 2", "t + j < 4", "j < n", "i != 1"}), ":");
+      const std::string place = index(/*isStored=*/true);
+      const std::string target = pick(buffers_);
+      const std::string value =
+          concat("T.Cast('int32', ", pick(buffers_), "[", oneIn(2) ? place : index(false), "]) // 2 + t + j");
+      line(3 + isGuarded, target, "[", place, "] = ", value);
+    }
+  }
+
+  /// Most indices of a program have the same strides, so that some meet and some just miss.
+  std::string index(bool isStored) {
+    const auto strideOf = [&](int axis) { return oneIn(6) ? pick({1, 2, 3, 8}) : strides_[axis]; };
+    if (oneIn(8)) return pick({"t * n + j", "(i * 4 + t) * n + j", "t * n + j + 1", "j * n * 4 + t"});
+    std::string lane =
+        isStored || !oneIn(3) ? "t" : pick({"t // 2", "t % 2", "(t + 1) % 4", "t // 32 * 32", "A[t] % 4"});
+    if (strides_[0] < 0) lane = concat("(64 - ", lane, ")");
+    return concat(lane, " * ", std::abs(strideOf(0)), " + ", pick({"i", "i", "i", "i % 2", "(i + 1) % 2"}), " * ",
+                  strideOf(1), " + j * ", strideOf(2), " + ", pick({0, 0, 0, 1, 2, 16}));
+  }
+
+  int strides_[3] = {};
+  std::vector<std::string> buffers_ = {"A", "B"};
+};
+
+/// Runs the loops of such a nest, and notes who touches each byte. What is loaded is arbitrary.
 class Enumerator {
  public:
   struct Touch {
@@ -179,7 +241,7 @@ void checkProgram(const std::string& text, Tally& tally) {
 TEST_CASE("what the dependence test proves holds for every pair of runs", "[analysis]") {
   Tally tally;
   for (int seed = 0; seed < scaled(150); ++seed) {
-    const std::string text = generateProgram(seed, Lanes::Iterations);
+    const std::string text = NestWriter(seed).text;
     INFO(text);
     checkProgram(text, tally);
   }

@@ -1,6 +1,5 @@
-// The passes that rest on the analyses, on programs with views and selected pointers, and with overlapping arguments.
+// The passes that rest on the analyses, with arguments that overlap.
 
-#include "generator.h"
 #include "programs.h"
 #include "testing.h"
 
@@ -15,11 +14,10 @@ std::string lowered(const std::string& program) {
 }
 
 /// A module that hands `main` two windows on one array, the second `shift` elements after the first.
-std::string calledWithOverlap(std::string_view function, int shift, std::string_view moreArguments = ", m") {
+std::string calledWithOverlap(std::string_view function, int shift) {
   std::string text =
-      concat("@I.ir_module\nclass Module:\n    @T.prim_func\n    def caller(M: T.Buffer((", 2 * kGeneratedSize,
-             ",), \"int32\"), m: T.int32):\n        Module.main(M.data, T.address_of(M[", shift, "])", moreArguments,
-             ")\n\n    ");
+      concat("@I.ir_module\nclass Module:\n    @T.prim_func\n    def caller(M: T.Buffer((512,), 'int32')):\n",
+             "        Module.main(M.data, T.address_of(M[", shift, "]))\n\n    ");
   for (const char c : function.substr(function.find('@')))
     text += c == '\n' ? std::string("\n    ") : std::string(1, c);
   return text;
@@ -35,27 +33,6 @@ Comparison compare(const std::string& before, const std::string& after) {
 
 bool isRefused(const Comparison& comparison) {
   return comparison.inSecond && contains(comparison.explain(), "must not overlap");
-}
-
-TEST_CASE("generated programs keep their results, or refuse arguments that overlap", "[analysis]") {
-  int taken = 0, refused = 0;
-  for (int seed = 0; seed < scaled(160); ++seed) {
-    const std::string program = generateProgram(seed, static_cast<Lanes>(seed % 4));
-    INFO("seed " << seed << '\n' << program);
-    const std::string after = lowered(program);
-    INFO(after);
-    const Comparison apart = compare(program, after);
-    INFO(apart.explain());
-    REQUIRE(apart.verdict == Verdict::Same);
-    for (const int shift : {0, 16}) {
-      const Comparison overlapping = compare(calledWithOverlap(program, shift), calledWithOverlap(after, shift));
-      INFO("shift " << shift << ": " << overlapping.explain());
-      REQUIRE((overlapping.verdict == Verdict::Same || isRefused(overlapping)));
-      ++(overlapping.verdict == Verdict::Same ? taken : refused);
-    }
-  }
-  CHECK(taken > 0);
-  CHECK(refused > 0);
 }
 
 TEST_CASE("a call in place runs wherever that is right", "[analysis]") {
@@ -90,7 +67,7 @@ TEST_CASE("a call in place runs wherever that is right", "[analysis]") {
         "@T.prim_func\ndef main(A: T.Buffer((16, 16), 'int32'), B: T.Buffer((16, 16), 'int32')):\n ", body, '\n');
     const std::string after = lowered(program);
     for (const auto& [shift, runs] : {std::pair(0, inPlace), std::pair(16, shifted), std::pair(256, true)}) {
-      const Comparison comparison = compare(calledWithOverlap(program, shift, ""), calledWithOverlap(after, shift, ""));
+      const Comparison comparison = compare(calledWithOverlap(program, shift), calledWithOverlap(after, shift));
       INFO(after << "shift " << shift << ": " << comparison.explain());
       CHECK((runs ? comparison.verdict == Verdict::Same : isRefused(comparison)));
     }

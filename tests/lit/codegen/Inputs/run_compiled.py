@@ -61,9 +61,9 @@ def random_value(rng: random.Random, dtype: str, plain: bool) -> Number:
         return rng.random() < 0.5
     if "float" in dtype:
         edges = [0.0, -0.0, 2.0**-24, 2.0**-14, 49152.0, -0.5, 2.5, math.inf, -math.inf]
-        return (
-            rng.choice(edges) if not plain and rng.random() < 0.2 else rng.randint(-127, 127) / 2 ** rng.randint(0, 6)
-        )
+        if plain:
+            return rng.randint(-8, 8) / 4
+        return rng.choice(edges) if rng.random() < 0.2 else rng.randint(-127, 127) / 2 ** rng.randint(0, 6)
     bits = int(dtype.lstrip("uint"))
     low, high = (0, 2**bits - 1) if dtype[0] == "u" else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
     small = rng.randint(max(low, 0 if plain else -7), min(high, 7))
@@ -99,7 +99,8 @@ class Check:
 
     def shape_of(self, param: Json) -> list[int]:
         extents = [*param["shape"], *param["dtype"].split("x")[1:]]
-        return [int(self.scalars.get(extent, extent)) for extent in extents]
+        sizes = {name: int(text) for name, text in self.scalars.items() if text.isdigit()}
+        return [eval(str(extent), {"T": argparse.Namespace(int64=int)}, sizes) for extent in extents]
 
     def interpret(self, function: Json) -> str:
         """Writes the inputs and the interpreter's results, and gives the C that makes the same call."""
@@ -159,7 +160,7 @@ if __name__ == "__main__":
     parser.add_argument("--arg", action="append", default=[], help="NAME=VALUE for a scalar or a symbolic size")
     parser.add_argument("--nvcc", help="emit CUDA, and build it with this compiler")
     parser.add_argument("--flag", action="append", default=[], help="for the compiler")
-    parser.add_argument("--plain", action="store_true", help="only small, finite inputs; integers from 0 to 7")
+    parser.add_argument("--plain", action="store_true", help="only quarters from -2 to 2, and integers from 0 to 7")
     parser.add_argument("--tolerance", type=float, default=0)
     with tempfile.TemporaryDirectory() as scratch:
         Check(parser.parse_args(), Path(scratch)).main()

@@ -1,47 +1,37 @@
-// Random programs over regions, strides, views, padding and layouts must compute the same after flattening.
+// Buffers of every geometry, written and read back into a checksum.
 
 #include <algorithm>
 
-#include "dice.h"
-#include "programs.h"
-#include "testing.h"
+#include "writer.h"
 
 namespace tirflat {
 namespace {
 
-/// The value of the parameter `n`, through which some numbers are made symbolic.
-constexpr int kN = 2;
+/// The value of the parameter `two`, through which some numbers are made symbolic.
+constexpr int kTwo = 2;
 constexpr int kPoolSize = 1024;
-
-using Texts = std::vector<std::string>;
-
-std::string joined(const Texts& items) {
-  std::string text;
-  for (const std::string& item : items) append(text, text.empty() ? "" : ", ", item);
-  return text;
-}
 
 std::string tuple(const Texts& items) { return concat("(", joined(items), items.size() == 1 ? ",)" : ")"); }
 
-class Generator : Dice {
+class LayoutWriter : Writer {
  public:
-  explicit Generator(unsigned seed) : Dice(seed), wide_(oneIn(4)), tiled_(oneIn(3)) {}
+  explicit LayoutWriter(int seed) : Writer(seed), wide_(oneIn(4)), tiled_(oneIn(3)) {}
 
-  std::string program() {
-    if (tiled_) line("# from tvm.tirx.layout import Axis");
-    line("@T.prim_func", tiled_ ? "(s_tir=True)" : "");
-    line("def f(pool: T.Buffer((", kPoolSize, ",), \"int32\"), sums: T.Buffer((1,), \"int32\"), n: T.", indexType(),
-         "):");
-    ++depth_;
+  Generated program() {
+    result_.arguments = {{"two", std::nullopt, concat(kTwo)}};
+    result_.isPortable = !tiled_;
     line("sums[0] = 0");
-    line("for step in range(", literal(2), "):");
+    line({"for step in range(", literal(2), "):"});
     ++depth_;
     for (int count = between(2, 5); count > 0; --count) {
       define();
       for (int uses = between(1, 2); uses > 0; --uses) use(pick(buffers_));
     }
     for (const Described& buffer : buffers_) sweep(buffer, true);
-    return text_;
+    result_.functions =
+        function({"pool: T.Buffer((", kPoolSize, ",), 'int32'), sums: T.Buffer((1,), 'int32'), two: T.", indexType()},
+                 tiled_ ? "(s_tir=True)" : "");
+    return result_;
   }
 
  private:
@@ -55,14 +45,9 @@ class Generator : Dice {
     bool isStrided = true;
   };
 
-  template <class... Parts>
-  void line(const Parts&... parts) {
-    append(text_, std::string(4 * depth_, ' '), parts..., "\n");
-  }
-  std::string fresh(std::string_view stem) { return concat(stem, names_++); }
   std::string_view indexType() const { return wide_ ? "int64" : "int32"; }
   std::string literal(int value) const { return wide_ ? concat("T.int64(", value, ")") : concat(value); }
-  std::string number(int value) { return oneIn(5) ? concat("(n + ", literal(value - kN), ")") : literal(value); }
+  std::string number(int value) { return oneIn(5) ? concat("(two + ", literal(value - kTwo), ")") : literal(value); }
   Texts numbers(const std::vector<int>& values) {
     Texts texts;
     for (const int value : values) texts.push_back(number(value));
@@ -118,7 +103,7 @@ class Generator : Dice {
                   oneIn(2) ? ", swizzle_inner=False)" : ")");
   }
 
-  void declare() {
+  void declareBuffer() {
     const bool hasLayout = tiled_ && oneIn(2);
     Described buffer = describe(hasLayout ? 1 : 0);
     const bool overPool = oneIn(2);
@@ -127,17 +112,17 @@ class Generator : Dice {
     buffer.isStrided = !hasLayout;
     if (geometry.empty() && !overPool && !tiled_ && buffer.extents.size() > 1 && oneIn(2)) {
       geometry = concat(", axis_separators=[", between(1, static_cast<int>(buffer.extents.size()) - 1), "]");
-      buffer.isStrided = false;
+      buffer.isStrided = result_.isPortable = false;
     }
-    line(buffer.name, " = T.decl_buffer(", tuple(numbers(buffer.extents)), buffer.isBool ? ", \"bool\"" : ", \"int32\"",
-         overPool ? ", data=pool.data" : "", geometry, ")");
+    line({buffer.name, " = T.decl_buffer(", tuple(numbers(buffer.extents)),
+          buffer.isBool ? ", \"bool\"" : ", \"int32\"", overPool ? ", data=pool.data" : "", geometry, ")"});
     if (!overPool) sweep(buffer, false);
     buffers_.push_back(buffer);
   }
 
   void realize() {
     Described buffer = describe(1);
-    line(buffer.name, " = T.Buffer(", tuple(Texts(buffer.extents.size(), literal(16))), ", \"int32\")");
+    line({buffer.name, " = T.Buffer(", tuple(Texts(buffer.extents.size(), literal(16))), ", \"int32\")"});
     Texts ranges;
     for (size_t d = 0; d < buffer.extents.size(); ++d) {
       const int slope = between(0, 3);
@@ -145,10 +130,10 @@ class Generator : Dice {
       ranges.push_back(concat(buffer.origins[d], ":", buffer.origins[d], " + ", number(buffer.extents[d])));
       if (d + 1 == buffer.extents.size() || oneIn(2)) continue;
       const int factor = between(1, 8);
-      line("T.attr(", buffer.name, ", \"buffer_dim_align\", T.tvm_tuple(", d, ", ", factor, ", ",
-           between(0, factor - 1), "))");
+      line({"T.attr(", buffer.name, ", \"buffer_dim_align\", T.tvm_tuple(", d, ", ", factor, ", ",
+            between(0, factor - 1), "))"});
     }
-    line("T.realize(", buffer.name, "[", joined(ranges), "], \"global\")");
+    line({"T.realize(", buffer.name, "[", joined(ranges), "], \"global\")"});
     sweep(buffer, false);
     buffers_.push_back(buffer);
   }
@@ -168,9 +153,9 @@ class Generator : Dice {
       view.origins.push_back(literal(0));
       strides.push_back(concat("\"", fresh("s"), "\""));
     }
-    line(view.name, " = T.Buffer(", tuple(numbers(view.extents)), view.isBool ? ", \"bool\"" : ", \"int32\"",
-         strides.empty() ? "" : ", strides=" + tuple(strides), ", offset_factor=1)");
-    line("T.attr([", view.name, ", ", source.name, "], \"buffer_bind_scope\", T.tvm_tuple(", joined(region), "))");
+    line({view.name, " = T.Buffer(", tuple(numbers(view.extents)), view.isBool ? ", \"bool\"" : ", \"int32\"",
+          strides.empty() ? "" : ", strides=" + tuple(strides), ", offset_factor=1)"});
+    line({"T.attr([", view.name, ", ", source.name, "], \"buffer_bind_scope\", T.tvm_tuple(", joined(region), "))"});
     buffers_.push_back(view);
     if (view.isStrided && !view.isBool && oneIn(2)) readThroughPointer(view);
   }
@@ -181,9 +166,9 @@ class Generator : Dice {
     for (size_t d = 0; d < view.extents.size(); ++d)
       append(offset, " + ", view.name, ".strides[", d, "] * ", view.extents[d] - 1);
     const std::string pointer = fresh("p");
-    line(pointer, tiled_ ? ": T.let[T.handle(\"int32\")]" : ": T.handle(\"int32\")", " = ", view.name,
-         ".access_ptr(\"r\", offset=", offset, ", extent=1)");
-    line(pointer, "_at = T.decl_buffer((1,), \"int32\", data=", pointer, ")");
+    line({pointer, tiled_ ? ": T.let[T.handle(\"int32\")]" : ": T.handle(\"int32\")", " = ", view.name,
+          ".access_ptr(\"r\", offset=", offset, ", extent=1)"});
+    line({pointer, "_at = T.decl_buffer((1,), \"int32\", data=", pointer, ")"});
     accumulate(pointer + "_at[0]");
   }
 
@@ -191,20 +176,20 @@ class Generator : Dice {
     const int kind = between(0, 2);
     if (kind == 0 && !buffers_.empty() && !buffers_.back().extents.empty()) return bind(buffers_.back());
     if (kind == 1 && !tiled_) return realize();
-    declare();
+    declareBuffer();
   }
 
   // Uses.
 
   void accumulate(const std::string& value) {
-    line("sums[0] = (sums[0] * 31 + T.Cast(\"int32\", ", value, ") % 101) % 9973");
+    line({"sums[0] = (sums[0] * 31 + T.Cast(\"int32\", ", value, ") % 101) % 9973"});
   }
 
   void access(const Described& buffer, const Texts& indices, bool reads) {
     const std::string element = concat(buffer.name, "[", indices.empty() ? "()" : joined(indices), "]");
     if (reads) return accumulate(element);
     line("sums[0] = sums[0] + 1");
-    line(element, " = sums[0]", buffer.isBool ? " % 3 == 0" : "");
+    line({element, " = sums[0]", buffer.isBool ? " % 3 == 0" : ""});
   }
 
   /// Touches every element, through nested loops or one fused loop.
@@ -217,12 +202,12 @@ class Generator : Dice {
       for (size_t d = indices.size(); d-- > 0; inner *= buffer.extents[d]) {
         append(indices[d], " + ", fused, " // ", literal(inner), " % ", number(buffer.extents[d]));
       }
-      line("for ", fused, " in range(", literal(inner), "):");
+      line({"for ", fused, " in range(", literal(inner), "):"});
       ++depth_;
     } else {
       for (size_t d = 0; d < indices.size(); ++d, ++depth_) {
         const std::string var = fresh("i");
-        line("for ", var, " in range(", number(buffer.extents[d]), "):");
+        line({"for ", var, " in range(", number(buffer.extents[d]), "):"});
         append(indices[d], oneIn(3) ? concat(" + ", literal(buffer.extents[d] - 1), " - ") : " + ", var);
       }
     }
@@ -234,7 +219,7 @@ class Generator : Dice {
   void use(const Described& buffer) {
     Texts indices = buffer.origins;
     for (size_t d = 0; d < indices.size(); ++d) {
-      append(indices[d], " + ", oneIn(2) ? "sums[0]" : "(step + n)", " % ", buffer.extents[d]);
+      append(indices[d], " + ", oneIn(2) ? "sums[0]" : "(step + two)", " % ", buffer.extents[d]);
     }
     if (buffer.isBool || indices.empty() || buffer.extents.back() < 2 || oneIn(2))
       return access(buffer, indices, oneIn(2));
@@ -242,41 +227,19 @@ class Generator : Dice {
     const bool backwards = oneIn(3);
     indices.back() = concat("T.Ramp(", buffer.origins.back(), " + ", literal(backwards ? lanes - 1 : 0), ", ",
                             literal(backwards ? -1 : 1), ", ", lanes, ")");
-    line("pool[", kPoolSize - lanes, ":", kPoolSize, "] = ", buffer.name, "[", joined(indices), "]");
-    line(buffer.name, "[", joined(indices), "] = T.Broadcast(sums[0], ", lanes, ")");
+    line({"pool[", kPoolSize - lanes, ":", kPoolSize, "] = ", buffer.name, "[", joined(indices), "]"});
+    line({buffer.name, "[", joined(indices), "] = T.Broadcast(sums[0], ", lanes, ")"});
   }
 
   /// Every index is an int64.
   const bool wide_;
   /// In the dialect that has layouts, and no realize.
   const bool tiled_;
-  std::string text_;
-  size_t depth_ = 0;
-  int names_ = 0;
   std::vector<Described> buffers_;
 };
 
-TEST_CASE("flattening keeps what random buffer programs compute", "[storage]") {
-  const std::vector<Argument> arguments = {{"n", std::nullopt, concat(kN)}};
-  const Texts policies = {"declared", "declared", "int32", "int64"};
-  for (int seed = 0; seed < scaled(200); ++seed) {
-    const std::string program = Generator(static_cast<unsigned>(seed)).program();
-    const std::string pipeline =
-        concat("flatten{symbolic-index=", policies[static_cast<size_t>(seed) % policies.size()], "},lower");
-    const ToolResult flat = runTool({"-p", pipeline, "--verify-each"}, program);
-    INFO("seed " << seed << ", -p " << pipeline << "\n" << program << flat.out << flat.err);
-    REQUIRE(flat.status == 0);
-    const Comparison comparison = compareTexts(program, flat.out, {.arguments = arguments, .trials = 1});
-    INFO(comparison.explain());
-    REQUIRE(comparison.verdict == Verdict::Same);
-    for (const std::string_view left :
-         {"T.realize", "buffer_bind_scope", "strides=", "elem_offset=", "T.S[", "access_ptr"}) {
-      REQUIRE_FALSE(contains(flat.out, left));
-    }
-    const ToolResult again = runTool({"-p", pipeline}, flat.out);
-    REQUIRE(compareTexts(program, again.out, {.arguments = arguments, .trials = 1}).verdict == Verdict::Same);
-  }
-}
-
 }  // namespace
+
+Generated generateLayouts(int seed) { return LayoutWriter(seed).program(); }
+
 }  // namespace tirflat
