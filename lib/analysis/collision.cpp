@@ -190,7 +190,10 @@ bool Collision::advance() {
 
 Analyzer& Collision::at(int side) { return owner_.at(sites_[side]); }
 
-bool Collision::moves(const Linear& sum) { return sum.readsMemory() || at(0).dependsOn(sum, over_); }
+bool Collision::moves(const Linear& sum) {
+  const Atom* atom = sum.single();
+  return (atom && contains(over_, atom->var())) || sum.readsMemory() || at(0).dependsOn(sum, over_);
+}
 
 bool Collision::forces(const Var* var, int64_t divisor) {
   if (!contains(over_, var)) over_.push_back(var);
@@ -261,16 +264,17 @@ bool Collision::delinearize() {
 
     // Each side is a fixed origin, plus moving parts times their fixed strides.
     std::vector<Linear> origins, strides;
-    std::vector<const Atom*> factors;
+    SmallVector<const Atom*, 32> factors;
     for (const Linear& side : equation.sides) {
       Linear origin = side;
       std::vector<std::pair<Linear, Linear>> parts;
+      parts.reserve(side.terms.size());
       for (const Term& term : side.terms) {
         Linear part = 1, stride = term.coefficient;
         forEachFactor(term.atom, [&](const Atom* factor) {
           factors.push_back(factor);
           Linear& product = moves(Linear(factor)) ? part : stride;
-          product = at(0).multiply(product, Linear(factor));
+          product = product.isConstant() ? Linear(factor, product.constant) : at(0).multiply(product, Linear(factor));
         });
         if (part == 1) continue;
         origin.add(term.atom, -term.coefficient);

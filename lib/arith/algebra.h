@@ -47,7 +47,10 @@ class Algebra {
   void fired(Rule rule) { ++ruleCounts[static_cast<size_t>(rule)]; }
 
   // bounds.cpp
-  Interval bounds(const Atom* atom);
+  Interval bounds(const Atom* atom) {
+    const Interval known = facts.of(atom).range;
+    return atom->kind == AtomKind::Var && known.finite() ? known : derivedBounds(atom, known);
+  }
   Interval bounds(const Linear& sum);
   /// The same, where a value with no bound of its own has those of its type.
   Interval typeBounds(const Linear& sum);
@@ -81,7 +84,9 @@ class Algebra {
 
   // rejoin.cpp
   /// Puts quotients and remainders of one value together again.
-  Linear rejoin(Linear sum);
+  Linear rejoin(const Linear& sum);
+  /// False for most sums, and far cheaper than `rejoin`, which leaves those alone.
+  static bool mayRejoin(const Linear& sum);
 
   // emit.cpp
   enum class Fit : uint8_t { Proved, IfSizesDo, Unproved };
@@ -90,6 +95,7 @@ class Algebra {
   Fit fit(const Linear& sum, DType type);
 
  private:
+  Interval derivedBounds(const Atom* atom, Interval known);
   Interval termBounds(const Linear& sum);
   Interval typeBounds(const Atom* atom);
   Interval operandBounds(const Atom* atom);

@@ -37,12 +37,13 @@ void Analyzer::closeScope() { algebra_->facts.closeScope(); }
 
 void Analyzer::bindRange(const Var* var, Expr begin, Expr end) {
   const Linear first = linear(begin);
-  const Linear last = linear(end) - 1;
+  Linear last = linear(end);
+  last.add(-1);
   const Atom* atom = algebra_->atoms.variable(var);
   const Interval range{bounds(first).lo, bounds(last).hi};
   Facts& facts = algebra_->facts;
   const auto keepIfPure = [&](const Linear& sum) {
-    return sum.readsMemory() || sum.overflowed ? nullptr : facts.keep(sum);
+    return (!sum.terms.empty() && sum.readsMemory()) || sum.overflowed ? nullptr : facts.keep(sum);
   };
   algebra_->data.bindPosition(var);
   AtomFacts& bound = facts.bind(atom);
@@ -151,7 +152,10 @@ Linear Analyzer::floorDiv(const Linear& a, const Linear& b) { return algebra_->f
 Linear Analyzer::floorMod(const Linear& a, const Linear& b) { return algebra_->floorMod(algebra_->rejoin(a), b); }
 Linear Analyzer::min(const Linear& a, const Linear& b) { return algebra_->apply(AtomKind::Min, a, b); }
 Linear Analyzer::max(const Linear& a, const Linear& b) { return algebra_->apply(AtomKind::Max, a, b); }
-Interval Analyzer::bounds(const Linear& sum) { return algebra_->bounds(algebra_->rejoin(sum)); }
+Interval Analyzer::bounds(const Linear& sum) {
+  if (sum.isConstant()) return Interval::point(sum.constant);
+  return Algebra::mayRejoin(sum) ? algebra_->bounds(algebra_->rejoin(sum)) : algebra_->bounds(sum);
+}
 bool Analyzer::provesNonNegative(const Linear& sum) { return algebra_->provesNonNegative(algebra_->rejoin(sum)); }
 int64_t Analyzer::knownFactor(const Linear& sum) { return algebra_->knownFactor(sum); }
 

@@ -58,11 +58,7 @@ void AtomTable::growSlots() {
   }
 }
 
-const Atom* AtomTable::variable(const Var* var) {
-  const Atom*& atom = variables_[var];
-  if (!atom) atom = make(AtomKind::Var, var, {}, {});
-  return atom;
-}
+const Atom* AtomTable::addVariable(const Var* var) { return variables_[var] = make(AtomKind::Var, var, {}, {}); }
 
 const Atom* AtomTable::opaque(Expr e) {
   if (const auto* var = e->as<Var>()) return variable(var);

@@ -17,7 +17,10 @@ class AtomTable {
   AtomTable(const AtomTable&) = delete;
   ~AtomTable();
 
-  const Atom* variable(const Var* var);
+  const Atom* variable(const Var* var) {
+    const Atom* known = variables_.get(var);
+    return known ? known : addVariable(var);
+  }
   /// An expression that changes state is a new atom each time, since two calls need not give one value.
   const Atom* opaque(Expr e);
   const Atom* operation(AtomKind kind, const Linear& left, const Linear& right);
@@ -25,6 +28,7 @@ class AtomTable {
   const Atom* product(Factors factors);
 
  private:
+  const Atom* addVariable(const Var* var);
   const Atom* make(AtomKind kind, Expr expr, const Linear& left, const Linear& right);
   const Atom* intern(uint64_t hash, AtomKind kind, Expr expr, const Linear& left, const Linear& right);
   void growSlots();

@@ -118,9 +118,7 @@ Interval Algebra::typeBounds(const Linear& sum) {
   return known.intersect(total);
 }
 
-Interval Algebra::bounds(const Atom* atom) {
-  const Interval known = facts.of(atom).range;
-  if (atom->kind == AtomKind::Var && known.finite()) return known;
+Interval Algebra::derivedBounds(const Atom* atom, Interval known) {
   if (atom->id >= cachedBounds_.size()) cachedBounds_.resize(2 * size_t{atom->id} + 32);
   if (cachedBounds_[atom->id].epoch != facts.epoch()) {
     cachedBounds_[atom->id] = {facts.epoch(), known};  // a guard on the operands may lead back to this atom
@@ -150,6 +148,7 @@ Interval Algebra::termBounds(const Linear& sum) {
 }
 
 Interval Algebra::bounds(const Linear& sum) {
+  if (sum.isConstant()) return Interval::point(sum.constant);
   const Interval loose = termBounds(sum);
   if (!facts.hasConstraints() || sum.terms.size() < 2 || sum.overflowed) return loose;
   // A guard on part of the sum bounds that part better than its terms do one by one.

@@ -50,13 +50,16 @@ bool anyLeaf(const Linear& sum, FunctionRef<bool(Expr)> test) {
 }
 
 bool Analyzer::dependsOn(Expr e, Vars vars) {
-  const auto factsOf = [&](const Var* var) { return algebra_->facts.of(algebra_->atoms.variable(var)); };
+  const auto factsOf = [&](const Var* var) -> const AtomFacts& {
+    return algebra_->facts.of(algebra_->atoms.variable(var));
+  };
   return !vars.empty() && findExpr(e, [&](Expr node) {
     const Var* var = variableIn(node);
     if (isPerThread(node) || has(vars, var)) return true;
-    const AtomFacts let = var ? factsOf(var) : AtomFacts();
+    if (!var) return false;
+    const AtomFacts& let = factsOf(var);
     return let.origins && std::any_of(vars.begin(), vars.end(), [&](const Var* source) {
-             const AtomFacts earlier = factsOf(source);
+             const AtomFacts& earlier = factsOf(source);
              const bool unlisted = let.origins->unknown || earlier.origins;
              return unlisted ? earlier.bindOrder < let.bindOrder : has(let.origins->vars, source);
            });

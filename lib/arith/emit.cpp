@@ -91,13 +91,14 @@ class Emitter {
 /// Covers every partial product of a term, also where one factor is 0. A bound that a size leaves open counts as 1.
 Interval stepBounds(Algebra& algebra, Term term) {
   Interval product = Interval::point(term.coefficient);
+  const Interval whole = algebra.bounds(term.atom);
+  if (term.atom->kind != AtomKind::Product && whole.finite()) return whole * product;
   for (const Atom* factor : factorsOf(term.atom)) {
     const Interval range = algebra.bounds(factor);
     const Interval closed{range.hasLower() ? range.lo : -1, range.hasUpper() ? range.hi : 1};
     product = product * (factor == term.atom && range.finite() ? range : closed.unite({1, 1}));
   }
   // A guard may bound a product whose factors have no bounds.
-  const Interval whole = algebra.bounds(term.atom);
   return whole.finite() ? product.unite(whole * Interval::point(term.coefficient)) : product;
 }
 
@@ -118,7 +119,7 @@ Algebra::Fit Algebra::fit(const Linear& sum, DType type) {
     const Atom* atom = term.atom;
     if (!atom->expr) {
       result = std::max({result, fit(atom->left, type), fit(atom->right, type)});
-    } else if (atom->expr->type.maxValue() > limit && !bounds(atom).fits(type)) {
+    } else if (atom->expr->type != type && atom->expr->type.maxValue() > limit && !bounds(atom).fits(type)) {
       return Fit::Unproved;
     }
     if (sum.single() && atom->kind != AtomKind::Product) return result;

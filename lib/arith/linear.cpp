@@ -14,6 +14,28 @@ bool addScaled(int64_t& total, int64_t value, int64_t scale) {
          total != INT64_MIN;
 }
 
+/// Appends the terms of `a + scale * b` to `sum`, in order.
+void mergeTerms(Linear& sum, std::span<const Term> a, std::span<const Term> b, int64_t scale) {
+  auto next = a.begin();
+  for (const auto& [atom, coefficient] : b) {
+    while (next != a.end() && next->atom->id < atom->id) sum.terms.push_back(*next++);
+    int64_t total = next != a.end() && next->atom == atom ? next++->coefficient : 0;
+    if (!addScaled(total, coefficient, scale)) {
+      sum.overflowed = true;
+    } else if (total != 0) {
+      sum.terms.push_back({atom, total});
+    }
+  }
+  while (next != a.end()) sum.terms.push_back(*next++);
+}
+
+Linear combine(const Linear& a, const Linear& b, int64_t scale) {
+  Linear sum = a.constant;
+  sum.overflowed = a.overflowed || b.overflowed || !addScaled(sum.constant, b.constant, scale);
+  mergeTerms(sum, a.terms, b.terms, scale);
+  return sum;
+}
+
 /// A sum over expressions that are compared by structure, for when there is no analyzer to make atoms.
 class LooseSum {
  public:
@@ -53,8 +75,6 @@ class LooseSum {
 };
 
 }  // namespace
-
-Linear::Linear(const Atom* atom, int64_t coefficient) { add(atom, coefficient); }
 
 const Atom* Linear::single() const {
   return terms.size() == 1 && terms[0].coefficient == 1 && constant == 0 && !overflowed ? terms[0].atom : nullptr;
@@ -100,18 +120,23 @@ Linear& Linear::add(const Atom* atom, int64_t coefficient) {
 }
 
 Linear& Linear::add(const Linear& other, int64_t scale) {
-  if (this == &other) return add(Linear(other), scale);
   overflowed |= other.overflowed || !addScaled(constant, other.constant, scale);
-  for (const Term& term : other.terms) {
-    int64_t scaled = 0;
-    const bool fits = addScaled(scaled, term.coefficient, scale);
-    overflowed |= !fits;
-    // Most sums are built in the order of their atoms.
-    const bool comesLast = fits && scaled != 0 && (terms.empty() || terms.back().atom->id < term.atom->id);
-    comesLast ? terms.push_back({term.atom, scaled}) : void(add(term.atom, scaled));
+  if (other.terms.empty()) return *this;
+  // Most sums are built in the order of their atoms.
+  if (terms.empty() || terms.back().atom->id < other.terms[0].atom->id) {
+    mergeTerms(*this, {}, other.terms, scale);
+  } else {
+    Linear merged;
+    mergeTerms(merged, terms, other.terms, scale);
+    terms = merged.terms;
+    overflowed |= merged.overflowed;
   }
   return *this;
 }
+
+Linear operator+(const Linear& a, const Linear& b) { return combine(a, b, 1); }
+Linear operator-(const Linear& a, const Linear& b) { return combine(a, b, -1); }
+Linear operator*(const Linear& a, int64_t scale) { return combine(0, a, scale); }
 
 bool Linear::operator==(const Linear& other) const {
   const auto sameTerm = [](Term a, Term b) { return a.atom == b.atom && a.coefficient == b.coefficient; };

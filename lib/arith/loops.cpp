@@ -14,9 +14,11 @@ constexpr int64_t kInfinity = Interval::kInfinity;
 
 /// A range, with a constant bound on `highest - lowest` that may be tighter than their difference shows.
 struct Span {
+  Span(const Linear& from, const Linear& to, const Linear& shift) : lowest(from + shift), highest(to + shift) {}
+
   Linear lowest;
   Linear highest;
-  int64_t width = kInfinity;
+  int64_t width = 0;
 };
 
 /// Some loops that run while all others stand still.
@@ -34,23 +36,29 @@ class Motion {
 
   /// Memory may change as the loops run, and a let inside them has no value outside.
   bool moves(const Linear& sum) {
-    const auto isMoving = [&](Expr node) {
-      const auto* var = node->as<Var>();
-      return var && (runs(var) || (factsOf(var).origins && factsOf(var).bindOrder > outermost_));
-    };
-    return sum.readsMemory() || anyLeaf(sum, [&](Expr leaf) { return findExpr(leaf, isMoving) != nullptr; });
+    return std::ranges::any_of(sum.terms, [&](Term term) { return moves(term.atom); });
   }
-  bool moves(const Atom* atom) { return moves(Linear(atom)); }
+  bool moves(const Atom* atom) {
+    if (const Var* var = atom->var()) {
+      const AtomFacts& facts = algebra_.facts.of(atom);
+      return runs(var) || (facts.origins && facts.bindOrder > outermost_);
+    }
+    if (atom->readsMemory || !atom->expr) return atom->readsMemory || moves(atom->left) || moves(atom->right);
+    return findExpr(atom->expr, [&](Expr e) { return e->as<Var>() && moves(algebra_.atoms.variable(e->as<Var>())); });
+  }
 
   std::optional<Span> span(const Linear& sum) {
     if (sum.overflowed) return std::nullopt;
+    if (sum.terms.empty()) return std::optional<Span>(std::in_place, sum, sum, 0);
     Linear moving;
-    Span total{0, 0, 0};
+    Linear fixed = sum.constant;
+    Span total(0, 0, 0);
     for (const auto& [atom, coefficient] : sum.terms) {
-      if (!moves(atom)) continue;
+      const bool isMoving = moves(atom);
+      (isMoving ? moving : fixed).terms.push_back({atom, coefficient});
+      if (!isMoving || addLiteralLoop(total, atom, coefficient)) continue;
       const auto part = span(atom);
       if (!part) return std::nullopt;
-      moving.add(atom, coefficient);
       total.lowest.add(coefficient > 0 ? part->lowest : part->highest, coefficient);
       total.highest.add(coefficient > 0 ? part->highest : part->lowest, coefficient);
       total.width = (Interval{0, total.width} + Interval{0, part->width} * Interval{0, std::abs(coefficient)}).hi;
@@ -58,16 +66,34 @@ class Motion {
     const Interval guarded = algebra_.bounds(moving);
     if (total.lowest.isConstant()) total.lowest = std::max(total.lowest.constant, guarded.lo);
     if (total.highest.isConstant()) total.highest = std::min(total.highest.constant, guarded.hi);
-    return finish(total.lowest + (sum - moving), total.highest + (sum - moving), total.width);
+    return finish(total.lowest, total.highest, total.width, fixed);
   }
 
  private:
+  /// Most terms are a loop between two small literals, times a small stride. Those need no sums and no saturation.
+  bool addLiteralLoop(Span& total, const Atom* atom, int64_t coefficient) const {
+    constexpr int64_t kSmall = int64_t{1} << 30;
+    const auto isSmall = [](const Linear* end) { return end && end->isConstant() && std::abs(end->constant) < kSmall; };
+    const AtomFacts& loop = algebra_.facts.of(atom);
+    if (!isSmall(loop.first) || !isSmall(loop.last) || std::abs(coefficient) > kSmall) return false;
+    if (total.width > kSmall * kSmall || !runs(atom->var())) return false;
+    total.lowest.add(coefficient > 0 ? *loop.first : *loop.last, coefficient);
+    total.highest.add(coefficient > 0 ? *loop.last : *loop.first, coefficient);
+    total.width += std::max<int64_t>(loop.last->constant - loop.first->constant, 0) * std::abs(coefficient);
+    return true;
+  }
+
   const AtomFacts& factsOf(const Var* var) { return algebra_.facts.of(algebra_.atoms.variable(var)); }
 
-  std::optional<Span> finish(const Linear& lowest, const Linear& highest, int64_t width = kInfinity) {
-    if (lowest.overflowed || highest.overflowed) return std::nullopt;
-    const int64_t seen = algebra_.bounds(algebra_.rejoin(highest - lowest)).hi;
-    return Span{lowest, highest, std::max<int64_t>(std::min(width, seen), 0)};
+  std::optional<Span> finish(const Linear& lowest, const Linear& highest, int64_t width = kInfinity,
+                             const Linear& shift = 0) {
+    std::optional<Span> span(std::in_place, lowest, highest, shift);
+    const Linear distance = highest - lowest;
+    const int64_t seen =
+        distance.isConstant() ? Interval::point(distance.constant).hi : algebra_.bounds(algebra_.rejoin(distance)).hi;
+    span->width = std::max<int64_t>(std::min(width, seen), 0);
+    if (span->lowest.overflowed || span->highest.overflowed) span.reset();
+    return span;
   }
 
   std::optional<Span> span(const Atom* atom) {

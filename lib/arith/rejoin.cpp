@@ -25,7 +25,6 @@ class Rejoiner {
   std::optional<Linear> run() {
     if (atom_->kind == AtomKind::FloorDiv) return subtractQuotient();
     const Linear above = algebra_.multiply(scale_, m_);
-    if (!mayHold(above)) return std::nullopt;
     const Linear quotient = algebra_.floorDiv(y_, m_);
     // y // m * m + y % m  =>  y
     if (const Linear high = algebra_.multiply(quotient, above); contains(sum_, high)) {
@@ -35,13 +34,6 @@ class Rejoiner {
   }
 
  private:
-  /// A cheap test for whether the sum has any term that could be the next digit up.
-  bool mayHold(const Linear& stride) const {
-    return !stride.isConstant() || std::any_of(sum_.terms.begin(), sum_.terms.end(), [&](Term term) {
-      return term.atom->kind != AtomKind::Var && term.coefficient == stride.constant;
-    });
-  }
-
   /// The sum with `scale * value` in place of this part and `other`.
   std::optional<Linear> replace(const Linear& other, const Linear& value, Rule rule) {
     const Linear result = sum_ - other + algebra_.multiply(value - Linear(atom_), scale_);
@@ -87,9 +79,19 @@ class Rejoiner {
   const Linear& scale_;
 };
 
+/// A quotient by a literal needs a multiple of that as its stride, and a remainder needs the next digit up.
+bool mayJoin(const Linear& sum, Term term) {
+  if (!isDivision(term.atom)) return term.atom->kind == AtomKind::Product;
+  const int64_t m = term.atom->right.value().value_or(0);
+  int64_t above = 0;
+  if (m == 0 || __builtin_mul_overflow(term.coefficient, m, &above)) return true;
+  if (term.atom->kind == AtomKind::FloorDiv) return term.coefficient % m == 0;
+  return std::ranges::any_of(sum.terms, [&](Term next) { return !next.atom->var() && next.coefficient == above; });
+}
+
 std::optional<Linear> rejoinOnce(Algebra& algebra, const Linear& sum) {
   for (const Term& term : sum.terms) {
-    if (term.atom->kind != AtomKind::Product && !isDivision(term.atom)) continue;
+    if (!mayJoin(sum, term)) continue;
     const Factors factors = factorsOf(term.atom);
     for (size_t i = 0; i < factors.size(); ++i) {
       if (!isDivision(factors[i])) continue;
@@ -102,10 +104,14 @@ std::optional<Linear> rejoinOnce(Algebra& algebra, const Linear& sum) {
 
 }  // namespace
 
-Linear Algebra::rejoin(Linear sum) {
+bool Algebra::mayRejoin(const Linear& sum) {
+  return std::ranges::any_of(sum.terms, [&](Term term) { return !term.atom->expr && mayJoin(sum, term); });
+}
+
+Linear Algebra::rejoin(const Linear& original) {
   constexpr int kMostJoins = 32;  // far more than a buffer has dimensions
-  if (std::ranges::all_of(sum.terms, [](Term term) { return term.atom->expr; })) return sum;
-  for (int joins = 0; joins < kMostJoins && !sum.overflowed; ++joins) {
+  Linear sum = original;
+  for (int joins = 0; joins < kMostJoins && !sum.overflowed && mayRejoin(sum); ++joins) {
     const auto joined = rejoinOnce(*this, sum);
     if (!joined) break;
     sum = *joined;

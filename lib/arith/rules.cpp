@@ -53,6 +53,7 @@ std::vector<Linear> sharedFactors(Algebra& algebra, const Linear& x, const Linea
   }
   numbers.push_back(commonToAll);
   std::sort(numbers.begin(), numbers.end(), std::greater<>());
+  shared.reserve(shared.size() + numbers.size());
   for (size_t i = 0; i < numbers.size() && numbers[i] > 1; ++i) {
     if ((i == 0 || numbers[i] != numbers[i - 1]) && !(d == numbers[i])) shared.emplace_back(numbers[i]);
   }
@@ -146,6 +147,11 @@ std::optional<Linear> dropNestedMod(Algebra& algebra, const Linear& x, const Lin
   return std::nullopt;
 }
 
+/// As the ends of most ranges are. These need none of the rules.
+bool areSmallLiterals(const Linear& x, const Linear& d) {
+  return x.isConstant() && d.isConstant() && d.constant > 0 && std::abs(x.constant) <= INT32_MAX;
+}
+
 Linear minOrMax(Algebra& algebra, AtomKind kind, const Linear& a, const Linear& b) {
   const bool aIsLess = algebra.provesNonNegative(b - a);
   if (aIsLess || algebra.provesNonNegative(a - b)) {
@@ -182,6 +188,7 @@ std::optional<Split> Algebra::splitExactly(const Linear& x, const Linear& diviso
 Linear Algebra::floorDiv(const Linear& x, const Linear& d) {
   if (x.overflowed || d.overflowed || d == 0) return overflow();
   if (d.isConstant() && d.constant < 0) return floorDiv(x * -1, d * -1);
+  if (areSmallLiterals(x, d)) return tirflat::floorDiv(x.constant, d.constant);
   if (bounds(d).lo < 0) return Linear(atoms.operation(AtomKind::FloorDiv, x, d));
   if (const auto split = splitExactly(x, d)) {
     fired(Rule::OnePeriod);
@@ -201,6 +208,7 @@ Linear Algebra::floorDiv(const Linear& x, const Linear& d) {
 
 Linear Algebra::floorMod(const Linear& x, const Linear& d) {
   if (x.overflowed || d.overflowed || d == 0) return overflow();
+  if (areSmallLiterals(x, d)) return tirflat::floorMod(x.constant, d.constant);
   if (bounds(d).lo < 0) return Linear(atoms.operation(AtomKind::FloorMod, x, d));
   if (const auto split = splitExactly(x, d)) {
     fired(Rule::OnePeriod);

@@ -203,7 +203,7 @@ Simplifier::Reading Simplifier::read(Expr e) {
   reading.isData = std::exchange(sawData_, sawData_ || outerData);
   if (reading.sum.overflowed) {
     reading.sum = Linear(algebra_.atoms.opaque(reading.plain));
-  } else if (e->depth > 2) {
+  } else if (e->depth > 2 && Algebra::mayRejoin(reading.sum)) {
     reading.sum = algebra_.rejoin(reading.sum);
   }
   return reading;

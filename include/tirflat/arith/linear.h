@@ -21,7 +21,9 @@ struct Linear {
   bool overflowed = false;
 
   Linear(int64_t value = 0) : constant(value), overflowed(value == INT64_MIN) {}
-  explicit Linear(const Atom* atom, int64_t coefficient = 1);
+  explicit Linear(const Atom* atom, int64_t coefficient = 1) : overflowed(coefficient == INT64_MIN) {
+    if (coefficient != 0 && !overflowed) terms.push_back({atom, coefficient});
+  }
 
   bool isConstant() const { return terms.empty() && !overflowed; }
   std::optional<int64_t> value() const { return isConstant() ? std::optional(constant) : std::nullopt; }
@@ -39,9 +41,9 @@ struct Linear {
   bool operator==(const Linear& other) const;
 };
 
-inline Linear operator+(Linear a, const Linear& b) { return a.add(b); }
-inline Linear operator-(Linear a, const Linear& b) { return a.add(b, -1); }
-inline Linear operator*(const Linear& a, int64_t scale) { return Linear().add(a, scale); }
+Linear operator+(const Linear& a, const Linear& b);
+Linear operator-(const Linear& a, const Linear& b);
+Linear operator*(const Linear& a, int64_t scale);
 
 enum class AtomKind : uint8_t { Var, Product, FloorDiv, FloorMod, Min, Max, Opaque };
 

@@ -52,13 +52,16 @@ class SmallVector {
   }
   void append(std::span<const T> items) {
     if (size_ + items.size() > capacity_) reserve(2 * (size_ + items.size()));
-    for (const T& item : items) data_[size_++] = item;
+    // Through locals, or each store might change the size for all that the compiler knows.
+    T* next = end();
+    size_ += static_cast<uint32_t>(items.size());
+    for (const T& item : items) *next++ = item;
   }
 
  private:
   static constexpr size_t kItemBytes = sizeof(T[1]);
 
-  void reserve(size_t capacity) {
+  [[gnu::cold, gnu::noinline]] void reserve(size_t capacity) {
     auto* larger = static_cast<T*>(::operator new(capacity* kItemBytes));
     std::memcpy(static_cast<void*>(larger), data_, size_ * kItemBytes);
     release();
