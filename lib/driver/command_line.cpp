@@ -37,25 +37,30 @@ Examples:
   tirflat reduce big.tir --test ./fails.sh -o small.tir
   tirflat reduce big.tir --test 'tirflat run' --match 'is out of bounds')";
 
-/// Declares options under the heading last given to `group`.
+/// Declares options under the heading last given to `group`. Building one is a visible part of a short run,
+/// so one that the arguments cannot name is only listed.
 class Parser {
  public:
-  Parser(const char* name, const char* summary, const char* footer) : app_(summary, name) {
+  Parser(const char* name, const char* summary, const char* footer, std::span<const std::string> args)
+      : app_(summary, name), args_(args) {
     app_.footer(footer)->allow_extras();
     app_.set_help_flag("-h,--help", "Show this help");
     app_.get_formatter()->column_width(34);
   }
 
   void group(const char* heading) { app_.option_defaults()->group(heading); }
-  void flag(const char* name, bool& target, const char* help) { app_.add_flag(name, target, help); }
+  void flag(const char* name, bool& target, const char* help) {
+    if (isNeeded(name)) app_.add_flag(name, target, help);
+  }
 
+  /// These give null for an option that is not built.
   template <class Target>
   CLI::Option* text(const char* name, const char* shape, Target& target, const char* help) {
     const auto store = [&target](const CLI::results_t& values) {
       target = values.back();
       return true;
     };
-    return app_.add_option(name, store, help)->type_name(shape)->take_last();
+    return isNeeded(name) ? app_.add_option(name, store, help)->type_name(shape)->take_last() : nullptr;
   }
 
   CLI::Option* texts(const char* name, const char* shape, std::vector<std::string>& target, const char* help) {
@@ -63,12 +68,14 @@ class Parser {
       target = values;
       return true;
     };
-    return app_.add_option(name, store, help)->type_name(shape)->take_all();
+    return isNeeded(name) ? app_.add_option(name, store, help)->type_name(shape)->take_all() : nullptr;
   }
 
   /// `words` are separated by `|`.
   void choice(const char* name, const char* words, std::string& target, const char* help) {
-    text(name, words, target, help)->check([words](const std::string& value) {
+    CLI::Option* option = text(name, words, target, help);
+    if (!option) return;
+    option->check([words](const std::string& value) {
       const std::vector<std::string> all = CLI::detail::split(words, '|');
       if (std::find(all.begin(), all.end(), value) != all.end()) return std::string();
       return concat("expected ", listInProse(all, "or"), ", found '", value, "'");
@@ -86,13 +93,13 @@ class Parser {
       target = value;
       return true;
     };
-    return app_.add_option(name, store, help)->type_name("N")->take_last();
+    return isNeeded(name) ? app_.add_option(name, store, help)->type_name("N")->take_last() : nullptr;
   }
 
   /// Gives false if help was asked for.
-  bool parse(std::span<const std::string> args) {
+  bool parse() {
     try {
-      app_.parse(std::vector<std::string>(args.rbegin(), args.rend()));
+      app_.parse(std::vector<std::string>(args_.rbegin(), args_.rend()));
     } catch (const CLI::CallForHelp&) {
       return false;
     } catch (const CLI::ParseError& error) {
@@ -107,20 +114,29 @@ class Parser {
   std::string help() const { return app_.help(); }
 
  private:
+  /// `name` is "INPUT", "--long" or "-s,--long". Short flags may be run together, and -h needs every option.
+  bool isNeeded(std::string_view name) {
+    if (name[0] != '-') return true;
+    const std::string_view longName = name.substr(name.find("--"));
+    longNames_.push_back(longName);
+    const char letters[] = {'h', name[1] == '-' ? 'h' : name[1], '\0'};
+    return std::ranges::any_of(args_, [&](const std::string& arg) {
+      if (arg.starts_with("--")) return arg.starts_with(longName) || arg.starts_with("--help");
+      return arg.starts_with('-') && arg.find_first_of(letters) != std::string::npos;
+    });
+  }
+
   [[noreturn]] void refuse(const std::string& extra) const {
     if (extra.size() < 2 || extra[0] != '-') {
       throw UsageError{concat("unexpected argument '", extra, "': ", app_.get_name(), " takes one input")};
     }
-    std::vector<std::string> names;
-    for (const CLI::Option* option : app_.get_options()) {
-      for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
-    }
     const std::string name = extra.substr(0, extra.find('='));
-    const std::vector<std::string_view> candidates(names.begin(), names.end());
-    throw UsageError{concat("unknown option '", name, "'", didYouMean(name, candidates))};
+    throw UsageError{concat("unknown option '", name, "'", didYouMean(name, longNames_))};
   }
 
   CLI::App app_;
+  std::span<const std::string> args_;
+  std::vector<std::string_view> longNames_ = {"--help"};
 };
 
 void addInputOptions(Parser& parser, CommonOptions& options, const char* functionHelp) {
@@ -142,9 +158,10 @@ void addExecutionOptions(Parser& parser, ExecutionOptions& options) {
   parser.flag("--check-races", options.run.checkRaces, "Trap when threads race on shared memory");
   parser.flag("--allow-unset", options.run.allowUnset, "Read unset memory as zero");
   parser.number("--max-steps", 1, INT64_MAX, options.run.maxSteps, "Stop after this many statements");
-  parser.number("--max-memory", 1, INT64_MAX, options.run.maxMemoryBytes, "Stop past this much memory, such as 4GB")
-      ->transform(CLI::AsSizeValue(false).description(""))
-      ->type_name("BYTES");
+  if (CLI::Option* bytes = parser.number("--max-memory", 1, INT64_MAX, options.run.maxMemoryBytes,
+                                         "Stop past this much memory, such as 4GB")) {
+    bytes->transform(CLI::AsSizeValue(false).description(""))->type_name("BYTES");
+  }
 }
 
 void addSeed(Parser& parser, ExecutionOptions& options) {
@@ -168,17 +185,22 @@ CommandLine parseCompile(std::span<const std::string> args) {
   CompileCommand command;
   bool version = false;
   bool listPasses = false;
-  Parser parser("tirflat", "Transforms TVM's TensorIR, and compiles it to CUDA or C.", kCompileFooter);
+  Parser parser("tirflat", "Transforms TVM's TensorIR, and compiles it to CUDA or C.", kCompileFooter, args);
   parser.text("INPUT", "", command.input, "TVMScript. Default: standard input");
   parser.flag("--version", version, "Show the version");
   parser.flag("--list-passes", listPasses, "Show the passes and their options");
-  parser.text("-p,--pipeline", "PASSES", command.pipeline, "name,name{key=value key=value},...")->join(',');
+  if (CLI::Option* passes =
+          parser.text("-p,--pipeline", "PASSES", command.pipeline, "name,name{key=value key=value},...")) {
+    passes->join(',');
+  }
   addInputOptions(parser, common, "Keep only this function, and those that it calls");
   parser.number("-j,--jobs", 1, 1024, command.jobs, "Threads over a module's functions. Default: one a core");
   addOutputOptions(parser, command);
 
   parser.group("Watching passes");
-  parser.texts("--print-after", "NAME|all", command.printAfter, "Show the IR after a pass")->delimiter(',');
+  if (CLI::Option* names = parser.texts("--print-after", "NAME|all", command.printAfter, "Show the IR after a pass")) {
+    names->delimiter(',');
+  }
   parser.flag("--print-changed", command.printChanged, "Show a diff for each pass that changed the IR");
   parser.flag("--remarks", common.remarks, "Say what was rewritten and why");
   parser.flag("--timing", command.timing, "Show the time for each pass");
@@ -194,7 +216,7 @@ CommandLine parseCompile(std::span<const std::string> args) {
   addSeed(parser, command.execution);
   addMessageOptions(parser, common);
 
-  if (!parser.parse(args)) return {common, ShowText{parser.help()}};
+  if (!parser.parse()) return {common, ShowText{parser.help()}};
   if (version) return {common, ShowText{"tirflat " TIRFLAT_VERSION "\n"}};
   if (listPasses) return {common, ShowText{describePasses()}};
   return {common, command};
@@ -203,20 +225,20 @@ CommandLine parseCompile(std::span<const std::string> args) {
 CommandLine parseRun(std::span<const std::string> args) {
   CommonOptions common;
   RunCommand command;
-  Parser parser("tirflat run", "Interprets a function, at any stage of lowering.", kRunFooter);
+  Parser parser("tirflat run", "Interprets a function, at any stage of lowering.", kRunFooter, args);
   parser.text("INPUT", "", command.input, "TVMScript. Default: standard input");
   addInputOptions(parser, common, "Run this function");
   addExecutionOptions(parser, command.execution);
   parser.texts("--save", "NAME=FILE.npy", command.saves, "Write a buffer after the run");
   addMessageOptions(parser, common);
-  if (!parser.parse(args)) return {common, ShowText{parser.help()}};
+  if (!parser.parse()) return {common, ShowText{parser.help()}};
   return {common, command};
 }
 
 CommandLine parseDiff(std::span<const std::string> args) {
   CommonOptions common;
   DiffCommand command;
-  Parser parser("tirflat diff", "Compares two or more programs, and names the first that differs.", kDiffFooter);
+  Parser parser("tirflat diff", "Compares two or more programs, and names the first that differs.", kDiffFooter, args);
   parser.texts("INPUTS", "", command.inputs, "TVMScript, in the order of a pipeline")->expected(-1)->allow_extra_args();
   parser.flag("--run", command.byRunning, "Compare results on seeded inputs, not forms");
   parser.flag("--prove", command.byProof, "Prove the results equal over the real numbers");
@@ -224,7 +246,7 @@ CommandLine parseDiff(std::span<const std::string> args) {
   addExecutionOptions(parser, command.execution);
   addSeed(parser, command.execution);
   addMessageOptions(parser, common);
-  if (!parser.parse(args)) return {common, ShowText{parser.help()}};
+  if (!parser.parse()) return {common, ShowText{parser.help()}};
   if (command.inputs.size() < 2) throw UsageError{"tirflat diff needs at least two inputs"};
   if (command.byRunning && command.byProof) throw UsageError{"--run and --prove exclude each other"};
   command.byRunning |= command.byProof;
@@ -234,7 +256,7 @@ CommandLine parseDiff(std::span<const std::string> args) {
 CommandLine parseReduce(std::span<const std::string> args) {
   CommonOptions common;
   ReduceCommand command;
-  Parser parser("tirflat reduce", "Shrinks a program while a test still holds.", kReduceFooter);
+  Parser parser("tirflat reduce", "Shrinks a program while a test still holds.", kReduceFooter, args);
   parser.text("INPUT", "", command.input, "TVMScript. Default: standard input");
   parser.text("--test", "COMMAND", command.test, "Gets a candidate's path last; status 0 keeps the candidate");
   parser.text("--match", "TEXT", command.match, "Keep it if the command prints this, whatever the status");
@@ -242,7 +264,7 @@ CommandLine parseReduce(std::span<const std::string> args) {
   parser.text("-o,--output", "FILE", command.output, "Default: standard output");
   parser.choice("--input-dialect", "classic|tirx", common.inputDialect, "Override the guess at the input's dialect");
   addMessageOptions(parser, common);
-  if (!parser.parse(args)) return {common, ShowText{parser.help()}};
+  if (!parser.parse()) return {common, ShowText{parser.help()}};
   if (command.test.find_first_not_of(" \t\r\n") == std::string::npos) {
     throw UsageError{"tirflat reduce needs a test, as in --test ./fails.sh"};
   }
@@ -262,7 +284,6 @@ std::vector<std::string> withEmptyValuesSplit(std::span<const std::string> args)
 
 }  // namespace
 
-// Only the options of the command at hand are built, since building them is a visible part of a short run.
 CommandLine parseCommandLine(std::span<const std::string> given) {
   const std::vector<std::string> split = withEmptyValuesSplit(given);
   const std::span<const std::string> args = split;

@@ -2,8 +2,19 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+// A sanitizer has to know of every stack, and not every C library can switch them.
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) && \
+    !__has_feature(address_sanitizer) && !__has_feature(thread_sanitizer)
+#define TIRFLAT_SWITCHES_STACKS
+#include <ucontext.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
@@ -19,10 +30,25 @@ namespace {
 
 constexpr int kEndingSignals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
 
+/// Work at the bottom of a stack, where there is no caller to throw to.
+struct Task {
+  FunctionRef<void()> work;
+  std::exception_ptr thrown;
+
+  void run() {
+    const CrashStack crashStack;
+    try {
+      work();
+    } catch (...) {
+      thrown = std::current_exception();
+    }
+  }
+};
+
 /// `std::thread` cannot choose the size of its stack.
 class Thread {
  public:
-  explicit Thread(FunctionRef<void()> work) : work_(work) {
+  explicit Thread(FunctionRef<void()> work) : task_{work} {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, kStackBytes);
@@ -35,18 +61,12 @@ class Thread {
   bool running() const { return running_; }
   void join() {
     wait();
-    if (thrown_) std::rethrow_exception(thrown_);
+    if (task_.thrown) std::rethrow_exception(task_.thrown);
   }
 
  private:
   static void* enter(void* argument) {
-    auto& self = *static_cast<Thread*>(argument);
-    const CrashStack crashStack;
-    try {
-      self.work_();
-    } catch (...) {
-      self.thrown_ = std::current_exception();
-    }
+    static_cast<Thread*>(argument)->task_.run();
     return nullptr;
   }
   void wait() {
@@ -54,10 +74,9 @@ class Thread {
     running_ = false;
   }
 
-  FunctionRef<void()> work_;
+  Task task_;
   pthread_t thread_{};
   bool running_ = false;
-  std::exception_ptr thrown_;
 };
 
 /// Under a limit on address space, stacks may take a quarter of it.
@@ -69,6 +88,28 @@ size_t affordableThreads() {
 
 }  // namespace
 
+#ifdef TIRFLAT_SWITCHES_STACKS
+// A second thread, with its own heap, is a visible part of a short run.
+void runOnLargeStack(FunctionRef<void()> work) {
+  constexpr size_t kGuardBytes = size_t{64} << 10;
+  void* stack = mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+  if (stack == MAP_FAILED) throw std::bad_alloc();
+  mprotect(stack, kGuardBytes, PROT_NONE);
+
+  static constinit thread_local Task* entered = nullptr;  // `makecontext` passes no pointers
+  Task task{work};
+  entered = &task;
+  ucontext_t caller, callee;
+  getcontext(&callee);
+  callee.uc_stack = {.ss_sp = stack, .ss_size = kStackBytes};
+  callee.uc_link = &caller;
+  makecontext(
+      &callee, [] { entered->run(); }, 0);
+  swapcontext(&caller, &callee);
+  munmap(stack, kStackBytes);
+  if (task.thrown) std::rethrow_exception(task.thrown);
+}
+#else
 void runOnLargeStack(FunctionRef<void()> work) {
   // This thread only waits, so it takes no signals: that lets the other one defer them.
   const SignalsDeferred deferred;
@@ -80,6 +121,7 @@ void runOnLargeStack(FunctionRef<void()> work) {
   if (!thread.running()) throw std::bad_alloc();
   thread.join();
 }
+#endif
 
 void forEachInParallel(size_t count, int jobs, FunctionRef<void(size_t)> work) {
   std::atomic<size_t> next = 0;

@@ -7,7 +7,7 @@
 
 namespace tirflat {
 
-/// Runs `work` on a stack of `kStackBytes`, waits for it, and throws what it threw.
+/// Runs `work` on a stack of `kStackBytes`, and throws what it threw.
 void runOnLargeStack(FunctionRef<void()> work);
 
 /// Calls `work` for each index below `count`, on this thread and up to `jobs - 1` others with large stacks.

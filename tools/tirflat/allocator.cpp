@@ -2,6 +2,7 @@
 // tables, and on a module of small functions malloc and free were a fifth of the time.
 
 #include <array>
+#include <bit>
 #include <cstdlib>
 #include <new>
 
@@ -31,7 +32,12 @@ constinit thread_local size_t freeBytes = 0;
 }
 #endif
 
-size_t grainsOf(size_t bytes) { return (bytes + kGrain - 1) / kGrain + (bytes == 0); }
+/// Larger sizes are rounded up to a power of two, so that one table's block serves the next, and fewer pages are
+/// touched.
+size_t grainsOf(size_t bytes) {
+  const size_t grains = (bytes + kGrain - 1) / kGrain + (bytes == 0);
+  return grains > 16 ? std::bit_ceil(grains) : grains;
+}
 
 }  // namespace
 
