@@ -1,6 +1,5 @@
 #include "driver/files.h"
 #include "driver/module_compiler.h"
-#include "driver/offer.h"
 #include "driver/test_input.h"
 
 namespace tirflat {
@@ -15,15 +14,6 @@ std::vector<Source> readParts(const CompileCommand& command, Session& session) {
   std::vector<Source> parts;
   parts.push_back(std::move(source));
   return parts;
-}
-
-/// The symptom of an internal fault is its pass, its function, and its words up to the first name or number.
-void offerToReduceFaults(Outcome& outcome, const Plan& plan) {
-  for (Diagnostic& fault : outcome.messages) {
-    const std::string text = fault.message;
-    if (!text.starts_with("internal fault")) continue;
-    offerReduction(fault, text.substr(0, text.find_first_of("'0123456789", text.find(": "))), plan);
-  }
 }
 
 void report(const Source& part, const CompiledModule& compiled, const CompileCommand& command, Session& session) {
@@ -47,7 +37,6 @@ ExitStatus execute(const CompileCommand& command, Session& session) {
   for (const Source& part : parts) {
     const int errorsBefore = session.reporter.errorCount();
     CompiledModule compiled = compileModule(part, plan, timing);
-    if (compiled.outcome.faulted) offerToReduceFaults(compiled.outcome, plan);
     report(part, compiled, command, session);
     faulted = faulted || compiled.outcome.faulted;
     if (&part != &parts.front()) files[0].pieces.push_back(concat(kPartSeparator, "\n"));

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "driver/json.h"
+#include "driver/offer.h"
 #include "driver/pass_runner.h"
 #include "driver/threads.h"
 #include "tirflat/ir/keys.h"
@@ -209,7 +210,9 @@ class ModuleCompiler {
 }  // namespace
 
 CompiledModule compileModule(const Source& source, const Plan& plan, Timing& timing) {
-  return ModuleCompiler(source, plan, timing).compile();
+  CompiledModule compiled = ModuleCompiler(source, plan, timing).compile();
+  if (compiled.outcome.faulted) offerToReduceFaults(compiled.outcome.messages, plan);
+  return compiled;
 }
 
 }  // namespace tirflat

@@ -54,4 +54,13 @@ void offerReduction(Diagnostic& fault, std::string_view symptom, const Plan& pla
   fault.note({}, "to shrink the input: ", shellCommand(args.words));
 }
 
+void offerToReduceFaults(std::span<Diagnostic> messages, const Plan& plan) {
+  for (Diagnostic& fault : messages) {
+    const std::string text = fault.message;
+    if (!text.starts_with("internal fault")) continue;
+    // Its pass, its function, and its words up to the first name or number.
+    offerReduction(fault, text.substr(0, text.find_first_of("'0123456789", text.find(": "))), plan);
+  }
+}
+
 }  // namespace tirflat

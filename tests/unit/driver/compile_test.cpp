@@ -94,6 +94,18 @@ TEST_CASE("a broken invariant names the pass and the function", "[driver]") {
   CHECK(contains(outcome.messages.at(0).message, "internal fault in the pass 'planted', in the function 'copy': "));
 }
 
+TEST_CASE("a fault comes with a command that reduces the input to that fault", "[driver]") {
+  const auto offerFor = [](void (*planted)(PassContext&)) {
+    const Outcome outcome = compileWith(planted, {.input = "in.tir", .output = "out.tir", .checkPasses = true});
+    return outcome.messages.at(0).notes.back().message;
+  };
+  const std::string start =
+      "to shrink the input: tirflat reduce in.tir --test 'tirflat -p flatten,simplify --check-passes' --match ";
+  CHECK(offerFor(dropTheLoop) == start + R"('the pass '\''planted'\'' changed a result of '\''copy'\'': B')");
+  CHECK(offerFor([](PassContext&) { internalError("stage 3 is empty"); }) ==
+        start + R"('internal fault in the pass '\''planted'\'', in the function '\''copy'\'': stage ')");
+}
+
 TEST_CASE("a crash exits with 70, and says where it was and how to repeat it", "[driver]") {
   const TempFolder folder;
   const pid_t child = fork();
