@@ -27,6 +27,8 @@ struct Function {
   Annotations attributes;
   Body body;
   bool isPrivate = false;
+  /// `synchronize` has run, so no threads meet between two barriers.
+  bool isSynchronized = false;
   /// The other keywords of the decorator, such as `s_tir` and `persistent`.
   Annotations decorations;
 

@@ -13,6 +13,8 @@ namespace tirflat {
 struct OpenedBlocks {
   /// By the buffer's pointer, which stays the same when the buffer is rewritten.
   VarMap<bool> defines;
+  /// A store to it stands in no block of its own, so threads that write one element may write different values.
+  VarMap<bool> hasBareStore;
   VarMap<std::vector<DimAlign>> alignments;
   bool hasBuffers = false;
   bool hasThreadReductions = false;

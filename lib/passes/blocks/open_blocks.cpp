@@ -13,6 +13,7 @@
 #include "passes/blocks/lower_blocks.h"
 #include "tirflat/analysis/let_inliner.h"
 #include "tirflat/ir/keys.h"
+#include "tirflat/support/override.h"
 
 namespace tirflat {
 namespace {
@@ -29,6 +30,8 @@ class BlockOpener final : public Rewriter {
     if (const auto* loop = s->as<For>()) return rewriteLoop(*loop, out);
     if (s->as<Jump>()) ++jumps_;
     out.push_back(descend(s));
+    if (const auto* store = out.back()->as<Store>(); store && definedIn_.get(store->buffer->data) == block_)
+      result.hasBareStore[store->buffer->data] = true;
     if (const auto* let = out.back()->as<Let>()) lets_.learn(*let);
   }
 
@@ -80,6 +83,7 @@ class BlockOpener final : public Rewriter {
   }
 
   void open(const Block& block, bool marksSteps, StmtList& out) {
+    const Override<const Block*> inside(block_, &block);
     const Expr predicate = apply(block.predicate);
     StmtList contents;
     SmallVector<BlockAxis> reduceAxes;
@@ -130,6 +134,7 @@ class BlockOpener final : public Rewriter {
 
   Stmt definition(const Buffer* buffer) {
     result.defines[buffer->data] = true;
+    definedIn_[buffer->data] = block_;
     result.hasBuffers = true;
     build.loc = buffer->loc;
     if (!buffer->strides.empty() || buffer->elemOffset || buffer->layout || buffer->autoBroadcast) {
@@ -228,6 +233,9 @@ class BlockOpener final : public Rewriter {
 
   LetInliner lets_;
   VarMap<ThreadKind> threadOf_;
+  /// The innermost.
+  const Block* block_ = nullptr;
+  VarMap<const Block*> definedIn_;
   size_t jumps_ = 0;
 };
 

@@ -15,6 +15,7 @@
 
 #include "passes/blocks/footprint.h"
 #include "passes/utils/launches.h"
+#include "tirflat/analysis/control_flow.h"
 #include "tirflat/analysis/kernel.h"
 #include "tirflat/ir/rewriter.h"
 
@@ -23,7 +24,8 @@ namespace {
 
 class Placer : BufferContext {
  public:
-  Placer(const BufferContext& context, bool entersVectorized) : BufferContext(context) {
+  Placer(const BufferContext& context, bool hasBareStore, bool entersVectorized)
+      : BufferContext(context), hasBareStore_(hasBareStore) {
     const ControlSite* around = uses.accesses[0].site;
     for (const TouchedBox& access : uses.accesses) around = commonSite(around, access.site);
     for (const ControlSite* site = around; site != uses.site; site = site->parent) {
@@ -88,6 +90,13 @@ class Placer : BufferContext {
       ++limit;
     }
     BufferFootprint& touched = footprint(owner);
+    // Threads run together, so one may overwrite what another has written before that one reads it back.
+    for (size_t i = 0; i < limit && hasBareStore_; ++i) {
+      const For& loop = *loops_[i]->loop;
+      if (isPerThread(loop) && !passesNoValues(loop) && writesMoveWithThreads() &&
+          !touched.iterationsAreDisjoint(loops_[i]))
+        limit = i;
+    }
     size_t depth = limit;
     for (; depth > 0; --depth) {
       if (passesNoValues(*loops_[depth - 1]->loop)) continue;
@@ -101,6 +110,14 @@ class Placer : BufferContext {
       ++depth;
     }
     return depth;
+  }
+
+  /// If not, all threads store to one element at once, and each may as well keep its own value.
+  bool writesMoveWithThreads() const {
+    const auto moves = [&](Range indices) { return !indices.begin || function.uniformity.isDivergent(indices.begin); };
+    return std::ranges::any_of(uses.accesses, [&](const TouchedBox& access) {
+      return access.isSource && std::ranges::any_of(access.box, moves);
+    });
   }
 
   /// A global buffer enters a kernel as local or shared memory, if it is small and no other thread or block needs it.
@@ -139,6 +156,7 @@ class Placer : BufferContext {
     return bits.hi <= kMostBits;
   }
 
+  const bool hasBareStore_;
   /// The loops that the buffer could enter, outermost first.
   SmallVector<const ControlSite*, 16> loops_;
   std::optional<BufferFootprint> footprint_;
@@ -164,7 +182,8 @@ void placeBuffers(Builder& build, const OpenedBlocks& blocks, Diagnostics& diagn
     if (uses.accesses.empty()) continue;
     build.loc = uses.definition->loc;
     const auto place = [&](bool entersVectorized) {
-      return Placer({build, sites, function, uses}, entersVectorized).place(blocks.alignments.get(data));
+      return Placer({build, sites, function, uses}, blocks.hasBareStore.get(data), entersVectorized)
+          .place(blocks.alignments.get(data));
     };
     Placer::Placement placement = place(/*entersVectorized=*/false);
     // A loop with a buffer in it stays scalar, which is better than registers whose number has no bound.

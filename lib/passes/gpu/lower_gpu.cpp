@@ -65,6 +65,7 @@ void synchronize(PassContext& context) {
       lowerAllReducesIn(build, kernel);
     }
   });
+  context.function.isSynchronized = true;
 }
 
 }  // namespace tirflat

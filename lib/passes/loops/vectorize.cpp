@@ -12,6 +12,7 @@
 
 #include <unordered_set>
 
+#include "tirflat/analysis/control_flow.h"
 #include "tirflat/analysis/dependences.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/walk.h"
@@ -290,7 +291,13 @@ class Vectorizer final : public ScopedRewriter {
   Expr rewriteExpr(Expr e) override { return e; }
 
   void rewriteStmt(Stmt s, StmtList& out) override {
+    const size_t outerThreads = threads_.size();
+    if (s->as<For>() && isPerThread(s->cast<For>()) && !build.function().isSynchronized) {
+      if (threads_.empty()) uniformity_.emplace(build.list({s}));
+      threads_.push_back(s->cast<For>().var);
+    }
     s = descend(s);
+    threads_.truncate(outerThreads);
     const auto* loop = s->as<For>();
     if (!loop || loop->loopKind != LoopKind::Vectorized) return out.push_back(s);
 
@@ -299,7 +306,15 @@ class Vectorizer final : public ScopedRewriter {
     std::string obstacle = extent > 1 ? "its extent is odd" : "its extent is not a constant above 1";
     const Accesses accesses(build, aliases_, only(s));
     Dependences dependences(build, analyzer, aliases_, accesses);
+    std::optional<Dependences> acrossThreads;
+    if (!threads_.empty()) acrossThreads.emplace(build, analyzer, aliases_, accesses, threads_, &*uniformity_);
     const auto conflicts = [&](const Access& a, const Access& b) {
+      dependences.at(nullptr);  // the two share an analyzer
+      const bool meetsOtherThread = acrossThreads && (!a.root() || a.root()->scope.kind != MemoryKind::Local) &&
+                                    acrossThreads->mayConflict(a, b, threads_) &&
+                                    acrossThreads->mayConflict(a, b, Vars(&loop->var, 1));
+      if (acrossThreads) acrossThreads->at(nullptr);
+      if (meetsOtherThread) return true;
       // The lanes of a store are a ramp, so at its own index each lane meets only itself.
       const bool isInPlace = a.address.offset && equal(a.address.offset, b.address.offset) &&
                              a.address.unitBits == b.address.unitBits && a.count == b.count;
@@ -349,6 +364,9 @@ class Vectorizer final : public ScopedRewriter {
 
   Diagnostics& diagnostics_;
   Aliases aliases_;
+  /// Those that run in lockstep, whose lanes may meet too. Once barriers are placed, a loop in which they do has one.
+  VarList threads_;
+  std::optional<Uniformity> uniformity_;
 };
 
 }  // namespace

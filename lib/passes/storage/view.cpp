@@ -25,7 +25,8 @@ bool fitInt32(InsertionPoint& point, const Layout& layout, const StorageRequest&
            "' does not fit in 64 bits, or is a product of too many symbolic extents to multiply out");
     }
     if (magnitude.isConstant() && !isVast(magnitude)) continue;
-    if (magnitude.single() && point.analyzer.computableIn(magnitude, kInt32)) continue;
+    const Linear atLeast = magnitude - std::min<int64_t>(magnitude.constant, 0);
+    if (atLeast.single() && point.analyzer.computableIn(atLeast, kInt32)) continue;
     if (point.analyzer.provesLessEqual(magnitude, INT32_MAX)) continue;
     if (isVast(magnitude) || point.analyzer.provesLess(INT32_MAX, magnitude)) return false;
     if (request.withinInt32) continue;
