@@ -84,6 +84,12 @@ class ScheduleWriter : Writer {
     const Tensor output{"Out", {size(), size()}};
     declareParameter(output, type_);
     compute(output, whole(output));
+    if (oneIn(6)) {
+      Nest inPlace = whole(output);
+      inPlace.target = output;
+      inPlace.update = concat("T.max($, ", read(inPlace, 0, 1), ')');
+      schedule(inPlace);
+    }
     const std::string index = isSymbolic_ && oneIn(3) ? "int64" : "int32";
     result_.functions = function({parameters_, "m: T.", index, ", n: T.", index});
     return result_;
@@ -156,7 +162,8 @@ class ScheduleWriter : Writer {
     }
     --reductions_;
     nest.region[kReduced].extent = nest.depth = size();
-    const Text term{read(nest, 0, kReduced), oneIn(3) ? " * " : " - ", read(nest, kReduced, 1)};
+    const Text term{read(nest, 0, kReduced), (isPlain_ && !isSymbolic_) || oneIn(3) ? " * " : " - ",
+                    read(nest, kReduced, 1)};
     const bool isSum = !oneIn(4);
     nest.init = literal(isSum ? 0 : -100);
     nest.update = isSum ? concat("$ + (", term, ')') : concat("T.max($, ", term, ')');
@@ -171,6 +178,10 @@ class ScheduleWriter : Writer {
     } else if (hasBlocks_ && tensor.scope[0] == 's' && oneIn(6)) {
       nest.annotations = pick({"'double_buffer_scope': 0", "'tir.manifest_shared_memory_local_stage': 1"});
     }
+    schedule(nest);
+  }
+
+  void schedule(Nest nest) {
     attachOperands(nest);
     nest.rows > 0 ? shareAmongThreads(nest) : result_.hasThreads && !nest.isInKernel ? launch(nest) : tile(nest);
   }
@@ -424,16 +435,16 @@ class ScheduleWriter : Writer {
       if (nest.update.find("$2") != std::string::npos || !oneIn(8)) return statement("with T.init()");
       line({"View = T.match_buffer(", nest.target.name, "[v0, v1:v1 + 1], (1,), '", type_, "', scope='",
             nest.target.scope, "', offset_factor=1)"});
-      line({"View[0] = ", filled(nest.update, coordinates, "")});
+      line({"View[0] = ", filled(nest.update, coordinates, "View[0]")});
     });
   }
 
-  const std::string inputType_ = pick({"int32", "int32", "int32", "int8", "float32", "float16"});
+  const std::string inputType_ = pick({"int32", "int32", "int8", "float32", "float16"});
   const std::string type_ = inputType_[0] == 'f' ? "float32" : "int32";
   const bool hasBlocks_ = !oneIn(4);
   const bool isSymbolic_ = oneIn(3);
   /// Its serial loops are not split.
-  const bool isPlain_ = oneIn(5);
+  const bool isPlain_ = oneIn(3);
   /// How many more there may be.
   int operators_ = between(0, isSymbolic_ ? 1 : 3);
   int reductions_ = isSymbolic_ ? 1 : pick({1, 1, 1, 2});

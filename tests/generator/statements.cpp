@@ -15,7 +15,7 @@ class StatementWriter : Writer {
   Generated program() {
     result_.hasThreads = !oneIn(3);
     result_.arguments = {{"m", std::nullopt, concat(between(1, 9))}};
-    if (result_.hasThreads && oneIn(4)) virtuals_ = pick({2, 2, 3});
+    if (result_.hasThreads && oneIn(4)) virtuals_ = columns_ > 8 ? 2 : pick({2, 2, 3, 4});
     count_ = columns_ * rows_ * virtuals_;
     const int size = count_ * pick({4, 8});
     const bool staysApart = oneIn(3);
@@ -24,6 +24,12 @@ class StatementWriter : Writer {
     const std::string base = blocks_ > 1 ? concat("b * ", size, " + ") : "";
     scope_.memories = {{.name = "A", .size = size, .type = type_, .isInput = true},
                        {.name = "B", .size = size, .type = type_, .base = base}};
+    if (oneIn(6)) {
+      declare({"Between = ", pick({"T.decl_buffer((", "T.alloc_buffer(("}), size * blocks_, ",), '", type_, "')"});
+      unfilled_ = {{.name = "Between", .size = size, .type = type_, .base = base}};
+      scope_.memories.push_back(unfilled_[0]);
+      if (!result_.hasThreads) kernel();
+    }
     for (int kernels = pick({1, 1, 1, 2}); kernels > 0; --kernels) {
       if (oneIn(8)) {
         inner({"for again in range(", pick({"2", "few"}), ")"}, [&] { countedBy({"again", 3}, [&] { kernel(); }); });
@@ -107,7 +113,10 @@ class StatementWriter : Writer {
     const Scope outer = scope_;
     const size_t outerDepth = depth_;
     const bool launches = oneIn(2);
+    const bool fills = !unfilled_.empty();
+    const bool isStraight = !result_.hasThreads && !fills && oneIn(4);
     const auto axis = [&](std::string_view var, int extent, std::string_view tag) {
+      if (isStraight) return line({var, " = few % ", extent});
       if (!result_.hasThreads) {
         line({"for ", var, " in range(", extent, "):"});
       } else if (launches) {
@@ -120,23 +129,30 @@ class StatementWriter : Writer {
     thread_ = "tx";
     scope_.columns = columns_;
     if (blocks_ > 1) axis("b", blocks_, "blockIdx.x");
-    if (virtuals_ > 1) axis("v", virtuals_, "vthread.x");
+    if (virtuals_ > 1) axis("v", virtuals_ == 4 ? 2 : virtuals_, "vthread.x");
     if (rows_ > 1) axis("ty", rows_, "threadIdx.y");
     axis("tx", columns_, "threadIdx.x");
     if (rows_ > 1) thread_ = concat("(ty * ", columns_, " + tx)");
-    if (virtuals_ > 1) thread_ = concat("(v * ", rows_ * columns_, " + ", thread_, ')');
+    if (virtuals_ == 4) axis("w", 2, "vthread.y");
+    if (virtuals_ > 1)
+      thread_ = concat(virtuals_ == 4 ? "((w * 2 + v) * " : "(v * ", rows_ * columns_, " + ", thread_, ')');
     if (oneIn(4)) line({"t: T.int32 = ", std::exchange(thread_, "t")});
     if (oneIn(6)) line({"T.attr(0, 'pragma_auto_unroll_max_step', ", pick({4, 64}), ')'});
     if (oneIn(6)) line("T.attr(0, 'pragma_unroll_explicit', 1)");
+    for (const Memory& memory : std::exchange(unfilled_, {})) {
+      const Text place{thread_, " * ", roomOf(memory), " + q"};
+      nested({"for q in range(", roomOf(memory), ')'}, [&] { line({memory.at(place), " = A[", place, ']'}); });
+    }
     limit_ = depth_ + 3;
-    statements(between(1, 3));
+    // Without threads, the rest of a temporary is filled only once this nest has ended.
+    statements(fills && !result_.hasThreads ? 0 : between(1, 3));
     if (result_.hasThreads && virtuals_ == 1 && oneIn(12)) {
       nested({"if ", condition()}, [&] { line("T.thread_return()"); });
       scope_.diverges = true;
       statements(2);
     }
     keepResults(outer);
-    if (!hasStored_) store(scope_.memories[1]);
+    if (!hasStored_ && (result_.hasThreads || !fills)) store(scope_.memories[1]);
     depth_ = outerDepth;
     scope_ = outer;
   }
@@ -276,13 +292,13 @@ class StatementWriter : Writer {
 
   /// Allocates a memory and gives every element a value.
   void allocate(bool isStaged = false) {
-    const bool isShared = result_.hasThreads && !scope_.diverges && !oneIn(3);
+    const bool isShared = result_.hasThreads && !scope_.diverges && !oneIn(isStaged ? 6 : 3);
     const int room = pick({1, 1, 2, 4, 4});
     Memory memory{.name = fresh(isShared ? "S" : "L"), .size = isShared ? room * count_ : room, .type = type_};
     memory.isOwn = !isShared;
-    memory.scope = isShared                         ? pick({"shared", "shared", "shared.dyn"})
-                   : result_.hasThreads || oneIn(2) ? "local"
-                                                    : "global";
+    memory.scope = isShared ? pick({"shared", "shared", "shared.dyn"}) : "local";
+    if (!result_.hasThreads) memory.scope = pick({"local", "local", "global", "global", "shared"});
+    if (isShared && count_ <= 32 && virtuals_ == 1 && oneIn(8)) memory.scope = "warp";
     if (memory.size % 2 == 0 && oneIn(5)) memory.row = 2;
     const Text shape = memory.row > 0 ? Text{memory.size / 2, ", 2"} : Text{memory.size, ','};
     const Text arguments{"((", shape, "), '", type_, "', scope='", memory.scope, "')"};
@@ -293,14 +309,14 @@ class StatementWriter : Writer {
 
     const auto fill = [&] {
       const std::string var = fresh("q");
-      const bool isStrided = oneIn(3);
+      const bool isStrided = oneIn(isStaged ? 6 : 3);
       inner({"for ", var, " in ", pick({"range", "T.unroll", "T.vectorized", "T.vectorized"}), '(', room, ')'}, [&] {
         const std::string spread =
             isStrided ? concat(var, " * ", count_, " + ", thread_) : concat(thread_, " * ", room, " + ", var);
         const int tiles = scope_.memories[0].size / (room * count_);
         const std::string copied = Text{"A[(", term(tiles, true), ") * ", room * count_, " + ", spread, ']'};
         countedBy({var, room}, [&] {
-          const std::string stored = oneIn(3) ? value(1)
+          const std::string stored = oneIn(isStaged ? 8 : 3) ? value(1)
                                      : oneIn(4)
                                          ? Text{"T.if_then_else(", condition(), ", ", copied, ", ", literal(0), ')'}
                                          : copied;
@@ -321,7 +337,8 @@ class StatementWriter : Writer {
   }
 
   void declareView() {
-    const Memory source = choose([&](const Memory& memory) { return memory.type == type_ && memory.row == 0; });
+    const Memory source =
+        choose([&](const Memory& memory) { return memory.type == type_ && memory.row == 0 && memory.scope != "warp"; });
     Memory view = source;
     view.name = fresh("V");
     view.base.clear();
@@ -446,7 +463,8 @@ class StatementWriter : Writer {
     pipelinedLoop(var, pick({"1", "2", "4", "5", "few", "few + 2"}), [&] {
       for (int staged = between(1, 2); staged > 0; --staged) allocate(/*isStaged=*/true);
       statements(below(2));
-      store(target());
+      keepResults(outer);
+      if (oneIn(2)) store(target());
     });
     scope_ = outer;
   }
@@ -487,20 +505,24 @@ class StatementWriter : Writer {
     if (choice == 0 && result_.hasThreads && virtuals_ == 1 && scope_.columns == columns_) return allReduce();
     if (choice == 1 && result_.hasThreads && !scope_.diverges) return line("T.tvm_storage_sync('shared')");
     if (choice == 2 && oneIn(3)) return call();
-    if (const Memory memory = target(); choice == 3 && memory.type == "int32" && memory.scope != "local") {
+    if (const Memory memory = target(); choice == 3 && memory.type == "int32" && memory.scope != "warp") {
       return line({"T.atomic_add(T.address_of(", element(memory, false), "), ",
                    cast(load(scope_.memories[0]), type_, "int32"), ')'});
     }
     if (choice == 4 || choice == 5) {
       const std::string name = fresh("x");
-      line({name, ": T.", type_, " = ", value(1)});
+      const bool shuffles = result_.hasThreads && virtuals_ == 1 && count_ % 32 == 0 && !scope_.diverges;
+      line({name, ": T.", type_, " = ",
+            shuffles
+                ? Text{"T.tvm_warp_shuffle_xor(T.uint32(4294967295), ", value(1), ", ", between(1, 31), ", 32, 32)"}
+                : Text{value(1)}});
       scope_.values.push_back(name);
     }
     if (choice == 6 || choice == 7) declareView();
     if (choice == 8) return storeVector();
     if (choice >= 15 && choice < 21) allocate();
     if (choice == 21 && result_.hasThreads && oneIn(2)) return relaunch();
-    if (choice >= 30) return pipeline();
+    if (choice >= 29) return pipeline();
     if (choice >= 24) return loop();
     if (choice >= 21) return branch();
     store(target());
@@ -531,6 +553,8 @@ class StatementWriter : Writer {
   /// The depth at which statements stop nesting.
   size_t limit_ = 0;
   Scope scope_;
+  /// Global temporaries, which the first kernel fills.
+  std::vector<Memory> unfilled_;
   std::string callee_;
   bool hasStored_ = false;
 };

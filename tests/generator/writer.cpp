@@ -43,8 +43,8 @@ void Writer::pipelinedLoop(const std::string& var, const std::string& extent, Fu
   for (int step = 0, stage = 0; step < steps; ++step) {
     stages.push_back(concat(stage));
     order.push_back(concat(step));
-    stage = std::clamp(stage + pick({-1, 0, 0, 0, 1, 1, 1, 2}), 0, 3);
-    if (oneIn(4)) std::swap(order[step], order[below(step + 1)]);
+    stage = std::clamp(stage + pick({-1, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 2}), 0, 3);
+    if (oneIn(6)) std::swap(order[step], order[below(step + 1)]);
   }
   const std::string steady = std::exchange(body_, before);
   line({"for ", var, " in T.serial(", extent, ", annotations={'software_pipeline_stage': [", joined(stages),
