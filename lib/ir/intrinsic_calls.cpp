@@ -70,8 +70,8 @@ struct PtxType {
   DType type;
 };
 /// Other types go by their usual names.
-constexpr PtxType kPtxTypes[] = {
-    {"fp16", kFloat16}, {"bf16", kBFloat16}, {"fp32", kFloat32}, {"fp64", kFloat64}, {"b1", DType::Int(1)}};
+constexpr PtxType kPtxTypes[] = {{"fp16", kFloat16}, {"bf16", kBFloat16},   {"fp32", kFloat32},
+                                 {"fp64", kFloat64}, {"b1", DType::Int(1)}, {"tf32", kFloat32}};
 
 DType ptxTypeAt(const Call& call, size_t i) {
   const std::string_view name = stringAt(call, i, "an operand type");

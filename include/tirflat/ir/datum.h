@@ -19,7 +19,7 @@ enum class DatumKind : uint8_t {
   Buffer,
   /// `items`
   List,
-  /// `entries`
+  /// `entries`, or where the keys are no strings, `items` with keys and values in turn.
   Dict,
   /// `name(items..., entries...)`, such as `T.target({...})` or `T.iter_var(...)`.
   Object,

@@ -49,6 +49,13 @@ inline constexpr std::string_view kBindScope = "buffer_bind_scope";
 inline constexpr std::string_view kBufferBound = "buffer_bound";
 inline constexpr std::string_view kRealizeScope = "realize_scope";
 
+// TileLang.
+
+/// The name of the block around a kernel's body, until its blocks are lowered.
+inline constexpr std::string_view kTileKernel = "tilelang_root";
+/// The tag of a launch that the dump gives none.
+inline constexpr std::string_view kUnnamedThread = "tl.unnamed";
+
 // What tirflat's passes leave for each other.
 
 /// On an allocation: a 2-d shared buffer that is read and written in pieces of at most 16 aligned bytes, and each of

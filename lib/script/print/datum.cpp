@@ -19,13 +19,18 @@ void printReducer(Printer& p, const Reducer& reducer) {
   p.names.closeScope(scope);
 }
 
+void printPairs(Printer& p, std::span<const Datum* const> items) {
+  for (size_t i = 0; i < items.size(); i += 2) p.out(i == 0 ? "{" : ", ", items[i], ": ", items[i + 1]);
+  p.out('}');
+}
+
 }  // namespace
 
 void print(Printer& p, const Datum* datum) {
   switch (datum->kind) {
     case DatumKind::None: return p.out("None");
     case DatumKind::Buffer: return p.out(datum->buffer);
-    case DatumKind::Dict: return print(p, datum->entries);
+    case DatumKind::Dict: return datum->items.empty() ? print(p, datum->entries) : printPairs(p, datum->items);
     case DatumKind::Reducer: return printReducer(p, *datum->reducer);
     case DatumKind::Verbatim: return p.out(datum->name);
     case DatumKind::Expr:

@@ -143,7 +143,9 @@ Value callBufferMethod(Reader& r, Value object, const Arguments& arguments) {
 Value bufferMember(Reader& r, Value object, std::string_view name, SourceLoc loc) {
   const Buffer& buffer = *object.buffer;
   Builder& build = r.at(loc);
-  if (name == "data") return Value::of(buffer.data, loc);
+  if (name == "data")
+    return Value::of(
+        object.is(Kind::UnboundBuffer) && r.vars.get(buffer.data).storage ? r.current(buffer.data) : buffer.data, loc);
   if (name == "shape") return exprList(r, buffer.shape, loc);
   if (name == "strides") return exprList(r, buffer.strides, loc);
   if (name == "elem_offset") return Value::of(offsetOf(r, buffer), loc);

@@ -102,6 +102,8 @@ std::span<const Region> toRegions(Reader& r, const Arguments& arguments, bool& g
   SmallVector<Region> regions;
   for (const Value& argument : arguments.positional) {
     for (const Value& item : itemsOf(argument)) {
+      // TileLang goes on naming the buffers that it has replaced.
+      if (r.module.dialect != Dialect::Classic && item.is(Kind::Subscript) && !item.subscript->hasStorage) continue;
       const Region region = toRegion(r, item);
       if (r.atBlockHead() || isDefinedAtHead(r, region.buffer)) regions.push_back(widenedToHead(r, region));
     }

@@ -69,7 +69,7 @@ void rename(Reader& r, const Buffer* unbound, const Buffer* buffer) {
 bool lacksStorage(Reader& r, const Var* data) {
   const VarInfo& info = r.vars.get(data);
   if (info.state != State::Unbound) return info.awaitsValue();
-  return !r.symbols.intern(data->name)->binding.is(Kind::Buffer);
+  return !info.storage && !r.symbols.intern(data->name)->binding.is(Kind::Buffer);
 }
 
 /// A buffer's `data` is a variable, so any other pointer gets one.
@@ -106,6 +106,7 @@ const Buffer* storageOf(Reader& r, const BufferArguments& arguments, AssignedNam
   Buffer description = arguments.describe(r, assigned, Role::Storage);
   description.data = arguments.data ? r.defineCopy(toVar(arguments.data), kHandle) : arguments.newData(r, description);
   if (!description.data->type.isHandle()) expected("a pointer", arguments.data);
+  if (arguments.data) r.vars[toVar(arguments.data)].storage = description.data;
   return settle(r, makeOwner(r, description));
 }
 
@@ -266,6 +267,10 @@ void defineBuffer(Reader& r, const StatementCall& call, AssignedName assigned) {
   }
   const bool inBlock = call.kind == BuiltinKind::BlockAllocBuffer ||
                        (call.kind == BuiltinKind::AllocBuffer && r.module.dialect == Dialect::Classic);
+  // TileLang lists an allocation once for each of its views.
+  const Buffer* owner = inBlock && arguments.data.as<Var>() ? r.vars.get(arguments.data.as<Var>()).owner : nullptr;
+  if (owner && std::ranges::count(r.blocks.back().buffers, owner) > 0)
+    return r.bind(assigned.symbol, unboundOrView(r, arguments, assigned, false));
   define((inBlock ? allocateInBlock : allocate)(r, storageOf(r, arguments, assigned), arguments.annotations));
 }
 

@@ -83,6 +83,7 @@ constexpr Row<Intrinsic> kTirxSpellings[] = {
 constexpr OpaqueResult kInteger{DTypeSpelling::Fixed, kInt32};
 constexpr OpaqueResult kPointer{DTypeSpelling::Fixed, kHandle};
 constexpr OpaqueResult kWrittenFirst{DTypeSpelling::First};
+constexpr OpaqueResult kLikeFirst{.argument = 0}, kLikeSecond{.argument = 1};
 
 constexpr Row<OpaqueResult> kOpaqueResults[] = {
     {"vscale", kInteger}, {"llvm_lookup_intrinsic_id", kInteger},
@@ -96,6 +97,14 @@ constexpr Row<OpaqueResult> kOpaqueResults[] = {
     {"ignore_loop_partition", {DTypeSpelling::Fixed, kBool}}, {"tvm_struct_get", {DTypeSpelling::Last}},
     {"call_llvm_intrin", kWrittenFirst}, {"call_llvm_pure_intrin", kWrittenFirst},
     {"get_active_lane_mask", kWrittenFirst}, {"ptx_mma_sp", kWrittenFirst}, {"ptx_cp_async_bulk", kWrittenFirst},
+    // TileLang's.
+    {"access_ptr", kPointer}, {"pow_of_int", kLikeFirst}, {"add2", kLikeFirst}, {"sub2", kLikeFirst},
+    {"mul2", kLikeFirst}, {"fma2", kLikeFirst}, {"max2", kLikeFirst}, {"min2", kLikeFirst}, {"abs2", kLikeFirst},
+    {"__exp", kLikeFirst}, {"__exp10", kLikeFirst}, {"__log", kLikeFirst}, {"__log2", kLikeFirst},
+    {"__log10", kLikeFirst}, {"__sin", kLikeFirst}, {"__cos", kLikeFirst}, {"__tan", kLikeFirst},
+    {"warp_reduce_sum", kLikeFirst}, {"warp_reduce_max", kLikeFirst}, {"warp_reduce_min", kLikeFirst},
+    {"warp_reduce_bitand", kLikeFirst}, {"warp_reduce_bitor", kLikeFirst}, {"shfl_sync", kLikeSecond},
+    {"shfl_xor_sync", kLikeSecond}, {"shfl_up_sync", kLikeSecond}, {"shfl_down_sync", kLikeSecond},
 };
 // clang-format on
 

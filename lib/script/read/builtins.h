@@ -63,6 +63,8 @@ enum class DTypeSpelling : uint8_t {
 struct OpaqueResult {
   DTypeSpelling spelling = DTypeSpelling::Keyword;
   DType type;
+  /// Unless it is negative, the call has the type of this argument.
+  int argument = -1;
 };
 OpaqueResult opaqueResult(std::string_view name);
 

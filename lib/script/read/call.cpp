@@ -24,6 +24,8 @@ Expr floatNamed(Reader& r, Value text, DType type) {
 /// `T.int64(5)`, `T.float32(x)`
 Expr construct(Reader& r, DType type, Value value) {
   if (value.is(Kind::String)) return floatNamed(r, value, type);
+  // TVM prints the set bit of an int1, whose value is -1, as 1.
+  if (type == DType::Int(1) && value.is(Kind::Int) && value.integer == 1) value.integer = -1;
   if (value.isNumber() && type.isInteger() && !value.is(Kind::Float)) {
     const bool fits = value.is(Kind::Unsigned) ? type.element() == kUInt64
                                                : !value.is(Kind::Huge) && value.integer >= type.minValue() &&
@@ -280,6 +282,9 @@ Value callBuiltin(Reader& r, Symbol* name, const Arguments& arguments) {
     case BuiltinKind::Prefetch:
       if (arguments.positional.empty() || arguments.positional[0].isBuffer()) break;
       return Value::of(makeCall(r, Intrinsic::Prefetch, name->text, arguments), loc);
+    case BuiltinKind::ReduceAxis:  // or TileLang's reduction of a tile
+      if (arguments.positional.size() <= 3) break;
+      return Value::of(makeCall(r, Intrinsic::Opaque, name->text, arguments), loc);
     default: break;
   }
   if (builtin.kind >= BuiltinKind::FirstStatement) return makeStatementCall(r, builtin.kind, arguments);

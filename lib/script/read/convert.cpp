@@ -35,7 +35,7 @@ const Datum* verbatimLambda(Reader& r, Value lambda) {
 
 /// Two dictionaries merge.
 const Datum* overridden(Reader& r, const Datum* old, const Datum* value) {
-  if (old->kind != DatumKind::Dict || value->kind != DatumKind::Dict) return value;
+  if (old->kind != DatumKind::Dict || value->kind != DatumKind::Dict || !value->items.empty()) return value;
   SmallVector<Annotation> entries(old->entries);
   entries.append(value->entries);
   return r.build.datum(Datum{.kind = DatumKind::Dict, .entries = withoutRepeats(r, entries)});
@@ -85,6 +85,10 @@ Expr convertToExpr(Reader& r, Value value) {
       if (value.type->declares) return r.declareFree("v", *value.type, value.loc);
       break;
     case Kind::Datum:
+      if (isMetadata(value) && r.environment.metadata.empty()) {
+        fail(value.loc, "this refers to the metadata section, which the dump left out; ",
+             "print it again with mod.script(show_meta=True)");
+      }
       if (value.datum->kind == DatumKind::Verbatim) return build.datumRef(value.datum);
       break;
     default: break;
@@ -219,17 +223,22 @@ const Datum* toDatum(Reader& r, Value value) {
     case Kind::Lambda: return verbatimLambda(r, value);
     case Kind::Buffer:
     case Kind::UnboundBuffer: return r.build.datum(Datum{.kind = DatumKind::Buffer, .buffer = value.buffer});
-    case Kind::Dict: return r.build.datum(Datum{.kind = DatumKind::Dict, .entries = toAnnotations(r, value)});
+    case Kind::Dict:
+      if (value.items->empty() || (*value.items)[0].is(Kind::String))
+        return r.build.datum(Datum{.kind = DatumKind::Dict, .entries = toAnnotations(r, value)});
+      [[fallthrough]];
     case Kind::List: {
       SmallVector<const Datum*> items;
       for (const Value& item : *value.items) items.push_back(toDatum(r, item));
-      return r.build.datum(Datum{.kind = DatumKind::List, .items = r.build.list(items)});
+      const DatumKind kind = value.is(Kind::Dict) ? DatumKind::Dict : DatumKind::List;
+      return r.build.datum(Datum{.kind = kind, .items = r.build.list(items)});
     }
     default: return r.build.datum(toExpr(r, value));
   }
 }
 
 Expr toOperand(Reader& r, Value value) {
+  if (isMetadata(value)) return toExpr(r, value);
   switch (value.kind) {
     case Kind::Type:
     case Kind::Builtin: return r.at(value.loc).string(r.build.text(toDType(value)));

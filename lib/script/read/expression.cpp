@@ -44,6 +44,14 @@ void parseItems(Reader& r, Tok close, const ParseItem& parseItem) {
   closeBracket(r, close);
 }
 
+/// TileLang prints the annotations of a call as keywords, also one such as `tl.phase`.
+bool atDottedKeyword(const Reader& r) {
+  if (!r.lex.at(Tok::Name) || r.lex.token().symbol->binding || *r.lex.peek() != '.') return false;
+  Lexer ahead = r.lex;
+  ahead.advance();
+  return ahead.accept(Tok::Dot) && ahead.atKeywordArgument();
+}
+
 /// An expression, or `*list`.
 void parseItem(Reader& r, ValueList& items) {
   if (!r.lex.accept(Tok::Star)) return items.push_back(parseExpression(r));
@@ -177,10 +185,6 @@ Value indexList(Reader& r, Values list, Value index) {
 
 /// `metadata["key"][i]`, from the second bracket.
 Value parseMetadata(Reader& r, Value key, SourceLoc loc) {
-  if (r.environment.metadata.empty()) {
-    fail(loc, "this refers to the metadata section, which the dump left out; ",
-         "print it again with mod.script(show_meta=True)");
-  }
   r.lex.expect(Tok::LeftBracket, "'['");
   const int64_t index = toInteger(parseExpression(r), 0);
   r.lex.expect(Tok::RightBracket, "']'");
@@ -349,8 +353,9 @@ ArgumentList::ArgumentList(Reader& r, std::string_view callee, SourceLoc loc) : 
   r.lex.expect(Tok::LeftParen, "'('");
   const bool inRegions = std::exchange(r.inRegions, r.inRegions || callee == "reads" || callee == "writes");
   parseItems(r, Tok::RightParen, [&] {
-    if (!r.lex.atKeywordArgument()) return parseItem(r, positional_);
-    const std::string_view name = r.lex.expectName()->text;
+    if (!r.lex.atKeywordArgument() && !atDottedKeyword(r)) return parseItem(r, positional_);
+    std::string_view name = r.lex.expectName()->text;
+    if (r.lex.accept(Tok::Dot)) name = r.build.text(name, '.', r.lex.expectName()->text);
     r.lex.advance();
     keywords_.push_back({name, parseExpression(r)});
   });

@@ -36,6 +36,7 @@ class CallReader {
   }
 
   Expr read() {
+    if (isTileLangsForm()) op_ = Intrinsic::Opaque;
     if (op_ == Intrinsic::Opaque) return readOpaque();
     const ResultRule rule = infoOf(op_).result;
     if (op_ == Intrinsic::Dp4a && !type_ && !values_.empty() && !namesType(values_[0]))
@@ -53,6 +54,13 @@ class CallReader {
   }
 
  private:
+  /// TileLang has instructions of the same names, which take no type and fewer arguments.
+  bool isTileLangsForm() const {
+    const bool isShared = op_ == Intrinsic::PtxCpAsync || op_ == Intrinsic::PtxLdmatrix;
+    return isShared && name_ == infoOf(op_).name && (values_.size() == 3 || values_.size() == 4) &&
+           !namesType(values_[0]);
+  }
+
   void dropFirst() { values_ = ValueList(Values(values_).subspan(1)); }
 
   void takeTypeFirst() {
@@ -103,6 +111,9 @@ class CallReader {
       case Intrinsic::AccessPointer:
         if (namesType(first))
           first = Value::of(r_.build.call(Intrinsic::TypeAnnotation, {}, toDType(first)), first.loc);
+        // TVM 0.27 prints some bases without their `.data`.
+        if (values_.size() > 1 && values_[1].isBuffer())
+          values_[1] = Value::of(r_.current(values_[1].buffer->data), values_[1].loc);
         break;
       case Intrinsic::StorageSync:
         // From TVM 0.25 the arguments of a grid barrier are filled in for every scope.
@@ -142,9 +153,10 @@ class CallReader {
       type_ = values_.back();
       values_.pop_back();
     }
-    const DType type = result.spelling == DTypeSpelling::Fixed || !type_ ? result.type : toDType(type_);
+    DType type = result.spelling == DTypeSpelling::Fixed || !type_ ? result.type : toDType(type_);
     ExprList operands;
     for (const Value& value : values_) operands.push_back(toOperand(r_, value));
+    if (!type_ && static_cast<size_t>(result.argument) < operands.size()) type = operands[result.argument]->type;
     const Annotations keywords = toAnnotations(r_, keywords_);
     return r_.at(loc_).namedCall(op_, name_, operands, type, keywords);
   }

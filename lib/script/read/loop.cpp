@@ -125,6 +125,13 @@ void defineThreadIds(Reader& r, const StatementCall& call, AssignedNames names, 
   }
 }
 
+/// Where a stale region of the root block names a thread, TileLang prints that as a plain variable, and its launch
+/// without a tag.
+bool lostItsTag(const Reader& r, Value thread) {
+  return thread.as<Var>() && r.vars.get(toVar(thread)).awaitsValue() && !r.vars.get(toVar(thread)).threadTag &&
+         r.module.source->text.find(keys::kTileKernel, thread.loc.offset) != std::string::npos;
+}
+
 }  // namespace
 
 void openLoops(Reader& r, Value range, AssignedNames names, SourceLoc loc) {
@@ -169,7 +176,11 @@ void openLoops(Reader& r, Value range, AssignedNames names, SourceLoc loc) {
 void launchThread(Reader& r, Value thread, Value extent, AssignedNames names, SourceLoc loc, Expr tag) {
   const Expr count = toIndex(r, extent);
   const Var* var = nullptr;
-  if (thread.is(Kind::String)) {
+  if (!tag && lostItsTag(r, thread)) {
+    tag = r.build.string(keys::kUnnamedThread);
+    var = r.at(loc).var(toVar(thread)->name, count->type);
+    r.bind({r.symbols.intern(var->name), loc}, var);
+  } else if (thread.is(Kind::String)) {
     tag = thread.expr;
     var = r.at(loc).var(names.empty() ? toString(thread) : names[0].symbol->text, count->type);
   } else {

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "script/read/reader.h"
+#include "tirflat/support/function_ref.h"
 
 namespace tirflat {
 namespace script {
@@ -64,6 +65,30 @@ const char* endOfFunction(const char* p, const char* end, int indent) {
   return end;
 }
 
+/// The names in a Python statement but those in the arguments of a call, which cannot be assigned.
+/// Of a function or a class that has no `global`, only its own name.
+void forEachAssignable(std::string_view statement, FunctionRef<void(std::string_view)> visit) {
+  const bool defines = statement.starts_with('@') || statement.starts_with("def ") || statement.starts_with("class ");
+  const bool isLocal = defines && statement.find("global ") == statement.npos;
+  const bool mayAssignInCalls = statement.find(":=") != statement.npos;
+  int callDepth = 0;
+  std::string_view previous;
+  for (const char* p = statement.data(); p < statement.data() + statement.size();) {
+    const char* next = p + 1;
+    if (*p == '#') next += std::strcspn(next, "\n");
+    if (const char* after = *p == '"' || *p == '\'' ? skipString(p) : nullptr) next = after;
+    if (*p == '(' && (callDepth > 0 || (p != statement.data() && isNameCharacter(p[-1])))) ++callDepth;
+    if (*p == ')' && callDepth > 0) --callDepth;
+    if (isNameCharacter(*p)) {
+      while (isNameCharacter(*next)) ++next;
+      if (callDepth == 0 || mayAssignInCalls) visit({p, next});
+      if (isLocal && (previous == "def" || previous == "class")) return;
+      previous = {p, next};
+    }
+    p = next;
+  }
+}
+
 bool isConstant(Value value) {
   if (value.is(Kind::List) || value.is(Kind::Dict)) {
     for (const Value& item : *value.items) {
@@ -88,7 +113,11 @@ class Outliner {
   void run() {
     lex_.seek({0}, end_);
     parseMembers(-1);
-    if (module_.functions.empty() && environment_.className.empty()) fail(end_, "the input holds no @T.prim_func");
+    if (module_.functions.empty() && environment_.className.empty())
+      firstSkipped_ ? throw InputError(*firstSkipped_) : fail(end_, "the input holds no @T.prim_func");
+    if (firstSkipped_)
+      r_.diagnostics.warning(firstSkipped_->loc,
+                             "skipping the Python around the functions; tirflat reads only T.prim_func");
   }
 
  private:
@@ -111,20 +140,67 @@ class Outliner {
   void parseMembers(int outer) {
     // A paste often loses the indentation of its first line only, so members need not line up.
     while (lex_.indent() > outer) {
-      if (lex_.at(Tok::At) || lex_.at(Tok::Def) || lex_.at(Tok::Class)) {
-        parseDefinition(outer >= 0);
-      } else if (lex_.at(Tok::From) || lex_.at(Tok::Import)) {
-        parseImport();
-      } else if (lex_.accept(Tok::Pass) || lex_.accept(Tok::String) || lex_.accept(Tok::Ellipsis)) {
-        endStatement(r_);
-      } else if (!lex_.at(Tok::Name)) {
-        lex_.token().kind >= Tok::And ? refuse(lex_.loc(), "this Python") : lex_.unexpected("a function or a module");
-      } else if (*lex_.peek() == '=' || *lex_.peek() == ',' || *lex_.peek() == ':') {
-        parseConstants();
-      } else {
-        parseModuleCall(outer >= 0);
+      // Only a file that imports is a script. In a dump, a line that cannot be read is damage.
+      const bool maySkip = outer < 0 && sawImport_;
+      const std::string_view whole = maySkip ? statementAt(lex_.lineStart()) : "";
+      try {
+        parseMember(outer >= 0);
+      } catch (const InputError& refusal) {
+        if (!maySkip || definesTir(whole)) throw;
+        skip(whole, refusal);
       }
     }
+  }
+
+  void parseMember(bool inClass) {
+    if (lex_.at(Tok::At) || lex_.at(Tok::Def) || lex_.at(Tok::Class)) {
+      parseDefinition(inClass);
+    } else if (lex_.at(Tok::From) || lex_.at(Tok::Import)) {
+      parseImport();
+    } else if (lex_.accept(Tok::Pass) || lex_.accept(Tok::String) || lex_.accept(Tok::Ellipsis)) {
+      endStatement(r_);
+    } else if (!lex_.at(Tok::Name)) {
+      lex_.token().kind >= Tok::And ? refuse(lex_.loc(), "this Python") : lex_.unexpected("a function or a module");
+    } else if (*lex_.peek() == '=' || *lex_.peek() == ',' || *lex_.peek() == ':') {
+      parseConstants();
+    } else {
+      parseModuleCall(inClass);
+    }
+  }
+
+  /// The statement whose line starts there, with its decorators and its body.
+  std::string_view statementAt(SourceLoc start) const {
+    const char* const first = &text_[start.offset];
+    const char* const last = &text_[end_.offset];
+    const char* end = first;
+    for (bool continues = true; continues && end != last;) {
+      const char* line = end;
+      const int indent = skipIndentation(line);
+      continues = *line == '@';
+      end = endOfFunction(line, last, indent);
+    }
+    return {first, end};
+  }
+
+  /// Whether one of its own decorators makes it a function or a module of TVM's.
+  static bool definesTir(std::string_view statement) {
+    const std::string_view head = statement.substr(0, std::min(statement.find("def "), statement.find("class ")));
+    return head.size() < statement.size() &&
+           (head.find(".prim_func") != head.npos || head.find("ir_module") != head.npos);
+  }
+
+  bool holdsTir(SourceLoc start) const { return statementAt(start).find("prim_func") != std::string_view::npos; }
+
+  /// What the statement may assign has no known value from here on, so a function that uses it is refused.
+  void skip(std::string_view statement, const InputError& refusal) {
+    const SourceLoc begin{static_cast<uint32_t>(statement.data() - text_.data())};
+    if (!firstSkipped_) firstSkipped_ = refusal.diagnostic;
+    forEachAssignable(statement, [&](std::string_view name) {
+      Symbol* symbol = r_.symbols.intern(name);
+      const bool isConstant = !symbol->binding.is(Kind::Namespace) && environment_.globals.contains(name);
+      if (isConstant || std::string_view(statement.data(), name.data()).ends_with("def ")) define({symbol, begin}, {});
+    });
+    lex_.seek({begin.offset + static_cast<uint32_t>(statement.size())}, end_);
   }
 
   /// The last name of `a.b.c`.
@@ -138,6 +214,7 @@ class Outliner {
   }
 
   void parseImport() {
+    sawImport_ = true;
     while (!lex_.accept(Tok::Import))
       lex_.at(Tok::Newline) || lex_.at(Tok::End) ? lex_.unexpected("'import'") : lex_.advance();
     lex_.accept(Tok::LeftParen);
@@ -220,7 +297,8 @@ class Outliner {
     const SourceLoc begin = lex_.lineStart();
     const AssignedName decorator = parseDecorator();
     const std::string_view kind = decorator.symbol ? decorator.symbol->text : "";
-    if (lex_.at(Tok::Class)) return parseClass(inClass);
+    if (lex_.at(Tok::Class) && (decorator.symbol || !sawImport_ || holdsTir(begin))) return parseClass(inClass);
+    if (lex_.at(Tok::Class)) refuse(lex_.loc(), "this Python");
     const SourceLoc loc = lex_.loc();
     const int indent = lex_.indent();
     lex_.expect(Tok::Def, "'def' or 'class'");
@@ -281,6 +359,9 @@ class Outliner {
   Lexer& lex_;
   const std::string& text_;
   SourceLoc end_;
+  bool sawImport_ = false;
+  /// Why it could not be read.
+  std::optional<Diagnostic> firstSkipped_;
 };
 
 }  // namespace

@@ -169,6 +169,7 @@ const Var* Reader::current(const Var* var) {
   if (state != VarInfo::State::Copied && state != VarInfo::State::Unbound) return var;
   const Value meaning = symbols.intern(var->name)->binding;
   if (meaning.is(Kind::Buffer) && state == VarInfo::State::Unbound) return meaning.buffer->data;
+  while (state == VarInfo::State::Unbound && vars.get(var).storage) var = vars.get(var).storage;
   return meaning.as<Var>() && state == VarInfo::State::Copied ? meaning.as<Var>() : var;
 }
 

@@ -57,6 +57,8 @@ struct VarInfo {
   const Buffer* owner = nullptr;
   /// For the `data` of a bound view, what the view is a copy of.
   const Buffer* unbound = nullptr;
+  /// The copy of this pointer that an allocation with `data=` last defined.
+  const Var* storage = nullptr;
 
   bool awaitsValue() const { return state == State::Free || state == State::Copied; }
 };

@@ -355,7 +355,7 @@ void emitAssert(Reader& r, Value condition, Value message, SourceLoc loc) {
   }
   SmallVector<std::string_view> parts;
   if (message) {
-    for (const Value& part : itemsOf(message)) parts.push_back(toString(part));
+    for (const Value& part : itemsOf(message)) parts.push_back(isMetadata(part) ? " ... " : toString(part));
   }
   assertion.message = r.build.list(parts);
   r.emit(r.at(loc).stmt(assertion));

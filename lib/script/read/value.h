@@ -106,6 +106,9 @@ struct Value {
 };
 using Kind = Value::Kind;
 
+/// `metadata["key"][i]`
+inline bool isMetadata(Value value) { return value.is(Kind::Datum) && value.datum->name.starts_with("metadata["); }
+
 /// "a list", "a buffer", ... for a message.
 std::string_view nounFor(Value value);
 [[noreturn]] void expected(std::string_view wanted, Value found);
