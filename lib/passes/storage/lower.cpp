@@ -295,6 +295,9 @@ class Lower final : public ScopedRewriter {
 
 }  // namespace
 
-void lowerAccessPointers(PassContext& context) { Lower(context).lowerFunction(); }
+void lowerAccessPointers(PassContext& context) {
+  untagBuiltinMemories(context);
+  Lower(context).lowerFunction();
+}
 
 }  // namespace tirflat

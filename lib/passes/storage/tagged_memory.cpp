@@ -126,6 +126,22 @@ class Measure final : public ScopedRewriter {
 
 }  // namespace
 
+void untagBuiltinMemories(PassContext& context) {
+  constexpr std::string_view kBuiltins[] = {"global.vtcm",           "global.workspace",    "global.texture",
+                                            "global.texture-weight", "global.texture-nhwc", "local.var"};
+  Rewriter rewriter(context.build);
+  bool found = false;
+  walkStmts(context.function.body, [&](Stmt s) {
+    const Var* data = s->as<Allocate>() ? s->cast<Allocate>().buffer->data : nullptr;
+    if (!data || std::ranges::count(kBuiltins, data->scope.name) == 0) return;
+    if (std::ranges::count(context.memories, data->scope.name, &TaggedMemory::scope) > 0) return;
+    const Scope plain = Scope::named(data->scope.name.substr(0, data->scope.name.find('.')));
+    rewriter.replace(data, context.build.pointer(data->name, data->pointee, plain));
+    found = true;
+  });
+  if (found) rewriter.run();
+}
+
 const TaggedMemory& memoryOf(const PassContext& context, const Scope& scope, SourceLoc loc) {
   std::vector<std::string_view> known;
   for (const TaggedMemory& memory : context.memories) {

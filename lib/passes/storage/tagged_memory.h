@@ -5,6 +5,10 @@
 
 namespace tirflat {
 
+/// TVM and TileLang have tags of their own, such as "local.var". Where the configuration says nothing of one, its
+/// allocations become ordinary memory.
+void untagBuiltinMemories(PassContext& context);
+
 /// The description of a tagged scope. Refuses, at `loc`, one that the configuration does not have.
 const TaggedMemory& memoryOf(const PassContext& context, const Scope& scope, SourceLoc loc);
 
