@@ -30,7 +30,7 @@ constexpr const char* kDiffFooter = R"(
 Examples:
   tirflat diff before.tir after.tir              Are they the same but for names?
   tirflat diff --run before.tir after.tir        Do they compute the same?
-  tirflat diff --run dumps/*.tir                 Which dump is the first to differ?)";
+  tirflat diff --run dumps/                      Which dump is the first to differ?)";
 
 constexpr const char* kReduceFooter = R"(
 Examples:
@@ -247,7 +247,7 @@ CommandLine parseDiff(std::span<const std::string> args) {
   addSeed(parser, command.execution);
   addMessageOptions(parser, common);
   if (!parser.parse()) return {common, ShowText{parser.help()}};
-  if (command.inputs.size() < 2) throw UsageError{"tirflat diff needs at least two inputs"};
+  if (command.inputs.empty()) throw UsageError{"tirflat diff needs at least two inputs, or a folder or a log of dumps"};
   if (command.byRunning && command.byProof) throw UsageError{"--run and --prove exclude each other"};
   command.byRunning |= command.byProof;
   return {common, command};

@@ -6,33 +6,58 @@
 #include <utility>
 
 #include "driver/progress_line.h"
+#include "driver/series.h"
 #include "driver/session.h"
 #include "tirflat/interp/compare.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/raise/raise.h"
 
 namespace tirflat {
 namespace {
 
-bool hasBarrier(const Function& function) {
-  return findExpr(function.body, [](Expr e) { return asCall(e, Intrinsic::StorageSync) != nullptr; }) != nullptr;
+bool hasBarrier(const Program& program) {
+  const auto isBarrier = [](Expr e) { return asCall(e, Intrinsic::StorageSync) != nullptr; };
+  const auto hasOne = [&](const Function& function) { return findExpr(function.body, isBarrier) != nullptr; };
+  const auto callsOne = [&](Expr e) {
+    const Call* call = asCall(e, Intrinsic::CallFunction);
+    const auto callee = call ? std::ranges::find(program.module, call->name, &Function::name) : program.module.end();
+    return callee != program.module.end() && hasOne(*callee);
+  };
+  return hasOne(program.function) || findExpr(program.function.body, callsOne);
 }
+
+/// A file, or a part of a log.
+struct Dump {
+  std::string title;
+  /// Nothing for a file, whose path is the title.
+  std::optional<Source> source;
+};
+
+/// A dump that has been read.
+struct Version {
+  std::string title;
+  std::unique_ptr<LoadedModule> module;
+};
 
 class Differ {
  public:
   Differ(const DiffCommand& command, Session& session) : command_(command), session_(session) {}
 
   ExitStatus run() {
-    std::unique_ptr<LoadedModule> first = session_.load(command_.inputs[0]);
-    if (command_.byRunning) readInputs(*first);
-    ExitStatus status = kExitDone;
-    for (size_t i = 1; i < command_.inputs.size(); ++i) {
-      std::unique_ptr<LoadedModule> second = session_.load(command_.inputs[i]);
-      const ExitStatus step = compareModules(*first, *second);
-      if (step == kExitFailed) return step;
-      if (step != kExitDone) status = step;
-      // A file that cannot be run is passed over, so that the next one is still checked.
-      if (!std::exchange(secondCannotRun_, false)) first = std::move(second);
+    for (Dump& dump : dumps()) {
+      const std::string title = dump.title;
+      const std::string verdict = guilty_.empty() ? take(std::move(dump)) : "not compared";
+      if (isSeries()) session_.console.write(concat(title, ": ", verdict, '\n'));
     }
+    if (!guilty_.empty()) {
+      if (isSeries()) session_.console.write(concat("the first that differs: ", guilty_, '\n'));
+      return kExitFailed;
+    }
+    if (!unchecked_.empty()) {
+      session_.reporter.report({Severity::Error, {}, concat("could not decide: ", unchecked_)});
+      isDecided_ = false;
+    }
+    const ExitStatus status = isDecided_ ? kExitDone : kExitUndecided;
     if (status == kExitDone && rounding_ > 0) {
       char digits[16];
       const char* end = std::to_chars(digits, std::end(digits), rounding_, std::chars_format::scientific, 1).ptr;
@@ -44,6 +69,103 @@ class Differ {
   }
 
  private:
+  bool isSeries() const { return command_.inputs.size() == 1; }
+
+  std::vector<Dump> dumps() {
+    constexpr std::string_view kRule = "tirflat diff needs at least two inputs, or a folder or a log of dumps; ";
+    const std::string& input = command_.inputs[0];
+    std::vector<Dump> all;
+    try {
+      if (const std::optional<std::vector<std::string>> paths = isSeries() ? listDumps(input) : command_.inputs) {
+        for (const std::string& path : *paths) all.push_back({path});
+      } else {
+        for (LoggedDump& dump : splitLog(session_.readSource(input)))
+          all.push_back({dump.title, std::move(dump.source)});
+      }
+    } catch (const InputError& error) {
+      throw UsageError{concat(kRule, error.diagnostic.message)};
+    }
+    if (all.size() < 2) throw UsageError{concat(kRule, "'", input, "' holds no two dumps")};
+    return all;
+  }
+
+  /// Gives whether `read` succeeded. A comparison of results goes on if not, since that says nothing of the results.
+  bool attempt(FunctionRef<void()> read) {
+    try {
+      read();
+      return true;
+    } catch (const InputError& error) {
+      if (!command_.byRunning) throw;
+      session_.reporter.report(error.diagnostic);
+    } catch (const Stop& stop) {
+      if (!command_.byRunning || stop.status != kExitFailed) throw;
+    }
+    return isDecided_ = false;
+  }
+
+  /// Compares the dump with the last one that could be run. Gives its line of the report.
+  std::string take(Dump dump) {
+    Version next{dump.title == "-" ? "<stdin>" : dump.title};
+    std::string_view other;
+    const bool isRead = attempt([&] {
+      Source source = dump.source ? std::move(*dump.source) : session_.readSource(dump.title);
+      // Most passes change nothing.
+      if (isSeries() && last_.module && source.text == last_.module->source.text &&
+          precedesGuards(dump.title) == precedesGuards(last_.title)) {
+        return;
+      }
+      if (isSeries() && command_.byRunning) other = otherProgram(source);
+      if (!other.empty()) return;
+      next.module = session_.load(std::move(source));
+      if (command_.byRunning) session_.raise(*next.module, dump.title);
+      if (command_.byRunning && isDeviceHalf(*next.module)) other = "only the device's half";
+    });
+    if (!isRead) return "cannot be read";
+    if (!other.empty()) {
+      if (unchecked_.empty()) unchecked_ = concat(next.title, " holds ", other, ", and nothing after it was compared");
+      return concat("passed over, since it holds ", other);
+    }
+    unchecked_.clear();
+    if (!next.module) {
+      last_.title = next.title;
+      return "unchanged";
+    }
+    if (!last_.module) {
+      if (command_.byRunning) readInputs(*next.module);
+      last_ = std::move(next);
+      return "the first";
+    }
+    const std::string_view noun = dump.source ? "the dump " : "";
+    heading_ = concat(noun, next.title, " differs from ", noun, last_.title, ": ");
+    const ExitStatus status = compareModules(*last_.module, *next.module);
+    if (status == kExitFailed) guilty_ = next.title;
+    if (status == kExitUndecided) isDecided_ = false;
+    // A dump that cannot be run is passed over, so that the next one is still checked.
+    if (!std::exchange(secondCannotRun_, false)) last_ = std::move(next);
+    return status == kExitDone ? "same" : status == kExitFailed ? "differs" : "undecided";
+  }
+
+  /// A compiler also runs passes on its macros, which need not be readable alone. Empty if this may be the program.
+  std::string_view otherProgram(const Source& source) const {
+    std::vector<FunctionOutline> functions;
+    try {
+      Diagnostics ignored;
+      functions = outlineModule(source, std::nullopt, ignored).functions;
+    } catch (const InputError&) {
+      return {};  // Loading it says what is wrong.
+    }
+    const auto isKnown = [&](const FunctionOutline& function) {
+      return !last_.module || std::ranges::count(last_.module->functions, function.name, &Function::name) > 0;
+    };
+    return functions.empty() ? "no function" : std::ranges::none_of(functions, isKnown) ? "another program" : "";
+  }
+
+  bool isDeviceHalf(const LoadedModule& module) const {
+    const auto hasHost = [](const LoadedModule& m) { return !std::ranges::all_of(m.functions, &isKernelFunction); };
+    return session_.options.function.empty() && last_.module && hasHost(*last_.module) && !module.functions.empty() &&
+           !hasHost(module);
+  }
+
   void readInputs(const LoadedModule& module) {
     std::vector<std::string_view> names;
     for (const Function& function : module.functions) {
@@ -53,19 +175,29 @@ class Differ {
     arguments_ = readArguments(command_.execution.args, session_.console);
   }
 
+  /// A kernel is run by whatever launches it.
+  static std::vector<const Function*> entriesOf(const LoadedModule& module) {
+    std::vector<const Function*> entries;
+    for (const Function& function : module.functions) {
+      if (!module.launched.contains(function.name)) entries.push_back(&function);
+    }
+    return entries;
+  }
+
   /// Functions are paired by name, unless each file has just one.
   ExitStatus compareModules(const LoadedModule& first, const LoadedModule& second) {
     if (const std::string& name = session_.options.function; !name.empty()) {
       return compare(first, first.functions[findFunction(first.outline, name)], second,
                      second.functions[findFunction(second.outline, name)]);
     }
-    if (first.functions.size() == 1 && second.functions.size() == 1)
-      return compare(first, first.functions[0], second, second.functions[0]);
-    if (first.functions.empty()) fail({}, first.source.name, " has no function to compare");
+    const std::vector<const Function*> before = entriesOf(first), after = entriesOf(second);
+    if (before.size() == 1 && after.size() == 1) return compare(first, *before[0], second, *after[0]);
+    if (before.empty()) fail({}, first.source.name, " has no function to compare");
     std::unordered_map<std::string_view, const Function*> unpaired;
     for (const Function& function : second.functions) unpaired.emplace(function.name, &function);
     ExitStatus status = kExitDone;
-    for (const Function& function : first.functions) {
+    for (const Function* entry : before) {
+      const Function& function = *entry;
       const auto partner = unpaired.extract(function.name);
       if (!partner && command_.byRunning && function.isPrivate) continue;  // it may have been inlined
       if (!partner) return reportMissing(first, function, second);
@@ -85,11 +217,10 @@ class Differ {
   }
 
   ExitStatus compare(const LoadedModule& first, const Function& a, const LoadedModule& second, const Function& b) {
-    const std::string heading = concat(second.source.name, " differs from ", first.source.name, ": ");
     if (!command_.byRunning) {
       const std::optional<Mismatch> mismatch = compareStructure(a, b);
       if (!mismatch) return kExitDone;
-      report(second, {Severity::Error, mismatch->second, heading + mismatch->message});
+      report(second, {Severity::Error, mismatch->second, heading_ + mismatch->message});
       report(first, {Severity::Note, mismatch->first, "the same place in the first"});
       return kExitFailed;
     }
@@ -97,9 +228,8 @@ class Differ {
     rounding_ = std::max(rounding_, result.rounding);
     if (result.verdict == Verdict::Same) return kExitDone;
     const bool differs = result.verdict == Verdict::Different;
-    const std::string undecided =
-        concat("could not decide whether ", second.source.name, " differs from ", first.source.name, ": ");
-    report(second, {Severity::Error, b.loc, (differs ? heading : undecided) + result.summary});
+    report(second,
+           {Severity::Error, b.loc, concat(differs ? "" : "could not decide whether ", heading_, result.summary)});
     if (std::optional<Diagnostic> trap = result.trap) {
       trap->severity = Severity::Note;
       report(result.inSecond ? second : first, *trap);
@@ -111,7 +241,7 @@ class Differ {
   Comparison runBoth(const Program& first, const Program& second) {
     CompareOptions options{session_.runOptions(command_.execution), arguments_, command_.execution.seed};
     ProgressLine progress(session_.console, options.run);
-    if (options.run.checkRaces || !hasBarrier(first.function)) return compareRuns(first, second, options);
+    if (options.run.checkRaces || !hasBarrier(first)) return compareRuns(first, second, options);
     // Once a program has the barriers that it needs, losing one is a difference.
     options.run.checkRaces = true;
     options.run.checkRaces = compareRuns(first, first, options).verdict == Verdict::Same;
@@ -125,6 +255,14 @@ class Differ {
   const DiffCommand& command_;
   Session& session_;
   std::vector<Argument> arguments_;
+  Version last_;
+  /// "b.tir differs from a.tir: "
+  std::string heading_;
+  /// The title of the first dump that differs.
+  std::string guilty_;
+  /// Why the end of the series has not been compared. Empty if it has.
+  std::string unchecked_;
+  bool isDecided_ = true;
   double rounding_ = 0;
   bool secondCannotRun_ = false;
 };

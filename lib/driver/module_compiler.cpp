@@ -12,6 +12,7 @@
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/verifier.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/raise/raise.h"
 
 namespace tirflat {
 namespace {
@@ -93,6 +94,7 @@ class ModuleCompiler {
       Diagnostics ignored;
       Function function = parseFunction(module_, index, ignored);
       verify(function);
+      if (raises_) raiseFunction(function, module_, source_.name);
       return function;
     } catch (const InputError&) {
       return std::nullopt;
@@ -146,6 +148,8 @@ class ModuleCompiler {
     activity.phase = "reading";
     batch.timing.measure("(read)", [&] { function = parseFunction(module_, index, diagnostics); });
     batch.timing.measure("(verify)", [&] { verify(*function); });
+    // Ahead of every pass, which might lose what gives a dump its meaning.
+    if (raises_) raiseFunction(*function, module_, source_.name);
     activity.phase = {};
     if (needs.overlap)
       function->attributes = Builder(*function).annotate(function->attributes, keys::kNoAlias, nullptr);
@@ -197,6 +201,9 @@ class ModuleCompiler {
   const Source& source_;
   const Plan& plan_;
   Timing& timing_;
+  /// The pass of that name can only be checked against a function that is raised already.
+  const bool raises_ = plan_.language || (plan_.command.checkPasses && !plan_.pipeline.empty() &&
+                                          plan_.pipeline.front().pass->name == "raise");
   ModuleOutline module_;
   /// Indices of the functions to compile, in order.
   std::vector<size_t> selected_;

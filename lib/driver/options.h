@@ -58,7 +58,7 @@ struct RunCommand {
 };
 
 struct DiffCommand {
-  /// Two or more.
+  /// Two or more files, or one folder or log.
   std::vector<std::string> inputs;
   bool byRunning = false;
   /// `--prove`, which sets `byRunning` too.

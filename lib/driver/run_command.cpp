@@ -15,7 +15,7 @@ namespace {
 const Function& entryPoint(const LoadedModule& module, std::string_view name) {
   if (!name.empty()) return module.functions[findFunction(module.outline, name)];
   if (module.functions.empty()) fail({}, module.source.name, " has no function to run");
-  std::unordered_set<std::string_view> called;
+  std::unordered_set<std::string_view> called = module.launched;
   for (const Function& function : module.functions) {
     if (module.functions.size() == 1 || function.name == "main") return function;
     walkExprs(function.body, [&](Expr e) {
@@ -72,6 +72,7 @@ void save(std::span<const Assignment> saves, const std::vector<Output>& outputs,
 ExitStatus execute(const RunCommand& command, Session& session) {
   const std::vector<Assignment> saves = splitAssignments("--save", command.saves);
   const std::unique_ptr<LoadedModule> module = session.load(command.input);
+  session.raise(*module, command.input);
   const Function& function = entryPoint(*module, session.options.function);
   requireKnownNames("--arg", splitAssignments("--arg", command.execution.args), argumentNames(function));
   requireKnownNames("--save", saves, outputNames(function));

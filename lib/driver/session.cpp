@@ -1,9 +1,10 @@
 #include "driver/session.h"
 
 #include "driver/files.h"
-#include "driver/threads.h"
 #include "driver/outcome.h"
+#include "driver/threads.h"
 #include "tirflat/ir/verifier.h"
+#include "tirflat/raise/raise.h"
 
 namespace tirflat {
 
@@ -34,9 +35,9 @@ Source Session::readSource(const std::string& path) {
   }
 }
 
-std::unique_ptr<LoadedModule> Session::load(const std::string& path) {
+std::unique_ptr<LoadedModule> Session::load(Source source) {
   auto module = std::make_unique<LoadedModule>();
-  module->source = readSource(path);
+  module->source = std::move(source);
   Outcome outcome;
   Activity activity;
   activity.phase = "reading";
@@ -53,6 +54,13 @@ std::unique_ptr<LoadedModule> Session::load(const std::string& path) {
   reporter.report(module->source, outcome.messages);
   if (reporter.errorCount() > errorsBefore) throw Stop{outcome.faulted ? kExitFault : kExitFailed};
   return module;
+}
+
+void Session::raise(LoadedModule& module, std::string_view dumpName) {
+  module.launched = launchedKernels(module.functions);
+  reportingIn(module.source, kExitFailed, [&] {
+    for (Function& function : module.functions) raiseFunction(function, module.outline, dumpName);
+  });
 }
 
 RunOptions Session::runOptions(const ExecutionOptions& execution) const {

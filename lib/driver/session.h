@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "driver/configuration.h"
@@ -25,6 +26,8 @@ struct LoadedModule {
   Source source;
   ModuleOutline outline;
   std::vector<Function> functions;
+  /// Once it is raised, the kernels that its other functions launch.
+  std::unordered_set<std::string_view> launched;
 };
 
 /// What every command works with. An `InputError` that a command lets through is reported without a location.
@@ -37,7 +40,10 @@ struct Session {
   /// Reads and decodes a script.
   Source readSource(const std::string& path);
   /// Reports what is wrong with the file, and throws `Stop` if any of it is an error.
-  std::unique_ptr<LoadedModule> load(const std::string& path);
+  std::unique_ptr<LoadedModule> load(const std::string& path) { return load(readSource(path)); }
+  std::unique_ptr<LoadedModule> load(Source source);
+  /// Makes its functions ready to be run. It fails as `load` does.
+  void raise(LoadedModule& module, std::string_view dumpName);
   RunOptions runOptions(const ExecutionOptions& execution) const;
 
   std::span<const std::string> args;

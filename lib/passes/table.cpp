@@ -10,6 +10,7 @@ namespace tirflat {
 
 using PassFunction = void(PassContext&);
 
+PassFunction raiseDump;
 PassFunction checkBounds, verifyGpu, simplify, lowerBlocks, flattenStorage, lowerAccessPointers, rewriteForTensorCores;
 PassFunction inlineCalls, launchOnce, interleaveVirtualThreads, lowerAllReduces, lowerWarpMemory, synchronize;
 PassFunction vectorize, unroll, splitVectors;
@@ -92,6 +93,8 @@ constexpr Pass kPasses[] = {
     {.name = "lower-for-c", .summary = "All that C output needs",
      .steps = "check-bounds,flatten,lower,simplify,split-vectors"},
 
+    {.name = "raise", .summary = "Says a packed function, a kernel launch or TileLang's operations in plain TIR",
+     .run = raiseDump},
     {.name = "check-bounds", .summary = "Warns of accesses that are sure to leave their buffers", .run = checkBounds},
     {.name = "lower-blocks", .summary = "Places and shrinks the buffers of blocks, then removes the blocks",
      .run = lowerBlocks, .establishes = kNoBlocks, .skippedBy = "keep-blocks"},

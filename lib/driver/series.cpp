@@ -1,0 +1,78 @@
+#include "driver/series.h"
+
+#include <algorithm>
+#include <filesystem>
+
+namespace tirflat {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool isDigit(char c) { return c >= '0' && c <= '9'; }
+
+/// Pads every number to one width, so that the order of the texts is the natural one.
+std::string sortKey(std::string_view name) {
+  constexpr size_t kWidth = 20;
+  std::string key;
+  while (!name.empty()) {
+    const auto digits = static_cast<size_t>(std::ranges::find_if_not(name, &isDigit) - name.begin());
+    if (digits > 0) key.append(kWidth - std::min(digits, kWidth), '0');
+    const std::string_view part = name.substr(0, std::max<size_t>(digits, 1));
+    key += part;
+    name.remove_prefix(part.size());
+  }
+  return key;
+}
+
+/// Empty for a line that is no heading.
+std::string titleOf(std::string_view line) {
+  constexpr std::string_view kAfter = "After Running Pass: ", kBefore = "Before Running Pass: ";
+  const bool isAfter = line.starts_with(kAfter);
+  if (!isAfter && !line.starts_with(kBefore)) return {};
+  line.remove_prefix(isAfter ? kAfter.size() : kBefore.size());
+  // Each release describes a pass in its own way.
+  for (const std::string_view label : {"name=\"", "pass name: "}) {
+    if (const size_t place = line.find(label); place != line.npos) line.remove_prefix(place + label.size());
+  }
+  return concat(isAfter ? "after " : "before ", line.substr(0, line.find_first_of("\",\r")));
+}
+
+}  // namespace
+
+std::optional<std::vector<std::string>> listDumps(const std::string& folder) {
+  std::error_code error;
+  if (!fs::is_directory(folder, error)) return std::nullopt;
+  std::vector<std::string> paths;
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    const fs::path& path = entry->path();
+    const bool isScript = path.extension() == ".tir" || path.extension() == ".py" || path.extension() == ".txt";
+    if (isScript && !path.filename().string().starts_with('.')) paths.push_back(path.string());
+  }
+  if (error) fail({}, "cannot read '", folder, "': ", error.message());
+  std::ranges::sort(paths, {}, [](const std::string& path) { return std::pair(sortKey(path), path); });
+  return paths;
+}
+
+std::vector<LoggedDump> splitLog(const Source& log) {
+  std::vector<LoggedDump> dumps;
+  // The compiler's other messages lie between the dumps. One starts with the first line after a body that is no Python.
+  enum class Place : uint8_t { Between, Header, Body } place = Place::Between;
+  int number = log.firstLine;
+  for (const std::string_view line : splitAt(log.text, '\n')) {
+    ++number;
+    if (std::string title = titleOf(line); !title.empty()) {
+      dumps.push_back({std::move(title), {log.name, {}, number}});
+      place = Place::Header;
+      continue;
+    }
+    if (place == Place::Header && line.starts_with('@')) place = Place::Body;
+    const bool isPython = line.empty() || std::string_view(" \t\r#@").find(line[0]) != line.npos ||
+                          line.starts_with("class ") || line.starts_with("def ");
+    if (place == Place::Body && !isPython) place = Place::Between;
+    if (place != Place::Between) append(dumps.back().source.text, line, '\n');
+  }
+  return dumps;
+}
+
+}  // namespace tirflat
