@@ -107,15 +107,19 @@ class Differ {
   std::string take(Dump dump) {
     Version next{dump.title == "-" ? "<stdin>" : dump.title};
     std::string_view other;
+    bool isHalf = false;
     const bool isRead = attempt([&] {
       Source source = dump.source ? std::move(*dump.source) : session_.readSource(dump.title);
+      if (const auto functions = isSeries() && command_.byRunning ? functionsIn(source) : std::nullopt) {
+        other = otherProgram(*functions);
+        if (!other.empty()) return;
+        isHalf = last_.module && addOtherHalf(source, *functions, *last_.module);
+      }
       // Most passes change nothing.
       if (isSeries() && last_.module && source.text == last_.module->source.text &&
           precedesGuards(dump.title) == precedesGuards(last_.title)) {
         return;
       }
-      if (isSeries() && command_.byRunning) other = otherProgram(source);
-      if (!other.empty()) return;
       next.module = session_.load(std::move(source));
       if (command_.byRunning) session_.raise(*next.module, dump.title);
       if (command_.byRunning && isDeviceHalf(*next.module)) other = "only the device's half";
@@ -142,18 +146,22 @@ class Differ {
     if (status == kExitUndecided) isDecided_ = false;
     // A dump that cannot be run is passed over, so that the next one is still checked.
     if (!std::exchange(secondCannotRun_, false)) last_ = std::move(next);
-    return status == kExitDone ? "same" : status == kExitFailed ? "differs" : "undecided";
+    const std::string_view verdict = status == kExitDone ? "same" : status == kExitFailed ? "differs" : "undecided";
+    return concat(verdict, isHalf ? ", with the other half as it last was" : "");
+  }
+
+  /// Nothing if it cannot be read. Loading it says why.
+  static std::optional<std::vector<FunctionOutline>> functionsIn(const Source& source) {
+    try {
+      Diagnostics ignored;
+      return outlineModule(source, std::nullopt, ignored).functions;
+    } catch (const InputError&) {
+      return std::nullopt;
+    }
   }
 
   /// A compiler also runs passes on its macros, which need not be readable alone. Empty if this may be the program.
-  std::string_view otherProgram(const Source& source) const {
-    std::vector<FunctionOutline> functions;
-    try {
-      Diagnostics ignored;
-      functions = outlineModule(source, std::nullopt, ignored).functions;
-    } catch (const InputError&) {
-      return {};  // Loading it says what is wrong.
-    }
+  std::string_view otherProgram(std::span<const FunctionOutline> functions) const {
     const auto isKnown = [&](const FunctionOutline& function) {
       return !last_.module || std::ranges::count(last_.module->functions, function.name, &Function::name) > 0;
     };
@@ -222,6 +230,10 @@ class Differ {
       if (!mismatch) return kExitDone;
       report(second, {Severity::Error, mismatch->second, heading_ + mismatch->message});
       report(first, {Severity::Note, mismatch->first, "the same place in the first"});
+      return kExitFailed;
+    }
+    if (const std::optional<std::string> rejected = findRejectedArgument(a, b)) {
+      report(second, {Severity::Error, b.loc, heading_ + *rejected});
       return kExitFailed;
     }
     const Comparison result = runBoth({a, first.functions}, {b, second.functions});

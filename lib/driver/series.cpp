@@ -75,4 +75,18 @@ std::vector<LoggedDump> splitLog(const Source& log) {
   return dumps;
 }
 
+bool addOtherHalf(Source& dump, std::span<const FunctionOutline> functions, const LoadedModule& whole) {
+  if (functions.empty() || whole.launched.empty()) return false;
+  const bool isDevice = whole.launched.contains(functions[0].name);
+  std::string other;
+  for (const FunctionOutline& function : whole.outline.functions) {
+    const bool isThere = std::ranges::count(functions, function.name, &FunctionOutline::name) > 0;
+    if (isThere != (whole.launched.contains(function.name) == isDevice)) return false;
+    if (!isThere)
+      other += whole.source.text.substr(function.begin.offset, function.end.offset - function.begin.offset) + '\n';
+  }
+  append(dump.text, '\n', other);
+  return true;
+}
+
 }  // namespace tirflat

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tirflat/support/diagnostic.h"
+#include "driver/session.h"
 
 namespace tirflat {
 
@@ -21,5 +21,9 @@ struct LoggedDump {
 
 /// The dumps under the headings that TVM's PrintAfterAll and PrintBeforeAll write. None if there is no such heading.
 std::vector<LoggedDump> splitLog(const Source& log);
+
+/// After the packed API, a compiler works on the host's functions and on the kernels in turn. If `dump`, which has
+/// these `functions`, is such a half of `whole`, this appends the other half to it. Gives whether it did.
+bool addOtherHalf(Source& dump, std::span<const FunctionOutline> functions, const LoadedModule& whole);
 
 }  // namespace tirflat

@@ -7,7 +7,10 @@ namespace {
 
 /// The intrinsic that a function of the C math library computes, such as `Exp` for "expf".
 std::optional<Intrinsic> mathFunctionNamed(std::string_view name) {
-  for (std::string_view stem : {name, name.ends_with('f') ? name.substr(0, name.size() - 1) : name}) {
+  // CUDA has the same functions for halves, as in "hexp", and fast ones, as in "__expf".
+  if (name.starts_with("__")) name.remove_prefix(2);
+  const std::string_view ofHalf = name == "habs" ? "fabs" : name.starts_with('h') ? name.substr(1) : name;
+  for (std::string_view stem : {name, ofHalf, name.ends_with('f') ? name.substr(0, name.size() - 1) : name}) {
     const Intrinsic op = stem == "rint" ? Intrinsic::NearbyInt : intrinsicNamed(stem);
     if (isMath(op) && op != Intrinsic::Sigmoid) return op;
   }

@@ -24,6 +24,8 @@ std::optional<Meaning> lookUp(const Row<Meaning> (&rows)[N], std::string_view na
   return row == std::end(rows) ? std::nullopt : std::optional(row->meaning);
 }
 
+constexpr std::string_view kCudaPrefix = "cuda.__";
+
 using enum BinaryOp;
 // clang-format off
 constexpr Row<BinaryOp> kPairOperators[] = {{"add2", Add}, {"sub2", Sub}, {"mul2", Mul}, {"max2", Max}, {"min2", Min}};
@@ -48,6 +50,12 @@ constexpr Row<Intrinsic> kFunctions[] = {
 constexpr Row<int> kAtomicLanes[] = {{"atomic_add_elem_op", 1}, {"atomic_addx2_elem_op", 2}, {"atomic_addx4_elem_op", 4}};
 // clang-format on
 
+/// The middle of `text`, if it has that start and that end.
+std::optional<std::string_view> between(std::string_view start, std::string_view text, std::string_view end) {
+  if (!text.starts_with(start) || !text.substr(start.size()).ends_with(end)) return std::nullopt;
+  return text.substr(start.size(), text.size() - start.size() - end.size());
+}
+
 /// `tl::AllReduce<op, threads, scale, first, barrier>::run` combines the threads that are `scale` apart, within each
 /// group of `threads`.
 struct GroupReduction {
@@ -58,17 +66,12 @@ struct GroupReduction {
   int waitsFor;
 
   static std::optional<GroupReduction> named(std::string_view name) {
-    constexpr std::string_view kStart = "tl::AllReduce<", kEnd = ">::run", kNamedBarrier = "tl::NamedBarrier<";
-    if (!name.starts_with(kStart) || !name.ends_with(kEnd)) return std::nullopt;
-    std::vector<std::string_view> parts =
-        splitAt(name.substr(kStart.size(), name.size() - kStart.size() - kEnd.size()), ',');
+    std::vector<std::string_view> parts = splitAt(between("tl::AllReduce<", name, ">::run").value_or(""), ',');
     for (std::string_view& part : parts) part.remove_prefix(part.starts_with(' ') ? 1 : 0);
     if (parts.size() < 3 || parts.size() > 5 || (parts.size() > 3 && parts[3] != "0")) return std::nullopt;
     std::optional<int> waitsFor = 0;
-    if (parts.size() == 5 && parts[4] != "tl::SyncThreadsBarrier") {
-      if (!parts[4].starts_with(kNamedBarrier)) return std::nullopt;
-      waitsFor = parseNumber<int>(parts[4].substr(kNamedBarrier.size(), parts[4].size() - kNamedBarrier.size() - 1));
-    }
+    if (parts.size() == 5 && parts[4] != "tl::SyncThreadsBarrier")
+      waitsFor = parseNumber<int>(between("tl::NamedBarrier<", parts[4], ">").value_or(""));
     const std::optional<BinaryOp> op = lookUp(kReducers, parts[0]);
     const int threads = parseNumber<int>(parts[1]).value_or(0);
     const int scale = parseNumber<int>(parts[2]).value_or(0);
@@ -99,7 +102,7 @@ class Translator final : public Rewriter {
     const Expr result = descend(e);
     Expr known = nullptr;
     if (const Call* call = asCall(result, Intrinsic::Opaque)) known = translate(*call);
-    if (const Call* call = asCall(result, Intrinsic::CallExtern)) known = reduce(*call, nullptr);
+    if (const Call* call = asCall(result, Intrinsic::CallExtern)) known = callTemplate(*call);
     return known && (known->type == e->type || e->type.isVoid()) ? known : result;
   }
 
@@ -107,17 +110,28 @@ class Translator final : public Rewriter {
   Expr translate(const Call& call) {
     const Exprs args = call.args;
     if (const Load* element = pointedElement(&call)) return build.call(Intrinsic::AddressOf, {element});
+    // LowerIntrin gives the shuffles CUDA's names.
+    const size_t prefix = call.name.find(kCudaPrefix);
+    const std::string_view cudaName =
+        prefix == call.name.npos ? call.name : call.name.substr(prefix + kCudaPrefix.size());
+    if (cudaName == "activemask" && args.empty()) return build.call(Intrinsic::WarpActiveMask, {});
     if (!call.keywords.empty() || args.empty()) return nullptr;
     if (call.name == "call_llvm_pure_intrin") return mathFunction(textOf(args[0]), args.subspan(1));
     if (const auto op = lookUp(kPairOperators, call.name); op && args.size() == 2)
       return build.fold(*op, args[0], args[1]);
     if (const auto op = lookUp(kWarpReductions, call.name); op && args.size() == 1)
       return butterfly(*op, args[0], kWarpSize, 1);
-    if (const auto op = lookUp(kShuffles, call.name); op && args.size() == 4)
+    if (const auto op = lookUp(kShuffles, cudaName); op && args.size() == 4)
       return build.call(*op, {args[0], args[1], args[2], args[3], build.integer(kWarpSize)});
     if (call.name == "pow_of_int" && args.size() == 2) return power(args[0], literalValue(args[1]).value_or(0));
     if (call.name == "ptx_ldmatrix" && args.size() == 4) return loadMatrices(args);
     return mathFunction(call.name, args);
+  }
+
+  Expr callTemplate(const Call& call) {
+    const std::optional<std::string_view> exponent = between("tl::pow_of_int<", call.name, ">");
+    if (exponent && call.args.size() == 1) return power(call.args[0], parseNumber<int>(*exponent).value_or(0));
+    return reduce(call, nullptr);
   }
 
   Expr mathFunction(std::string_view name, Exprs args) {

@@ -12,32 +12,26 @@
 #include <algorithm>
 #include <map>
 
+#include "raise/ffi.h"
 #include "raise/steps.h"
 #include "tirflat/ir/id_map.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/raise/raise.h"
 
 namespace tirflat::raising {
 namespace {
 
-/// The last number of `T.tvm_struct_get`: first those of a DLTensor, then those of a value of any type.
-// clang-format off
-enum Kind : uint8_t {
-  kData = 1, kShape, kStrides, kRank, kTypeCode, kTypeBits, kTypeLanes, kByteOffset, kDeviceId, kDeviceType,
-  kTypeIndex = 13, kPadding, kValue, kElement = 17,
-};
-// clang-format on
-
-/// The type indices of what is passed and returned.
-constexpr int64_t kNoneIndex = 0, kIntIndex = 1, kBoolIndex = 2, kFloatIndex = 3, kTensorIndex = 70;
 /// A tensor's DLTensor follows the header of its object.
 constexpr int64_t kObjectHeaderBytes = 24;
+/// On a function that checked the shapes and strides of its arguments.
+constexpr std::string_view kUnpacked = "tirflat.unpacked";
 constexpr int64_t kMostArguments = 1024, kMostAxes = 64;
 
 struct Field {
   int64_t argument = 0;
-  Kind kind = {};
+  FieldKind kind = {};
   /// For an element of the shape or the strides.
   int64_t axis = -1;
 
@@ -100,6 +94,7 @@ class Unpacker final : public Rewriter {
     function_.params = build.list(params);
     symbols_.append(function_.symbols);
     function_.symbols = build.list(symbols_);
+    function_.attributes = build.annotate(function_.attributes, kUnpacked, build.datum(build.boolean(true)));
     for (const std::string_view key : {std::string_view("calling_conv"), keys::kGlobalSymbol})
       function_.attributes = build.annotate(function_.attributes, key, nullptr);
   }
@@ -109,7 +104,9 @@ class Unpacker final : public Rewriter {
     std::string_view name = "argument";
     /// What the code takes a tensor's data for.
     DType pointee;
+    /// The tensor's offset, in units of so many bytes.
     const Var* elemOffset = nullptr;
+    int64_t offsetBytes = 0;
     const Var* scalar = nullptr;
   };
 
@@ -154,7 +151,7 @@ class Unpacker final : public Rewriter {
     if (!binary || binary->op != BinaryOp::Equal) return;
     for (auto [side, value] : {std::pair(binary->right, binary->left), std::pair(binary->left, binary->right)}) {
       const Var* var = withoutCasts(side)->as<Var>();
-      const Kind kind = var && fieldOf(var) ? fieldOf(var)->kind : kValue;
+      const FieldKind kind = var && fieldOf(var) ? fieldOf(var)->kind : kValue;
       if ((kind == kValue && var != count_) || mentions(value, var)) continue;
       if (isChoice && kind != kTypeIndex && kind != kStrides) continue;
       if (kind == kTypeIndex && isLiteral(value, kNoneIndex)) value = build.integer(kTensorIndex);
@@ -171,10 +168,10 @@ class Unpacker final : public Rewriter {
     const int64_t kind = literalValue(call.args[2]).value_or(0);
     const Field outer = fieldOf(base).value_or(Field{});
     if (base == args_ && index >= 0 && (kind == kTypeIndex || kind == kValue))
-      return apply(unknown({index, static_cast<Kind>(kind)}, call.type));
-    if (outer.kind == kValue && index == 0 && kind == kDeviceId) return build.constant(0, call.type);
-    if (outer.kind == kValue && index == 0 && kind >= kData && kind <= kDeviceType)
-      return apply(unknown({outer.argument, static_cast<Kind>(kind)}, call.type));
+      return apply(unknown({index, static_cast<FieldKind>(kind)}, call.type));
+    if (outer.kind == kTensor && index == 0 && kind == kDeviceId) return build.constant(0, call.type);
+    if (outer.kind == kTensor && index == 0 && kind >= kData && kind <= kDeviceType)
+      return apply(unknown({outer.argument, static_cast<FieldKind>(kind)}, call.type));
     return kind == kElement && call.type == kInt64 ? element(base, call.args[1]) : nullptr;
   }
 
@@ -204,7 +201,8 @@ class Unpacker final : public Rewriter {
     if (call.op == Intrinsic::IsNullPointer) return build.boolean(false);
     if (call.op == Intrinsic::Reinterpret && call.type.isHandle()) return pointer;
     const bool skipsHeader = call.op == Intrinsic::AddByteOffset && isLiteral(call.args[1], kObjectHeaderBytes);
-    return skipsHeader && fieldOf(pointer).value_or(Field{}).kind == kValue ? pointer : nullptr;
+    const Field object = fieldOf(pointer).value_or(Field{});
+    return skipsHeader && object.kind == kValue ? unknown({object.argument, kTensor}, kHandle) : nullptr;
   }
 
   Expr foldCast(DType type, Expr operand) {
@@ -249,7 +247,10 @@ class Unpacker final : public Rewriter {
     if (field.kind == kByteOffset || (field.axis >= 0 && !quotient)) {
       const Expr whole = build.convert(var, fetched->type);
       solved_[fetched->as<Var>()] = quotient ? build.mul(whole, quotient->right) : whole;
-      if (field.kind == kByteOffset) arguments_[field.argument].elemOffset = var;
+      if (field.kind == kByteOffset) {
+        arguments_[field.argument].elemOffset = var;
+        arguments_[field.argument].offsetBytes = quotient ? *literalValue(quotient->right) : 1;
+      }
       symbols_.push_back(var);
       return true;
     }
@@ -279,7 +280,7 @@ class Unpacker final : public Rewriter {
       if (isLiteral(apply(check->condition), 1)) return;
     }
     if (const auto* declare = s->as<Declare>()) {
-      const Kind kind = fieldOf(apply(declare->buffer->data)).value_or(Field{}).kind;
+      const FieldKind kind = fieldOf(apply(declare->buffer->data)).value_or(Field{}).kind;
       if (kind == kShape || kind == kStrides) return;
     }
     if (const auto* attr = s->as<Attr>()) {
@@ -295,33 +296,12 @@ class Unpacker final : public Rewriter {
     isConditional_ = outer;
   }
 
-  /// What `s` stores in that field of the result. Null if it does anything else.
-  Expr resultField(Stmt s, Kind kind) const {
-    const Call* set = asOpaque(s, "tvm_struct_set");
-    const bool sets = set && set->args.size() == 4 && set->args[0] == result_ && isLiteral(set->args[1], 0);
-    return sets && isLiteral(set->args[2], kind) ? set->args[3] : nullptr;
-  }
-
-  /// The number that the first statements of `body` leave in the result. Null if they leave none.
-  Expr returnedValue(Body body) const {
-    if (body.size() < 4 || !resultField(body[1], kPadding) || !body[3]->as<Jump>()) return nullptr;
-    const Expr index = resultField(body[0], kTypeIndex);
-    const Expr wide = resultField(body[2], kValue);
-    if (!index || !wide || (wide->type != kInt64 && wide->type != kFloat64)) return nullptr;
-    const Expr operand = wide->as<Cast>() ? wide->cast<Cast>().operand : wide;
-    const Expr value = operand->type.isFloat() == wide->type.isFloat() ? operand : wide;
-    return isLiteral(index, value->type.isFloat()  ? kFloatIndex
-                            : value->type.isBool() ? kBoolIndex
-                                                   : kIntIndex)
-               ? value
-               : nullptr;
-  }
-
   /// A packed function returns its status, and leaves its value in `result`.
   void rewriteBody(Body body, StmtList& out) override {
     for (; !body.empty(); body = body.subspan(1)) {
-      const Expr value = returnedValue(body);
-      if (value) body = body.subspan(3);
+      const bool mayReturn = body.size() > kSlotStatements && body[kSlotStatements]->as<Jump>();
+      const Expr value = mayReturn ? storedNumber(body, result_, 0) : nullptr;
+      if (value) body = body.subspan(kSlotStatements);
       const auto* jump = body[0]->as<Jump>();
       if (!jump || !jump->value || hasParameters_) {
         apply(body[0], out);
@@ -341,15 +321,23 @@ class Unpacker final : public Rewriter {
   Param parameter(int64_t i) {
     build.loc = function_.loc;
     const Argument& argument = arguments_[i];
-    const auto value = unknowns_.find({i, kValue});
-    if (unknowns_.contains({i, kRank})) return {build.pointer(argument.name, kVoid), tensor(i)};
+    const auto value = unknowns_.find({i, unknowns_.contains({i, kTensor}) ? kTensor : kValue});
     if (value == unknowns_.end()) refuse(function_.loc, concat("nothing fetches '", argument.name, "'"));
-    return {argument.scalar ? argument.scalar : value->second};
+    const DType type = value->second->type;
+    const Var* var = argument.scalar ? argument.scalar : value->second;
+    const int64_t index = value->first.kind == kTensor ? kTensorIndex
+                          : type == kFloat64           ? kFloatIndex
+                          : type != kInt64             ? -1
+                          : var->type.isBool()         ? kBoolIndex
+                                                       : kIntIndex;
+    if (numberOf({i, kTypeIndex}) != index)
+      refuse(var->loc, concat("'", argument.name, "' is not fetched as the type that it is checked for"));
+    return unknowns_.contains({i, kRank}) ? Param{build.pointer(argument.name, kVoid), tensor(i)} : Param{var};
   }
 
   const Buffer* tensor(int64_t i) {
     const Argument& argument = arguments_[i];
-    const auto number = [&](Kind kind) { return numberOf({i, kind}).value_or(-1); };
+    const auto number = [&](FieldKind kind) { return numberOf({i, kind}).value_or(-1); };
     const int64_t rank = number(kRank);
     // A type that is smaller than a byte is not checked, and some may go by several codes.
     const DType dtype =
@@ -359,6 +347,13 @@ class Unpacker final : public Rewriter {
     valueOf({i, kTypeCode}, build.index(codeOfType(dtype)));
     valueOf({i, kTypeBits}, build.index(dtype.bits));
     valueOf({i, kTypeLanes}, build.index(dtype.lanes));
+
+    if (argument.elemOffset && argument.offsetBytes != (dtype.totalBits() + 7) / 8)
+      refuse(argument.elemOffset->loc, concat("this offset does not count elements of ", dtype));
+    for (const auto& [field, var] : unknowns_) {
+      if (field.argument == i && field.axis >= rank)
+        refuse(var->loc, concat("'", argument.name, "' has no axis ", field.axis));
+    }
 
     ExprList shape;
     for (int64_t axis = 0; axis < rank; ++axis) {
@@ -423,3 +418,42 @@ void unpackArguments(Builder& build) {
 }
 
 }  // namespace tirflat::raising
+
+namespace tirflat {
+namespace {
+
+/// Nothing where that depends on a symbol.
+std::optional<int64_t> literalStride(const Buffer& buffer, size_t axis) {
+  if (!buffer.strides.empty()) return literalValue(buffer.strides[axis]);
+  int64_t stride = 1;
+  for (const Expr extent : buffer.shape.subspan(axis + 1)) {
+    if (!literalValue(extent) || __builtin_mul_overflow(stride, *literalValue(extent), &stride)) return std::nullopt;
+  }
+  return stride;
+}
+
+}  // namespace
+
+std::optional<std::string> findRejectedArgument(const Function& first, const Function& second) {
+  if (!hasFlag(second.attributes, raising::kUnpacked)) return std::nullopt;
+  for (size_t i = 0; i < std::min(first.params.size(), second.params.size()); ++i) {
+    const Buffer* given = first.params[i].buffer;
+    const Buffer* wanted = second.params[i].buffer;
+    if (!given || !wanted) continue;
+    const auto demands = [&](const auto&... parts) {
+      return concat("the second demands that '", wanted->name, "' has ", parts...);
+    };
+    if (given->rank() != wanted->rank()) return demands(wanted->rank(), " dimensions");
+    for (size_t axis = 0; axis < wanted->rank(); ++axis) {
+      const std::optional<int64_t> extent = literalValue(wanted->shape[axis]);
+      if (extent && extent != literalValue(given->shape[axis]))
+        return demands("the extent ", *extent, " on axis ", axis);
+      const std::optional<int64_t> stride = extent == 1 ? std::nullopt : literalStride(*wanted, axis);
+      if (stride && *stride != literalStride(*given, axis).value_or(*stride))
+        return demands("the stride ", *stride, " on axis ", axis);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace tirflat

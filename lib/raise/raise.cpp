@@ -61,6 +61,7 @@ void raiseFunction(Function& function, const ModuleOutline& module, std::string_
     hasForeignCalls = hasForeignCalls || (ownEffect(s) == Effect::ChangesState && findOwnExpr(s, isForeign));
   });
 
+  if (hasForeignCalls) raisePackedCalls(build);
   if (conventionOf(function) == Convention::Packed) unpackArguments(build);
   if (hasForeignCalls) inlineLaunches(build, module);
   if (hasTiles) {

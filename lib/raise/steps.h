@@ -30,6 +30,8 @@ inline const Load* pointedElement(Expr e) {
 
 inline bool isTileKernel(Stmt s) { return s->as<Block>() && s->cast<Block>().name == keys::kTileKernel; }
 
+// packed_calls.cpp
+void raisePackedCalls(Builder& build);
 // packed_api.cpp
 void unpackArguments(Builder& build);
 // launches.cpp

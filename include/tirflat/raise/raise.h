@@ -14,6 +14,10 @@ namespace tirflat {
 /// Anything else that it cannot give a meaning is an `InputError`. `dumpName` is that of the file, or of the pass.
 void raiseFunction(Function& function, const ModuleOutline& module, std::string_view dumpName);
 
+/// The interpreter sees only the memory behind an argument, but a function in the packed API also checks its shape and
+/// strides. If `second` was one before it was raised, says why it would reject the arguments of `first`.
+std::optional<std::string> findRejectedArgument(const Function& first, const Function& second);
+
 /// Whether the function is the device's half of another, so that only its launches give it a meaning.
 bool isKernelFunction(const Function& function);
 
