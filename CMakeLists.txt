@@ -18,6 +18,9 @@ set_property(SOURCE lib/driver/command_line.cpp APPEND PROPERTY COMPILE_DEFINITI
 tirflat_use_package(lib/driver/command_line.cpp CLI11::CLI11)
 tirflat_use_package(lib/driver/json.cpp nlohmann_json::nlohmann_json)
 tirflat_use_package(lib/driver/log.cpp spdlog::spdlog_header_only)
+# The interpreter's loops over lanes become vector instructions only at -O3.
+set_source_files_properties(lib/interp/compile_accesses.cpp lib/interp/compile_arithmetic.cpp lib/interp/machine_accesses.cpp
+  lib/interp/tile.cpp PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>" SKIP_PRECOMPILE_HEADERS ON)
 target_precompile_headers(tirflat_core PRIVATE <algorithm> <map> <optional> <unordered_map> <unordered_set>
                           include/tirflat/ir/builder.h)
 

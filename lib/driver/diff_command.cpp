@@ -9,22 +9,10 @@
 #include "driver/series.h"
 #include "driver/session.h"
 #include "tirflat/interp/compare.h"
-#include "tirflat/ir/walk.h"
 #include "tirflat/raise/raise.h"
 
 namespace tirflat {
 namespace {
-
-bool hasBarrier(const Program& program) {
-  const auto isBarrier = [](Expr e) { return asCall(e, Intrinsic::StorageSync) != nullptr; };
-  const auto hasOne = [&](const Function& function) { return findExpr(function.body, isBarrier) != nullptr; };
-  const auto callsOne = [&](Expr e) {
-    const Call* call = asCall(e, Intrinsic::CallFunction);
-    const auto callee = call ? std::ranges::find(program.module, call->name, &Function::name) : program.module.end();
-    return callee != program.module.end() && hasOne(*callee);
-  };
-  return hasOne(program.function) || findExpr(program.function.body, callsOne);
-}
 
 /// A file, or a part of a log.
 struct Dump {
@@ -58,7 +46,7 @@ class Differ {
       isDecided_ = false;
     }
     const ExitStatus status = isDecided_ ? kExitDone : kExitUndecided;
-    if (status == kExitDone && rounding_ > 0) {
+    if (status == kExitDone && rounding_ > 0 && !command_.byProof) {
       char digits[16];
       const char* end = std::to_chars(digits, std::end(digits), rounding_, std::chars_format::scientific, 1).ptr;
       const std::string_view size(digits, end);
@@ -238,7 +226,10 @@ class Differ {
     }
     const Comparison result = runBoth({a, first.functions}, {b, second.functions});
     rounding_ = std::max(rounding_, result.rounding);
-    if (result.verdict == Verdict::Same) return kExitDone;
+    if (result.verdict == Verdict::Same) {
+      if (command_.byProof) report(second, {Severity::Note, {}, concat("'", b.name, "' is proved ", result.summary)});
+      return kExitDone;
+    }
     const bool differs = result.verdict == Verdict::Different;
     report(second,
            {Severity::Error, b.loc, concat(differs ? "" : "could not decide whether ", heading_, result.summary)});
@@ -246,17 +237,15 @@ class Differ {
       trap->severity = Severity::Note;
       report(result.inSecond ? second : first, *trap);
     }
-    secondCannotRun_ |= result.inSecond;
+    secondCannotRun_ |= result.inSecond && !result.ranAlike;
     return differs ? kExitFailed : kExitUndecided;
   }
 
   Comparison runBoth(const Program& first, const Program& second) {
     CompareOptions options{session_.runOptions(command_.execution), arguments_, command_.execution.seed};
     ProgressLine progress(session_.console, options.run);
-    if (options.run.checkRaces || !hasBarrier(first)) return compareRuns(first, second, options);
-    // Once a program has the barriers that it needs, losing one is a difference.
-    options.run.checkRaces = true;
-    options.run.checkRaces = compareRuns(first, first, options).verdict == Verdict::Same;
+    options.proves = command_.byProof;
+    options.secondIsFinal = true;
     return compareRuns(first, second, options);
   }
 

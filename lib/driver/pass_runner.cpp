@@ -102,9 +102,14 @@ void PassRunner::check(bool checksRaces) {
   if (comparison.verdict == Verdict::Same) return;
   const std::string pass = describe(*lastRun_, *call_->pass);
   const bool differs = comparison.verdict == Verdict::Different;
-  Diagnostic diagnostic{differs ? Severity::Error : Severity::Warning, function_.loc};
+  if (comparison.ranAlike && !comparison.trap && std::exchange(saidPartly_, true)) return;
+  // A way that no input took is common in lowered code, and often one that none can take.
+  const Severity doubt = comparison.ranAlike && comparison.trap ? Severity::Remark : Severity::Warning;
+  Diagnostic diagnostic{differs ? Severity::Error : doubt, function_.loc};
   if (differs) {
     append(diagnostic.message, "the pass ", pass, " changed a result of '", function_.name, "': ");
+  } else if (comparison.ranAlike) {
+    append(diagnostic.message, "the pass ", pass, " is checked only in part on '", function_.name, "': ");
   } else {
     append(diagnostic.message, "'", function_.name, "' is not checked from the pass ", pass, " on: ");
   }
@@ -119,7 +124,7 @@ void PassRunner::check(bool checksRaces) {
     throw InputError(std::move(diagnostic));
   }
   diagnostics_.add(std::move(diagnostic));
-  checking_ = false;
+  checking_ = comparison.ranAlike;
 }
 
 /// In the dialect that was read: the one that is asked for may have no words for a stage on the way.

@@ -43,6 +43,8 @@ class PassRunner {
   Function checked_;
   const PassCall* call_ = nullptr;
   const Pass* lastRun_ = nullptr;
+  /// Whether a warning has said that the inputs showed too little.
+  bool saidPartly_ = false;
   bool checking_;
 };
 

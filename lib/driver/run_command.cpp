@@ -82,7 +82,16 @@ ExitStatus execute(const RunCommand& command, Session& session) {
   session.reportingIn(module->source, kExitFailed, [&] {
     RunOptions options = session.runOptions(command.execution);
     ProgressLine progress(session.console, options);
-    outputs = interpret({function, module->functions}, arguments, options);
+    const Program program{function, module->functions};
+    const auto run = [&](std::optional<uint64_t> seed) { outputs = interpret(program, arguments, options, seed); };
+    try {
+      run({});
+    } catch (const Trap& trap) {
+      if (!options.checkRaces || trap.cause != Trap::Cause::UnsetParameter) throw;
+      // Zeros would hide races, since a store of the value that is there already is none.
+      session.reporter.report({Severity::Note, {}, "to look for races, the buffers with no --arg get seeded values"});
+      run(command.execution.seed);
+    }
   });
   save(saves, outputs, session);
   for (const Output& output : outputs) {

@@ -109,12 +109,19 @@ struct LaneLoops {
   Where where;
 };
 
-/// A choice that data makes: a branch, a selection, a minimum or a maximum.
+/// A choice that data makes: a comparison, a minimum or a maximum, or logic on whole truths.
 struct Decision {
   SourceLoc loc;
-  /// What to say of each arm if it is never taken.
-  std::array<std::string_view, 2> arms;
+  bool isExtreme = false;
+  /// Whether it has been false and true, or has chosen its second and its first operand.
   std::array<bool, 2> taken = {};
+  /// The least distance between its operands. Infinite for logic.
+  double nearest = INFINITY;
+
+  void merge(const Decision& other) {
+    for (int arm : {0, 1}) taken[arm] |= other.taken[arm];
+    nearest = std::min(nearest, other.nearest);
+  }
 };
 
 }  // namespace tirflat::interp

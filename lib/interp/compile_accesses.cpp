@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "interp/compiler.h"
+#include "interp/sweep.h"
 
 namespace tirflat::interp {
 namespace {
@@ -58,19 +59,22 @@ Reg Compiler::addIndex(Reg offset, Reg index, const Dimension& dimension, bool c
     }
     return sum;
   };
-  const auto [begin, extent, stride] = dimension;
-  if ((begin.axes | extent.axes | stride.axes) != 0 || (offset.axes | index.axes) == 0) {
-    return mapAlong(0, add, offset, index, begin, extent, stride);
+  if ((dimension.begin.axes | dimension.extent.axes | dimension.stride.axes) != 0) {
+    return mapAlong(0, add, offset, index, dimension.begin, dimension.extent, dimension.stride);
   }
-  const Reg result = fresh(offset.axes | index.axes, offset.isData || index.isData);
-  emit([=](Machine& m) {
-    const auto addHere = [add, first = m[dimension.begin], count = m[dimension.extent], step = m[dimension.stride]](
-                             Machine& machine, Lane lane, Word sum, Word place) {
-      return add(machine, lane, sum, place, first, count, step);
+  const auto quickly = [=](Machine& m, Reg result) {
+    const uint64_t count = m[dimension.extent];
+    const uint64_t step = m[dimension.stride];
+    const auto quick = [count, step](uint64_t sum, uint64_t place, uint64_t& trouble) {
+      trouble |= (sum | place | (count - 1 - place)) >> 32;
+      return static_cast<Word>(sum + (place & lowBits(32)) * (step & lowBits(32)));
     };
-    forEachLane(m, addHere, m.column(result).words, m.column(offset), m.column(index));
-  });
-  return result;
+    return m[dimension.begin] == 0 && (count | step) >> 31 == 0 && sweep(m, quick, result, offset, index);
+  };
+  const auto carefully = [=](Machine& m, Lane lane, Word sum, Word place) {
+    return add(m, lane, sum, place, m[dimension.begin], m[dimension.extent], m[dimension.stride]);
+  };
+  return mapQuickly({}, quickly, carefully, offset, index);
 }
 
 Element Compiler::locate(const View& view, Value indices, SourceLoc loc, bool checked) {
@@ -127,7 +131,7 @@ void Compiler::forEachElement(const Buffer* buffer, Exprs indices, Expr predicat
   const View& view = viewOf(buffer, loc);
   const std::vector<Value> elements = indexLanes(indices);
   const Value enabled = predicate ? value(predicate) : Value();
-  for (Reg truth : enabled) decide(number(truth, predicate->loc), predicate->loc);
+  for (Reg truth : enabled) number(truth, predicate->loc);
   size_t lane = 0;
   for (const Value& element : elements) {
     const Element place = predicate ? Element() : locate(view, element, loc, true);

@@ -1,11 +1,61 @@
 // The operators, on one scalar register at a time. Each has its own operation, so that none is looked up as it runs.
 
 #include <cmath>
+#include <functional>
 
 #include "interp/compiler.h"
+#include "interp/sweep.h"
+#include "tirflat/support/integer_math.h"
 
 namespace tirflat::interp {
 namespace {
+
+/// Takes operands and results that fit in an int32, as indices nearly always do. Divisors must be powers of two.
+template <BinaryOp Op>
+bool sweepIndices(Machine& m, Reg result, Reg a, Reg b) {
+  using enum BinaryOp;
+  const auto through = [&](auto compute) {
+    const auto quick = [compute](uint64_t x, uint64_t y, uint64_t& trouble) {
+      const uint64_t value = compute(x, y);
+      trouble |= beyondInt32(value) | (Op == Mul ? (x | y) >> 31 : Op == Add || Op == Sub ? beyondInt32(x) : x >> 63);
+      return static_cast<Word>(value);
+    };
+    return sweep(m, quick, result, a, b);
+  };
+  if constexpr (Op == Add) return through(std::plus<>());
+  if constexpr (Op == Sub) return through(std::minus<>());
+  if constexpr (Op == Mul) return through([](uint64_t x, uint64_t y) { return (x & lowBits(32)) * (y & lowBits(32)); });
+  if constexpr (Op == BitAnd) return through(std::bit_and<>());
+  if constexpr (Op == BitXor) return through(std::bit_xor<>());
+  if constexpr (Op >= Div && Op <= FloorMod) {
+    if (b.axes != 0 || !isPowerOfTwo(m[b])) return false;
+    if (Op == Mod || Op == FloorMod) return through([](uint64_t x, uint64_t y) { return x & (y - 1); });
+    return through(
+        [shift = std::countr_zero(static_cast<uint64_t>(m[b]))](uint64_t x, uint64_t) { return x >> shift; });
+  }
+  return false;
+}
+
+/// Here a rounded result is trouble only until the first has been noted.
+template <BinaryOp Op>
+bool sweepFloats(Machine& m, Reg result, Reg a, Reg b) {
+  const auto quick = [](Word x, Word y, uint64_t& inexact) {
+    const double exact = applyReal(Op, toReal(x, kFloat32), toReal(y, kFloat32));
+    const auto value = static_cast<float>(exact);
+    inexact |= std::bit_cast<uint64_t>(exact) ^ std::bit_cast<uint64_t>(static_cast<double>(value));
+    return Word{std::bit_cast<uint32_t>(value)};
+  };
+  return sweep(m, quick, result, a, b) || (m.findings.rounded && m.areFirstLanesActive());
+}
+
+bool sweepHalvesToFloats(Machine& m, Reg result, Reg halves) {
+  const auto quick = [](Word x, Word, uint64_t& trouble) {
+    const auto size = static_cast<uint32_t>(x & 0x7fff);
+    trouble |= (size + 0x400) >> 15;  // it is not finite
+    return Word{std::bit_cast<uint32_t>(std::bit_cast<float>(size << 13) * 0x1p112F)} | (x & 0x8000) << 16;
+  };
+  return sweep(m, quick, result, halves, {});
+}
 
 [[noreturn]] void faultInteger(Machine& m, const Where& where, Lane lane, BinaryOp op, Word a, Word b, DType type) {
   using Problem = IntegerResult::Problem;
@@ -31,7 +81,8 @@ Reg Compiler::integerOp(Reg a, Reg b, DType type, SourceLoc loc, Overflow overfl
     if (result.problem > tolerated) faultInteger(m, *at, lane, Op, x, y, type);
     return result.value;
   };
-  return mapAs(Meaning::binary(Op, type), compute, a, b);
+  const auto quickly = [=](Machine& m, Reg result) { return type.isIndex() && sweepIndices<Op>(m, result, a, b); };
+  return mapQuickly(Meaning::binary(Op, type), quickly, compute, a, b);
 }
 
 // A double has over twice the precision of the narrower floats, so rounding its result again changes nothing.
@@ -44,8 +95,9 @@ Reg Compiler::floatOp(Reg a, Reg b, DType type) {
   };
   const Meaning meaning = Meaning::binary(Op, type);
   // The commonest type gets code of its own, with no test of the type in it.
-  return type == kFloat32 ? mapAs(meaning, computeIn([] { return kFloat32; }), a, b)
-                          : mapAs(meaning, computeIn([type] { return type; }), a, b);
+  if (type != kFloat32) return mapAs(meaning, computeIn([type] { return type; }), a, b);
+  const auto quickly = [=](Machine& m, Reg result) { return sweepFloats<Op>(m, result, a, b); };
+  return mapQuickly(meaning, quickly, computeIn([] { return kFloat32; }), a, b);
 }
 
 Compiler::Overflow Compiler::overflowIn(Expr e) {
@@ -89,20 +141,16 @@ Reg Compiler::address(BinaryOp op, Reg a, Reg b, SourceLoc loc) {
 }
 
 Reg Compiler::compare(BinaryOp op, Reg a, Reg b, DType type) {
-  using enum BinaryOp;
-  // The answer for each way that two values can be ordered: a NaN is neither less, equal nor greater.
-  const Word less = op == Less || op == LessEqual || op == NotEqual;
-  const Word equal = op == Equal || op == LessEqual || op == GreaterEqual;
-  const Word greater = op == Greater || op == GreaterEqual || op == NotEqual;
-  const Word unordered = op == NotEqual;
   if (type.isFloat()) {
-    const auto compute = [=](Machine&, Lane, Word left, Word right) {
-      const double x = toReal(left, type);
-      const double y = toReal(right, type);
-      return x < y ? less : x == y ? equal : x > y ? greater : unordered;
+    const auto compute = [=](Machine&, Lane, Word x, Word y) {
+      return Word{compareReals(op, toReal(x, type), toReal(y, type))};
     };
     return mapAs(Meaning::binary(op, type), compute, a, b);
   }
+  // The answer for each way that two integers can be ordered.
+  const Word less = compareReals(op, 0, 1);
+  const Word equal = compareReals(op, 0, 0);
+  const Word greater = compareReals(op, 1, 0);
   const Word flip = type.isSigned() ? 0 : INT64_MIN;
   const auto compute = [=](Machine&, Lane, Word x, Word y) {
     return x == y ? equal : (x ^ flip) < (y ^ flip) ? less : greater;
@@ -116,8 +164,11 @@ Reg Compiler::cast(Reg source, DType from, DType to, SourceLoc loc) {
   if (from == to || (from.isSigned() && to.isSigned() && from.bits < to.bits && !mode().domain)) return source;
   if (from.isHandle() || to.isHandle()) refuse(loc, "a cast from ", from, " to ", to, " cannot be run");
   if (from.isFloat() && to.isFloat()) {
-    return mapAs(
-        Meaning::cast(from, to), [=](Machine& m, Lane, Word x) { return m.rounded(toReal(x, from), to); }, source);
+    const auto quickly = [=](Machine& m, Reg result) {
+      return from == kFloat16 && to == kFloat32 && sweepHalvesToFloats(m, result, source);
+    };
+    const auto compute = [=](Machine& m, Lane, Word x, Word) { return m.rounded(toReal(x, from), to); };
+    return mapQuickly(Meaning::cast(from, to), quickly, compute, source, {});
   }
   return mapAs(
       Meaning::cast(from, to), [=](Machine&, Lane, Word x) { return convert(x, from, to); }, source);

@@ -89,7 +89,8 @@ void barrier(Compiler& c, const Call& node) {
     for (Lane lane : m.active()) arrived[m.threadOf(lane)] = true;
     for (Lane thread = 0; thread < m.threads(); ++thread) {
       if (arrived[thread] || m.hasReturned(thread)) continue;
-      m.fault(at, m.active().front(), "thread ", thread, " of the block does not reach this barrier");
+      throw m.trap(Trap::Cause::Race, at, m.active().front(),
+                   concat("thread ", thread, " of the block does not reach this barrier"));
     }
     m.races.synchronizeBlock();
   });

@@ -14,7 +14,7 @@ Value Compiler::value(Expr e) {
       const Word word =
           e->as<IntImm>() ? wrap(e->cast<IntImm>().value, type) : fromReal(e->cast<FloatImm>().value, type);
       if (!machine_.isNumber(word)) refuse(e->loc, "this 64-bit number cannot be told from data");
-      return {constant(word)};
+      return {constant(mode().domain && type.isFloat() ? mode().domain->literal(word, type) : word)};
     }
     case ExprKind::StringImm:
     case ExprKind::DatumRef: refuse(e->loc, "only a number or a pointer can be computed with");
@@ -36,7 +36,6 @@ Value Compiler::value(Expr e) {
       const Value condition = value(node.condition);
       const Value ifTrue = value(node.ifTrue);
       const Value ifFalse = value(node.ifFalse);
-      for (Reg truth : condition) decide(truth, e->loc);
       for (int i = 0; i < type.lanes; ++i)
         result.push_back(select(condition[i % condition.size()], ifTrue[i], ifFalse[i], type));
       break;
@@ -79,6 +78,11 @@ Value Compiler::value(Expr e) {
   return result;
 }
 
+Reg Compiler::claim(Expr e) {
+  const Override quiet(inClaim_, true);
+  return scalar(e);
+}
+
 Reg Compiler::operand(Expr e) {
   const Value lanes = value(e);
   if (lanes.size() != 1) refuse(e->loc, "a scalar is needed here, not a value of type ", e->type);
@@ -113,7 +117,7 @@ Value Compiler::binary(const Binary& node) {
   Value result;
   for (size_t i = 0; i < left.size(); ++i) {
     result.push_back(apply(node.op, left[i], right[i], node.left->type, node.loc, overflow));
-    if (node.op == BinaryOp::Min || node.op == BinaryOp::Max) decide(left[i], right[i], result[i], node.type, node.loc);
+    decide(node, left[i], right[i], result[i]);
   }
   return result;
 }
@@ -140,7 +144,6 @@ Value Compiler::choose(Expr choice, Reg condition, FunctionRef<Value()> ifTrue, 
   Value second;
   const Code computeFirst = capture([&] { first = ifTrue(); });
   const Code computeSecond = capture([&] { second = ifFalse(); });
-  decide(condition, choice->loc);
   if (mode().domain && choice->effect != Effect::ChangesState) {
     for (const bool side : {true, false}) {
       const auto mayTake = [side, loc = choice->loc](Machine& m, Lane, Word truth) -> Word {
@@ -158,32 +161,25 @@ Value Compiler::choose(Expr choice, Reg condition, FunctionRef<Value()> ifTrue, 
   return result;
 }
 
-void Compiler::decide(Reg condition, SourceLoc loc) {
-  if (!mode().covers || !condition.isData) return;
-  std::vector<Decision>& decisions = machine_.findings.decisions;
-  decisions.push_back({loc, {"this condition was never false", "this condition was never true"}});
-  emit([condition, which = decisions.size() - 1](Machine& m) {
-    std::array<bool, 2>& taken = m.findings.decisions[which].taken;
-    if (taken[0] && taken[1]) return;
+void Compiler::decide(const Binary& node, Reg left, Reg right, Reg result) {
+  const bool chooses = node.op == BinaryOp::Min || node.op == BinaryOp::Max;
+  const DType type = node.left->type.element();
+  const bool isLogic = type.isBool() && node.op >= BinaryOp::And;
+  if (!mode().covers || inClaim_ || !result.isData || type.isHandle() || !(chooses || isLogic || isComparison(node.op)))
+    return;
+  machine_.findings.decisions.push_back({node.loc, chooses});
+  emit([=, which = machine_.findings.decisions.size() - 1](Machine& m) {
+    Decision& decision = m.findings.decisions[which];
     for (Lane lane : m.active()) {
-      if (const Word truth = m.column(condition)[lane]; m.isNumber(truth)) taken[truth != 0 ? 1 : 0] = true;
-    }
-  });
-}
-
-void Compiler::decide(Reg left, Reg right, Reg chosen, DType type, SourceLoc loc) {
-  if (!mode().covers || !chosen.isData) return;
-  std::vector<Decision>& decisions = machine_.findings.decisions;
-  decisions.push_back({loc, {"the first operand was never chosen here", "the second operand was never chosen here"}});
-  emit([=, type = type.element(), which = decisions.size() - 1](Machine& m) {
-    std::array<bool, 2>& taken = m.findings.decisions[which].taken;
-    if (taken[0] && taken[1]) return;
-    // No ordinary data gets past the value that a reduction starts from.
-    const auto counts = [&](Word word) { return m.isNumber(word) && !isExtreme(word, type); };
-    for (Lane lane : m.active()) {
+      if (decision.taken[0] && decision.taken[1]) return;
       const Word a = m.column(left)[lane];
       const Word b = m.column(right)[lane];
-      if (a != b && counts(a) && counts(b)) taken[m.column(chosen)[lane] == a ? 0 : 1] = true;
+      // No ordinary data gets past the value that a reduction starts from.
+      if (!m.isNumber(a) || !m.isNumber(b) || isExtreme(a, type) || isExtreme(b, type)) continue;
+      const Word outcome = m.column(result)[lane];
+      if (!chooses || a != b) decision.taken[chooses ? outcome == a : outcome != 0] = true;
+      const auto real = [&](Word word) { return toReal(convert(word, type, kFloat64), kFloat64); };
+      if (!isLogic) decision.nearest = std::min(decision.nearest, std::fabs(real(a) - real(b)));
     }
   });
 }

@@ -81,7 +81,6 @@ void Compiler::stmt(Stmt s) {
     case StmtKind::If: {
       const auto& node = s->cast<If>();
       const Reg condition = scalar(node.condition);
-      decide(condition, node.condition->loc);
       const Code thenCode = capture([&] { body(node.thenBody); });
       return branch(condition, thenCode, capture([&] { body(node.elseBody); }));
     }
@@ -114,7 +113,7 @@ void Compiler::let(const Let& node) {
 }
 
 void Compiler::assertion(const Assert& node) {
-  require(scalar(node.condition), node.loc, [&node](Machine&, Lane) {
+  require(claim(node.condition), node.loc, [&node](Machine&, Lane) {
     const std::string text = node.text();
     return text.empty() ? "the assertion fails" : concat("the assertion fails: \"", text, "\"");
   });
@@ -123,7 +122,6 @@ void Compiler::assertion(const Assert& node) {
 void Compiler::block(const Block& node) {
   if (!node.predicate) return blockContents(node);
   const Reg predicate = scalar(node.predicate);
-  decide(predicate, node.predicate->loc);
   branch(predicate, capture([&] { blockContents(node); }), {});
 }
 

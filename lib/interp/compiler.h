@@ -110,6 +110,17 @@ class Compiler {
     sign(meaning, result, {operands...});
     return result;
   }
+  /// The same for two operands, where `quickly(machine, result)` may do all lanes at once, and says whether it did.
+  template <class Quickly, class Compute>
+  Reg mapQuickly(const Meaning& meaning, Quickly quickly, Compute compute, Reg a, Reg b) {
+    if ((a.axes | b.axes) == 0) return mapAs(meaning, compute, a, b);
+    const Reg result = fresh(a.axes | b.axes, a.isData || b.isData);
+    emit([=](Machine& m) {
+      if (!quickly(m, result)) forEachLane(m, compute, m.column(result).words, m.column(a), m.column(b));
+    });
+    sign(meaning, result, {a, b});
+    return result;
+  }
   template <class Compute, class... Regs>
   Reg map(Compute compute, Regs... operands) {
     return mapAs({}, compute, operands...);
@@ -154,6 +165,8 @@ class Compiler {
   Reg operand(Expr e);
   /// A scalar that is a `number`.
   Reg scalar(Expr e) { return number(operand(e), e->loc); }
+  /// A condition that always holds, and so decides nothing.
+  Reg claim(Expr e);
   Value variable(const Var& var);
   Value binary(const Binary& node);
   Value shuffle(const Shuffle& node);
@@ -161,8 +174,7 @@ class Compiler {
   Value choose(Expr choice, Reg condition, FunctionRef<Value()> ifTrue, FunctionRef<Value()> ifFalse);
   void branch(Reg condition, Code ifTrue, Code ifFalse);
   /// If data makes this choice, and the run `covers` them, notes the ways that it goes.
-  void decide(Reg condition, SourceLoc loc);
-  void decide(Reg left, Reg right, Reg chosen, DType type, SourceLoc loc);
+  void decide(const Binary& node, Reg left, Reg right, Reg result);
 
   // Operations on registers: compile_arithmetic.cpp.
 
@@ -310,6 +322,7 @@ class Compiler {
   const Enclosing* loops_ = nullptr;
   Kernel* kernel_ = nullptr;
   bool inLanes_ = false;
+  bool inClaim_ = false;
   LoopSurvey survey_{machine_.mode.races.tasks};
   struct Use {
     /// 0 for any.

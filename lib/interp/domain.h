@@ -58,6 +58,8 @@ struct Meaning {
 class Domain {
  public:
   virtual ~Domain() = default;
+  /// What a float literal stands for.
+  virtual Word literal(Word number, DType) { return number; }
   /// Nothing where the operands are numbers and the usual result will do. No operand is unset.
   virtual std::optional<Word> apply(const Meaning& meaning, std::span<const Word> operands) = 0;
 };

@@ -13,7 +13,7 @@ Value ifThenElse(Compiler& c, const Call& node) {
 
 void assume(Compiler& c, const Call& node) {
   if (findExpr(node.args[0], [](Expr e) { return asCall(e, Intrinsic::Undef) != nullptr; })) return;
-  c.require(c.scalar(node.args[0]), node.loc, [](Machine&, Lane) { return "the assumption does not hold"; });
+  c.require(c.claim(node.args[0]), node.loc, [](Machine&, Lane) { return "the assumption does not hold"; });
 }
 
 Reg disjoint(Compiler& c, Exprs args) {

@@ -28,7 +28,7 @@ Machine::Machine(const RunOptions& options, const Mode& mode)
       jumps_(1),
       words_{0},
       inspects_(mode.domain != nullptr) {
-  races.checksThreads = mode.races.threads();
+  races.checksThreadsOnGlobal = mode.races.global;
 }
 
 Reg Machine::newWord(Word value) {

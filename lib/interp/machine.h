@@ -24,12 +24,13 @@ using Lanes = std::vector<Lane>;
 struct RaceChecks {
   /// Between blocks, or between the iterations of a parallel loop.
   bool tasks = false;
-  /// Between the threads of a block, on static and on dynamic shared memory. With either, on global memory too.
+  /// Between the threads of a block: on global memory, which needs `tasks` too, and on the two shared memories.
+  bool global = false;
   bool shared = false;
   bool dynamicShared = false;
 
-  bool threads() const { return shared || dynamicShared; }
-  static RaceChecks all(bool checks) { return {checks, checks, checks}; }
+  bool threads() const { return global || shared || dynamicShared; }
+  static RaceChecks all(bool checks) { return {checks, checks, checks, checks}; }
 };
 
 /// What a comparison asks of a run, beyond the user's options.
@@ -116,6 +117,7 @@ class Machine {
   // Lanes and registers: machine.cpp.
 
   Lanes& active() { return *active_; }
+  bool areFirstLanesActive() const { return active_->back() + size_t{1} == active_->size(); }
   Reg newWord(Word value);
   /// Of a register that does not vary.
   Word& operator[](const Reg& reg) { return words_[reg.index]; }
@@ -266,6 +268,8 @@ class Machine {
   size_t locate(Memory& memory, Word pointer, int bits, const AccessSite& access, Lane lane);
   std::optional<Word> join(const Storage& storage, size_t slot, DType type) const;
   void claim(Memory& memory, size_t slot, Lane lane);
+  template <bool kWrites>
+  bool transferRun(Memory& memory, DType type, size_t slot, Word* values);
   template <bool kWrites, class Cursor>
   void transfer(Memory& memory, DType type, const AccessSite& access, Cursor cursor);
 
@@ -296,7 +300,7 @@ class Machine {
 
   bool inspects_;
   /// The trap of each read that found unset memory, should its value be used.
-  std::vector<Diagnostic> unsetReads_;
+  std::vector<Trap> unsetReads_;
 
   std::deque<Memory> memories_;
   std::vector<Memory*> byId_;

@@ -2,6 +2,7 @@
 // any other element to the former.
 
 #include "interp/machine.h"
+#include "interp/sweep.h"
 
 namespace tirflat::interp {
 namespace {
@@ -19,6 +20,15 @@ class PlainWords {
     }
   }
   bool has(Word word) const { return static_cast<uint64_t>(word) - first_ <= span_; }
+  /// The same for many, with no branch. It knows only types of fewer than 64 bits, and otherwise says no.
+  bool hasAll(const Word* words, size_t count) const {
+    const uint64_t excess = vectorized([=, first = first_] {
+      uint64_t all = 0;
+      for (size_t i = 0; i < count; ++i) all |= static_cast<uint64_t>(words[i]) - first;
+      return all;
+    });
+    return excess <= span_ && span_ <= lowBits(32);
+  }
 
  private:
   uint64_t first_;
@@ -49,13 +59,24 @@ struct LaneCursor {
   int stride() const { return vectorLanes; }
   template <class Visit>
   void forEach(Visit visit) const {
-    for (Lane lane : lanes) visit(offsets[lane], lane, values[lane]);
+    const LaneCursor copy = *this;  // no store can change this one
+    for (Lane lane : copy.lanes) visit(copy.offsets[lane], lane, copy.values[lane]);
   }
 };
 
+/// Whether the words count up from `first`.
+template <class T>
+bool countUp(const T* words, size_t count, uint64_t first) {
+  return static_cast<uint64_t>(words[count - 1]) == first + count - 1 && vectorized([=] {
+           uint64_t differs = 0;
+           for (size_t i = 0; i < count; ++i) differs |= static_cast<uint64_t>(words[i]) ^ (first + i);
+           return differs == 0;
+         });
+}
+
 }  // namespace
 
-inline void Machine::claim(Memory& memory, size_t slot, Lane lane) {
+[[gnu::always_inline]] inline void Machine::claim(Memory& memory, size_t slot, Lane lane) {
   uint64_t& holder = memory.claims.at(slot);
   const uint64_t ticket = ticket_ + lane;
   if (holder == ticket) return;
@@ -134,9 +155,30 @@ void Machine::write(Word pointer, DType type, Word value, const AccessSite& acce
   }
 }
 
+/// Moves a word for each active lane, where those are the first lanes and their slots lie side by side from `slot` on.
+/// If it gives false, any that it has moved may be moved again.
+template <bool kWrites>
+bool Machine::transferRun(Memory& memory, DType type, size_t slot, Word* values) {
+  const PlainWords plain(type, mode.domain != nullptr);
+  Paged<Word, kNeverSet>& words = memory.storage.words;
+  const size_t count = active().size();
+  for (size_t done = 0; done < count;) {
+    const size_t length = std::min(count - done, words.runFrom(slot));
+    if (memory.claiming != Claiming::None && !countUp(&memory.claims[slot], length, ticket_ + done)) {
+      for (size_t i = 0; i < length; ++i) claim(memory, slot + i, static_cast<Lane>(done + i));
+    }
+    const Word* source = kWrites ? values + done : &words[slot];
+    if (!plain.hasAll(source, length)) return false;
+    std::copy_n(source, length, kWrites ? &words.at(slot) : values + done);
+    done += length;
+    slot += length;
+  }
+  return true;
+}
+
 template <bool kWrites, class Cursor>
 inline void Machine::transfer(Memory& memory, DType type, const AccessSite& access, const Cursor cursor) {
-  const auto slowly = [&](Word offset, Lane lane, Word& value) {
+  const auto slowly = [&](Word offset, Lane lane, Word & value) __attribute__((noinline)) {
     const Word pointer = advance(cursor.pointer, offset, type.bits * cursor.stride(), access.where, lane);
     kWrites ? write(pointer, type, value, access, lane) : void(value = read(pointer, type, access, lane));
   };
@@ -147,33 +189,43 @@ inline void Machine::transfer(Memory& memory, DType type, const AccessSite& acce
   if (storage.grain != type.bits || (bit & (type.bits - 1)) != 0 || bit < 0 || room <= 0) return cursor.forEach(slowly);
 
   memory.written |= kWrites;
+  const PlainWords plain(type, mode.domain != nullptr);
+  const auto count = static_cast<uint64_t>(cursor.stride() == 1 ? room : (room - 1) / cursor.stride() + 1);
+  const size_t first = start * storage.elementStep;
+  const size_t step = storage.elementStep * cursor.stride();
+  const bool isInterleaved = storage.ownerStep == 1 && storage.ownerShift == 0 && storage.lanes >= width();
+  if constexpr (std::is_same_v<Cursor, LaneCursor>) {
+    // All lanes touch the same element of their own copies, or consecutive elements of one.
+    const auto offset = static_cast<uint64_t>(cursor.offsets[0]);
+    const bool isRun =
+        areFirstLanesActive() && cursor.values.mask != 0 && !memory.isWatched() && offset < count &&
+        (isInterleaved ? cursor.offsets.mask == 0
+                       : storage.ownerStep == 0 && step == 1 && cursor.lanes.size() <= count - offset &&
+                             cursor.offsets.mask != 0 && countUp(cursor.offsets.words, cursor.lanes.size(), offset));
+    if (isRun && transferRun<kWrites>(memory, type, first + offset * step, cursor.values.words)) return;
+  }
   const auto loop = [&](auto isObserved, auto startOf) {
-    const PlainWords plain(type, mode.domain != nullptr);
-    const auto count = static_cast<uint64_t>(cursor.stride() == 1 ? room : (room - 1) / cursor.stride() + 1);
-    const size_t first = start * storage.elementStep;
-    const size_t step = storage.elementStep * cursor.stride();
-    cursor.forEach([&](Word offset, Lane lane, Word& value) {
-      const size_t slot = first + offset * step + startOf(lane);
-      if (static_cast<uint64_t>(offset) >= count) [[unlikely]]
-        return slowly(offset, lane, value);
-      const Word word = kWrites ? value : storage.words[slot];
-      if (!plain.has(word)) [[unlikely]]
-        return slowly(offset, lane, value);
-      if constexpr (isObserved) {
-        if (memory.claiming != Claiming::None) claim(memory, slot, lane);
-        if (memory.isWatched())
-          kWrites ? watchWrite(memory, slot, word, access, lane) : watchRead(memory, slot, access, lane);
-      }
-      (kWrites ? storage.words.at(slot) : value) = word;
-    });
+    cursor.forEach(
+        [&, plain, count, first, step ](Word offset, Lane lane, Word & value) __attribute__((always_inline)) {
+          const size_t slot = first + offset * step + startOf(lane);
+          if (static_cast<uint64_t>(offset) >= count) [[unlikely]]
+            return slowly(offset, lane, value);
+          const Word word = kWrites ? value : storage.words[slot];
+          if (!plain.has(word)) [[unlikely]]
+            return slowly(offset, lane, value);
+          if constexpr (isObserved) {
+            if (memory.claiming != Claiming::None) claim(memory, slot, lane);
+            if (memory.checksRaces || (memory.awaitsCopies && memory.copiesUnderWay[slot] != 0))
+              kWrites ? watchWrite(memory, slot, word, access, lane) : watchRead(memory, slot, access, lane);
+          }
+          (kWrites ? storage.words.at(slot) : value) = word;
+        });
   };
   const auto anyOwner = [&](Lane lane) { return storage.startOf(lane); };
   const auto oneOwner = [](Lane) { return size_t{0}; };
   if (memory.claiming != Claiming::None || memory.isWatched()) return loop(std::true_type(), oneOwner);
   if (storage.ownerStep == 0) return loop(std::false_type(), oneOwner);
-  if (storage.ownerStep != 1 || storage.ownerShift != 0 || storage.lanes < width())
-    return loop(std::false_type(), anyOwner);
-  loop(std::false_type(), [](Lane lane) { return size_t{lane}; });
+  isInterleaved ? loop(std::false_type(), [](Lane lane) { return size_t{lane}; }) : loop(std::false_type(), anyOwner);
 }
 
 void Machine::read(Word pointer, DType type, std::span<Word> values, const AccessSite& access, Lane lane) {

@@ -216,9 +216,7 @@ bool Machine::gather(const Region& region, std::deque<Machine>& workers) {
     steps_ += worker.steps_ - stepsBefore;
     findings.work += worker.findings.work;
     findings.rounded |= worker.findings.rounded;
-    for (size_t i = 0; i < findings.decisions.size(); ++i) {
-      for (int arm : {0, 1}) findings.decisions[i].taken[arm] |= worker.findings.decisions[i].taken[arm];
-    }
+    for (size_t i = 0; i < findings.decisions.size(); ++i) findings.decisions[i].merge(worker.findings.decisions[i]);
   }
   countSteps(0, 1, {region.loc});
   return true;

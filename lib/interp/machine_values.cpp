@@ -19,28 +19,32 @@ constexpr std::string_view kSteers = "data steers an index, a bound or a branch 
 Word Machine::noteUnsetRead(const Memory& memory, Word pointer, const AccessSite& access, Lane lane) {
   // Beyond this many, a read is described by the latest at the same place in the text.
   constexpr size_t kMostDescribed = 4096;
-  const auto sameSite = [&](const Diagnostic& read) { return read.loc == access.where.loc; };
+  const auto sameSite = [&](const Trap& read) { return read.diagnostic.loc == access.where.loc; };
   if (unsetReads_.size() >= kMostDescribed) {
     const auto latest = std::find_if(unsetReads_.rbegin(), unsetReads_.rend(), sameSite);
     if (latest != unsetReads_.rend() && latest - unsetReads_.rbegin() < 64)
       return kNeverSet + (unsetReads_.rend() - latest);
   }
   const bool named = access.indices && access.name == memory.name;
-  const Trap unset = trap(Trap::Cause::Unset, access.where, lane,
+  const Trap unset = trap(memory.isParameter ? Trap::Cause::UnsetParameter : Trap::Cause::Fault, access.where, lane,
                           concat(describe(access, lane), named ? " is read" : " reads ",
                                  named ? "" : placeText(memory, Pointer::offsetOf(pointer)), " before it is set"));
   budget.charge(static_cast<int64_t>(sizeof(Diagnostic) + unset.diagnostic.message.size()), access.where.loc);
-  unsetReads_.push_back(unset.diagnostic);
+  unsetReads_.push_back(unset);
   if (kNeverSet + std::ssize(unsetReads_) == kSkipped) throw unset;
   return kNeverSet + std::ssize(unsetReads_);
 }
 
 void Machine::faultUnset(Word word, SourceLoc use) {
   const auto read = static_cast<size_t>(word - kNeverSet - 1);
-  if (read >= unsetReads_.size()) refuse(use, "a value that this run has not computed is needed here");
-  Diagnostic diagnostic = unsetReads_[read];
-  diagnostic.note(use, "the value is used here");
-  throw Trap(Trap::Cause::Unset, diagnostic.note({}, "if the value is only padding, --allow-unset reads it as zero"));
+  if (read >= unsetReads_.size()) {
+    throw Trap(word == kSkipped ? Trap::Cause::Skipped : Trap::Cause::Fault,
+               {Severity::Error, use, "an unset value is used here"});
+  }
+  Trap unset = unsetReads_[read];
+  unset.diagnostic.note(use, "the value is used here");
+  unset.diagnostic.note({}, "if the value is only padding, --allow-unset reads it as zero");
+  throw unset;
 }
 
 void Machine::requireNumber(Word word, SourceLoc loc) {

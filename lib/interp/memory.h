@@ -79,6 +79,7 @@ struct MemoryInfo {
   SourceLoc loc;
   DType dtype;
   MemoryKind kind = MemoryKind::Global;
+  bool isParameter = false;
   bool isDynamicShared = false;
   /// Allocated in a loop whose iterations run as lanes, each of which has its own copy.
   bool perLane = false;

@@ -77,6 +77,13 @@ bool isExtreme(Word value, DType type);
     default: return a / b;
   }
 }
+/// A NaN is neither less, equal nor greater.
+constexpr bool compareReals(BinaryOp op, double a, double b) {
+  using enum BinaryOp;
+  if (a < b) return op == Less || op == LessEqual || op == NotEqual;
+  if (a > b) return op == Greater || op == GreaterEqual || op == NotEqual;
+  return a == b ? op == Equal || op == LessEqual || op == GreaterEqual : op == NotEqual;
+}
 /// A function of the math library, or a test such as `IsNan`. Operands that it does not take are ignored.
 double applyMath(Intrinsic op, double x, double y, double z);
 

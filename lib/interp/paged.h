@@ -71,6 +71,9 @@ class Paged {
     return (page ? *page : touch(slot / kSlots))[slot % kSlots];
   }
 
+  /// How many slots from this one on lie side by side.
+  static size_t runFrom(size_t slot) { return kSlots - slot % kSlots; }
+
   bool isBlank() const { return touched_.empty() && !borrows_; }
   /// Visits at least the slots that were written through this array.
   template <class Visit>

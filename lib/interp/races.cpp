@@ -67,7 +67,7 @@ int64_t RaceDetector::takeGrowth() {
 inline bool RaceDetector::concurrent(const Touch& earlier, const Touch& now) const {
   if (earlier.atomic && now.atomic) return false;
   if (earlier.time <= blockBarrier_) return earlier.global && isByOtherTask(earlier);
-  if (!checksThreads || earlier.sameActor(now)) return false;
+  if ((now.global && !checksThreadsOnGlobal) || earlier.sameActor(now)) return false;
   const auto warp = static_cast<size_t>(now.warp());
   return earlier.warp() != now.warp() || warp >= warpBarriers_.size() || earlier.time > warpBarriers_[warp];
 }

@@ -42,8 +42,8 @@ struct History {
 
 class RaceDetector {
  public:
-  /// Unless this is set, only tasks race.
-  bool checksThreads = false;
+  /// Unless this is set, only tasks race on global memory.
+  bool checksThreadsOnGlobal = false;
 
   void beginTasks() { tasks_.push_back({clock_, clock_}); }
   void beginTask() {

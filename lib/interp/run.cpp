@@ -1,6 +1,7 @@
 #include "interp/run.h"
 
 #include "interp/array_words.h"
+#include "interp/seeding.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat {
@@ -32,11 +33,13 @@ std::vector<int64_t> withoutUnitExtents(std::vector<int64_t> shape) {
 
 }  // namespace
 
-Run::Run(const Program& program, const Bindings& bindings, const RunOptions& options, const Mode& mode)
+Run::Run(const Program& program, const Bindings& bindings, const RunOptions& options, const Mode& mode,
+         std::span<const DType> types)
     : function_(program.function),
       machine_(options, mode),
       compiler_(machine_, program),
-      parameters_(function_.params.size()) {
+      parameters_(function_.params.size()),
+      types_(resultCount()) {
   for (const Var* var : scalarsOf(function_)) {
     if (const std::optional<Word> value = bindings.scalars.get(var)) compiler_.defineScalar(var, *value);
   }
@@ -46,7 +49,11 @@ Run::Run(const Program& program, const Bindings& bindings, const RunOptions& opt
     const DType type =
         param.buffer ? param.buffer->dtype : pointeeOfParameter(function_, param.var, bindings.arrays[i]);
     parameters_[i] = compiler_.defineArray(param, type);
+    parameters_[i].memory->isParameter = true;
+    const bool holdsBits = i < types.size() && isNarrowFloat(types[i]) && type.element() == DType::UInt(types[i].bits);
+    types_[i] = holdsBits ? types[i] : type.element();
   }
+  if (!function_.returnType.isHandle()) types_.back() = function_.returnType.element();
   body_ = compiler_.compileBody();
   for (size_t i = 0; i < parameters_.size(); ++i) {
     const Compiler::Parameter& parameter = parameters_[i];
@@ -58,9 +65,33 @@ Run::Run(const Program& program, const Bindings& bindings, const RunOptions& opt
   }
 }
 
-/// The buffer's own shape if its elements are all of its memory, and otherwise that of the flat storage.
-std::vector<int64_t> Run::shapeOf(size_t param) {
-  const auto& [memory, allocate, view] = parameters_[param];
+std::string Run::nameOfResult(size_t result) const {
+  return std::string(result == parameters_.size() ? "return" : nameOf(function_.params[result]));
+}
+
+bool Run::isWritten(size_t result) const {
+  return !typeOf(result).isVoid() && (result == parameters_.size() ? returned_ : parameters_[result].memory->written);
+}
+
+size_t Run::sizeOf(size_t result) const {
+  if (typeOf(result).isVoid()) return 0;
+  if (result == parameters_.size()) return returned_ ? function_.returnType.lanes : 0;
+  return parameters_[result].memory->storage.bits / typeOf(result).bits;
+}
+
+Word Run::wordOf(size_t result, size_t index) {
+  if (result == parameters_.size()) return machine_[compiler_.result()[index]];
+  return machine_.peek(*parameters_[result].memory, typeOf(result), index);
+}
+
+std::string Run::placeOf(size_t result, size_t index) {
+  return nameOfResult(result) + Array{kInt8, shapeOf(result), {}, {}}.indexText(index);
+}
+
+std::vector<int64_t> Run::shapeOf(size_t result) {
+  if (result == parameters_.size())
+    return std::vector<int64_t>(function_.returnType.isScalar() ? 0 : 1, function_.returnType.lanes);
+  const auto& [memory, allocate, view] = parameters_[result];
   const int64_t stored = memory->storage.bits / memory->dtype.bits;
   if (!view || view->buffer->layout || machine_[view->offset] != 0) return {stored};
   std::vector<int64_t> shape(view->dimensions.size());
@@ -75,14 +106,12 @@ std::vector<int64_t> Run::shapeOf(size_t param) {
   return shape;
 }
 
-Array Run::blank(size_t param) {
-  const Memory& memory = *parameters_[param].memory;
-  const DType type = arrayTypeOf(memory.dtype);
-  const int64_t elements = memory.storage.bits / memory.dtype.bits;
-  const Where where{function_.params[param].var->loc};
-  machine_.countSteps(1, elements + 1, where);
-  machine_.budget.charge(elements * type.bits / 8, where.loc);
-  return Array::zeros(type, shapeOf(param));
+Array Run::blank(size_t result) {
+  const DType type = arrayTypeOf(typeOf(result));
+  const Where where{result < parameters_.size() ? function_.params[result].var->loc : function_.loc};
+  machine_.countSteps(1, sizeOf(result) + 1, where);
+  machine_.budget.charge(static_cast<int64_t>(sizeOf(result)) * type.bits / 8, where.loc);
+  return Array::zeros(type, shapeOf(result));
 }
 
 void Run::checkFits(size_t param, const Array& array) {
@@ -131,53 +160,53 @@ void Run::give(size_t param, size_t size, FunctionRef<Word(size_t)> element) {
   for (size_t i = 0; i < size; ++i) machine_.poke(memory, type, i, element(i));
 }
 
-Output Run::outputOf(size_t param) {
-  const Memory& memory = *parameters_[param].memory;
-  const DType type = typeOf(param);
-  Output output{std::string(nameOf(function_.params[param])), blank(param), memory.written};
-  Array& array = output.array;
-  const size_t size = array.size();
-  for (size_t i = 0; i < size; ++i) {
-    if (const Word word = machine_.peek(memory, type, i); !isUnset(word)) {
-      setWord(array, i, toFile(type.bits == 1 ? word & 1 : word, type));
-    } else {
-      array.unset.resize(size);
-      array.unset[i] = true;
-    }
+void Run::execute() {
+  const Mask call(machine_, Machine::jumpBit(JumpKind::Return));
+  machine_.run(body_);
+  returned_ = machine_.active().empty();
+  for (Reg lane : compiler_.result()) {
+    if (isUnset(machine_[lane])) machine_.requireNumber(machine_[lane], function_.loc);
   }
-  return output;
 }
 
-std::vector<Output> Run::finish() {
-  bool returned = false;
-  {
-    const Mask call(machine_, Machine::jumpBit(JumpKind::Return));
-    machine_.run(body_);
-    returned = machine_.active().empty();
-  }
+std::vector<Output> Run::outputs() {
   std::vector<Output> outputs;
-  for (size_t i = 0; i < parameters_.size(); ++i) {
-    if (parameters_[i].memory) outputs.push_back(outputOf(i));
+  for (size_t result = 0; result < resultCount(); ++result) {
+    const DType type = typeOf(result);
+    if (type.isVoid() || (result == parameters_.size() && !returned_)) continue;
+    Array& array = outputs.emplace_back(Output{nameOfResult(result), blank(result), isWritten(result)}).array;
+    const size_t size = array.size();
+    for (size_t i = 0; i < size; ++i) {
+      if (const Word word = wordOf(result, i); !isUnset(word)) {
+        setWord(array, i, toFile(type.bits == 1 ? word & 1 : word, type));
+      } else {
+        array.unset.resize(size);
+        array.unset[i] = true;
+      }
+    }
   }
-  const DType type = function_.returnType;
-  if (!returned || type.isVoid() || type.isHandle()) return outputs;
-  const Value& result = compiler_.result();
-  Array array =
-      Array::zeros(arrayTypeOf(type), type.isScalar() ? std::vector<int64_t>() : std::vector<int64_t>{type.lanes});
-  for (size_t i = 0; i < result.size(); ++i) {
-    machine_.requireNumber(machine_[result[i]], function_.loc);
-    setWord(array, i, toFile(machine_[result[i]], type));
-  }
-  outputs.push_back({"return", std::move(array), true});
   return outputs;
 }
 
 }  // namespace interp
 
-std::vector<Output> interpret(const Program& program, std::span<const Argument> arguments, const RunOptions& options) {
+std::vector<Output> interpret(const Program& program, std::span<const Argument> arguments, const RunOptions& options,
+                              std::optional<uint64_t> seed) {
   interp::Bindings bindings = interp::bindArguments(program.function, arguments);
   interp::completeGeometry(program.function, bindings, 0);
-  return interp::Run(program, bindings, options, {interp::RaceChecks::all(options.checkRaces)}).finish();
+  interp::Run run(program, bindings, options, {interp::RaceChecks::all(options.checkRaces)});
+  if (seed) {
+    const interp::Clues clues(program);
+    interp::Seeder seeder(*seed, {interp::Values::Exact}, 0, clues, clues);
+    for (size_t i = 0; i < bindings.arrays.size(); ++i) {
+      if (bindings.arrays[i] || run.typeOf(i).isVoid()) continue;
+      Array array = run.blank(i);
+      seeder.fill(array, run.typeOf(i), i);
+      run.give(i, array);
+    }
+  }
+  run.execute();
+  return run.outputs();
 }
 
 }  // namespace tirflat

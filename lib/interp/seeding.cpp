@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "interp/array_words.h"
+#include "tirflat/ir/data_values.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::interp {
@@ -12,36 +13,34 @@ struct Ranges {
   /// Of integers, unless they take all values of their type.
   int64_t least;
   int64_t most;
-  bool positiveFloats;
   /// Sizes are this or its double. With 0 they are ragged.
   int64_t roundSize;
 };
 
 constexpr Ranges kRanges[Seeder::kAttempts] = {
-    {-100, 100, false, 0}, {0, 7, false, 0}, {1, 3, true, 0}, {1, 3, false, 16},
-    {0, 1, true, 128},     {1, 1, true, 4},  {0, 0, true, 1},
+    {-100, 100, 0}, {0, 7, 0}, {1, 3, 0}, {1, 3, 16}, {0, 1, 128}, {1, 1, 4}, {0, 0, 1},
 };
 
 }  // namespace
 
-Seeder::Seeder(uint64_t seed, int trial, int attempt) : state_(seed), trial_(trial), attempt_(attempt) {
-  state_ = next() + static_cast<uint64_t>(trial) * kAttempts + attempt;
-}
-
-/// SplitMix64, which gives the same numbers everywhere.
-uint64_t Seeder::next() {
-  uint64_t z = state_ += 0x9e3779b97f4a7c15;
-  z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-  z = (z ^ z >> 27) * 0x94d049bb133111eb;
-  return z ^ z >> 31;
+Seeder::Seeder(uint64_t seed, const Trial& trial, int attempt, const Clues& first, const Clues& second)
+    : state_(seed), trial_(trial), attempt_(attempt) {
+  for (uint64_t part : {uint64_t(trial.values), uint64_t(trial.sizes), uint64_t(attempt)}) state_ = next() + part;
+  std::ranges::set_union(first.reals, second.reals, std::back_inserter(reals_));
+  std::ranges::set_union(first.integers, second.integers, std::back_inserter(integers_));
 }
 
 int64_t Seeder::between(int64_t low, int64_t high) { return low + static_cast<int64_t>(next() % (high - low + 1)); }
 
-/// Every other trial has larger sizes, which cross the edge of a tile. The more sizes multiply, the smaller each is.
+double Seeder::fraction() { return static_cast<double>(next() >> 11) * 0x1p-53; }
+
+/// Large sizes cross the edge of a tile. The more sizes multiply, the smaller each is.
 int64_t Seeder::size(size_t sizeCount) {
-  const bool large = trial_ % 2 == 1;
+  const bool large = trial_.sizes == Sizes::Large;
+  if (trial_.size != 0) return trial_.size;
+  if (trial_.sizes == Sizes::One) return 1;
   if (const int64_t round = kRanges[attempt_].roundSize) return large ? 2 * round : round;
+  if (trial_.sizes == Sizes::Round) return sizeCount <= 2 ? 64 : sizeCount == 3 ? 32 : sizeCount == 4 ? 16 : 4;
   if (sizeCount > 4) return large ? between(4, 7) : between(2, 4);
   if (!large) return between(5, 13);
   return sizeCount == 1   ? between(131, 141)
@@ -50,19 +49,81 @@ int64_t Seeder::size(size_t sizeCount) {
                           : between(17, 23);
 }
 
-int64_t Seeder::integer(DType type) {
-  // A narrow or unsigned integer is often a field of bits, all of which matter.
-  if (type.isBool()) return between(0, 1);
-  if (attempt_ == 0 && (type.bits <= 8 || type.isUnsigned())) return wrap(next(), type);
-  return wrap(between(kRanges[attempt_].least, kRanges[attempt_].most), type);
+int64_t Seeder::integer(DType type, double progress) {
+  using enum Values;
+  const Values values = trial_.values;
+  const bool isRare = (values == Sparse || values == NearOne) && between(1, rarity_) == 1;
+  if (type.isBool()) {
+    if (values == Negative || values == Positive) return values == Positive;
+    return values == Sparse ? isRare : values == NearOne ? !isRare : between(0, 1);
+  }
+  // A narrow or unsigned integer is often a field of bits, all of which matter. It is seldom an index.
+  const bool isBits = type.bits <= 8 || type.isUnsigned();
+  if (const Ranges& tame = kRanges[attempt_]; attempt_ > (isBits ? 1 : 0)) {
+    // The offsets of ragged rows must rise.
+    const auto rising = static_cast<int64_t>(progress * static_cast<double>(tame.most - tame.least + 1));
+    return wrap(values == Rising ? tame.least + rising : between(tame.least, tame.most), type);
+  }
+  const int64_t most = std::min<int64_t>(type.maxValue(), 30'000);
+  const int64_t least = std::max(type.minValue(), -most);
+  const auto ofAnySize = [&] { return wrap(next(), type) >> between(0, type.bits - 1); };
+  switch (values) {
+    case NearLiterals:
+      if (integers_.empty() || between(0, 3) == 0) return ofAnySize();
+      return wrap(static_cast<uint64_t>(integers_[next() % integers_.size()]) + between(-1, 1), type);
+    case Negative: return type.isSigned() ? between(least, -1) : between(0, 1);
+    case Positive: return between(1, most);
+    case Rising: return least + static_cast<int64_t>(progress * static_cast<double>(most - least));
+    case Falling: return most - static_cast<int64_t>(progress * static_cast<double>(most - least));
+    case Rich:
+    case Wide: return ofAnySize();
+    case Large: return wrap(next(), type);
+    case Small:
+    case Tiny: return wrap(between(-2, 2), type);
+    case NearOne: return wrap(isRare ? 2 : between(-2, 1) * 2 + 1, type);
+    case Sparse: return isRare ? ofAnySize() : 0;
+    default: return isBits ? wrap(next(), type) : between(kRanges[0].least, kRanges[0].most);
+  }
 }
 
-double Seeder::real(DType type) {
-  const int64_t most = type.bits == 16 ? 3 : 16;
-  const int64_t multiple = between(kRanges[attempt_].positiveFloats ? 1 : -most, most);
-  // Rounding takes the same share from every value, so the errors of a sum do not cancel.
-  const double lowBits = usesLowBits_ && type.bits > 16 ? 0x1p-12 + 0x1p-30 : 0;
-  return static_cast<double>(multiple) / (type.bits == 16 ? 2 : 4) * (1 + lowBits);
+double Seeder::nearLiteral(DType type) {
+  const bool ofInteger = !integers_.empty() && (reals_.empty() || between(0, 3) == 0);
+  const double literal = ofInteger        ? static_cast<double>(integers_[next() % integers_.size()])
+                         : reals_.empty() ? 0
+                                          : reals_[next() % reals_.size()];
+  switch (between(0, 7)) {
+    case 0: return literal;
+    case 1: return literal * (1 + sign() * std::ldexp(1, -fractionBits(type)));
+    case 2: return literal + sign() * fraction();
+    case 3: return -literal * (0.5 + fraction());
+    case 4: return sign() * std::sqrt(std::fabs(literal)) * (0.5 + fraction());
+    case 5: return static_cast<double>(between(-2, 2)) / 2;
+    default: return literal * (0.25 + 2 * fraction());
+  }
+}
+
+double Seeder::real(DType type, double progress) {
+  using enum Values;
+  const auto exact = [&] {
+    return type.bits == 16 ? static_cast<double>(between(-3, 3)) / 2 : static_cast<double>(between(-16, 16)) / 4;
+  };
+  const auto upTo = [&](double size) { return (2 * fraction() - 1) * size; };
+  switch (trial_.values) {
+    case Exact: return exact();
+    case LowBits: return exact() * (1 + (type.bits > 16 ? 0x1p-12 + 0x1p-30 : 0x1p-9));
+    case NearLiterals: return nearLiteral(type);
+    case Negative: return -0.125 - 2 * fraction();
+    case Positive: return 0.125 + 2 * fraction();
+    case Rising: return 8 * progress - 4;
+    case Falling: return 4 - 8 * progress;
+    case Wide: return sign() * std::exp2(upTo(type.bits > 16 ? 16 : 7));
+    case Large: return upTo(type.bits > 16 ? 512 : 32);
+    case Small: return upTo(0x1p-8);
+    case Tiny: return upTo(type == kFloat16 ? 0x1p-12 : 0x1p-20);
+    case NearOne: return sign() * (between(1, rarity_) == 1 ? std::exp2(between(-1, 1)) * 1.25 : 1);
+    case Sparse: return between(1, rarity_) == 1 ? upTo(8) : 0;
+    default: return upTo(2);
+  }
 }
 
 void Seeder::chooseScalars(const Function& function, Bindings& bindings) {
@@ -77,29 +138,46 @@ void Seeder::chooseScalars(const Function& function, Bindings& bindings) {
       });
     }
   }
+  const bool isRagged = trial_.sizes <= Sizes::Large && trial_.size == 0 && kRanges[attempt_].roundSize == 0;
   int64_t previous = 0;
   for (const Var* var : sizes) {
     int64_t value = size(sizes.size());
-    if (value == previous && kRanges[attempt_].roundSize == 0) ++value;  // equal sizes would hide a mix-up
+    if (value == previous && isRagged) ++value;  // equal sizes would hide a mix-up
     bindings.scalars[var] = previous = std::min(value, var->type.maxValue());
   }
-  completeGeometry(function, bindings, attempt_ < 2 ? between(1, 3) : 0);
+  completeGeometry(function, bindings, attempt_ < 2 && isRagged ? between(1, 3) : 0);
+  DataValues values(function);
   for (const Var* var : scalarsOf(function)) {
     if (!bindings.unbound(var)) continue;
     const DType type = var->type.element();
-    // An integer may well be a size or an index, so only one trial tries a negative one.
-    const bool isFree = attempt_ == 0 && trial_ % 2 == 1 && type.isSigned() && !var->isSize;
-    const bool isSmall = type.isBool() || attempt_ == 1 || attempt_ == 2 || attempt_ == kAttempts - 1;
-    bindings.scalars[var] = type.isFloat() ? fromReal(real(type), type)
-                            : isSmall      ? integer(type)
-                                           : wrap(isFree ? between(-13, -5) : size(4), type);
+    // An integer may well be a size or an index, so few trials try a negative one, or a large one.
+    const bool isFree = attempt_ == 0 && !var->isSize && values.isData(var);
+    const bool isSmall = attempt_ == 1 || attempt_ == 2 || attempt_ == kAttempts - 1;
+    const bool isStyled = type.isBool() || isSmall || (isFree && trial_.values != Values::Exact);
+    const bool isNegative = isFree && trial_.sizes == Sizes::Large && type.isSigned();
+    // A float that is 0 would switch a term off.
+    const double number = real(type.isFloat() ? type : kFloat32, fraction());
+    bindings.scalars[var] = type.isFloat()
+                                ? fromReal(number == 0 && trial_.values == Values::Exact ? 1.5 : number, type)
+                            : isStyled ? integer(type, fraction())
+                                       : wrap(isNegative ? between(-13, -5) : size(4), type);
   }
 }
 
-void Seeder::fill(Array& array, DType type) {
+void Seeder::fill(Array& array, DType type, size_t param) {
+  if (trial_.values == Values::OneIsZero && param == trial_.zeroed) return;
   const size_t count = array.size();
   for (size_t i = 0; i < count; ++i) {
-    setWord(array, i, type.isFloat() ? fromReal(real(type), isMinifloat(type) ? type : array.dtype) : integer(type));
+    // Stretches of any length then have just a few exceptions, or none.
+    if (i % 64 == 0) rarity_ = int64_t{4} << (i * 8 / count * 3 / 2);
+    const double progress = (static_cast<double>(i) + 0.5) / static_cast<double>(count);
+    if (!type.isFloat()) {
+      setWord(array, i, integer(type, progress));
+    } else {
+      const double largest = largestReal(type);
+      const Word word = fromReal(std::clamp(real(type, progress), -largest, largest), type);
+      setWord(array, i, isMinifloat(type) ? word : convert(word, type, array.dtype));
+    }
   }
 }
 

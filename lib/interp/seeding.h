@@ -1,39 +1,90 @@
 #pragma once
 
-// Made-up inputs. Floats are small multiples of a power of two, so that their sums are exact in any order.
+// Made-up inputs, in several styles. Each style shows a kind of fault that the others can hide.
 
 #include "interp/bindings.h"
+#include "interp/clues.h"
 
 namespace tirflat::interp {
+
+/// The finalizer of SplitMix64, which gives the same numbers everywhere.
+constexpr uint64_t scramble(uint64_t z) {
+  z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+  z = (z ^ z >> 27) * 0x94d049bb133111eb;
+  return z ^ z >> 31;
+}
+
+enum class Values : uint8_t {
+  /// Small multiples of a power of two, whose sums are exact in any order. They have many ties.
+  Exact,
+  /// All bits in use, so that nearly all differ.
+  Rich,
+  /// Exact ones with low bits set, of which a narrower type loses the same share from each.
+  LowBits,
+  /// At and around the programs' literals.
+  NearLiterals,
+  Negative,
+  Positive,
+  /// The extreme of each row is at one end of it, or at the other.
+  Rising,
+  Falling,
+  /// Of any magnitude; then all large, and all small, as an overflow or an epsilon needs.
+  Wide,
+  Large,
+  Small,
+  Tiny,
+  /// Their products neither vanish nor overflow. Bools are nearly all true.
+  NearOne,
+  /// Nearly all 0 or false.
+  Sparse,
+  /// One parameter is all 0, so that nothing hides a small term.
+  OneIsZero,
+};
+
+enum class Sizes : uint8_t { Small, Large, Round, One };
+
+struct Trial {
+  Values values = Values::Exact;
+  Sizes sizes = Sizes::Small;
+  /// For `OneIsZero`, the parameter.
+  size_t zeroed = 0;
+  /// Unless it is 0, every size is this.
+  int64_t size = 0;
+
+  bool operator==(const Trial&) const = default;
+};
 
 /// A function may accept only some inputs: indices in range, divisors that are not 0, sizes that divide evenly.
 /// Each attempt, from 0 up to `kAttempts`, is tamer than the last.
 class Seeder {
  public:
   static constexpr int kAttempts = 7;
-  /// The first in which floats are positive, as a logarithm or a square root needs.
-  static constexpr int kFirstPositiveAttempt = 2;
-  Seeder(uint64_t seed, int trial, int attempt);
-
-  /// From now on, wide floats get low bits that a narrower type would lose. Their sums are no longer exact.
-  void useLowBits() { usesLowBits_ = true; }
+  Seeder(uint64_t seed, const Trial& trial, int attempt, const Clues& first, const Clues& second);
 
   /// Gives a value to every scalar that has none.
   void chooseScalars(const Function& function, Bindings& bindings);
   /// `type` is that of the buffer's elements.
-  void fill(Array& array, DType type);
+  void fill(Array& array, DType type, size_t param);
 
  private:
-  uint64_t next();
+  uint64_t next() { return scramble(state_ += 0x9e3779b97f4a7c15); }
   int64_t between(int64_t low, int64_t high);
+  /// From 0 up to 1.
+  double fraction();
+  double sign() { return between(0, 1) != 0 ? 1 : -1; }
   int64_t size(size_t sizeCount);
-  int64_t integer(DType type);
-  double real(DType type);
+  // For an element that is `progress` of the way through its array.
+  int64_t integer(DType type, double progress);
+  double real(DType type, double progress);
+  double nearLiteral(DType type);
 
   uint64_t state_;
-  int trial_;
+  Trial trial_;
   int attempt_;
-  bool usesLowBits_ = false;
+  std::vector<double> reals_;
+  std::vector<int64_t> integers_;
+  /// One element in this many is the exception in a `Sparse` or `NearOne` array.
+  int64_t rarity_ = 2;
 };
 
 }  // namespace tirflat::interp

@@ -54,13 +54,15 @@ class Trap : public InputError {
   enum class Cause : uint8_t {
     /// The program did something that has no meaning.
     Fault,
-    /// Two kinds of fault: it used a value that was never set, or its result depends on the order of its threads.
-    Unset,
+    /// Two kinds of fault: it used what its caller never set, or its result depends on the order of its threads.
+    UnsetParameter,
     Race,
     /// It needs something that the interpreter lacks, such as an external function.
     Unsupported,
     /// It passed the limit on steps or memory.
     Limit,
+    /// It ran on a sample, and needs a value that the sample left out.
+    Skipped,
   };
   Trap(Cause cause, Diagnostic diagnostic) : InputError(std::move(diagnostic)), cause(cause) {}
 
@@ -81,7 +83,9 @@ std::vector<std::string_view> argumentNames(const Function& function);
 /// The names that its outputs can have.
 std::vector<std::string_view> outputNames(const Function& function);
 
-/// A buffer with no argument starts unset. Throws a `Trap`, or an `InputError` if the arguments do not fit.
-std::vector<Output> interpret(const Program& program, std::span<const Argument> arguments, const RunOptions& options);
+/// A buffer with no argument starts unset, or with seeded values if there is a `seed`.
+/// Throws a `Trap`, or an `InputError` if the arguments do not fit.
+std::vector<Output> interpret(const Program& program, std::span<const Argument> arguments, const RunOptions& options,
+                              std::optional<uint64_t> seed = {});
 
 }  // namespace tirflat

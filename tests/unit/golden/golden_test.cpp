@@ -117,7 +117,7 @@ class MeaningCheck {
     const Comparison comparison = compareTexts(*before, *after, options);
     INFO(comparison.explain());
     INFO((comparison.verdict == Verdict::Undecided ? "if it cannot be run, add a line '# NO-RUN: reason'" : ""));
-    const bool computesTheSame = comparison.verdict == Verdict::Same;
+    const bool computesTheSame = comparison.verdict == Verdict::Same || comparison.ranAlike;
     CHECK(computesTheSame);
   }
 

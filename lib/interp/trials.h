@@ -1,0 +1,61 @@
+#pragma once
+
+// Tries two programs on one set of inputs after another, and keeps account of what those have shown.
+
+#include "interp/judge.h"
+
+namespace tirflat::interp {
+
+class Trials {
+ public:
+  explicit Trials(const Pair& pair);
+
+  /// Gives a verdict if this trial settles the matter: by a difference, or because a program cannot be run.
+  std::optional<Comparison> run(const Trial& trial);
+  bool hasRun(const Trial& trial) const;
+
+  /// Why agreement so far is too little to go by, if it is.
+  std::optional<Comparison> shortfall() const;
+  bool sawDecisions() const { return !decisions_[kFirst].empty() || !decisions_[kSecond].empty(); }
+  bool seedsScalars() const { return seedsScalars_; }
+  bool seedsAnything() const { return seedsScalars_ || seedsArrays_; }
+  double rounding() const { return rounding_; }
+  /// In statements: the work of all trials, and of the first.
+  int64_t work() const { return work_; }
+  int64_t workOfOne() const { return workOfOne_; }
+  /// Those of the first trial.
+  const Inputs& inputs() const { return inputs_; }
+
+ private:
+  std::optional<Comparison> attempt(const Trial& trial, int tameness, Side& side, Inputs& inputs);
+  std::unique_ptr<Run> runSecond(const Inputs& inputs, Mode mode);
+  bool firstRaces(const Inputs& inputs, Mode mode, RaceChecks checks) const;
+  void record(const Runs& runs, const Judgement& judgement, const Inputs& inputs);
+  Comparison stopped(const InputError& error, Side side, const Inputs& inputs) const;
+
+  const Pair& pair_;
+  RaceChecks races_;
+  bool seedsScalars_ = false;
+  bool seedsArrays_ = false;
+  std::vector<Trial> done_;
+  /// The attempt whose inputs the first program took in the first trial. No other tries tamer ones.
+  int tameness_ = 0;
+  Inputs inputs_;
+  int64_t work_ = 0;
+  int64_t workOfOne_ = 0;
+  double rounding_ = 0;
+  std::string doubt_;
+  struct Coverage : Decision {
+    /// The trials in which the operands came just as near as `nearest`.
+    int asNear = 0;
+    bool isOpen() const;
+  };
+  std::array<std::vector<Coverage>, 2> decisions_;
+  struct Result {
+    std::string name;
+    bool isFirm = false;
+  };
+  std::vector<Result> results_;
+};
+
+}  // namespace tirflat::interp
