@@ -16,6 +16,10 @@ VarList threadsOf(Body body) {
   return threads;
 }
 
+bool hasSafeBounds(const For& loop) {
+  return isSafeAnywhere(loop.begin) && isSafeAnywhere(loop.end) && (!loop.step || isSafeAnywhere(loop.step));
+}
+
 /// `sum < 0` in the same form, without the `divergent` variables.
 std::optional<Linear> uniformNegative(Analyzer& analyzer, const Linear& sum, Vars divergent) {
   if (sum.overflowed) return std::nullopt;
@@ -92,6 +96,7 @@ bool Uniformity::isDivergent(Stmt s) const {
 }
 
 bool Uniformity::diverges(Stmt s) const {
+  if (const auto* loop = s->as<For>(); loop && !loop->isThread() && divergent_.contains(loop->var)) return true;
   return leftUnevenly_.contains(s) || findOwnExpr(s, [&](Expr node) { return isSource(node); });
 }
 
@@ -136,7 +141,8 @@ void Uniformity::sweep(Stmt s, bool diverged, Stmt loop) {
   } else if (const auto* jump = s->as<Jump>()) {
     if (diverged && loop && jump->jumpKind != JumpKind::Return) leftUnevenly_.insert(loop);
   } else if (s->as<If>() || s->as<For>() || s->as<While>()) {
-    const bool splits = diverges(s);
+    // As with a let, the threads that do not get here could not work out such bounds.
+    const bool splits = diverges(s) || (diverged && s->as<For>() && !hasSafeBounds(s->cast<For>()));
     if (splits && s->as<For>()) divergent_.insert(s->cast<For>().var);
     forEachBody(s, [&](Body body) { sweep(body, diverged || splits, s->as<If>() ? loop : s); });
   } else {

@@ -88,6 +88,7 @@ class StatementWriter : Writer {
     Texts values;
     /// Some threads may be missing.
     bool diverges = false;
+    bool isDead = false;
     /// The most threads that a launch of `threadIdx.x` may have here.
     int columns = 0;
     /// The innermost loop starts at 0, and no thread skips that iteration.
@@ -178,6 +179,7 @@ class StatementWriter : Writer {
                          {"T.max(T.truncmod(", signedSum, ", ", bound, "), 0)"},
                          {"T.min(T.max(", signedSum, ", 0), ", bound - 1, ')'}});
     }
+    if (bound > 1 && scope_.isDead && oneIn(8)) return concat("7 // (m // 10) % ", bound);
     Texts parts;
     int most = 0;
     int stride = oneIn(8) ? 2 : 1;
@@ -270,8 +272,10 @@ class StatementWriter : Writer {
     }
   }
 
+  std::string uniformData() { return concat("T.Cast('int32', ", scope_.memories[0].at(concat(below(4))), ") % 3"); }
+
   std::string uniformCondition() {
-    const std::string left = oneIn(5) ? Text{"T.Cast('int32', A[", below(4), "]) % 3"} : term(8, true);
+    const std::string left = oneIn(5) ? uniformData() : term(8, true);
     return Text{left, pick({" < ", " == ", " != ", " >= "}), pick({"0", "1", "2", "few"})};
   }
 
@@ -314,7 +318,8 @@ class StatementWriter : Writer {
         const std::string spread =
             isStrided ? concat(var, " * ", count_, " + ", thread_) : concat(thread_, " * ", room, " + ", var);
         const int tiles = scope_.memories[0].size / (room * count_);
-        const std::string copied = Text{"A[(", term(tiles, true), ") * ", room * count_, " + ", spread, ']'};
+        const std::string copied =
+            scope_.memories[0].at(Text{'(', term(tiles, true), ") * ", room * count_, " + ", spread});
         countedBy({var, room}, [&] {
           const std::string stored = oneIn(isStaged ? 8 : 3) ? value(1)
                                      : oneIn(4)
@@ -407,6 +412,17 @@ class StatementWriter : Writer {
     if (oneIn(3)) inner("else", arm);
   }
 
+  /// Code that never runs, though no pass can know that. Whatever is moved out of it traps.
+  void deadCode() {
+    inner(pick<Text>({{"if ", thread_, " < m - 9"}, "if m > 9", {"for ", fresh("k"), " in range(m - 9)"}}), [&] {
+      scope_.isDead = true;
+      for (Memory& memory : scope_.memories) {
+        if (memory.scope == "global" && memory.row == 0) memory.base += "m * 4096 + ";
+      }
+      body();
+    });
+  }
+
   void loop() {
     const std::string var = fresh("k");
     const int extent = pick({1, 2, 2, 3, 4, 4});
@@ -447,11 +463,13 @@ class StatementWriter : Writer {
           line({var, "[0] = ", var, "[0] + 1"});
         });
       default:
-        return inner({"for ", var, " in ", pick<Text>({{"range(", extent}, {"T.unroll(", extent}, "range(few"}), ')'},
-                     [&] {
-                       scope_.steadyLoop = var;
-                       countedBy({var, std::max(extent, 3)}, [&] { body(); });
-                     });
+        return inner(
+            {"for ", var, " in ",
+             pick<Text>({{"range(", extent}, {"T.unroll(", extent}, "range(few", {"range(", uniformData()}}), ')'},
+            [&] {
+              scope_.steadyLoop = var;
+              countedBy({var, std::max(extent, 3)}, [&] { body(); });
+            });
     }
   }
 
@@ -460,7 +478,7 @@ class StatementWriter : Writer {
     const std::string var = fresh("k");
     scope_.counters.push_back({var, 5});
     scope_.steadyLoop = var;
-    pipelinedLoop(var, pick({"1", "2", "4", "5", "few", "few + 2"}), [&] {
+    pipelinedLoop(var, pick({"1", "2", "4", "5", "few", "few + 2", "few - 1"}), [&] {
       for (int staged = between(1, 2); staged > 0; --staged) allocate(/*isStaged=*/true);
       statements(below(2));
       keepResults(outer);
@@ -522,6 +540,7 @@ class StatementWriter : Writer {
     if (choice == 8) return storeVector();
     if (choice >= 15 && choice < 21) allocate();
     if (choice == 21 && result_.hasThreads && oneIn(2)) return relaunch();
+    if (choice == 24 && !scope_.isDead) return deadCode();
     if (choice >= 29) return pipeline();
     if (choice >= 24) return loop();
     if (choice >= 21) return branch();

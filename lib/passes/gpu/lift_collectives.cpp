@@ -48,7 +48,7 @@ class Lifter final : public GuardPusher {
       if (const auto* let = s->as<Let>()) {
         lets_.learn(*let);
         if (!isSafeAnywhere(let->value) || !guard) flush();
-        out.push_back(guard && !let->var->type.isHandle() ? build_.let(let->var, where(guard, let->value)) : s);
+        out.push_back(guard ? build_.let(let->var, where(guard, let->value)) : s);
       } else if (s->as<Allocate>() || s->as<Declare>()) {
         if (!guard) flush();
         out.push_back(s);
@@ -65,7 +65,26 @@ class Lifter final : public GuardPusher {
 
   Expr where(Expr guard, Expr value) {
     if (!guard || isSafeAnywhere(value)) return value;
+    if (isPointer(value)) return pointerWhere(guard, value);
     return build_.call(Intrinsic::IfThenElse, {guard, value, build_.constant(0, value->type)});
+  }
+
+  /// A pointer keeps its form, so that it can still be followed to its memory.
+  Expr pointerWhere(Expr guard, Expr pointer) {
+    const auto each = [&](Exprs operands) {
+      ExprList guarded;
+      for (const Expr operand : operands) guarded.push_back(where(guard, operand));
+      return guarded;
+    };
+    if (const auto* select = pointer->as<Select>())
+      return build_.select(where(guard, select->condition), where(guard, select->ifTrue),
+                           where(guard, select->ifFalse));
+    const auto* call = pointer->as<Call>();
+    if (const Load* place = asCall(pointer, Intrinsic::AddressOf) ? call->args[0]->as<Load>() : nullptr)
+      return build_.addressOf(place->buffer, each(place->indices));
+    if (call && infoOf(call->op).effect != Effect::ChangesState) return build_.withArgs(*call, each(call->args));
+    const Expr null = build_.call(Intrinsic::Reinterpret, {build_.integer(0, DType::UInt(64))}, pointer->type);
+    return build_.call(Intrinsic::IfThenElse, {guard, pointer, null});
   }
 
   void liftFrom(Stmt s, Expr guard, StmtList& out) {
