@@ -524,8 +524,7 @@ class StatementWriter : Writer {
     if (choice == 1 && result_.hasThreads && !scope_.diverges) return line("T.tvm_storage_sync('shared')");
     if (choice == 2 && oneIn(3)) return call();
     if (const Memory memory = target(); choice == 3 && memory.type == "int32" && memory.scope != "warp") {
-      return line({"T.atomic_add(T.address_of(", element(memory, false), "), ",
-                   cast(load(scope_.memories[0]), type_, "int32"), ')'});
+      return line({"T.atomic_add(T.address_of(", element(memory, false), "), ", cast(value(1), type_, "int32"), ')'});
     }
     if (choice == 4 || choice == 5) {
       const std::string name = fresh("x");

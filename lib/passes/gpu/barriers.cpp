@@ -16,6 +16,7 @@
 #include "tirflat/analysis/control_flow.h"
 #include "tirflat/analysis/uniformity.h"
 #include "tirflat/ir/keys.h"
+#include "tirflat/ir/walk.h"
 
 namespace tirflat {
 namespace {
@@ -284,6 +285,29 @@ void testInBodyIfContinued(Builder& build, Stmt s, StmtList& out) {
   out.push_back(moves ? testInBody(build, *loop) : s);
 }
 
+/// Whether `s` itself loads what one of its atomics may change. All threads have to load before any adds.
+bool loadsBesideAtomic(const Aliases& aliases, Stmt s) {
+  if (ownEffect(s) != Effect::ChangesState) return false;
+  return findOwnExpr(s, [&](Expr e) {
+    const Call* atomic = asCall(e, Intrinsic::AtomicAdd);
+    const Call* address = atomic ? asCall(atomic->args[0], Intrinsic::AddressOf) : nullptr;
+    return atomic && findOwnExpr(s, [&](Expr other) {
+             const auto* load = other->as<Load>();
+             return load && !(address && address->args[0] == load) && load->buffer->scope().kind != MemoryKind::Local &&
+                    aliases.mayAlias(load->buffer->data, atomic->args[0]);
+           });
+  });
+}
+
+/// Leaves a place for each barrier that may be needed.
+Body makeRoom(Builder& build, const Aliases& aliases, Body body) {
+  return mapStmts(build, body, [&](Stmt s, StmtList& out) {
+    if (!loadsBesideAtomic(aliases, s)) return testInBodyIfContinued(build, s, out);
+    const StmtList steps = sequenced(build, s);
+    steps.size() == 1 && steps[0] == s ? out.push_back(s) : out.append(makeRoom(build, aliases, build.list(steps)));
+  });
+}
+
 }  // namespace
 
 Body placeBarriers(Builder& build, Analyzer& analyzer, Aliases& aliases, const Kernel& kernel,
@@ -294,7 +318,7 @@ Body placeBarriers(Builder& build, Analyzer& analyzer, Aliases& aliases, const K
     site = counterSite(build, site, nullptr, launch.var, {build.constant(0, launch.var->type), launch.extent});
   }
   Kernel tested = kernel;
-  tested.body = mapStmts(build, kernel.body, [&](Stmt s, StmtList& out) { testInBodyIfContinued(build, s, out); });
+  tested.body = makeRoom(build, aliases, kernel.body);
   const Accesses accesses(build, aliases, tested.body, {.site = site, .countsIterations = true});
   return BarrierPlacer(build, analyzer, aliases, tested, layout, accesses).run(tested.body, site);
 }

@@ -27,45 +27,6 @@ bool isOneThread(Stmt kernel) {
   });
 }
 
-/// Gives each load and call of a statement a statement of its own, in the order that they run.
-class Sequencer final : public Rewriter {
- public:
-  using Rewriter::Rewriter;
-
-  StmtList split(Stmt s) {
-    whole_ = s->as<Let>() ? s->cast<Let>().value : asCall(s);
-    const Stmt rest = descend(s);
-    steps_.push_back(rest);
-    return steps_;
-  }
-
- private:
-  void rewriteBody(Body body, StmtList& out) override { out.append(body); }
-
-  Expr rewriteExpr(Expr e) override {
-    if (e->effect == Effect::Pure) return e;
-    const auto* call = e->as<Call>();
-    const auto* binary = e->type == kBool ? e->as<Binary>() : nullptr;
-    if (asCall(e, Intrinsic::IfThenElse)) return branch(call->args[0], call->args[1], call->args[2]);
-    if (binary && binary->op == BinaryOp::And) return branch(binary->left, binary->right, build.boolean(false));
-    if (binary && binary->op == BinaryOp::Or) return branch(binary->left, build.boolean(true), binary->right);
-    // The arguments of other calls may name places, which are not read.
-    const bool takesValues = call ? call->op == Intrinsic::CallFunction || isLanewise(call->op) : !e->as<LetIn>();
-    const Expr value = takesValues ? descend(e) : e;
-    const bool runsAlone = e != whole_ && (call || e->as<Load>() || e->as<LetIn>());
-    return runsAlone ? build.define("operand", value, steps_) : value;
-  }
-
-  Expr branch(Expr condition, Expr ifTrue, Expr ifFalse) {
-    const Load* cell = build.defineCell("chosen", ifTrue->type, steps_);
-    steps_.push_back(build.ifThen(condition, {build.store(cell, ifTrue)}, {build.store(cell, ifFalse)}));
-    return cell;
-  }
-
-  StmtList steps_;
-  Expr whole_ = nullptr;
-};
-
 class CallInliner final : public Rewriter {
  public:
   explicit CallInliner(PassContext& context) : Rewriter(context.build), module_(*context.module), aliases_(build) {
@@ -93,7 +54,7 @@ class CallInliner final : public Rewriter {
         const Expr result = inlined(*call, *callee, out);
         return let ? out.push_back(build.let(let->var, result)) : void();
       }
-      const StmtList steps = s->as<While>() ? StmtList{testInBody(build, s->cast<While>())} : Sequencer(build).split(s);
+      const StmtList steps = sequenced(build, s);
       if (steps.size() > 1 || steps[0] != s) return rewriteBody(build.list(steps), out);
     }
     const bool wasInKernel = std::exchange(inKernel_, inKernel_ || asKernel(s));

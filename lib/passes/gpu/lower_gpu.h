@@ -37,6 +37,9 @@ void storeResult(Builder& build, Expr result, Expr value, StmtList& out);
 Body placeBarriers(Builder& build, Analyzer& analyzer, Aliases& aliases, const Kernel& kernel,
                    const SharedLayout& layout);
 
+/// The loads and calls of `s` as statements, in the order that they run, and then what is left of it.
+StmtList sequenced(Builder& build, Stmt s);
+
 /// The same loop as a `while True` whose body starts by testing the condition.
 Stmt testInBody(Builder& build, While loop);
 
