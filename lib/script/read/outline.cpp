@@ -142,12 +142,12 @@ class Outliner {
     while (lex_.indent() > outer) {
       // Only a file that imports is a script. In a dump, a line that cannot be read is damage.
       const bool maySkip = outer < 0 && sawImport_;
-      const std::string_view whole = maySkip ? statementAt(lex_.lineStart()) : "";
+      const SourceLoc start = lex_.lineStart();
       try {
         parseMember(outer >= 0);
       } catch (const InputError& refusal) {
-        if (!maySkip || definesTir(whole)) throw;
-        skip(whole, refusal);
+        if (!maySkip || definesTir(statementAt(start))) throw;
+        skip(statementAt(start), refusal);
       }
     }
   }
@@ -170,7 +170,7 @@ class Outliner {
 
   /// The statement whose line starts there, with its decorators and its body.
   std::string_view statementAt(SourceLoc start) const {
-    const char* const first = &text_[start.offset];
+    const char* first = &text_[start.offset];
     const char* const last = &text_[end_.offset];
     const char* end = first;
     for (bool continues = true; continues && end != last;) {
@@ -179,17 +179,18 @@ class Outliner {
       continues = *line == '@';
       end = endOfFunction(line, last, indent);
     }
+    skipIndentation(first);
     return {first, end};
   }
 
-  /// Whether one of its own decorators makes it a function or a module of TVM's.
+  /// Whether it is a `T.prim_func`, a module, or any class that has such a function.
   static bool definesTir(std::string_view statement) {
-    const std::string_view head = statement.substr(0, std::min(statement.find("def "), statement.find("class ")));
-    return head.size() < statement.size() &&
-           (head.find(".prim_func") != head.npos || head.find("ir_module") != head.npos);
+    const size_t function = statement.find("def ");
+    const bool isClass = statement.find("class ") < function;
+    const bool isDefinition = statement.starts_with('@') || statement.starts_with("class ");
+    const std::string_view own = statement.substr(0, isClass ? statement.npos : function);
+    return isDefinition && (own.find("prim_func") != own.npos || own.find("ir_module") != own.npos);
   }
-
-  bool holdsTir(SourceLoc start) const { return statementAt(start).find("prim_func") != std::string_view::npos; }
 
   /// What the statement may assign has no known value from here on, so a function that uses it is refused.
   void skip(std::string_view statement, const InputError& refusal) {
@@ -297,7 +298,8 @@ class Outliner {
     const SourceLoc begin = lex_.lineStart();
     const AssignedName decorator = parseDecorator();
     const std::string_view kind = decorator.symbol ? decorator.symbol->text : "";
-    if (lex_.at(Tok::Class) && (decorator.symbol || !sawImport_ || holdsTir(begin))) return parseClass(inClass);
+    if (lex_.at(Tok::Class) && (kind == "ir_module" || !sawImport_ || definesTir(statementAt(begin))))
+      return parseClass(inClass);
     if (lex_.at(Tok::Class)) refuse(lex_.loc(), "this Python");
     const SourceLoc loc = lex_.loc();
     const int indent = lex_.indent();
