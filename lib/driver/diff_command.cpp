@@ -114,7 +114,7 @@ class Differ {
     });
     if (!isRead) return "cannot be read";
     if (!other.empty()) {
-      if (unchecked_.empty()) unchecked_ = concat(next.title, " holds ", other, ", and nothing after it was compared");
+      unchecked_ = concat(next.title, " holds ", other, ", and nothing after it was compared");
       return concat("passed over, since it holds ", other);
     }
     unchecked_.clear();
@@ -124,6 +124,7 @@ class Differ {
     }
     if (!last_.module) {
       if (command_.byRunning) readInputs(*next.module);
+      if (isDecided_) unchecked_ = concat("no dump after ", next.title, " holds the same program");
       last_ = std::move(next);
       return "the first";
     }
