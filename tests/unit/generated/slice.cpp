@@ -12,7 +12,8 @@ TEST_CASE("every pipeline keeps what generated programs compute", "[generated]")
   for (int seed = 0; seed < scaled(120); ++seed) {
     const Finding finding = checkProgram(seed);
     INFO("seed " << seed << '\n' << generateProgram(seed).functions);
-    REQUIRE(finding.fault == "");
+    INFO(finding.fault);
+    REQUIRE(finding.fault.empty());
     remarks += finding.remarks;
     refused += finding.isRefused;
   }
