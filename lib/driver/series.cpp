@@ -82,6 +82,8 @@ bool addOtherHalf(Source& dump, std::span<const FunctionOutline> functions, cons
   for (const FunctionOutline& function : whole.outline.functions) {
     const bool isThere = std::ranges::count(functions, function.name, &FunctionOutline::name) > 0;
     if (isThere != (whole.launched.contains(function.name) == isDevice)) return false;
+    // One that names no kernel is a whole program.
+    if (!isThere && !isDevice && dump.text.find(function.name) == std::string::npos) return false;
     if (!isThere)
       other += whole.source.text.substr(function.begin.offset, function.end.offset - function.begin.offset) + '\n';
   }
