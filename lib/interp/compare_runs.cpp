@@ -62,9 +62,16 @@ class Comparer {
         }
       }
     }
-    for (size_t param = 0; (isThorough || haveOtherLiterals()) && param + 1 < trials_.inputs().types.size(); ++param) {
-      if (trials_.inputs().types[param].isFloat()) trials.push_back({.values = OneIsZero, .zeroed = param});
+    const Inputs& inputs = trials_.inputs();
+    for (size_t param = 0; param < inputs.bindings.arrays.size(); ++param) {
+      const DType type = inputs.types[param];
+      if (type.isFloat() && (isThorough || haveOtherLiterals()))
+        trials.push_back({.values = OneIsZero, .variant = param});
+      if (!type.isInteger() || !trials_.needsTameInputs()) continue;
+      for (Values style : {Exact, Wide, NearLiterals}) trials.push_back({.values = style, .wild = param});
     }
+    for (size_t i = 0; i < (isThorough ? 24 : decides ? 2 : 0); ++i)
+      trials.push_back({Mixed, i % 4 == 3 ? Sizes::Large : Sizes::Small, i});
     if (options_.trials != 0) trials.resize(std::min<size_t>(trials.size(), options_.trials - 1));
     return trials;
   }
@@ -72,7 +79,7 @@ class Comparer {
   std::optional<Comparison> tryEach(const std::vector<Trial>& trials, int64_t budget) {
     for (const Trial& trial : trials) {
       // However large the program, other sizes are tried, and so is a cast that only the second has.
-      const bool isNeeded = trial.sizes == Sizes::Large || trial.values == Values::LowBits;
+      const bool isNeeded = trial == Trial{Values::Exact, Sizes::Large} || trial.values == Values::LowBits;
       const bool isAffordable = trials_.work() + trials_.workOfOne() <= budget;
       if (!trials_.seedsAnything() || trials_.hasRun(trial) || !(isNeeded || isAffordable)) continue;
       if (auto verdict = trials_.run(trial)) return verdict;

@@ -57,14 +57,14 @@ std::string Machine::describe(const AccessSite& access, Lane lane) {
 }
 
 void Machine::checkSteps(const Where& where) {
-  if (steps_ > options.stepLimit()) {
+  if (steps_ > stepLimit()) {
     Trap limit = trap(Trap::Cause::Limit, where, active().front(),
-                      concat("the program is still running after ", options.stepLimit(), " steps"));
+                      concat("the program is still running after ", stepLimit(), " steps"));
     limit.diagnostic.note({}, "if it does end, raise the limit with --max-steps");
     throw limit;
   }
   if (options.progress && reportsProgress_ && nextCheck_ != 0) options.progress(steps_);
-  nextCheck_ = std::min(steps_ + kStepsBetweenChecks, options.stepLimit());
+  nextCheck_ = std::min(steps_ + kStepsBetweenChecks, stepLimit());
 }
 
 void Machine::runCatching(Code code, uint8_t jumps) {

@@ -42,6 +42,8 @@ struct Mode {
   /// Notes the arms that decisions take.
   bool covers = false;
   Domain* domain = nullptr;
+  /// A limit besides the user's.
+  int64_t mostSteps = INT64_MAX;
 };
 
 /// One thread's run of a block that reduces across threads.
@@ -94,6 +96,7 @@ class Machine {
     int64_t skippedSteps = 0;
   } findings;
   int64_t steps() const { return steps_; }
+  int64_t stepLimit() const { return std::min(options.stepLimit(), mode.mostSteps); }
 
   template <class... Parts>
   [[noreturn, gnu::cold, gnu::noinline]] void fault(const Where& where, Lane lane, const Parts&... parts) {

@@ -121,7 +121,7 @@ void Machine::sample(const Region& region, int64_t count, int64_t stepsOfOne, It
     const Claims touches(*this, region, Claiming::Touches);
     for (int64_t number : {count / 2, count - 1}) iteration(*this, number);
   }
-  findings.skippedSteps += std::min(count - 3, options.stepLimit() / stepsOfOne + 1) * stepsOfOne;
+  findings.skippedSteps += std::min(count - 3, stepLimit() / stepsOfOne + 1) * stepsOfOne;
   for (const Region::Written& written : region.written) {
     Memory& partial = memory(written.memory);
     for (size_t slot = 0; slot < partial.storage.slots(); ++slot) {
@@ -176,7 +176,7 @@ bool Machine::spread(const Region& region, int64_t count, bool findsRaces, Itera
       failed = true;
     } catch (const Trap&) {
       failed = true;
-      if (worker.steps_ > options.stepLimit()) throw;
+      if (worker.steps_ > stepLimit()) throw;
     }
   };
   shares == 1 ? work(0) : options.inParallel(shares, options.cores, work);

@@ -25,7 +25,8 @@ constexpr Ranges kRanges[Seeder::kAttempts] = {
 
 Seeder::Seeder(uint64_t seed, const Trial& trial, int attempt, const Clues& first, const Clues& second)
     : state_(seed), trial_(trial), attempt_(attempt) {
-  for (uint64_t part : {uint64_t(trial.values), uint64_t(trial.sizes), uint64_t(attempt)}) state_ = next() + part;
+  for (uint64_t part : {uint64_t(trial.values), uint64_t(trial.sizes), uint64_t(attempt), uint64_t{trial.variant}})
+    state_ = next() + part;
   std::ranges::set_union(first.reals, second.reals, std::back_inserter(reals_));
   std::ranges::set_union(first.integers, second.integers, std::back_inserter(integers_));
 }
@@ -33,6 +34,10 @@ Seeder::Seeder(uint64_t seed, const Trial& trial, int attempt, const Clues& firs
 int64_t Seeder::between(int64_t low, int64_t high) { return low + static_cast<int64_t>(next() % (high - low + 1)); }
 
 double Seeder::fraction() { return static_cast<double>(next() >> 11) * 0x1p-53; }
+
+void Seeder::chooseStyle() {
+  if (trial_.values == Values::Mixed) style_ = static_cast<Values>(between(0, static_cast<int>(Values::Sparse)));
+}
 
 /// Large sizes cross the edge of a tile. The more sizes multiply, the smaller each is.
 int64_t Seeder::size(size_t sizeCount) {
@@ -51,7 +56,7 @@ int64_t Seeder::size(size_t sizeCount) {
 
 int64_t Seeder::integer(DType type, double progress) {
   using enum Values;
-  const Values values = trial_.values;
+  const Values values = style_;
   const bool isRare = (values == Sparse || values == NearOne) && between(1, rarity_) == 1;
   if (type.isBool()) {
     if (values == Negative || values == Positive) return values == Positive;
@@ -59,7 +64,7 @@ int64_t Seeder::integer(DType type, double progress) {
   }
   // A narrow or unsigned integer is often a field of bits, all of which matter. It is seldom an index.
   const bool isBits = type.bits <= 8 || type.isUnsigned();
-  if (const Ranges& tame = kRanges[attempt_]; attempt_ > (isBits ? 1 : 0)) {
+  if (const Ranges& tame = kRanges[attempt_]; attempt_ > (isBits ? 1 : 0) && !isWild_) {
     // The offsets of ragged rows must rise.
     const auto rising = static_cast<int64_t>(progress * static_cast<double>(tame.most - tame.least + 1));
     return wrap(values == Rising ? tame.least + rising : between(tame.least, tame.most), type);
@@ -108,7 +113,7 @@ double Seeder::real(DType type, double progress) {
     return type.bits == 16 ? static_cast<double>(between(-3, 3)) / 2 : static_cast<double>(between(-16, 16)) / 4;
   };
   const auto upTo = [&](double size) { return (2 * fraction() - 1) * size; };
-  switch (trial_.values) {
+  switch (style_) {
     case Exact: return exact();
     case LowBits: return exact() * (1 + (type.bits > 16 ? 0x1p-12 + 0x1p-30 : 0x1p-9));
     case NearLiterals: return nearLiteral(type);
@@ -149,6 +154,7 @@ void Seeder::chooseScalars(const Function& function, Bindings& bindings) {
   DataValues values(function);
   for (const Var* var : scalarsOf(function)) {
     if (!bindings.unbound(var)) continue;
+    chooseStyle();
     const DType type = var->type.element();
     // An integer may well be a size or an index, so few trials try a negative one, or a large one.
     const bool isFree = attempt_ == 0 && !var->isSize && values.isData(var);
@@ -165,7 +171,9 @@ void Seeder::chooseScalars(const Function& function, Bindings& bindings) {
 }
 
 void Seeder::fill(Array& array, DType type, size_t param) {
-  if (trial_.values == Values::OneIsZero && param == trial_.zeroed) return;
+  if (trial_.values == Values::OneIsZero && param == trial_.variant) return;
+  isWild_ = trial_.wild == param;
+  chooseStyle();
   const size_t count = array.size();
   for (size_t i = 0; i < count; ++i) {
     // Stretches of any length then have just a few exceptions, or none.

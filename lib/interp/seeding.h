@@ -39,6 +39,8 @@ enum class Values : uint8_t {
   Sparse,
   /// One parameter is all 0, so that nothing hides a small term.
   OneIsZero,
+  /// Each parameter has one of the styles above.
+  Mixed,
 };
 
 enum class Sizes : uint8_t { Small, Large, Round, One };
@@ -46,10 +48,12 @@ enum class Sizes : uint8_t { Small, Large, Round, One };
 struct Trial {
   Values values = Values::Exact;
   Sizes sizes = Sizes::Small;
-  /// For `OneIsZero`, the parameter.
-  size_t zeroed = 0;
+  /// Tells trials of one style apart. For `OneIsZero`, it is the parameter.
+  size_t variant = 0;
   /// Unless it is 0, every size is this.
   int64_t size = 0;
+  /// A parameter whose integers are never tamed, since it may be another that needs that.
+  std::optional<size_t> wild = {};
 
   bool operator==(const Trial&) const = default;
 };
@@ -72,6 +76,7 @@ class Seeder {
   /// From 0 up to 1.
   double fraction();
   double sign() { return between(0, 1) != 0 ? 1 : -1; }
+  void chooseStyle();
   int64_t size(size_t sizeCount);
   // For an element that is `progress` of the way through its array.
   int64_t integer(DType type, double progress);
@@ -80,6 +85,9 @@ class Seeder {
 
   uint64_t state_;
   Trial trial_;
+  /// Of the parameter at hand.
+  Values style_ = trial_.values;
+  bool isWild_ = false;
   int attempt_;
   std::vector<double> reals_;
   std::vector<int64_t> integers_;

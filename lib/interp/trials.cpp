@@ -28,28 +28,38 @@ Trials::Trials(const Pair& pair) : pair_(pair), races_(racesToCheck(pair)) {}
 
 bool Trials::hasRun(const Trial& trial) const { return std::ranges::count(done_, trial) != 0; }
 
+bool Trials::hasResults() const {
+  return std::ranges::any_of(results_, [](const Result& result) { return !result.name.empty(); });
+}
+
 std::optional<Comparison> Trials::run(const Trial& trial) {
   const bool isFirstTrial = done_.empty();
   done_.push_back(trial);
   std::optional<Comparison> refusal;
-  for (int tameness = 0; tameness < (isFirstTrial ? Seeder::kAttempts : tameness_ + 1); ++tameness) {
+  // Until some inputs have made the programs write a result, ever tamer ones are tried.
+  const bool wereIdle = !hasResults();
+  bool ran = false;
+  for (int tameness = 0; tameness < (wereIdle ? Seeder::kAttempts : tameness_ + 1); ++tameness) {
     Side side = kFirst;
     Inputs inputs;
     try {
-      std::optional<Comparison> verdict = attempt(trial, tameness, side, inputs);
-      if (isFirstTrial) {
-        tameness_ = tameness;
-        workOfOne_ = work_;
-        inputs_ = std::move(inputs);
-      }
-      return verdict;
+      const int64_t before = work_;
+      if (std::optional<Comparison> verdict = attempt(trial, tameness, side, inputs)) return verdict;
+      ran = true;
+      if (!wereIdle) break;
+      tameness_ = tameness;
+      workOfOne_ = work_ - before;
+      inputs_ = std::move(inputs);
+      if (hasResults() || !sawDecisions()) break;
     } catch (const InputError& error) {
       if (side == kSecond) return stopped(error, side, inputs);
       if (!refusal) refusal = stopped(error, side, inputs);
-      if (!asTrap(error) || !asTrap(error)->isFault() || !seedsAnything()) break;
+      const Trap* trap = asTrap(error);
+      const bool tamerMayDo = trap && (trap->isFault() || (trap->cause == Trap::Cause::Limit && stepsOfOne_ != 0));
+      if (!tamerMayDo || !seedsAnything()) break;
     }
   }
-  return isFirstTrial ? refusal : std::nullopt;
+  return isFirstTrial && !ran ? refusal : std::nullopt;
 }
 
 /// `side` says which program threw.
@@ -61,9 +71,16 @@ std::optional<Comparison> Trials::attempt(const Trial& trial, int tameness, Side
   // A sample can show a difference at once. In a small program it leaves nothing out.
   const Mode whole{.covers = pair_.options.trials == 0};
   const Mode sampled{.samples = true, .covers = whole.covers};
+  // Wild integers may bound a loop. Inputs that take far longer than those before are given up.
+  const auto capped = [&](Mode mode) {
+    constexpr int64_t kAlwaysAffordable = 2'000'000;
+    const bool hasOtherSizes = trial.sizes != Sizes::Small || trial.size != 0 || tameness != tameness_;
+    if (stepsOfOne_ != 0) mode.mostSteps = std::max(kAlwaysAffordable, stepsOfOne_ * (hasOtherSizes ? 1000 : 20));
+    return mode;
+  };
   Runs runs;
   runs[kFirst] = pair_.seed(Seeder(pair_.options.seed, trial, tameness, pair_.clues[kFirst], pair_.clues[kSecond]),
-                            inputs, sampled);
+                            inputs, capped(sampled));
   seedsArrays_ = !inputs.seeded.empty();
   const auto inSampleOrWhole = [&](auto run) {
     try {
@@ -74,9 +91,11 @@ std::optional<Comparison> Trials::attempt(const Trial& trial, int tameness, Side
     }
   };
   inSampleOrWhole([&](const Mode& mode) {
-    if (!mode.samples) runs[kFirst] = pair_.prepare(kFirst, inputs, mode);
+    if (!mode.samples) runs[kFirst] = pair_.prepare(kFirst, inputs, capped(mode));
     runs[kFirst]->execute();
   });
+  const int64_t steps = runs[kFirst]->steps() + runs[kFirst]->findings().skippedSteps;
+  if (steps > capped(whole).mostSteps) throw Trap(Trap::Cause::Limit, {});
   side = kSecond;
   runs[kSecond] = inSampleOrWhole([&](const Mode& mode) { return runSecond(inputs, mode); });
   Judgement judgement = judge(pair_, inputs, runs);
@@ -95,6 +114,7 @@ std::optional<Comparison> Trials::attempt(const Trial& trial, int tameness, Side
   }
   if (!judgement.difference.empty())
     return Comparison{Verdict::Different, judgement.difference + pair_.scalarsText(inputs)};
+  if (!hasResults()) stepsOfOne_ = std::max<int64_t>(steps, 1);
   record(runs, judgement, inputs);
   return std::nullopt;
 }
@@ -163,8 +183,7 @@ std::optional<Comparison> Trials::shortfall() const {
     return undecided(
         concat("on every input tried, most of '", result.name, "' is NaN, overflows or is lost in rounding"));
   }
-  const auto isWritten = [](const Result& result) { return !result.name.empty(); };
-  if (seedsAnything() && sawDecisions() && pair_.clues[kFirst].stores && std::ranges::none_of(results_, isWritten)) {
+  if (seedsAnything() && sawDecisions() && pair_.clues[kFirst].stores && !hasResults()) {
     return undecided("neither wrote a result on any input tried; --arg can give others");
   }
   // With every input given, no other arm can be reached.

@@ -19,17 +19,19 @@ class Trials {
   bool sawDecisions() const { return !decisions_[kFirst].empty() || !decisions_[kSecond].empty(); }
   bool seedsScalars() const { return seedsScalars_; }
   bool seedsAnything() const { return seedsScalars_ || seedsArrays_; }
+  bool needsTameInputs() const { return tameness_ != 0; }
   double rounding() const { return rounding_; }
-  /// In statements: the work of all trials, and of the first.
+  /// In statements: the work of all trials, and of the first that gave a result.
   int64_t work() const { return work_; }
   int64_t workOfOne() const { return workOfOne_; }
-  /// Those of the first trial.
+  /// Those of that trial.
   const Inputs& inputs() const { return inputs_; }
 
  private:
   std::optional<Comparison> attempt(const Trial& trial, int tameness, Side& side, Inputs& inputs);
   std::unique_ptr<Run> runSecond(const Inputs& inputs, Mode mode);
   bool firstRaces(const Inputs& inputs, Mode mode, RaceChecks checks) const;
+  bool hasResults() const;
   void record(const Runs& runs, const Judgement& judgement, const Inputs& inputs);
   Comparison stopped(const InputError& error, Side side, const Inputs& inputs) const;
 
@@ -38,11 +40,12 @@ class Trials {
   bool seedsScalars_ = false;
   bool seedsArrays_ = false;
   std::vector<Trial> done_;
-  /// The attempt whose inputs the first program took in the first trial. No other tries tamer ones.
+  /// The attempt whose inputs the first program first took and wrote a result on. No later trial tries tamer ones.
   int tameness_ = 0;
   Inputs inputs_;
   int64_t work_ = 0;
   int64_t workOfOne_ = 0;
+  int64_t stepsOfOne_ = 0;
   double rounding_ = 0;
   std::string doubt_;
   struct Coverage : Decision {
