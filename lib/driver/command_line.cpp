@@ -155,7 +155,7 @@ void addMessageOptions(Parser& parser, CommonOptions& options) {
 
 void addExecutionOptions(Parser& parser, ExecutionOptions& options) {
   parser.texts("--arg", "NAME=VALUE", options.args, "A number for a scalar or size, a .npy file for a buffer");
-  parser.flag("--check-races", options.run.checkRaces, "Trap when threads race on shared memory");
+  parser.flag("--check-races", options.run.checkRaces, "Trap when threads, blocks or parallel iterations race");
   parser.flag("--allow-unset", options.run.allowUnset, "Read unset memory as zero");
   parser.number("--max-steps", 1, INT64_MAX, options.run.maxSteps, "Stop after this many statements");
   if (CLI::Option* bytes = parser.number("--max-memory", 1, INT64_MAX, options.run.maxMemoryBytes,

@@ -49,12 +49,15 @@ class Comparer {
     const bool decides = trials_.sawDecisions() || first.hasTruths || second.hasTruths;
     const bool isNonlinear = first.isNonlinear || second.isNonlinear || haveOtherLiterals();
     add(true, {Rich});
-    add(decides, {NearLiterals, Negative, Positive, Rising, Falling, Sparse, Wide, Large});
+    add(decides, {NearLiterals, Negative, Positive, Rising, Falling, Sparse, Wide, Large, Shares});
     add(isNonlinear, {Positive, NearLiterals, Small, Large, Wide, Tiny});
     add(first.multipliesResults || second.multipliesResults || decides, {NearOne});
     if (trials_.seedsScalars()) {
       constexpr int64_t kLargestSize = 1 << 13;
       trials.insert(trials.end(), {{Exact, Sizes::Round}, {Exact, Sizes::One}});
+      for (size_t which = 0; which < std::min<size_t>(fixedScalars(true).size(), 4) * (isThorough ? 4 : 1); ++which) {
+        trials.push_back({decides ? Shares : Exact, Sizes::Long, which});
+      }
       for (const Clues& clues : pair_.clues) {
         for (int64_t size : clues.sizes) {
           for (int64_t near = size - 1; size > 1 && size < kLargestSize && near <= size + 1; ++near)

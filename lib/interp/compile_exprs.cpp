@@ -144,12 +144,14 @@ Value Compiler::choose(Expr choice, Reg condition, FunctionRef<Value()> ifTrue, 
   Value second;
   const Code computeFirst = capture([&] { first = ifTrue(); });
   const Code computeSecond = capture([&] { second = ifFalse(); });
-  if (mode().domain && choice->effect != Effect::ChangesState) {
+  // The truth of an `and` or an `or` may be unset, as any value may. Neither side runs then.
+  const bool isPure = choice->effect != Effect::ChangesState;
+  const bool passesUnset = isPure && condition.isData && choice->as<Binary>();
+  if (passesUnset || (isPure && condition.isData && mode().domain)) {
     for (const bool side : {true, false}) {
-      const auto mayTake = [side, loc = choice->loc](Machine& m, Lane, Word truth) -> Word {
-        if (isAbstract(truth)) return 1;
-        m.requireNumber(truth, loc);
-        return (truth != 0) == side;
+      const auto mayTake = [side, passesUnset, loc = choice->loc](Machine& m, Lane, Word truth) -> Word {
+        if (isUnset(truth) && !passesUnset) m.requireNumber(truth, loc);
+        return !isUnset(truth) && (isAbstract(truth) || (truth != 0) == side);
       };
       branch(mapAlong(0, mayTake, condition), side ? computeFirst : computeSecond, {});
     }

@@ -45,14 +45,17 @@ Reg Compiler::fresh(Axes axes, bool isData) {
 
 Reg Compiler::constant(Word value) { return machine_.newWord(value); }
 
-/// Describes the latest operation.
-void Compiler::sign(const Meaning& meaning, Reg result, std::initializer_list<Reg> operands) {
-  if (!result.isData && !mode().domain) return;
-  code_.back().signature = arena_.make(Signature{meaning, result, keep<Reg>(operands), loc_});
+/// Describes the latest operation, and gives its result.
+Reg Compiler::sign(const Meaning& meaning, Reg result, std::initializer_list<Reg> operands) {
+  // A domain makes abstract values of floats, and a uint64 may look like one.
+  const auto concernsDomain = [](DType type) { return type.isFloat() || type == kUInt64; };
+  result.isData |= mode().domain && (concernsDomain(meaning.from) || concernsDomain(meaning.to));
+  if (result.isData) code_.back().signature = arena_.make(Signature{meaning, result, keep<Reg>(operands), loc_});
+  return result;
 }
 
 Reg Compiler::number(Reg reg, SourceLoc loc) {
-  if (!reg.isData && !mode().domain) return reg;
+  if (!reg.isData) return reg;
   emit([reg, loc](Machine& m) {
     if (!m.inspects()) return;
     for (Lane lane : m.active()) m.requireNumber(m.column(reg)[lane], loc);

@@ -106,9 +106,7 @@ class Compiler {
   /// The same for a `compute` that gets only numbers. Other words take their result from the `meaning`.
   template <class Compute, class... Regs>
   Reg mapAs(const Meaning& meaning, Compute compute, Regs... operands) {
-    const Reg result = mapAlong(0, compute, operands...);
-    sign(meaning, result, {operands...});
-    return result;
+    return sign(meaning, mapAlong(0, compute, operands...), {operands...});
   }
   /// The same for two operands, where `quickly(machine, result)` may do all lanes at once, and says whether it did.
   template <class Quickly, class Compute>
@@ -118,8 +116,7 @@ class Compiler {
     emit([=](Machine& m) {
       if (!quickly(m, result)) forEachLane(m, compute, m.column(result).words, m.column(a), m.column(b));
     });
-    sign(meaning, result, {a, b});
-    return result;
+    return sign(meaning, result, {a, b});
   }
   template <class Compute, class... Regs>
   Reg map(Compute compute, Regs... operands) {
@@ -215,7 +212,7 @@ class Compiler {
   void store(const Buffer* buffer, Exprs indices, const Value& stored, Expr predicate, SourceLoc loc);
 
  private:
-  void sign(const Meaning& meaning, Reg result, std::initializer_list<Reg> operands);
+  Reg sign(const Meaning& meaning, Reg result, std::initializer_list<Reg> operands);
   /// Adds to `uses_`. Null stands for any memory.
   void noteUse(Memory* memory, bool writes);
   Value expand(const Function& callee, const Call& node);

@@ -10,7 +10,9 @@ namespace tirflat::interp {
 namespace {
 
 /// Above this much work, differences in the last bits pass without the slow runs that bound the errors.
-constexpr int64_t kLargeWork = 10'000'000;
+constexpr int64_t kLargeWork = 200'000;
+/// How many times slower those runs are.
+constexpr int64_t kCostOfBounds = 16;
 /// A tolerance above this share of a value could hide a fault.
 constexpr double kLoosest = 0.05;
 
@@ -98,7 +100,7 @@ class Judge {
         return true;
       });
     };
-    if (first_.findings().work > kLargeWork) {
+    if (first_.findings().rounded && first_.findings().work > kLargeWork) {
       const double lastBits = std::ldexp(type.bits < 32 ? 1 : 32, -fractionBits(type));
       excuse([&](size_t i) { return std::isfinite(sizeAt(i)) ? lastBits * sizeAt(i) : 0; });
       if (wrong.empty()) return vague;
@@ -146,6 +148,7 @@ class Judge {
       const bool samples = (side == kFirst ? first_ : second_).findings().skippedSteps != 0;
       try {
         bounded_[side] = pair_.run(side, inputs_, {.samples = samples, .domain = &bounds_});
+        judgement_.work += kCostOfBounds * bounded_[side]->findings().work;
         for (size_t result = 0; result < first_.resultCount(); ++result) {
           for (size_t i = 0; i < bounded_[side]->sizeOf(result); ++i) bounded_[side]->wordOf(result, i);
         }

@@ -14,6 +14,8 @@ struct Judgement {
   std::vector<std::optional<bool>> isFirm;
   /// The largest relative difference that was put down to rounding.
   double rounding = 0;
+  /// What the judgement itself took, in statements.
+  int64_t work = 0;
 };
 
 /// Where floats differ, it runs both programs again to see how far rounding can take them.

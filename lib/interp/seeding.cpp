@@ -44,6 +44,7 @@ int64_t Seeder::size(size_t sizeCount) {
   const bool large = trial_.sizes == Sizes::Large;
   if (trial_.size != 0) return trial_.size;
   if (trial_.sizes == Sizes::One) return 1;
+  if (trial_.sizes == Sizes::Long) return 4;
   if (const int64_t round = kRanges[attempt_].roundSize) return large ? 2 * round : round;
   if (trial_.sizes == Sizes::Round) return sizeCount <= 2 ? 64 : sizeCount == 3 ? 32 : sizeCount == 4 ? 16 : 4;
   if (sizeCount > 4) return large ? between(4, 7) : between(2, 4);
@@ -126,6 +127,7 @@ double Seeder::real(DType type, double progress) {
     case Small: return upTo(0x1p-8);
     case Tiny: return upTo(type == kFloat16 ? 0x1p-12 : 0x1p-20);
     case NearOne: return sign() * (between(1, rarity_) == 1 ? std::exp2(between(-1, 1)) * 1.25 : 1);
+    case Shares: return fraction() * std::min(1.0, 2.6 / static_cast<double>(rowLength_));
     case Sparse: return between(1, rarity_) == 1 ? upTo(8) : 0;
     default: return upTo(2);
   }
@@ -146,7 +148,8 @@ void Seeder::chooseScalars(const Function& function, Bindings& bindings) {
   const bool isRagged = trial_.sizes <= Sizes::Large && trial_.size == 0 && kRanges[attempt_].roundSize == 0;
   int64_t previous = 0;
   for (const Var* var : sizes) {
-    int64_t value = size(sizes.size());
+    const bool isLong = trial_.sizes == Sizes::Long && var == sizes[trial_.variant % sizes.size()];
+    int64_t value = isLong ? between(1100, 1200) : size(sizes.size());
     if (value == previous && isRagged) ++value;  // equal sizes would hide a mix-up
     bindings.scalars[var] = previous = std::min(value, var->type.maxValue());
   }
@@ -175,6 +178,7 @@ void Seeder::fill(Array& array, DType type, size_t param) {
   isWild_ = trial_.wild == param;
   chooseStyle();
   const size_t count = array.size();
+  rowLength_ = array.shape.empty() ? 1 : array.shape.back();
   for (size_t i = 0; i < count; ++i) {
     // Stretches of any length then have just a few exceptions, or none.
     if (i % 64 == 0) rarity_ = int64_t{4} << (i * 8 / count * 3 / 2);

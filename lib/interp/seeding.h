@@ -35,6 +35,8 @@ enum class Values : uint8_t {
   Tiny,
   /// Their products neither vanish nor overflow. Bools are nearly all true.
   NearOne,
+  /// Positive, with a sum of a little over 1 in each long row, as probabilities have.
+  Shares,
   /// Nearly all 0 or false.
   Sparse,
   /// One parameter is all 0, so that nothing hides a small term.
@@ -43,12 +45,13 @@ enum class Values : uint8_t {
   Mixed,
 };
 
-enum class Sizes : uint8_t { Small, Large, Round, One };
+/// With `Long`, one size is over a thousand, which takes several turns of a loop over tiles, and the others are tiny.
+enum class Sizes : uint8_t { Small, Large, Round, One, Long };
 
 struct Trial {
   Values values = Values::Exact;
   Sizes sizes = Sizes::Small;
-  /// Tells trials of one style apart. For `OneIsZero`, it is the parameter.
+  /// Tells trials of one style apart. For `OneIsZero`, it is the parameter, and for `Long`, the size.
   size_t variant = 0;
   /// Unless it is 0, every size is this.
   int64_t size = 0;
@@ -93,6 +96,7 @@ class Seeder {
   std::vector<int64_t> integers_;
   /// One element in this many is the exception in a `Sparse` or `NearOne` array.
   int64_t rarity_ = 2;
+  int64_t rowLength_ = 1;
 };
 
 }  // namespace tirflat::interp

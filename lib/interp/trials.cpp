@@ -36,10 +36,10 @@ std::optional<Comparison> Trials::run(const Trial& trial) {
   const bool isFirstTrial = done_.empty();
   done_.push_back(trial);
   std::optional<Comparison> refusal;
-  // Until some inputs have made the programs write a result, ever tamer ones are tried.
+  // Ever tamer inputs are tried until the first takes some. Until it has written a result, it must do that too.
   const bool wereIdle = !hasResults();
   bool ran = false;
-  for (int tameness = 0; tameness < (wereIdle ? Seeder::kAttempts : tameness_ + 1); ++tameness) {
+  for (int tameness = 0; tameness < Seeder::kAttempts; ++tameness) {
     Side side = kFirst;
     Inputs inputs;
     try {
@@ -74,7 +74,8 @@ std::optional<Comparison> Trials::attempt(const Trial& trial, int tameness, Side
   // Wild integers may bound a loop. Inputs that take far longer than those before are given up.
   const auto capped = [&](Mode mode) {
     constexpr int64_t kAlwaysAffordable = 2'000'000;
-    const bool hasOtherSizes = trial.sizes != Sizes::Small || trial.size != 0 || tameness != tameness_;
+    const bool hasOtherSizes =
+        (trial.sizes != Sizes::Small && trial.sizes != Sizes::Long) || trial.size != 0 || tameness != tameness_;
     if (stepsOfOne_ != 0) mode.mostSteps = std::max(kAlwaysAffordable, stepsOfOne_ * (hasOtherSizes ? 1000 : 20));
     return mode;
   };
@@ -153,6 +154,7 @@ bool Trials::firstRaces(const Inputs& inputs, Mode mode, RaceChecks checks) cons
 }
 
 void Trials::record(const Runs& runs, const Judgement& judgement, const Inputs& inputs) {
+  work_ += judgement.work;
   rounding_ = std::max(rounding_, judgement.rounding);
   if (doubt_.empty() && !judgement.doubt.empty()) doubt_ = judgement.doubt + pair_.scalarsText(inputs);
   for (Side side : kSides) {
@@ -189,7 +191,11 @@ std::optional<Comparison> Trials::shortfall() const {
   // With every input given, no other arm can be reached.
   for (Side side : seedsAnything() ? std::span(kSides) : std::span<const Side>()) {
     for (const Coverage& decision : decisions_[side]) {
-      if (!decision.isOpen()) continue;
+      // A minimum has no code of its own on either arm, so it hides nothing if the other program has its like.
+      const auto isLike = [&](const Coverage& other) {
+        return other.isExtreme && other.taken == decision.taken && other.nearest == decision.nearest;
+      };
+      if (!decision.isOpen() || (decision.isExtreme && std::ranges::any_of(decisions_[1 - side], isLike))) continue;
       Comparison result = undecided("they agree on the inputs tried, but those did not take every way through them");
       result.trap = Diagnostic{Severity::Note, decision.loc,
                                decision.isExtreme

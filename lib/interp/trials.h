@@ -40,7 +40,7 @@ class Trials {
   bool seedsScalars_ = false;
   bool seedsArrays_ = false;
   std::vector<Trial> done_;
-  /// The attempt whose inputs the first program first took and wrote a result on. No later trial tries tamer ones.
+  /// The attempt whose inputs the first program first took and wrote a result on.
   int tameness_ = 0;
   Inputs inputs_;
   int64_t work_ = 0;

@@ -220,6 +220,18 @@ def plain_gemm(n: int) -> str:
     return module([function("main", dict.fromkeys("ABC", (n, n)), fill, loops)])
 
 
+def matmul(n: int, dtype: str, terms: int | None = None) -> str:
+    """Sums the first `terms` products of each element, or all of them, in float32."""
+    operand = f'T.Buffer(({n}, {n}), "{dtype}")'
+    return f"""@T.prim_func
+def main(A: {operand}, B: {operand}, C: T.Buffer(({n}, {n}), "float32")):
+    for i, j in T.grid({n}, {n}):
+        C[i, j] = T.float32(0)
+        for k in range({terms or n}):
+            C[i, j] += T.Cast("float32", A[i, k]) * T.Cast("float32", B[k, j])
+"""
+
+
 def plain_gemm_in_c(n: int) -> str:
     """The same loops as `plain_gemm`."""
     return f"""float A[{n}][{n}], B[{n}][{n}], C[{n}][{n}];
