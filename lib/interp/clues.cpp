@@ -14,15 +14,6 @@ const IntImm* integerIn(Expr e) {
   return e->as<IntImm>();
 }
 
-bool multipliesItself(Stmt s) {
-  const auto* store = s->as<Store>();
-  const auto isOld = [&](Expr e) { return e->as<Load>() && e->cast<Load>().buffer->data == store->buffer->data; };
-  return store && findExpr(store->value, [&](Expr e) {
-           const auto* product = e->as<Binary>();
-           return product && product->op == BinaryOp::Mul && (isOld(product->left) || isOld(product->right));
-         });
-}
-
 }  // namespace
 
 Clues::Clues(const Program& program) {
@@ -39,7 +30,6 @@ Clues::Clues(const Program& program) {
 void Clues::read(const Function& function, std::vector<std::string_view>& callees) {
   DataValues values(function);
   stores |= findStmt<Store>(function.body) != nullptr;
-  multipliesResults |= findStmt(function.body, [](Stmt s) { return multipliesItself(s); }) != nullptr;
   const auto computesIn = [&](DType type) {
     if (type.isFloat() && (arithmeticBits == 0 || fractionBits(type) < arithmeticBits))
       arithmeticBits = fractionBits(type);

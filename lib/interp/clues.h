@@ -23,8 +23,6 @@ struct Clues {
   int arithmeticBits = 0;
   /// It divides floats, makes integers of them, or calls the math library.
   bool isNonlinear = false;
-  /// It multiplies what it stores by something, as a product over an axis does.
-  bool multipliesResults = false;
   /// It loads truths, or makes them of numbers by a cast.
   bool hasTruths = false;
   bool stores = false;

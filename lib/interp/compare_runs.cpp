@@ -51,7 +51,7 @@ class Comparer {
     add(true, {Rich});
     add(decides, {NearLiterals, Negative, Positive, Rising, Falling, Sparse, Wide, Large, Shares});
     add(isNonlinear, {Positive, NearLiterals, Small, Large, Wide, Tiny});
-    add(first.multipliesResults || second.multipliesResults || decides, {NearOne});
+    add(trials_.sawOnlyZeros() || decides, {NearOne});
     if (trials_.seedsScalars()) {
       constexpr int64_t kLargestSize = 1 << 13;
       trials.insert(trials.end(), {{Exact, Sizes::Round}, {Exact, Sizes::One}});
@@ -73,6 +73,7 @@ class Comparer {
       if (!type.isInteger() || !trials_.needsTameInputs()) continue;
       for (Values style : {Exact, Wide, NearLiterals}) trials.push_back({.values = style, .wild = param});
     }
+    for (size_t i = 1; isThorough && i < 16; ++i) trials.push_back({.values = NearLiterals, .variant = i});
     for (size_t i = 0; i < (isThorough ? 24 : decides ? 2 : 0); ++i)
       trials.push_back({Mixed, i % 4 == 3 ? Sizes::Large : Sizes::Small, i});
     if (options_.trials != 0) trials.resize(std::min<size_t>(trials.size(), options_.trials - 1));
@@ -94,7 +95,7 @@ class Comparer {
 
   /// No trial has shown a difference. That is enough only if the trials showed enough, or with a proof.
   Comparison weigh(bool areTwins) {
-    if (trials_.shortfall()) {
+    if (trials_.shortfall() || trials_.sawOnlyZeros()) {
       if (auto verdict = tryEach(plan(/*isThorough=*/true), 10 * kTrialWork)) return *verdict;
     }
     const std::optional<Comparison> shortfall = areTwins ? std::nullopt : trials_.shortfall();

@@ -27,7 +27,7 @@ class Judge {
       : pair_(pair), inputs_(inputs), first_(*runs[kFirst]), second_(*runs[kSecond]) {}
 
   Judgement judge() {
-    judgement_.isFirm.resize(first_.resultCount());
+    judgement_.qualities.resize(first_.resultCount());
     for (size_t result = 0; result < first_.resultCount() && judgement_.difference.empty(); ++result) {
       if (first_.sizeOf(result) == 0) continue;
       if (result + 1 == first_.resultCount() && !second_.isWritten(result)) return {"only the first returns a value"};
@@ -50,17 +50,20 @@ class Judge {
     std::vector<size_t> wrong;
     size_t compared = 0;
     size_t vague = 0;
+    bool isTelling = false;
     for (size_t i = 0; i < size; ++i) {
       const Word a = first_.wordOf(result, i);
       const Word b = second_.wordOf(result, i);
       if (isUnset(a) || b == kSkipped) continue;
       ++compared;
       if (!type.isFloat() || isUnset(b)) {
+        isTelling |= a != 0;
         if (a != b) wrong.push_back(i);
         continue;
       }
       const double x = toReal(a, type);
       const double y = toReal(b, second_.typeOf(result));
+      isTelling |= x != 0 && std::isfinite(x);
       if (x != y && !(std::isnan(x) && std::isnan(y))) {
         wrong.push_back(i);
       } else if (std::isnan(x) || (std::isinf(x) && anyRounded)) {
@@ -68,7 +71,7 @@ class Judge {
       }
     }
     if (anyRounded && type.isFloat() && !wrong.empty()) vague += excuseRounding(result, wrong);
-    judgement_.isFirm[result] = compared == 0 || 2 * vague < compared;
+    judgement_.qualities[result] = {compared == 0 || 2 * vague < compared, isTelling};
     if (wrong.empty()) return;
     const Word b = second_.wordOf(result, wrong[0]);
     std::string text =

@@ -10,8 +10,14 @@ struct Judgement {
   std::string difference;
   /// One that a comparison or a cast may have made of rounding.
   std::string doubt;
-  /// For each result that is written: whether most of it is numbers that were compared closely.
-  std::vector<std::optional<bool>> isFirm;
+  struct Quality {
+    /// Most of it is numbers that were compared closely.
+    bool isFirm = false;
+    /// Some of it is a finite number other than 0.
+    bool isTelling = false;
+  };
+  /// For each result that is written.
+  std::vector<std::optional<Quality>> qualities;
   /// The largest relative difference that was put down to rounding.
   double rounding = 0;
   /// What the judgement itself took, in statements.

@@ -169,10 +169,17 @@ void Trials::record(const Runs& runs, const Judgement& judgement, const Inputs& 
       coverage.merge(decision);
     }
   }
-  results_.resize(judgement.isFirm.size());
+  results_.resize(judgement.qualities.size());
   for (size_t i = 0; i < results_.size(); ++i) {
-    if (judgement.isFirm[i]) results_[i] = {runs[kFirst]->nameOfResult(i), results_[i].isFirm || *judgement.isFirm[i]};
+    if (!judgement.qualities[i]) continue;
+    results_[i].name = runs[kFirst]->nameOfResult(i);
+    results_[i].isFirm |= judgement.qualities[i]->isFirm;
+    results_[i].isTelling |= judgement.qualities[i]->isTelling;
   }
+}
+
+bool Trials::sawOnlyZeros() const {
+  return std::ranges::any_of(results_, [](const Result& result) { return !result.name.empty() && !result.isTelling; });
 }
 
 std::optional<Comparison> Trials::shortfall() const {

@@ -17,6 +17,8 @@ class Trials {
   /// Why agreement so far is too little to go by, if it is.
   std::optional<Comparison> shortfall() const;
   bool sawDecisions() const { return !decisions_[kFirst].empty() || !decisions_[kSecond].empty(); }
+  /// Whether a result has only ever vanished or overflowed, as a long product does.
+  bool sawOnlyZeros() const;
   bool seedsScalars() const { return seedsScalars_; }
   bool seedsAnything() const { return seedsScalars_ || seedsArrays_; }
   bool needsTameInputs() const { return tameness_ != 0; }
@@ -54,9 +56,9 @@ class Trials {
     bool isOpen() const;
   };
   std::array<std::vector<Coverage>, 2> decisions_;
-  struct Result {
+  /// The best that any trial has done.
+  struct Result : Judgement::Quality {
     std::string name;
-    bool isFirm = false;
   };
   std::vector<Result> results_;
 };
