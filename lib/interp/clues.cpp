@@ -1,6 +1,7 @@
 #include "interp/clues.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "interp/number.h"
 #include "tirflat/ir/data_values.h"
@@ -9,9 +10,15 @@
 namespace tirflat::interp {
 namespace {
 
-const IntImm* integerIn(Expr e) {
+Expr withoutCasts(Expr e) {
   while (e->as<Cast>() || e->as<Broadcast>()) e = e->as<Cast>() ? e->cast<Cast>().operand : e->cast<Broadcast>().value;
-  return e->as<IntImm>();
+  return e;
+}
+
+bool testsForSpecial(const Binary& node) {
+  if (!node.left->type.isFloat() || (node.op != BinaryOp::Equal && node.op != BinaryOp::NotEqual)) return false;
+  const auto isInfinite = [](Expr e) { return e->as<FloatImm>() && std::isinf(e->cast<FloatImm>().value); };
+  return isInfinite(withoutCasts(node.left)) || isInfinite(withoutCasts(node.right)) || equal(node.left, node.right);
 }
 
 }  // namespace
@@ -34,18 +41,32 @@ void Clues::read(const Function& function, std::vector<std::string_view>& callee
     if (type.isFloat() && (arithmeticBits == 0 || fractionBits(type) < arithmeticBits))
       arithmeticBits = fractionBits(type);
   };
-  const auto comparesWith = [&](Expr bound, Expr other) {
-    const IntImm* literal = integerIn(bound);
-    if (!literal) return;
-    if (values.isData(other)) {
-      integers.insert(literal->value);
-    } else if (std::ranges::find(function.symbols, other) != function.symbols.end() ||
-               std::ranges::find(function.params, other, &Param::var) != function.params.end()) {
-      sizes.insert(literal->value);
+  // The sizes, and the lets that hold something of one.
+  std::unordered_set<Expr> sized(function.symbols.begin(), function.symbols.end());
+  const auto holdsSize = [&](Expr e) {
+    return findExpr(e, [&](Expr part) { return sized.contains(part); }) != nullptr;
+  };
+  for (const Param& param : function.params) {
+    sized.insert(param.var);
+    for (Expr extent : param.buffer ? param.buffer->shape : Exprs()) {
+      if (extent->as<IntImm>()) extents.insert(extent->cast<IntImm>().value);
+    }
+  }
+  walkStmts(function.body, [&](Stmt s) {
+    if (const auto* let = s->as<Let>(); let && holdsSize(let->value)) sized.insert(let->var);
+  });
+  const auto meets = [&](Expr bound, Expr other, bool compares) {
+    bound = withoutCasts(bound);
+    if (const auto* real = bound->as<FloatImm>(); real && compares && std::fabs(real->value) < 6e4)
+      thresholds.insert(real->value);
+    if (const auto* literal = bound->as<IntImm>()) {
+      if (values.isData(other) ? compares : holdsSize(other))
+        (values.isData(other) ? integers : sizes).insert(literal->value);
     }
   };
   walkExprs(function.body, [&](Expr e) {
     const DType type = e->type.element();
+    if (type.isFloat()) leastBits = std::min(leastBits, fractionBits(type));
     hasTruths |= type.isBool() && (e->as<Load>() || e->as<Cast>() || e->as<Var>());
     if (const auto* literal = e->as<FloatImm>()) {
       const Word word = fromReal(literal->value, type);
@@ -56,13 +77,18 @@ void Clues::read(const Function& function, std::vector<std::string_view>& callee
         narrowings.insert(fractionBits(type));
     } else if (const auto* binary = e->as<Binary>()) {
       if (binary->op >= BinaryOp::Min && binary->op <= BinaryOp::GreaterEqual) {
-        comparesWith(binary->left, binary->right);
-        comparesWith(binary->right, binary->left);
+        meets(binary->left, binary->right, true);
+        meets(binary->right, binary->left, true);
+        testsForSpecials |= testsForSpecial(*binary);
       } else {
+        if (binary->op >= BinaryOp::Div && binary->op <= BinaryOp::FloorMod) meets(binary->right, binary->left, false);
+        hasTruths |= (binary->op == BinaryOp::BitAnd || binary->op == BinaryOp::BitOr) && values.isData(binary->left) &&
+                     values.isData(binary->right);
         computesIn(type);
         isNonlinear |= type.isFloat() && !isRingOperator(binary->op);
       }
     } else if (const auto* call = e->as<Call>()) {
+      testsForSpecials |= call->op >= Intrinsic::IsFinite && call->op <= Intrinsic::IsNan;
       const bool isExternal = infoOf(call->op).family == Family::External;
       if (isExternal && std::ranges::count(callees, call->name) == 0) callees.push_back(call->name);
       if (isExternal || isLanewise(call->op)) isNonlinear = true, computesIn(type);

@@ -14,16 +14,24 @@ struct Clues {
 
   /// Its float literals, apart from 0 and those at a type's limit.
   std::set<double> reals;
-  /// The literals that it compares data with, and those that it compares sizes with.
+  /// The literals that it compares data with.
+  std::set<double> thresholds;
   std::set<int64_t> integers;
+  /// The literals that it compares a size with, or divides one by.
   std::set<int64_t> sizes;
+  /// The literal extents of its parameters, which bound what indexes them.
+  std::set<int64_t> extents;
   /// The types that it casts a float to at a loss, by their fraction bits.
   std::set<int> narrowings;
   /// The fraction bits of the least precise type that it does arithmetic in. 0 if it does none.
   int arithmeticBits = 0;
+  /// The same for the least precise float that it has at all.
+  int leastBits = 64;
   /// It divides floats, makes integers of them, or calls the math library.
   bool isNonlinear = false;
-  /// It loads truths, or makes them of numbers by a cast.
+  /// It asks whether a float is infinite or NaN.
+  bool testsForSpecials = false;
+  /// It loads truths, makes them of numbers by a cast, or does logic on the bits of data.
   bool hasTruths = false;
   bool stores = false;
   bool callsFunctions = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "interp/plan.h"
 #include "interp/proof.h"
 #include "interp/trials.h"
 #include "tirflat/ir/data_values.h"
@@ -34,48 +35,8 @@ class Comparer {
   }
 
  private:
-  /// The trials after the first, the most telling ones first.
   std::vector<Trial> plan(bool isThorough) const {
-    using enum Values;
-    const auto& [first, second] = pair_.clues;
-    std::vector<Trial> trials;
-    const auto add = [&](bool isCalledFor, std::initializer_list<Values> styles) {
-      for (Values style : styles) {
-        if (isCalledFor || isThorough) trials.push_back({style});
-      }
-    };
-    if (trials_.seedsScalars()) trials.push_back({Exact, Sizes::Large});
-    if (!std::ranges::includes(first.narrowings, second.narrowings)) trials.push_back({LowBits});
-    const bool decides = trials_.sawDecisions() || first.hasTruths || second.hasTruths;
-    const bool isNonlinear = first.isNonlinear || second.isNonlinear || haveOtherLiterals();
-    add(true, {Rich});
-    add(decides, {NearLiterals, Negative, Positive, Rising, Falling, Sparse, Wide, Large, Shares});
-    add(isNonlinear, {Positive, NearLiterals, Small, Large, Wide, Tiny});
-    add(trials_.sawOnlyZeros() || decides, {NearOne});
-    if (trials_.seedsScalars()) {
-      constexpr int64_t kLargestSize = 1 << 13;
-      trials.insert(trials.end(), {{Exact, Sizes::Round}, {Exact, Sizes::One}});
-      for (size_t which = 0; which < std::min<size_t>(fixedScalars(true).size(), 4) * (isThorough ? 4 : 1); ++which) {
-        trials.push_back({decides ? Shares : Exact, Sizes::Long, which});
-      }
-      for (const Clues& clues : pair_.clues) {
-        for (int64_t size : clues.sizes) {
-          for (int64_t near = size - 1; size > 1 && size < kLargestSize && near <= size + 1; ++near)
-            trials.push_back({.size = near});
-        }
-      }
-    }
-    const Inputs& inputs = trials_.inputs();
-    for (size_t param = 0; param < inputs.bindings.arrays.size(); ++param) {
-      const DType type = inputs.types[param];
-      if (type.isFloat() && (isThorough || haveOtherLiterals()))
-        trials.push_back({.values = OneIsZero, .variant = param});
-      if (!type.isInteger() || !trials_.needsTameInputs()) continue;
-      for (Values style : {Exact, Wide, NearLiterals}) trials.push_back({.values = style, .wild = param});
-    }
-    for (size_t i = 1; isThorough && i < 16; ++i) trials.push_back({.values = NearLiterals, .variant = i});
-    for (size_t i = 0; i < (isThorough ? 24 : decides ? 2 : 0); ++i)
-      trials.push_back({Mixed, i % 4 == 3 ? Sizes::Large : Sizes::Small, i});
+    std::vector<Trial> trials = planTrials(pair_, trials_, isThorough);
     if (options_.trials != 0) trials.resize(std::min<size_t>(trials.size(), options_.trials - 1));
     return trials;
   }
@@ -91,23 +52,35 @@ class Comparer {
     return std::nullopt;
   }
 
-  bool haveOtherLiterals() const { return pair_.clues[kFirst].reals != pair_.clues[kSecond].reals; }
+  /// A term that one program leaves out of a maximum or an `or` shows only where it stands out from the rest.
+  std::optional<Comparison> trySpikes() {
+    if (!decides(pair_, trials_) || !trials_.seedsAnything() || trials_.workOfOne() > kTrialWork) return std::nullopt;
+    const std::vector<std::vector<bool>> spikes = trials_.elementsReadByOne();
+    for (size_t variant = 0; !spikes.empty() && variant < 4; ++variant) {
+      const Trial trial{.values = variant < 2 ? Values::Spiked : Values::Rich, .variant = variant, .spikes = &spikes};
+      if (auto verdict = trials_.run(trial)) return verdict;
+    }
+    return std::nullopt;
+  }
 
   /// No trial has shown a difference. That is enough only if the trials showed enough, or with a proof.
   Comparison weigh(bool areTwins) {
+    if (auto verdict = trySpikes()) return *verdict;
     if (trials_.shortfall() || trials_.sawOnlyZeros()) {
       if (auto verdict = tryEach(plan(/*isThorough=*/true), 10 * kTrialWork)) return *verdict;
     }
     const std::optional<Comparison> shortfall = areTwins ? std::nullopt : trials_.shortfall();
     // A term can hide in a maximum, or within rounding, on nearly every input.
-    const bool couldHide = trials_.sawDecisions() || trials_.rounding() != 0;
+    const int bits = pair_.clues[kFirst].arithmeticBits;
+    const bool hidesTerms = decides(pair_, trials_) || (bits != 0 && bits < fractionBits(kFloat32));
+    const bool couldHide = hidesTerms || trials_.rounding() != 0;
     const int64_t budget = shortfall ? 10 * kProofWork : couldHide && !areTwins ? kProofWork : -1;
     if (!options_.proves && trials_.workOfOne() > budget) return shortfall.value_or(Comparison());
 
     const Proof proof = prove(pair_, trials_.inputs());
     const bool isUnequal = proof.outcome == Proof::Outcome::Unequal;
     const std::string sizes = sizesText();
-    if (isUnequal && !proof.gaps.extremes && !proof.gaps.others && !haveOtherLiterals()) {
+    if (isUnequal && proof.areRational && !pair_.haveOtherLiterals()) {
       return {Verdict::Different, concat(proof.place,
                                          " is another formula in the second, though on the inputs tried it "
                                          "differs by less than rounding",
@@ -117,12 +90,18 @@ class Comparer {
       if (auto verdict = tryEach(plan(/*isThorough=*/true), kTrialWork)) return *verdict;
     }
     if (proof.outcome == Proof::Outcome::Equal) return options_.proves ? proved(proof) : Comparison();
-    if (!options_.proves && (!isUnequal || proof.gaps.others || haveOtherLiterals()))
-      return shortfall.value_or(Comparison());
+    // Lowering gives a result another formula only by adding choices or calls, or by folding literals.
+    const bool hasOtherChoice =
+        hidesTerms && proof.haveSameFunctions &&
+        (pair_.clues[kFirst].thresholds != pair_.clues[kSecond].thresholds ||
+         (!pair_.haveOtherLiterals() && (trials_.haveAsManyDecisions() || !trials_.sawComparisons())));
+    if (!options_.proves && !(isUnequal && hasOtherChoice)) return shortfall.value_or(Comparison());
+    if (!options_.proves && shortfall) return *shortfall;
     if (!isUnequal) return {Verdict::Undecided, proof.obstacle, proof.trap, proof.side == kSecond, true};
-    const std::string_view why = haveOtherLiterals() ? "their literals differ, as they do when a pass folds constants"
-                                 : proof.gaps.others ? "that may rest on an identity which the proof does not know"
-                                                     : "it is the minimum or maximum of other terms";
+    const std::string_view why = hasOtherChoice ? "it has other terms, or makes another choice"
+                                 : pair_.haveOtherLiterals()
+                                     ? "their literals differ, as they do when a pass folds constants"
+                                     : "that may rest on an identity which the proof does not know";
     return {.verdict = Verdict::Undecided,
             .summary = concat(proof.place, " is another formula in the second", sizes,
                               ". No input has shown a difference, and ", why),

@@ -40,17 +40,18 @@ void Compiler::serialLoop(const For& node) {
   const LoopBody inner = loopBody(node.body);
   const Where at = where(node.loc);
   const bool isChecked = node.loopKind == LoopKind::Parallel && mode().races.tasks && perLane() == 0;
-  if ((verdict.looksIndependent || isChecked) && !inner.jumps) {
+  if (verdict.looksIndependent || isChecked) {
     Region whole = region(node, isChecked ? Region::Kind::ParallelLoop : Region::Kind::Loop, start);
     whole.isIndependent = verdict.looksIndependent && isIndependent(node);
     return emit([=](Machine& m) {
       if (m[end] <= m[begin]) return;
+      const Mask looping(m, kBreak);
       const uint64_t last = (static_cast<uint64_t>(m[end]) - m[begin] - 1) / m[step];
       m.iterate(whole, static_cast<int64_t>(std::min<uint64_t>(last + 1, INT64_MAX)),
                 [&](Machine& core, int64_t number) {
                   core[counter] = static_cast<Word>(core[begin] + static_cast<uint64_t>(number) * core[step]);
                   core.countSteps(inner.steps, 1, at);
-                  core.run(inner.code);
+                  inner.jumps ? core.runCatching(inner.code, kContinue) : core.run(inner.code);
                 });
     });
   }

@@ -45,7 +45,9 @@ Word math(const Meaning& meaning, std::span<const Word> operands) {
     return meaning.call == Intrinsic::NextAfter ? x[0] : applyMath(meaning.call, x[0], x[1], x[2]);
   };
   const double exact = compute(at);
-  double error = 0;
+  const bool overflows =
+      std::isinf(exact) && std::isfinite(at[0]) && std::fabs(at[0]) > 1 && meaning.kind == Meaning::Kind::Math;
+  double error = overflows ? INFINITY : 0;
   for (size_t i = 0; i < operands.size(); ++i) {
     const double own = ErrorBounds::errorOf(operands[i]);
     if (own == 0) continue;

@@ -70,7 +70,6 @@ Element Formulas::exact(Word word, DType type) {
 }
 
 Word Formulas::opaque(const Meaning& meaning, std::span<const Word> operands) {
-  gaps.others = true;
   // The operands of a function of integers have several types, but a number among them is its own value in any.
   const auto at = [&](size_t i) {
     return meaning.kind != Kind::Function ? exact(operands[i], meaning.from) : elementOf(operands[i], kInt64);
@@ -112,7 +111,6 @@ std::optional<Word> Formulas::realBinary(const Meaning& meaning, Word left, Word
 
 Word Formulas::integerBinary(Meaning meaning, Word left, Word right) {
   const DType type = meaning.from;
-  gaps.others = true;
   if (isComparison(meaning.op)) return compare(meaning, left, right);
   if (meaning.op == Min || meaning.op == Max) return extreme(meaning, left, right);
   if (type.isBool() && meaning.op >= BitAnd) {
@@ -144,7 +142,6 @@ Word Formulas::integerBinary(Meaning meaning, Word left, Word right) {
 }
 
 Word Formulas::compare(const Meaning& meaning, Word left, Word right) {
-  gaps.others = true;
   const BinaryOp op = meaning.op;
   Element a = exact(left, meaning.from);
   Element b = exact(right, meaning.from);
@@ -173,7 +170,6 @@ Word Formulas::extreme(const Meaning& meaning, Word left, Word right) {
   const Ring::Term b = termOf(right);
   if (a.rank && !(*a.rank > lowest)) return right;
   if (b.rank && !(*b.rank > lowest)) return left;
-  gaps.extremes = true;
   return wordOf(ring_.extreme(nameOf(Meaning::binary(meaning.op, kFloat64)), a, b));
 }
 
@@ -187,14 +183,12 @@ std::optional<Word> Formulas::cast(const Meaning& meaning, Word operand) {
   }
   if (to.isFloat()) return wordOf(exact(operand, from));
   if (from.isFloat() || to.isBool()) return opaque(meaning, {&operand, 1});
-  gaps.others = true;
   // The low bits of a sum or a product are those of the low bits of its operands.
   if (to.bits <= from.bits && !from.isBool()) return wordOf(elementOf(operand, from), true);
   return wordOf(exact(operand, from), (from.isSigned() && to.isUnsigned()) || (from.isBool() && to.bits == 1));
 }
 
 Word Formulas::select(const Meaning& meaning, Word condition, Word ifTrue, Word ifFalse) {
-  gaps.others = true;
   const DType type = meaning.from;
   const Element truth = elementOf(condition, kBool);
   const Element a = elementOf(ifTrue, type);
@@ -222,13 +216,14 @@ std::optional<Word> Formulas::math(const Meaning& meaning, std::span<const Word>
     return wordOf(ring_.add(ring_.multiply(x, elementOf(operands[1], type)), elementOf(operands[2], type)));
   if (call == Rsqrt) return reciprocal(opaque(named(Sqrt), operands));
   if (call != Sigmoid && call != Exp && call != Exp2 && call != Exp10) return opaque(meaning, operands);
-  gaps.others = true;
   if (call != Sigmoid) return wordOf(ring_.exponential(nameOf(meaning), x));
   return reciprocal(wordOf(ring_.add(ring_.number(1, 0), ring_.exponential(nameOf(named(Exp)), ring_.negate(x)))));
 }
 
 std::optional<Word> Formulas::apply(const Meaning& meaning, std::span<const Word> operands) {
   if (meaning.kind == Kind::Binary && meaning.from.isFloat()) return realBinary(meaning, operands[0], operands[1]);
+  sawIntegers_ |=
+      (!meaning.from.isFloat() || meaning.kind == Kind::Select) && std::ranges::any_of(operands, isAbstract);
   if (meaning.kind == Kind::Cast) return cast(meaning, operands[0]);
   if (meaning.kind == Kind::Math) return math(meaning, operands);
   if (std::ranges::none_of(operands, isAbstract)) return std::nullopt;

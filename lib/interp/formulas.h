@@ -19,11 +19,8 @@ class Formulas final : public Domain {
   /// For an integer, this is its value only modulo the range of its type.
   Element elementOf(Word word, DType type);
 
-  /// The operations so far that have identities which the ring does not know. A difference after one proves nothing.
-  struct Gaps {
-    bool extremes = false;
-    bool others = false;
-  } gaps;
+  /// Whether it has computed on integers or truths. Formulas that differ may then be equal modulo their range.
+  bool sawIntegers() const { return sawIntegers_; }
 
  private:
   Word opaque(const Meaning& meaning, std::span<const Word> operands);
@@ -39,6 +36,7 @@ class Formulas final : public Domain {
   std::optional<Word> math(const Meaning& meaning, std::span<const Word> operands);
 
   Ring& ring_;
+  bool sawIntegers_ = false;
 };
 
 }  // namespace tirflat::interp

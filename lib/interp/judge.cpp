@@ -108,14 +108,19 @@ class Judge {
       excuse([&](size_t i) { return std::isfinite(sizeAt(i)) ? lastBits * sizeAt(i) : 0; });
       if (wrong.empty()) return vague;
     }
-    // The second may round in its own way, but not much more than the first does, or than the first's arithmetic might.
+    // The second may round in its own way. But if it overflows, or has a narrow type, its error counts only up to a few
+    // times the first's, or what the first's arithmetic might have.
+    const Clues& second = pair_.clues[kSecond];
+    const bool mayLosePrecision = !second.narrowings.empty() || second.leastBits < pair_.clues[kFirst].leastBits ||
+                                  second.arithmeticBits < pair_.clues[kFirst].arithmeticBits;
     const double usualError = meanError(result);
     const int bits = pair_.clues[kFirst].arithmeticBits;
     excuse([&](size_t i) {
       const double own = errorAt(kFirst, result, i);
       const double most = 8 * std::max(own, usualError) +
                           (bits == 0 || !std::isfinite(sizeAt(i)) ? 0 : std::ldexp(16 * sizeAt(i), -bits));
-      return 2 * own + std::min(2 * errorAt(kSecond, result, i), most);
+      const double other = 2 * errorAt(kSecond, result, i);
+      return 2 * own + (mayLosePrecision || !std::isfinite(realOf(second_, result, i)) ? std::min(other, most) : other);
     });
     return vague;
   }

@@ -15,7 +15,29 @@ bool onlyComputes(Stmt s) {
   });
 }
 
+/// An iteration that runs too early reads stale values. Those must not bound a loop, which might then never end.
+bool mayLoopOnOwnResults(const For& loop) {
+  const auto mayBeData = [](Expr e) {
+    return findExpr(e, [](Expr part) { return part->as<Load>() != nullptr; }) != nullptr;
+  };
+  std::unordered_set<const Var*> stored;
+  std::unordered_set<Expr> loaded;
+  bool loopsOnData = false;
+  walkStmts(loop.body, [&](Stmt s) {
+    const auto dependsOnData = [&](Expr e) {
+      return mayBeData(e) || findExpr(e, [&](Expr part) { return loaded.contains(part); });
+    };
+    if (const auto* let = s->as<Let>(); let && dependsOnData(let->value)) loaded.insert(let->var);
+    if (const auto* inner = s->as<For>()) loopsOnData |= dependsOnData(inner->begin) || dependsOnData(inner->end);
+    if (const auto* store = s->as<Store>()) stored.insert(store->buffer->data);
+    loopsOnData |= s->as<While>() != nullptr;
+  });
+  return loopsOnData &&
+         findExpr(loop.body, [&](Expr e) { return e->as<Load>() && stored.contains(e->cast<Load>().buffer->data); });
+}
+
 bool looksIndependent(const For& loop) {
+  if (mayLoopOnOwnResults(loop)) return false;
   // The variables whose values, and the pointers whose memory, differ from one iteration to the next.
   std::unordered_set<const Var*> varying{loop.var};
   const auto varies = [&](Expr e) {
@@ -24,7 +46,11 @@ bool looksIndependent(const For& loop) {
   const auto mark = [&](const Var* var, bool differs) { return differs && varying.insert(var).second; };
   return !findStmt(loop.body, [&](Stmt s) {
     if (const auto* let = s->as<Let>()) mark(let->var, varies(let->value));
-    if (const auto* allocate = s->as<Allocate>()) mark(allocate->buffer->data, true);
+    if (const auto* allocate = s->as<Allocate>()) {
+      // Lanes would all get the largest size, and so miss an access beyond their own.
+      if (std::ranges::any_of(allocate->buffer->shape, varies)) return true;
+      mark(allocate->buffer->data, true);
+    }
     if (const auto* realize = s->as<Realize>()) mark(realize->region.buffer->data, realize->allocates);
     if (const auto* bind = s->as<Bind>()) {
       const auto moves = [&](const Range& range) { return varies(range.begin); };

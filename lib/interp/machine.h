@@ -41,6 +41,8 @@ struct Mode {
   bool samples = false;
   /// Notes the arms that decisions take.
   bool covers = false;
+  /// Notes the elements of the parameters that are touched.
+  bool notesReads = false;
   Domain* domain = nullptr;
   /// A limit besides the user's.
   int64_t mostSteps = INT64_MAX;

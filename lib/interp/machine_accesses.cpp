@@ -223,7 +223,8 @@ inline void Machine::transfer(Memory& memory, DType type, const AccessSite& acce
   };
   const auto anyOwner = [&](Lane lane) { return storage.startOf(lane); };
   const auto oneOwner = [](Lane) { return size_t{0}; };
-  if (memory.claiming != Claiming::None || memory.isWatched()) return loop(std::true_type(), oneOwner);
+  if (memory.claiming != Claiming::None || memory.isWatched())
+    return storage.ownerStep == 0 ? loop(std::true_type(), oneOwner) : loop(std::true_type(), anyOwner);
   if (storage.ownerStep == 0) return loop(std::false_type(), oneOwner);
   isInterleaved ? loop(std::false_type(), [](Lane lane) { return size_t{lane}; }) : loop(std::false_type(), anyOwner);
 }

@@ -84,6 +84,7 @@ void Machine::layOut(Memory& memory, int64_t bits, Lane lanes) {
   // Shared memory that a loop allocates anew is the same memory, so its history stays.
   const bool isShared = inKernel() && memory.kind == MemoryKind::Shared;
   if (!isShared) memory.histories.reset(0);
+  memory.movesIntoTasks = false;
   memory.checksRaces = isShared && (memory.isDynamicShared ? mode.races.dynamicShared : mode.races.shared);
   if (std::exchange(memory.awaitsCopies, false)) memory.copiesUnderWay.reset(0);
   sizeTables(memory, mode.domain != nullptr);

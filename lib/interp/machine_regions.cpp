@@ -47,11 +47,11 @@ class Machine::Claims {
   SmallVector<Before> before_;
 };
 
-/// Has the race detector watch what the region may write, apart from buffers that lowering will move into it.
+/// Has the race detector watch what the region may write.
 void Machine::watchTasks(const Region& region, std::vector<Memory*>& watched) {
   const auto watch = [&](Memory& memory, size_t usesInside) {
     if (memory.checksRaces || (inKernel() && memory.kind != MemoryKind::Global)) return;
-    if (memory.provisional && memory.uses == usesInside) return;
+    memory.movesIntoTasks = memory.provisional && memory.uses == usesInside;
     memory.checksRaces = true;
     memory.histories.reserve(memory.storage.slots());
     watched.push_back(&memory);
@@ -85,14 +85,14 @@ void Machine::iterate(const Region& region, int64_t count, Iteration iteration) 
       // The first iteration shows what each costs.
       const Override first(inRegion_, inRegion_ || count >= 2 * options.cores || maySample);
       std::optional<Claims> touches;
-      if (maySample || hasTasks) {
+      if (maySample || (hasTasks && region.kind == Region::Kind::Grid)) {
         for (const Region::Written& written : region.written) memory(written.memory).claims.reset(0);
         touches.emplace(*this, region, Claiming::Touches);
       }
       inTurn(*this, next++);
     }
     const int64_t each = findings.work - workBefore;
-    const bool maySpread = !mode.domain && !notSpread_.contains(&region) &&
+    const bool maySpread = !mode.domain && !mode.notesReads && !notSpread_.contains(&region) &&
                            (hasTasks ? region.kind == Region::Kind::Grid : options.cores > 1);
     if (maySample && reaches(each, count, kWorthSampling)) {
       sample(region, count, steps_ - stepsBefore, inTurn);
@@ -105,7 +105,7 @@ void Machine::iterate(const Region& region, int64_t count, Iteration iteration) 
       }
     }
   }
-  for (; next < count; ++next) inTurn(*this, next);
+  for (; next < count && !active().empty(); ++next) inTurn(*this, next);
   if (!hasTasks) return;
   races.endTasks();
   for (Memory* memory : watched) {
@@ -176,7 +176,6 @@ bool Machine::spread(const Region& region, int64_t count, bool findsRaces, Itera
       failed = true;
     } catch (const Trap&) {
       failed = true;
-      if (worker.steps_ > stepLimit()) throw;
     }
   };
   shares == 1 ? work(0) : options.inParallel(shares, options.cores, work);

@@ -114,6 +114,8 @@ struct Memory : MemoryInfo {
   /// For each slot, the ticket of the lane that claimed it, or 0.
   Paged<uint64_t> claims;
   bool checksRaces = false;
+  /// Lowering will give each task its own copy, so the only race is to read what another task wrote.
+  bool movesIntoTasks = false;
   /// For each slot, or each byte if that is larger.
   Paged<History> histories;
   bool awaitsCopies = false;

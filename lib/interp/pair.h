@@ -28,6 +28,7 @@ struct Pair {
   const CompareOptions& options;
   std::array<Clues, 2> clues{Clues(programs[kFirst]), Clues(programs[kSecond])};
 
+  bool haveOtherLiterals() const { return clues[kFirst].reals != clues[kSecond].reals; }
   std::optional<std::string> signatureDifference() const;
   /// Completes the arguments to `inputs`. Gives a run of the first, since only that knows the sizes of its arrays.
   std::unique_ptr<Run> seed(Seeder seeder, Inputs& inputs, const Mode& mode) const;

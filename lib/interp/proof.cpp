@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "interp/formulas.h"
 #include "tirflat/ir/data_values.h"
 
 namespace tirflat::interp {
@@ -24,11 +25,15 @@ class Prover {
     try {
       Degrees degrees;
       double degree = 0;
+      std::array<std::set<uint64_t>, 2> functions;
       for (Side side : kSides) {
         for (const auto& result : evaluate(side, degrees)) {
           for (const auto& element : result) degree = std::max(degree, Degrees::ofDifference(element.value_or(0)));
         }
+        functions[side] = degrees.takeFunctions();
+        proof_.areRational &= functions[side].empty();
       }
+      proof_.haveSameFunctions = functions[kFirst] == functions[kSecond];
       for (int point = 0; proof_.chance > kMostChance; ++point) {
         if (!agreeAt(pair_.options.seed * kMostPoints + point, degrees.sawExponential())) return proof_;
         proof_.chance *= degrees.chanceOfError(degree);
@@ -81,8 +86,7 @@ class Prover {
       run->give(param, run->sizeOf(param), [&](size_t i) { return variable(param + 1, i); });
     }
     run->execute();
-    proof_.gaps.extremes |= formulas.gaps.extremes;
-    proof_.gaps.others |= formulas.gaps.others;
+    proof_.areRational &= !formulas.sawIntegers();
     // The degrees come first, so by the first point it is known what either program writes.
     isWritten_.resize(run->resultCount());
     Elements elements(run->resultCount());

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "interp/formulas.h"
 #include "interp/pair.h"
 
 namespace tirflat::interp {
@@ -9,9 +8,12 @@ struct Proof {
   enum class Outcome : uint8_t { Equal, Unequal, Open } outcome = Outcome::Open;
   /// If they are equal, a bound on the chance that they are not.
   double chance = 1;
-  /// If they are unequal, the first element whose formulas differ, and what the formulas went through.
+  /// If they are unequal, the first element whose formulas differ.
   std::string place;
-  Formulas::Gaps gaps;
+  /// They hold only + - * / on floats, so a difference is one for certain.
+  bool areRational = true;
+  /// They call the same functions, so neither has traded one for another by an identity.
+  bool haveSameFunctions = false;
   /// If it is open, why, and the trap behind that.
   std::string obstacle;
   std::optional<Diagnostic> trap;

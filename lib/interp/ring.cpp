@@ -32,9 +32,12 @@ Element Degrees::multiply(Element a, Element b) { return quotient(above(a) + abo
 
 std::optional<Element> Degrees::invert(Element a) { return quotient(below(a), above(a)); }
 
-Element Degrees::apply(uint64_t, std::initializer_list<Element> operands) {
+Element Degrees::apply(uint64_t name, std::initializer_list<Element> operands) {
   for (Element operand : operands) operandDegree_ = std::max(operandDegree_, ofDifference(operand));
-  if (operands.size() != 0) ++calls_;
+  if (operands.size() != 0) {
+    ++calls_;
+    functions_.insert(name);
+  }
   return quotient(1, 0);
 }
 

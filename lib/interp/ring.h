@@ -6,7 +6,9 @@
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
+#include <set>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 namespace tirflat::interp {
@@ -54,9 +56,12 @@ class Degrees final : public Ring {
   static double ofDifference(Element a);
   /// The chance that formulas whose difference has this degree agree at a random point, though they are not equal.
   double chanceOfError(double degree) const;
+  /// The names of the functions that were called since the last time.
+  std::set<uint64_t> takeFunctions() { return std::exchange(functions_, {}); }
   bool sawExponential() const { return sawExponential_; }
 
  private:
+  std::set<uint64_t> functions_;
   double calls_ = 0;
   double operandDegree_ = 0;
   bool sawExponential_ = false;

@@ -50,6 +50,7 @@ Run::Run(const Program& program, const Bindings& bindings, const RunOptions& opt
         param.buffer ? param.buffer->dtype : pointeeOfParameter(function_, param.var, bindings.arrays[i]);
     parameters_[i] = compiler_.defineArray(param, type);
     parameters_[i].memory->isParameter = true;
+    if (mode.notesReads) parameters_[i].memory->claiming = Claiming::Touches;
     const bool holdsBits = i < types.size() && isNarrowFloat(types[i]) && type.element() == DType::UInt(types[i].bits);
     types_[i] = holdsBits ? types[i] : type.element();
   }
@@ -82,6 +83,11 @@ size_t Run::sizeOf(size_t result) const {
 Word Run::wordOf(size_t result, size_t index) {
   if (result == parameters_.size()) return machine_[compiler_.result()[index]];
   return machine_.peek(*parameters_[result].memory, typeOf(result), index);
+}
+
+bool Run::wasTouched(size_t param, size_t index) const {
+  const Memory& memory = *parameters_[param].memory;
+  return memory.claims[memory.storage.slotOf(static_cast<int64_t>(index) * typeOf(param).bits, 0)] != 0;
 }
 
 std::string Run::placeOf(size_t result, size_t index) {

@@ -33,6 +33,8 @@ class Run {
   /// The buffer's own shape if its elements are all of its memory, and otherwise that of the flat storage.
   std::vector<int64_t> shapeOf(size_t result);
   Word wordOf(size_t result, size_t index);
+  /// In a run that `notesReads`.
+  bool wasTouched(size_t param, size_t index) const;
   /// "C[2, 5]"
   std::string placeOf(size_t result, size_t index);
   /// One for each parameter that is a pointer, then one for the returned value.

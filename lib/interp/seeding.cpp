@@ -24,7 +24,7 @@ constexpr Ranges kRanges[Seeder::kAttempts] = {
 }  // namespace
 
 Seeder::Seeder(uint64_t seed, const Trial& trial, int attempt, const Clues& first, const Clues& second)
-    : state_(seed), trial_(trial), attempt_(attempt) {
+    : state_(seed), sizeState_(scramble(seed + attempt)), trial_(trial), attempt_(attempt) {
   for (uint64_t part : {uint64_t(trial.values), uint64_t(trial.sizes), uint64_t(attempt), uint64_t{trial.variant}})
     state_ = next() + part;
   std::ranges::set_union(first.reals, second.reals, std::back_inserter(reals_));
@@ -42,9 +42,9 @@ void Seeder::chooseStyle() {
 /// Large sizes cross the edge of a tile. The more sizes multiply, the smaller each is.
 int64_t Seeder::size(size_t sizeCount) {
   const bool large = trial_.sizes == Sizes::Large;
+  if (trial_.sizes == Sizes::Long) return 4;
   if (trial_.size != 0) return trial_.size;
   if (trial_.sizes == Sizes::One) return 1;
-  if (trial_.sizes == Sizes::Long) return 4;
   if (const int64_t round = kRanges[attempt_].roundSize) return large ? 2 * round : round;
   if (trial_.sizes == Sizes::Round) return sizeCount <= 2 ? 64 : sizeCount == 3 ? 32 : sizeCount == 4 ? 16 : 4;
   if (sizeCount > 4) return large ? between(4, 7) : between(2, 4);
@@ -63,6 +63,8 @@ int64_t Seeder::integer(DType type, double progress) {
     if (values == Negative || values == Positive) return values == Positive;
     return values == Sparse ? isRare : values == NearOne ? !isRare : between(0, 1);
   }
+  if (isWild_ && trial_.extent != 0)
+    return wrap(between(0, 3) == 0 ? trial_.extent - 1 : between(0, trial_.extent - 1), type);
   // A narrow or unsigned integer is often a field of bits, all of which matter. It is seldom an index.
   const bool isBits = type.bits <= 8 || type.isUnsigned();
   if (const Ranges& tame = kRanges[attempt_]; attempt_ > (isBits ? 1 : 0) && !isWild_) {
@@ -127,6 +129,7 @@ double Seeder::real(DType type, double progress) {
     case Small: return upTo(0x1p-8);
     case Tiny: return upTo(type == kFloat16 ? 0x1p-12 : 0x1p-20);
     case NearOne: return sign() * (between(1, rarity_) == 1 ? std::exp2(between(-1, 1)) * 1.25 : 1);
+    case Special: return between(1, rarity_) > 2 ? upTo(2) : between(0, 2) == 0 ? NAN : sign() * INFINITY;
     case Shares: return fraction() * std::min(1.0, 2.6 / static_cast<double>(rowLength_));
     case Sparse: return between(1, rarity_) == 1 ? upTo(8) : 0;
     default: return upTo(2);
@@ -146,14 +149,18 @@ void Seeder::chooseScalars(const Function& function, Bindings& bindings) {
     }
   }
   const bool isRagged = trial_.sizes <= Sizes::Large && trial_.size == 0 && kRanges[attempt_].roundSize == 0;
+  // Spikes mark elements of the first trial's arrays, so they need its sizes.
+  const bool keepsSizes = trial_.spikes || trial_ == Trial();
+  if (keepsSizes) std::swap(state_, sizeState_);
   int64_t previous = 0;
   for (const Var* var : sizes) {
     const bool isLong = trial_.sizes == Sizes::Long && var == sizes[trial_.variant % sizes.size()];
-    int64_t value = isLong ? between(1100, 1200) : size(sizes.size());
+    int64_t value = !isLong ? size(sizes.size()) : trial_.size != 0 ? trial_.size : between(1100, 1200);
     if (value == previous && isRagged) ++value;  // equal sizes would hide a mix-up
     bindings.scalars[var] = previous = std::min(value, var->type.maxValue());
   }
   completeGeometry(function, bindings, attempt_ < 2 && isRagged ? between(1, 3) : 0);
+  if (keepsSizes) std::swap(state_, sizeState_);
   DataValues values(function);
   for (const Var* var : scalarsOf(function)) {
     if (!bindings.unbound(var)) continue;
@@ -183,11 +190,17 @@ void Seeder::fill(Array& array, DType type, size_t param) {
     // Stretches of any length then have just a few exceptions, or none.
     if (i % 64 == 0) rarity_ = int64_t{4} << (i * 8 / count * 3 / 2);
     const double progress = (static_cast<double>(i) + 0.5) / static_cast<double>(count);
+    const bool isSpike = trial_.spikes && i < (*trial_.spikes)[param].size() && (*trial_.spikes)[param][i];
+    const bool isHigh = trial_.variant % 2 == 0;
     if (!type.isFloat()) {
-      setWord(array, i, integer(type, progress));
+      // All bits are set around a low spike, as an `and` needs.
+      const Word spike = isHigh ? std::min<Word>(type.maxValue(), 30'000) : std::max<Word>(type.minValue(), -30'000);
+      const Word level = isHigh ? 0 : wrap(~uint64_t{0}, type);
+      setWord(array, i, isSpike ? spike : style_ == Values::Spiked && attempt_ == 0 ? level : integer(type, progress));
     } else {
+      const double value = isSpike ? (isHigh ? 64 : -64) : style_ == Values::Spiked ? !isHigh : real(type, progress);
       const double largest = largestReal(type);
-      const Word word = fromReal(std::clamp(real(type, progress), -largest, largest), type);
+      const Word word = fromReal(std::isfinite(value) ? std::clamp(value, -largest, largest) : value, type);
       setWord(array, i, isMinifloat(type) ? word : convert(word, type, array.dtype));
     }
   }

@@ -39,9 +39,13 @@ enum class Values : uint8_t {
   Shares,
   /// Nearly all 0 or false.
   Sparse,
+  /// Some are infinite or NaN.
+  Special,
+  /// All are 0, or all are 1, but for the `spikes`.
+  Spiked,
   /// One parameter is all 0, so that nothing hides a small term.
   OneIsZero,
-  /// Each parameter has one of the styles above.
+  /// Each parameter has one of the styles up to `Sparse`.
   Mixed,
 };
 
@@ -53,10 +57,14 @@ struct Trial {
   Sizes sizes = Sizes::Small;
   /// Tells trials of one style apart. For `OneIsZero`, it is the parameter, and for `Long`, the size.
   size_t variant = 0;
-  /// Unless it is 0, every size is this.
+  /// Unless it is 0, every size is this, or the long one is.
   int64_t size = 0;
   /// A parameter whose integers are never tamed, since it may be another that needs that.
   std::optional<size_t> wild = {};
+  /// Unless it is 0, that parameter's integers are the indices below this.
+  int64_t extent = 0;
+  /// For each parameter, the elements that get a value far from the others. It is high in an even variant.
+  const std::vector<std::vector<bool>>* spikes = nullptr;
 
   bool operator==(const Trial&) const = default;
 };
@@ -87,6 +95,7 @@ class Seeder {
   double nearLiteral(DType type);
 
   uint64_t state_;
+  uint64_t sizeState_;
   Trial trial_;
   /// Of the parameter at hand.
   Values style_ = trial_.values;

@@ -178,6 +178,25 @@ void Trials::record(const Runs& runs, const Judgement& judgement, const Inputs& 
   }
 }
 
+std::vector<std::vector<bool>> Trials::elementsReadByOne() const {
+  const Runs runs{pair_.run(kFirst, inputs_, {.notesReads = true}), pair_.run(kSecond, inputs_, {.notesReads = true})};
+  std::vector<std::vector<bool>> marks(inputs_.bindings.arrays.size());
+  bool any = false;
+  for (size_t param = 0; param < marks.size(); ++param) {
+    if (runs[kFirst]->isWritten(param) || runs[kSecond]->isWritten(param)) continue;
+    for (size_t i = 0; i < runs[kFirst]->sizeOf(param); ++i) {
+      marks[param].push_back(runs[kFirst]->wasTouched(param, i) != runs[kSecond]->wasTouched(param, i));
+      any |= marks[param].back();
+    }
+  }
+  return any ? marks : decltype(marks)();
+}
+
+bool Trials::sawComparisons() const {
+  return std::ranges::any_of(decisions_,
+                             [](const auto& all) { return !std::ranges::all_of(all, &Decision::isExtreme); });
+}
+
 bool Trials::sawOnlyZeros() const {
   return std::ranges::any_of(results_, [](const Result& result) { return !result.name.empty() && !result.isTelling; });
 }

@@ -14,11 +14,16 @@ class Trials {
   std::optional<Comparison> run(const Trial& trial);
   bool hasRun(const Trial& trial) const;
 
+  /// For each parameter, the elements that only one of the programs reads. Empty if there are none.
+  std::vector<std::vector<bool>> elementsReadByOne() const;
+
   /// Why agreement so far is too little to go by, if it is.
   std::optional<Comparison> shortfall() const;
   bool sawDecisions() const { return !decisions_[kFirst].empty() || !decisions_[kSecond].empty(); }
   /// Whether a result has only ever vanished or overflowed, as a long product does.
   bool sawOnlyZeros() const;
+  bool sawComparisons() const;
+  bool haveAsManyDecisions() const { return decisions_[kFirst].size() == decisions_[kSecond].size(); }
   bool seedsScalars() const { return seedsScalars_; }
   bool seedsAnything() const { return seedsScalars_ || seedsArrays_; }
   bool needsTameInputs() const { return tameness_ != 0; }

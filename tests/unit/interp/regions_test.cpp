@@ -77,6 +77,17 @@ TEST_CASE("races on global memory are found between threads and parallel iterati
                  "global memory: thread 0 reads O[1]"));
   CHECK(contains(filled(1, "\n  for i in T.parallel(2):\n    O[0] = i", kRaces), "race in a parallel loop"));
   CHECK(filled(1, "\n  for i in T.parallel(2):\n    O[0] = 7", kRaces) == "7");
+
+  constexpr std::string_view kScratch = R"(
+    S = T.alloc_buffer((1,), "int32")
+    for i in T.parallel(3):
+      if i == 1:
+        continue
+      if i < 3:
+        S[0] = i
+      O[i] = S[0])";
+  CHECK(filled(3, kScratch, kRaces) == "0 unset 2");
+  CHECK(contains(filled(3, replaced(kScratch, "i < 3", "i < 1"), kRaces), "one iteration reads S[0]"));
 }
 
 TEST_CASE("an unset value passes through registers, and traps where it is used", "[interp]") {

@@ -57,6 +57,28 @@ TEST_CASE("inputs follow what the programs do", "[interp]") {
   CHECK(byRunning(folded("bool", "1", "y and x"), folded("bool", "0", "y")) == Verdict::Different);
 }
 
+TEST_CASE("inputs reach one left-out term, special values, large indices and large sizes", "[interp]") {
+  const auto differ = [](const std::string& text, std::string_view from, std::string_view to) {
+    return byRunning(text, replaced(text, from, to)) == Verdict::Different;
+  };
+  CHECK(differ(functionText("X: T.Buffer((3000,), 'int32'), Y: T.Buffer((1,), 'int32')", R"(
+    for k in range(3000):
+      Y[0] = T.max(Y[0], X[k]))"),
+               "X[k]", "X[k - T.Cast('int32', k == 1717)]"));
+  CHECK(differ(ofElement("float32", "T.Select(T.isnan(x), v, x)"), "T.Select(T.isnan(x), v, x)", "x"));
+  CHECK(differ(functionText("I: T.Buffer((40,), 'int32'), W: T.Buffer((900,)), Y: T.Buffer((40,))", R"(
+    for i in range(40):
+      Y[i] = W[I[i]])"),
+               "I[i]", "I[i] % 512"));
+  CHECK(differ(functionText("a: T.handle", R"(
+    n = T.int32()
+    A = T.match_buffer(a, (n,), "int32")
+    for tile, i in T.grid((n + 2047) // 2048, 2048):
+      if tile * 2048 + i < n:
+        A[tile * 2048 + i] = tile)"),
+               "= tile", "= 0"));
+}
+
 TEST_CASE("inputs that show too little decide nothing", "[interp]") {
   const Comparison rare =
       compareTexts(ofElement("float32", "x"), ofElement("float32", "T.Select(x * v + x == T.float32(777.77), v, x)"));
