@@ -84,7 +84,8 @@ std::optional<Word> ErrorBounds::binary(const Meaning& meaning, Word left, Word 
   const BinaryOp op = meaning.op;
   const bool areClose = left != right && aError + bError != 0 && !(std::fabs(a - b) > aError + bError);
   if (isComparison(op)) {
-    isDoubtful_ |= areClose;
+    // An input that equals a literal does so in both programs.
+    isDoubtful_ |= areClose && !(a == b && std::min(aError, bError) == 0);
     return Word{compareReals(op, a, b)};
   }
   const double exact = applyReal(op, a, b);

@@ -58,10 +58,10 @@ std::string Machine::describe(const AccessSite& access, Lane lane) {
 
 void Machine::checkSteps(const Where& where) {
   if (steps_ > stepLimit()) {
-    constexpr std::string_view kHint = "if it does end, raise the limit with --max-steps";
     Trap limit = trap(Trap::Cause::Limit, where, active().front(),
                       concat("the program is still running after ", stepLimit(), " steps"));
-    limit.diagnostic.notes.push_back({Severity::Note, {}, std::string(kHint), {}});
+    limit.diagnostic.notes.emplace_back().severity = Severity::Note;
+    limit.diagnostic.notes.back().message = "if it does end, raise the limit with --max-steps";
     throw limit;
   }
   if (options.progress && reportsProgress_ && nextCheck_ != 0) options.progress(steps_);

@@ -73,10 +73,9 @@ std::optional<Comparison> Trials::attempt(const Trial& trial, int tameness, Side
   const Mode sampled{.samples = true, .covers = whole.covers};
   // Wild integers may bound a loop. Inputs that take far longer than those before are given up.
   const auto capped = [&](Mode mode) {
-    constexpr int64_t kAlwaysAffordable = 2'000'000;
-    const bool hasOtherSizes =
-        (trial.sizes != Sizes::Small && trial.sizes != Sizes::Long) || trial.size != 0 || tameness != tameness_;
-    if (stepsOfOne_ != 0) mode.mostSteps = std::max(kAlwaysAffordable, stepsOfOne_ * (hasOtherSizes ? 1000 : 20));
+    constexpr int64_t kAlwaysAffordable = 400'000;
+    const int64_t factor = trial == Trial{Values::Exact, Sizes::Large} || !hasResults() ? 1000 : 20;
+    if (stepsOfOne_ != 0) mode.mostSteps = std::max(kAlwaysAffordable, stepsOfOne_ * factor);
     return mode;
   };
   Runs runs;
@@ -93,7 +92,12 @@ std::optional<Comparison> Trials::attempt(const Trial& trial, int tameness, Side
   };
   inSampleOrWhole([&](const Mode& mode) {
     if (!mode.samples) runs[kFirst] = pair_.prepare(kFirst, inputs, capped(mode));
-    runs[kFirst]->execute();
+    try {
+      runs[kFirst]->execute();
+    } catch (const Trap&) {
+      work_ += runs[kFirst]->findings().work;
+      throw;
+    }
   });
   const int64_t steps = runs[kFirst]->steps() + runs[kFirst]->findings().skippedSteps;
   if (steps > capped(whole).mostSteps) throw Trap(Trap::Cause::Limit, {});

@@ -80,16 +80,16 @@ TEST_CASE("inputs reach one left-out term, special values, large indices and lar
 }
 
 TEST_CASE("inputs that show too little decide nothing", "[interp]") {
-  const Comparison rare =
-      compareTexts(ofElement("float32", "x"), ofElement("float32", "T.Select(x * v + x == T.float32(777.77), v, x)"));
+  const Comparison rare = compareTexts(ofElement("float32", "x"),
+                                       ofElement("float32", "T.Select(x * v + x * x * x == T.float32(777.25), v, x)"));
   CHECK(rare.verdict == Verdict::Undecided);
   CHECK(contains(rare.explain(), "never true"));
   CHECK(byRunning(ofElement("float32", "T.sqrt(-T.exp(x) - 1)"), ofElement("float32", "T.log(-T.exp(v) - 1)")) ==
         Verdict::Undecided);
   // No remainder is negative, and a proof covers what no input reaches.
   CHECK(byRunning(ofElement("int32", "T.max(x % 5, -1)"), ofElement("int32", "x % 5")) == Verdict::Same);
-  CHECK(byRunning(ofElement("float32", "T.Select(x * v + x == T.float32(777.77), v, x)"),
-                  ofElement("float32", "T.Select(x + v * x != T.float32(777.77), x, v)")) == Verdict::Same);
+  CHECK(byRunning(ofElement("float32", "T.Select(x * v + x * x * x == T.float32(777.25), v, x)"),
+                  ofElement("float32", "T.Select(x * x * x + v * x != T.float32(777.25), x, v)")) == Verdict::Same);
 }
 
 TEST_CASE("the tolerance follows the terms, and the first program's precision", "[interp]") {
