@@ -60,8 +60,7 @@ void Machine::checkSteps(const Where& where) {
   if (steps_ > stepLimit()) {
     Trap limit = trap(Trap::Cause::Limit, where, active().front(),
                       concat("the program is still running after ", stepLimit(), " steps"));
-    limit.diagnostic.notes.emplace_back().severity = Severity::Note;
-    limit.diagnostic.notes.back().message = "if it does end, raise the limit with --max-steps";
+    limit.diagnostic.note({}, "if it does end, raise the limit with --max-steps");
     throw limit;
   }
   if (options.progress && reportsProgress_ && nextCheck_ != 0) options.progress(steps_);
