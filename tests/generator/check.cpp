@@ -32,6 +32,11 @@ std::string anyPasses(Dice& dice) {
   return joined(calls);
 }
 
+/// A source may have some of its barriers, but only a finished kernel needs them all.
+bool agrees(const Comparison& comparison, const CompareOptions& options) {
+  return comparison.verdict == Verdict::Same || (!options.run.checkRaces && contains(comparison.explain(), "race on"));
+}
+
 class Checker {
  public:
   explicit Checker(int seed) : dice_(~seed), program_(generateProgram(seed)), source_(asModule(program_.functions)) {}
@@ -75,14 +80,14 @@ class Checker {
 
     const std::string lowered = compile({.pipeline = pipeline, .arch = arch});
     const Comparison comparison = compareEntries(source_, lowered, options);
-    if (comparison.verdict != Verdict::Same) fail({}, comparison.explain());
+    if (!agrees(comparison, options)) fail({}, comparison.explain());
 
     const std::string& caller = program_.overlappingCaller;
     if (caller.empty() || !dice_.oneIn(3)) return;
     const Comparison overlapping = compareEntries(source_ + caller, lowered + caller, options, /*entry=*/1);
     if (overlapping.inSecond && contains(overlapping.explain(), "must not overlap")) {
       finding_.remarks += "refused arrays that overlap\n";
-    } else if (overlapping.verdict != Verdict::Same) {
+    } else if (!agrees(overlapping, options)) {
       fail({}, "with arrays that overlap, ", overlapping.explain(), "\n", caller);
     }
   }
