@@ -48,6 +48,7 @@ void reduceInPairs(Compiler& c, Axes axes, std::span<const Reg> sums, std::span<
         }
       }
       if (m.active().empty()) break;
+      std::ranges::sort(m.active());
       m.run(combine);
     }
     for (const Lanes& group : groups) {

@@ -55,9 +55,8 @@ void Machine::watchRead(Memory& memory, size_t slot, const AccessSite& access, L
   if (memory.awaitsCopies && memory.copiesUnderWay[slot] != 0) faultUnderWay(memory, slot, access, lane);
   if (!memory.checksRaces || access.atomic) return;
   const Touch now = touchOf(memory, access, threadOf(lane), false);
-  History& history = historyOf(memory, slot);
-  const Touch* earlier = memory.movesIntoTasks ? races.writeByOtherTask(history) : races.read(history, now);
-  if (earlier) faultRace(memory, slot, *earlier, now, access, lane);
+  if (const Touch* earlier = races.read(historyOf(memory, slot), now))
+    faultRace(memory, slot, *earlier, now, access, lane);
 }
 
 void Machine::watchWrite(Memory& memory, size_t slot, Word value, const AccessSite& access, Lane lane) {
@@ -67,8 +66,10 @@ void Machine::watchWrite(Memory& memory, size_t slot, Word value, const AccessSi
   if (changes && memory.awaitsCopies && memory.copiesUnderWay[slot] != 0) faultUnderWay(memory, slot, access, lane);
   if (!memory.checksRaces) return;
   const Touch now = touchOf(memory, access, threadOf(lane), true);
-  if (memory.movesIntoTasks) return races.land(historyOf(memory, slot), now);
-  if (const Touch* earlier = races.write(historyOf(memory, slot), now, changes)) {
+  History& history = historyOf(memory, slot);
+  const bool startsOwnCopy = memory.movesIntoTasks && races.isByOtherTask(history.change);
+  if (startsOwnCopy) history = {};
+  if (const Touch* earlier = races.write(history, now, changes || startsOwnCopy)) {
     faultRace(memory, slot, *earlier, now, access, lane);
   }
   if (!changes) budget.charge(races.takeGrowth(), access.where.loc);

@@ -114,7 +114,7 @@ struct Memory : MemoryInfo {
   /// For each slot, the ticket of the lane that claimed it, or 0.
   Paged<uint64_t> claims;
   bool checksRaces = false;
-  /// Lowering will give each task its own copy, so the only race is to read what another task wrote.
+  /// Lowering will give each task its own copy, so tasks race only if one reads what another wrote.
   bool movesIntoTasks = false;
   /// For each slot, or each byte if that is larger.
   Paged<History> histories;

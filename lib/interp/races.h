@@ -61,11 +61,7 @@ class RaceDetector {
   const Touch* read(History& history, Touch touch);
   /// `changes` is false if the place already held the value.
   const Touch* write(History& history, Touch touch, bool changes);
-  /// The latest write, if another task made it. This records nothing.
-  const Touch* writeByOtherTask(const History& history) const {
-    return isByOtherTask(history.change) ? &history.change : nullptr;
-  }
-  /// Records a change and checks nothing, as when an asynchronous copy lands.
+  /// An asynchronous copy lands: its place changes now, whenever the copy was started.
   void land(History& history, Touch touch);
 
   /// The bytes by which the records have grown since the last call.

@@ -21,7 +21,7 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
   # When it optimises, GCC 12 sees overlapping and oversized copies in std::string that cannot happen (its bug 105329).
-  add_compile_options("$<$<NOT:$<CONFIG:Dev>>:-Wno-restrict;-Wno-stringop-overflow;-Wno-array-bounds>")
+  add_compile_options("$<$<NOT:$<CONFIG:Dev>>:-Wno-restrict;-Wno-stringop-overflow>")
 endif()
 if(TIRFLAT_WERROR OR CMAKE_BUILD_TYPE STREQUAL "Dev")
   add_compile_options(-Werror)

@@ -4,6 +4,7 @@
 // or bind. In the IR a buffer has one definition, so each such statement defines a copy, and the name means that copy
 // under it.
 
+#include <algorithm>
 #include <utility>
 
 #include "script/read/buffer_arguments.h"

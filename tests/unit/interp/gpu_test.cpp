@@ -125,6 +125,17 @@ TEST_CASE("an all-reduce combines several values over the threads that it names"
     O[y * 3 + x] = R[0] * 10 + R[1])") == "62 62 62 36 36 36");
 }
 
+TEST_CASE("an all-reduce takes the threads that reach it, whichever comes first", "[interp]") {
+  CHECK(filled(2, R"(
+    y = T.launch_thread("threadIdx.y", 3)
+    x = T.launch_thread("threadIdx.x", 2)
+    R = T.decl_buffer((1,), "int32", scope="local")
+    if x + y > 0:
+      with T.attr(T.comm_reducer(lambda a, b: a + b, [0]), "reduce_scope", 0):
+        T.tvm_thread_allreduce(T.uint32(1), 10, True, R[0], y)
+      O[x] = R[0])") == "20 30");
+}
+
 TEST_CASE("shuffles stay within their segment, and need the lanes of their mask", "[interp]") {
   const auto shuffled = [](std::string_view kind, std::string_view guard = "t < 8") {
     return filled(8, concat("\n  t = T.launch_thread('threadIdx.x', 8)\n  if ", guard,
