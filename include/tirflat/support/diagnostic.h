@@ -38,11 +38,11 @@ struct Diagnostic {
 
   template <class... Parts>
   Diagnostic& note(SourceLoc where, const Parts&... parts) {
-    // Moving a new one in makes GCC 12 warn of a copy that cannot happen.
+    // Moving a new string in makes GCC 12 warn of a copy that cannot happen.
     Diagnostic& added = notes.emplace_back();
     added.severity = Severity::Note;
     added.loc = where;
-    added.message = concat(parts...);
+    append(added.message, parts...);
     return *this;
   }
 };
