@@ -214,6 +214,11 @@ std::optional<Word> Formulas::math(const Meaning& meaning, std::span<const Word>
   };
   if (call == Fma)
     return wordOf(ring_.add(ring_.multiply(x, elementOf(operands[1], type)), elementOf(operands[2], type)));
+  if (call == Abs) {
+    // With the 0, a maximum of sizes may start from 0 or from its first term.
+    const Meaning maximum = Meaning::binary(Max, kFloat64);
+    return extreme(maximum, extreme(maximum, operands[0], wordOf(ring_.negate(x))), 0);
+  }
   if (call == Rsqrt) return reciprocal(opaque(named(Sqrt), operands));
   if (call != Sigmoid && call != Exp && call != Exp2 && call != Exp10) return opaque(meaning, operands);
   if (call != Sigmoid) return wordOf(ring_.exponential(nameOf(meaning), x));

@@ -112,6 +112,7 @@ TEST_CASE("a proof knows the algebra of the reals, and no more", "[interp]") {
       {"float32", "T.max(T.max(x, T.float32(1)), T.max(v, T.float32(2)))", "T.max(T.max(v, x), T.float32(2))"},
       {"float32", "T.if_then_else(x > v, x, v + x)", "x + T.Select(v >= x, v, T.float32(0))"},
       {"float32", "T.sigmoid(x)", "T.float32(1) / (T.float32(1) + T.exp(-x))"},
+      {"float32", "T.max(T.abs(x), T.abs(v))", "T.max(T.max(T.float32(0), T.abs(v)), T.abs(-x))"},
       {"int32", "(x << 3) + v * x", "x * (v + 8)"},
   };
   for (const auto& [type, first, second] : equal) {
