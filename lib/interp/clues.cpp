@@ -81,7 +81,9 @@ void Clues::read(const Function& function, std::vector<std::string_view>& callee
         meets(binary->right, binary->left, true);
         testsForSpecials |= testsForSpecial(*binary);
       } else {
-        if (binary->op >= BinaryOp::Div && binary->op <= BinaryOp::FloorMod) meets(binary->right, binary->left, false);
+        const bool divides = binary->op >= BinaryOp::Div && binary->op <= BinaryOp::FloorMod;
+        if (divides) meets(binary->right, binary->left, false);
+        hasSteps |= (divides || binary->op == BinaryOp::ShiftRight) && type.isInteger() && values.isData(e);
         hasTruths |= (binary->op == BinaryOp::BitAnd || binary->op == BinaryOp::BitOr) && values.isData(binary->left) &&
                      values.isData(binary->right);
         computesIn(type);

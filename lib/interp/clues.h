@@ -33,6 +33,8 @@ struct Clues {
   bool testsForSpecials = false;
   /// It loads truths, makes them of numbers by a cast, or does logic on the bits of data.
   bool hasTruths = false;
+  /// It divides or shifts integer data, so that many inputs give one result.
+  bool hasSteps = false;
   bool stores = false;
   bool callsFunctions = false;
   bool hasSharedBarrier = false;

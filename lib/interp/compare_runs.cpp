@@ -72,7 +72,8 @@ class Comparer {
     const std::optional<Comparison> shortfall = areTwins ? std::nullopt : trials_.shortfall();
     // A term can hide in a maximum, or within rounding, on nearly every input.
     const int bits = pair_.clues[kFirst].arithmeticBits;
-    const bool hidesTerms = decides(pair_, trials_) || (bits != 0 && bits < fractionBits(kFloat32));
+    const bool hidesTerms =
+        decides(pair_, trials_) || pair_.clues[kFirst].hasSteps || (bits != 0 && bits < fractionBits(kFloat32));
     const bool couldHide = hidesTerms || trials_.rounding() != 0;
     const int64_t budget = shortfall ? 10 * kProofWork : couldHide && !areTwins ? kProofWork : -1;
     if (!options_.proves && trials_.workOfOne() > budget) return shortfall.value_or(Comparison());

@@ -51,7 +51,8 @@ void addUntamed(const Pair& pair, const Inputs& inputs, size_t param, std::vecto
 }  // namespace
 
 bool decides(const Pair& pair, const Trials& trials) {
-  return trials.sawDecisions() || pair.clues[kFirst].hasTruths || pair.clues[kSecond].hasTruths;
+  return trials.sawDecisions() || trials.needsTameInputs() || pair.clues[kFirst].hasTruths ||
+         pair.clues[kSecond].hasTruths;
 }
 
 std::vector<Trial> planTrials(const Pair& pair, const Trials& trials, bool isThorough) {
@@ -79,6 +80,8 @@ std::vector<Trial> planTrials(const Pair& pair, const Trials& trials, bool isTho
       plan.push_back({.values = OneIsZero, .variant = param});
     if (type.isInteger() && trials.needsTameInputs()) addUntamed(pair, inputs, param, plan);
   }
+  // Few tame inputs do anything of note, so there are more of them.
+  for (size_t i = 1; (isThorough || trials.needsTameInputs()) && i < 16; ++i) plan.push_back({.variant = i});
   for (size_t i = 1; isThorough && i < 16; ++i) plan.push_back({.values = NearLiterals, .variant = i});
   for (size_t i = 0; i < (isThorough ? 24 : chooses ? 2 : 0); ++i)
     plan.push_back({Mixed, i % 4 == 3 ? Sizes::Large : Sizes::Small, i});

@@ -4,7 +4,7 @@
 
 namespace tirflat::interp {
 
-/// Whether data chooses anything in either program.
+/// Whether data chooses anything in either program: a value, a branch or an index.
 bool decides(const Pair& pair, const Trials& trials);
 
 /// The trials to run after the first, the most telling ones first. A thorough plan also has those that nothing calls

@@ -43,6 +43,7 @@ TEST_CASE("inputs follow what the programs do", "[interp]") {
       {"float16", "x", "T.Cast('float16', T.Cast('bfloat16', x))"},
       {"int32", "T.Cast('int32', T.Cast('int16', x))", "x"},
       {"int32", "T.Select(x == 70001, v, x)", "x"},
+      {"int32", "(x + 40) // 64", "(x + 41) // 64"},
       {"int64", "T.min(x, T.int64(5000000000))", "x"},
   };
   for (const auto& [type, first, second] : pairs) {
