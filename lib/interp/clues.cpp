@@ -90,7 +90,8 @@ void Clues::read(const Function& function, std::vector<std::string_view>& callee
         isNonlinear |= type.isFloat() && !isRingOperator(binary->op);
       }
     } else if (const auto* call = e->as<Call>()) {
-      testsForSpecials |= call->op >= Intrinsic::IsFinite && call->op <= Intrinsic::IsNan;
+      testsForSpecials |=
+          call->op == Intrinsic::IsFinite || call->op == Intrinsic::IsInf || call->op == Intrinsic::IsNan;
       const bool isExternal = infoOf(call->op).family == Family::External;
       if (isExternal && std::ranges::count(callees, call->name) == 0) callees.push_back(call->name);
       if (isExternal || isLanewise(call->op)) isNonlinear = true, computesIn(type);
