@@ -110,6 +110,8 @@ class Algebra {
 };
 
 inline Linear overflow() { return INT64_MIN; }
+/// The x for which `coefficient * x + others` may be 0 or more.
+Interval solutions(int64_t coefficient, Interval others);
 /// Whether `test` holds for the expression of a variable or opaque atom at any depth of `sum`.
 bool anyLeaf(const Linear& sum, FunctionRef<bool(Expr)> test);
 

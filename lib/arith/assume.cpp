@@ -14,9 +14,7 @@ void narrowAtoms(Algebra& algebra, const Linear& sum) {
     const Interval others = algebra.bounds(Linear(sum).add(atom, -coefficient));
     if (!others.hasUpper()) continue;
     const Interval before = algebra.bounds(atom);
-    const Interval after =
-        before.intersect(coefficient > 0 ? Interval{ceilDiv(-others.hi, coefficient), Interval::kInfinity}
-                                         : Interval{-Interval::kInfinity, floorDiv(others.hi, -coefficient)});
+    const Interval after = before.intersect(solutions(coefficient, others));
     if (after.lo <= after.hi && after != before) algebra.facts.change(atom).range = after;
   }
 }
@@ -32,6 +30,12 @@ void learnFactor(Algebra& algebra, const Linear& zero) {
 }
 
 }  // namespace
+
+Interval solutions(int64_t coefficient, Interval others) {
+  if (!others.hasUpper()) return {};
+  return coefficient > 0 ? Interval{ceilDiv(-others.hi, coefficient), Interval::kInfinity}
+                         : Interval{-Interval::kInfinity, floorDiv(others.hi, -coefficient)};
+}
 
 void Simplifier::assumeNonNegative(const Linear& sum) {
   constexpr size_t kMostTerms = 16;

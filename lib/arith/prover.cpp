@@ -2,6 +2,7 @@
 // With i <= n - 1 known, n - i >= 0 follows because (n - i) - (n - 1 - i) is 1.
 
 #include <numeric>
+#include <random>
 
 #include "arith/algebra.h"
 #include "tirflat/support/integer_math.h"
@@ -9,16 +10,104 @@
 namespace tirflat {
 namespace {
 
+/// Exact for points, unless it divides by 0.
+Interval apply(AtomKind kind, Interval a, Interval b) {
+  if (kind == AtomKind::Product) return a * b;
+  if (kind == AtomKind::Min) return {std::min(a.lo, b.lo), std::min(a.hi, b.hi)};
+  if (kind == AtomKind::Max) return {std::max(a.lo, b.lo), std::max(a.hi, b.hi)};
+  if (b == Interval::point(0)) return {};
+  return kind == AtomKind::FloorDiv ? floorDiv(a, b) : a + floorDiv(a, b) * b * Interval::point(-1);
+}
+
+/// Gives the atoms values at the ends of what the facts allow. Nearly every long search is for a proof of something
+/// false, which a few such points show far sooner.
+class Sampler {
+ public:
+  explicit Sampler(Algebra& algebra) : algebra_(algebra) {}
+
+  bool refutes(const Linear& goal) {
+    constexpr int kPoints = 8;
+    for (int point = 0; point < kPoints; ++point) {
+      values_.clear();
+      if (valueOf(goal, /*wantsHigh=*/false).hi < 0 && meetsFacts()) return true;
+      strays_ = true;
+    }
+    return false;
+  }
+
+ private:
+  static constexpr size_t kMostAtoms = 48;
+
+  bool meetsFacts() {
+    const auto fails = [&](const Linear& known) { return valueOf(known, true).lo < 0; };
+    for (size_t i = 0; i < values_.size(); ++i) {
+      const auto [atom, value] = values_[i];
+      if (!value.isPoint() || value.intersect(algebra_.bounds(atom)) != value) return false;
+      if (algebra_.facts.anyConstraint(atom, fails)) return false;
+    }
+    return true;
+  }
+
+  /// A point, but while `inner` is being chosen: that and the variables inside it then have no values yet.
+  Interval valueOf(const Linear& sum, bool wantsHigh, const Atom* inner = nullptr) {
+    Interval total = Interval::point(sum.constant);
+    for (const auto& [atom, coefficient] : sum.terms)
+      total = total + valueOf(atom, wantsHigh == (coefficient > 0), inner) * Interval::point(coefficient);
+    return total;
+  }
+
+  Interval valueOf(const Atom* atom, bool wantsHigh, const Atom* inner) {
+    for (const Value& known : values_) {
+      if (known.atom == atom) return known.value;
+    }
+    if (values_.size() >= kMostAtoms) return {};
+    const auto order = [&](const Atom* leaf) { return std::pair(algebra_.facts.of(leaf).bindOrder, leaf->id); };
+    if (atom->expr && inner && order(atom) >= order(inner)) return algebra_.bounds(atom);
+    const Interval left = atom->expr ? choose(atom, wantsHigh) : valueOf(atom->left, wantsHigh, inner);
+    const Interval value = atom->expr ? left : apply(atom->kind, left, valueOf(atom->right, wantsHigh, inner));
+    if (!inner || value.isPoint()) values_.push_back({atom, value});
+    return value;
+  }
+
+  Interval choose(const Atom* atom, bool wantsHigh) {
+    Interval range = algebra_.bounds(atom);
+    algebra_.facts.anyConstraint(atom, [&](const Linear& known) {
+      const int64_t coefficient = known.coefficientOf(atom);
+      range = range.intersect(solutions(coefficient, valueOf(Linear(known).add(atom, -coefficient), true, atom)));
+      return false;
+    });
+    const bool isHigh = wantsHigh != (strays_ && dice_() % 3 == 0);
+    // A size at the limit of its type would leave the others no room.
+    constexpr int64_t kFar = 1 << 20;
+    const int64_t end = isHigh ? range.hi : range.lo;
+    if (std::abs(end) < kFar) return Interval::point(end);
+    const int64_t distance = int64_t{5} << dice_() % 8;
+    const Interval start = Interval::point(std::max(range.lo, std::min<int64_t>(range.hi, 0)));
+    return start + Interval::point(isHigh ? distance : -distance);
+  }
+
+  struct Value {
+    const Atom* atom;
+    Interval value;
+  };
+  Algebra& algebra_;
+  SmallVector<Value, kMostAtoms> values_;
+  /// After the first point, some atoms go to the end that does not seem to help.
+  bool strays_ = false;
+  std::minstd_rand dice_;
+};
+
 class Prover {
  public:
   explicit Prover(Algebra& algebra) : algebra_(algebra) {}
 
   /// Short proofs are tried first, since the steps are limited and one wrong turn could use them all.
   bool run(const Linear& goal) {
+    Sampler sampler(algebra_);
     for (int depth = 1; depth <= kMostDepth && steps_ < kMostSteps; ++depth) {
       reachedDepth_ = false;
       if (prove(goal, depth)) return true;
-      if (!reachedDepth_) break;
+      if (!reachedDepth_ || (depth > 1 && sampler.refutes(goal))) break;
     }
     return false;
   }
