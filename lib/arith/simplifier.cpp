@@ -61,6 +61,34 @@ std::optional<bool> decideComparison(BinaryOp op, bool less, bool same, bool gre
 
 bool canDrop(Expr e) { return e->effect != Effect::ChangesState; }
 
+bool areSame(Expr a, Expr b) {
+  if (equal(a, b)) return true;
+  if (a->as<Cast>() && b->as<Cast>())
+    return a->type == b->type && areSame(a->cast<Cast>().operand, b->cast<Cast>().operand);
+  using enum BinaryOp;
+  const auto* x = a->as<Binary>();
+  const Binary* y = x ? asBinary(b, x->op) : nullptr;
+  return y && (x->op == Add || x->op == Mul || x->op == BitAnd || x->op == BitOr || x->op == BitXor) &&
+         equal(x->left, y->right) && equal(x->right, y->left);
+}
+
+/// Whether a mask fixes a bit of `masked` that is otherwise in `literal`.
+bool differInABit(Expr masked, Expr literal) {
+  const auto* node = masked->as<Binary>();
+  if (!node || !literal->as<IntImm>() || (node->op != BinaryOp::BitAnd && node->op != BinaryOp::BitOr)) return false;
+  const auto* mask = (node->left->as<IntImm>() ? node->left : node->right)->as<IntImm>();
+  const int64_t bits = literal->cast<IntImm>().value;
+  return mask && (node->op == BinaryOp::BitAnd ? bits & mask->value : bits | mask->value) != bits;
+}
+
+/// The comparisons of integers that hold or fail by their form alone. C compilers warn of them.
+std::optional<bool> decideByForm(const Binary& node) {
+  if (!isComparison(node.op) || node.left->type.isFloat() || !canDrop(&node)) return std::nullopt;
+  if (areSame(node.left, node.right)) return decideComparison(node.op, false, true, false);
+  const bool differ = differInABit(node.left, node.right) || differInABit(node.right, node.left);
+  return differ ? decideComparison(node.op, true, false, true) : std::nullopt;
+}
+
 struct Lanes {
   Expr base;
   Expr stride;
@@ -440,7 +468,9 @@ Expr Simplifier::rewriteExpr(Expr e) {
     return shortest(read(e));
   }
   e = simplifyOther(e);
-  const auto known = e->type == kBool ? algebra_.facts.recall(e) : std::nullopt;
+  if (e->type != kBool) return e;
+  std::optional<bool> known = algebra_.facts.recall(e);
+  if (!known && e->as<Binary>()) known = decideByForm(e->cast<Binary>());
   return known ? build.boolean(*known) : e;
 }
 
