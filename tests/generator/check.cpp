@@ -14,7 +14,6 @@ constexpr const char* kRefusals[] = {
     "bytes of local memory, and a thread has",
     "bytes of shared memory, and sm_",
     "bytes of memory to run",
-    "memory, which lasts for one kernel",
 };
 
 /// A few passes in any order, some with a flag or a choice of theirs.

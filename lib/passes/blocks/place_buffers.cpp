@@ -7,17 +7,19 @@
 //       ...                                        ...
 //
 // A buffer may enter a loop only if no value passes from one iteration to another: either each iteration writes all
-// that it reads, or no two iterations touch the same element.
+// that it reads, or no two iterations touch the same element. Memory on the chip carries nothing between launches.
 //
 // TVM's matching passes are PlanAndUpdateBufferAllocationLocation and CompactBufferAllocation.
 
 #include <algorithm>
+#include <utility>
 
 #include "passes/blocks/footprint.h"
 #include "passes/utils/launches.h"
 #include "tirflat/analysis/control_flow.h"
 #include "tirflat/analysis/kernel.h"
 #include "tirflat/ir/rewriter.h"
+#include "tirflat/support/override.h"
 
 namespace tirflat {
 namespace {
@@ -35,6 +37,7 @@ class Placer : BufferContext {
       if (site->loop && !isClosed) loops_.push_back(site);
     }
     std::ranges::reverse(loops_);
+    while (hostLoops_ < loops_.size() && !asKernel(loops_[hostLoops_]->loop)) ++hostLoops_;
   }
 
   struct Placement {
@@ -43,15 +46,23 @@ class Placer : BufferContext {
     const For* within;
     /// The next loop around all its accesses, which it could not enter. Null if there is none.
     const For* outside;
+    /// The parallel loops whose iterations would need copies of their own, and cannot be shown to do with those.
+    SmallVector<const For*> shared = {};
   };
 
   Placement place(std::span<const DimAlign> alignments) {
     const auto* realize = uses.definition->as<Realize>();
     Scope scope = realize && !realize->scope.empty() ? Scope::named(realize->scope) : uses.buffer->scope();
 
-    const size_t depth = scope == Scope{} ? placeGlobal(scope) : deepest(ownerOf(scope), /*trustsThreads=*/true);
+    Scope written = scope;
+    const size_t depth = depthIn(scope);
     Placement placement{uses.definition, depth > 0 ? loops_[depth - 1]->loop : nullptr,
                         depth < loops_.size() ? loops_[depth]->loop : nullptr};
+    for (size_t i = depth; i < loops_.size(); ++i) {
+      if (loops_[i]->loop->loopKind != LoopKind::Parallel) continue;
+      const Override trusting(trustsParallel_, true);
+      if (i < depthIn(written)) placement.shared.push_back(loops_[i]->loop);
+    }
     if (!realize) return placement;
 
     Realize placed = *realize;
@@ -76,11 +87,18 @@ class Placer : BufferContext {
   }
   const ControlSite* siteAt(size_t depth) const { return depth > 0 ? loops_[depth - 1] : uses.site; }
 
+  size_t depthIn(Scope& scope) {
+    if (scope == Scope{}) return placeGlobal(scope);
+    if (scope.kind != MemoryKind::Global && hostLoops_ < loops_.size()) relaunches_ = hostLoops_;
+    return deepest(ownerOf(scope), /*trustsThreads=*/true);
+  }
+
   /// How many loops the buffer may enter. Its scope may already say that threads or blocks have copies of their own:
   /// if `trustsThreads` does not, that has to be proved as for any loop.
   size_t deepest(Owner owner, bool trustsThreads) {
-    const auto passesNoValues = [&](const For& loop) {
-      if (!loop.isThread()) return loop.loopKind == LoopKind::Parallel;
+    const auto passesNoValues = [&](size_t i) {
+      const For& loop = *loops_[i]->loop;
+      if (!loop.isThread()) return i < relaunches_ || (trustsParallel_ && loop.loopKind == LoopKind::Parallel);
       return trustsThreads || (owner == Owner::Block && loop.thread.kind != ThreadKind::Block);
     };
     // The threads that share a buffer have to agree on the iteration that they are in.
@@ -92,21 +110,20 @@ class Placer : BufferContext {
     BufferFootprint& touched = footprint(owner);
     // Threads run together, so one may overwrite what another has written before that one reads it back.
     for (size_t i = 0; i < limit && hasBareStore_; ++i) {
-      const For& loop = *loops_[i]->loop;
-      if (isPerThread(loop) && !passesNoValues(loop) && writesMoveWithThreads() &&
+      if (isPerThread(*loops_[i]->loop) && !passesNoValues(i) && writesMoveWithThreads() &&
           !touched.iterationsAreDisjoint(loops_[i]))
         limit = i;
     }
     size_t depth = limit;
     for (; depth > 0; --depth) {
-      if (passesNoValues(*loops_[depth - 1]->loop)) continue;
+      if (passesNoValues(depth - 1)) continue;
       VarList crossed;
       for (size_t i = 0; i < depth; ++i) {
-        if (!passesNoValues(*loops_[i]->loop)) crossed.push_back(loops_[i]->loop->var);
+        if (!passesNoValues(i)) crossed.push_back(loops_[i]->loop->var);
       }
       if (touched.writesWhatItReads(crossed)) break;
     }
-    while (depth < limit && (passesNoValues(*loops_[depth]->loop) || touched.iterationsAreDisjoint(loops_[depth]))) {
+    while (depth < limit && (passesNoValues(depth) || touched.iterationsAreDisjoint(loops_[depth]))) {
       ++depth;
     }
     return depth;
@@ -122,16 +139,14 @@ class Placer : BufferContext {
 
   /// A global buffer enters a kernel as local or shared memory, if it is small and no other thread or block needs it.
   size_t placeGlobal(Scope& scope) {
-    size_t outside = 0;
-    while (outside < loops_.size() && !asKernel(loops_[outside]->loop)) ++outside;
     const size_t privately = deepest(Owner::Thread, /*trustsThreads=*/false);
-    if (privately <= outside || uses.fixedLayout) return std::min(privately, outside);
+    if (privately <= hostLoops_ || uses.fixedLayout) return std::min(privately, hostLoops_);
     if (isWithinAllLaunches(privately) && fits(Owner::Thread, privately)) {
       scope = Scope::named("local");
       return privately;
     }
     const size_t shared = deepest(Owner::Block, /*trustsThreads=*/false);
-    if (!isWithinAllLaunches(shared) || !fits(Owner::Block, shared)) return outside;
+    if (!isWithinAllLaunches(shared) || !fits(Owner::Block, shared)) return hostLoops_;
     scope = Scope::named("shared");
     return shared;
   }
@@ -159,6 +174,10 @@ class Placer : BufferContext {
   const bool hasBareStore_;
   /// The loops that the buffer could enter, outermost first.
   SmallVector<const ControlSite*, 16> loops_;
+  /// How many of those lie outside a kernel, and how many only launch the kernel that the buffer ends with.
+  size_t hostLoops_ = 0;
+  size_t relaunches_ = 0;
+  bool trustsParallel_ = false;
   std::optional<BufferFootprint> footprint_;
 };
 
@@ -176,6 +195,7 @@ void placeBuffers(Builder& build, const OpenedBlocks& blocks, Diagnostics& diagn
   // What stands in the place of a buffer's old definition, by its pointer; and what opens a loop, by its variable.
   VarMap<std::optional<Stmt>> inPlace;
   VarMap<std::vector<Stmt>> inLoop;
+  VarMap<bool> becomesSerial;
   for (const BufferUses& uses : function.buffers) {
     const Var* data = uses.buffer->data;
     inPlace[data] = nullptr;
@@ -191,8 +211,14 @@ void placeBuffers(Builder& build, const OpenedBlocks& blocks, Diagnostics& diagn
       const Placer::Placement deeper = place(/*entersVectorized=*/true);
       if (!isUnboundedLocal(deeper.definition)) placement = deeper;
     }
-    const auto [definition, within, outside] = placement;
-    if (outside) {
+    const auto& [definition, within, outside, shared] = placement;
+    for (const For* loop : shared) {
+      if (std::exchange(becomesSerial[loop->var], true)) continue;
+      diagnostics.warning(loop->loc, "the loop over '", loop->var->name,
+                          "' is no longer parallel, since one iteration ", "may read what another wrote to '",
+                          uses.buffer->name, "'; if none does, allocate it in the loop");
+    }
+    if (outside && shared.empty()) {
       diagnostics.remark(outside->loc, "'", uses.buffer->name, "' stays outside the loop over '", outside->var->name,
                          "', since one iteration may read what another wrote");
     }
@@ -207,6 +233,11 @@ void placeBuffers(Builder& build, const OpenedBlocks& blocks, Diagnostics& diagn
     if (const auto* realize = s->as<Realize>(); realize && realize->allocates) defined = realize->region.buffer;
     if (defined) s = inPlace.get(defined->data).value_or(s);
     if (!s) return;
+    if (s->as<For>() && becomesSerial.get(s->cast<For>().var)) {
+      For serial = s->cast<For>();
+      serial.loopKind = LoopKind::Serial;
+      s = build.stmt(serial);
+    }
     const auto* loop = s->as<For>();
     out.push_back(loop && !inLoop.get(loop->var).empty() ? prepended(build, inLoop.get(loop->var), *loop) : s);
   });
