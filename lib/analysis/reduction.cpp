@@ -143,6 +143,12 @@ class Matcher {
   }
 
   bool matchOperator(size_t i) {
+    // This is what `simplify` leaves where every term is the identity.
+    if (equal(updates_[i], found_.targets[i])) {
+      const Expr nothing = build_.constant(0, updates_[i]->type);
+      add(nothing, left_[i], nothing);
+      return true;
+    }
     const auto chain = Accumulation::of(*found_.targets[i]->buffer, updates_[i]);
     Expr identity = chain ? identityOf(build_, chain->op, updates_[i]->type) : nullptr;
     if (!identity || !equal(chain->accumulator, found_.targets[i])) return false;
