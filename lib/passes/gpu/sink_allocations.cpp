@@ -3,9 +3,14 @@
 //   S = T.decl_buffer((32,), scope="shared")        tx = T.launch_thread("threadIdx.x", 32)
 //   tx = T.launch_thread("threadIdx.x", 32)    =>   S = T.decl_buffer((32,), scope="shared")
 //   S[tx] = A[tx]                                   S[tx] = A[tx]
+//
+// Virtual threads that are open at every use have a copy each, so it moves into those too.
+
+#include <algorithm>
 
 #include "passes/gpu/lower_gpu.h"
 #include "passes/utils/launches.h"
+#include "tirflat/analysis/kernel.h"
 #include "tirflat/ir/id_map.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
@@ -16,50 +21,61 @@ namespace {
 /// An allocation in host code, of memory that only a kernel can have.
 struct HostAllocation {
   bool exists = false;
-  /// The host uses it, or its values pass from one launch to another.
-  bool stays = false;
-  int hostLoops = 0;
-  const For* kernel = nullptr;
+  /// The kernel that holds all its uses, then the virtual threads and loops that do. Empty if the host uses it.
+  std::optional<StmtList> around;
 };
+
+bool isVirtual(Stmt s) { return s->as<For>() && s->cast<For>().thread.kind == ThreadKind::Virtual; }
 
 class HostAllocations {
  public:
-  explicit HostAllocations(const Function& function) { survey(function.body, 0); }
+  explicit HostAllocations(const Function& function) { survey(function.body); }
 
-  /// The kernel that `s` belongs in, if it is the definition of an allocation that can move.
-  const For* homeOf(Stmt s) const {
-    const Var* data = definedBuffer(s) ? definedBuffer(s)->data : nullptr;
-    return data && !allocations_.get(data).stays ? allocations_.get(data).kernel : nullptr;
+  /// Whether `s` defines an allocation that belongs in one kernel, or a view of one.
+  bool canMove(Stmt s) const {
+    const Buffer* buffer = definedBuffer(s);
+    return buffer && allocations_.get(buffer->data).around && !allocations_.get(buffer->data).around->empty();
   }
   bool canMove(Body body) const {
-    return found_ && findStmt(body, [&](Stmt s) { return homeOf(s) != nullptr; });
+    return found_ && findStmt(body, [&](Stmt s) { return canMove(s); });
+  }
+
+  /// The launch whose body such a buffer opens.
+  const For& homeOf(const Buffer& buffer) const {
+    const StmtList& around = *allocations_.get(buffer.data).around;
+    const auto loop = buffer.scope().kind == MemoryKind::Shared
+                          ? around.begin() + 1
+                          : std::find_if_not(around.begin() + 1, around.end(), isVirtual);
+    if (buffer.scope().kind != MemoryKind::Shared && std::any_of(loop, around.end(), isVirtual)) {
+      fail(buffer.loc, "'", buffer.name, "' is allocated outside the kernel, for virtual threads that a loop launches ",
+           "again and again; allocate it inside those threads if each has its own, or else around the loop");
+    }
+    return loop[-1]->cast<For>();
   }
 
  private:
-  void survey(Body body, int hostLoops) {
-    for (const Stmt& s : body) {
-      if (const For* kernel = asKernel(s)) {
-        if (found_) walkStmts(only(s), [&](Stmt inner) { noteUses(inner, kernel, hostLoops); });
-        continue;
-      }
-      if (found_ && !s->as<Declare>()) noteUses(s, nullptr, hostLoops);
-      const Var* data = s->as<Allocate>() ? definedBuffer(s)->data : nullptr;
-      if (data && data->scope.kind != MemoryKind::Global) {
-        allocations_[data] = {.exists = true, .hostLoops = hostLoops};
-        found_ = true;
-      }
-      const bool repeats = s->as<While>() || (s->as<For>() && s->cast<For>().literalExtent() != 1);
-      forEachBody(s, [&](Body inner) { survey(inner, hostLoops + (repeats ? 1 : 0)); });
+  void survey(Body body) {
+    for (const Stmt s : body) {
+      const auto* loop = s->as<For>();
+      const bool repeats = s->as<While>() || (loop && !isLaunch(*loop) && loop->literalExtent() != 1);
+      const size_t outer = open_.size();
+      if (outer == 0 && asKernel(s) && !found_) continue;
+      if (outer == 0 && asKernel(s)) open_.push_back(s);
+      if (found_ && !(open_.empty() && s->as<Declare>())) noteUses(s);
+      const Var* data = open_.empty() && s->as<Allocate>() ? definedBuffer(s)->data : nullptr;
+      if (data && data->scope.kind != MemoryKind::Global) allocations_[data].exists = found_ = true;
+      if (outer > 0 && repeats) open_.push_back(s);
+      forEachBody(s, [&](Body inner) { survey(inner); });
+      open_.truncate(outer);
     }
   }
 
-  void noteUses(Stmt s, const For* kernel, int hostLoops) {
+  void noteUses(Stmt s) {
     const auto note = [&](const Var* data) {
       if (!allocations_.get(data).exists) return;
-      HostAllocation& allocation = allocations_[data];
-      allocation.stays |=
-          !kernel || hostLoops != allocation.hostLoops || (allocation.kernel && allocation.kernel != kernel);
-      allocation.kernel = kernel;
+      std::optional<StmtList>& around = allocations_[data].around;
+      if (!around) around = open_;
+      around->truncate(std::ranges::mismatch(*around, open_).in1 - around->begin());
     };
     if (const auto* store = s->as<Store>()) note(store->buffer->data);
     if (const auto* declare = s->as<Declare>()) note(declare->buffer->data);
@@ -71,6 +87,7 @@ class HostAllocations {
     });
   }
 
+  StmtList open_;
   VarMap<HostAllocation> allocations_;
   bool found_ = false;
 };
@@ -84,9 +101,14 @@ void sinkAllocations(Builder& build) {
   Body& body = build.function().body;
   if (!allocations.canMove(body)) return;
   VarMap<std::vector<Stmt>> definitions;
+  const auto receive = [&](Stmt s, StmtList& out) {
+    const auto* loop = s->as<For>();
+    out.push_back(loop && !definitions.get(loop->var).empty() ? prepended(build, definitions.get(loop->var), *loop)
+                                                              : s);
+  };
   const auto move = [&](Stmt s, StmtList& out) {
-    if (const For* home = allocations.homeOf(s)) return definitions[home->var].push_back(s);
-    out.push_back(asKernel(s) ? prepended(build, definitions.get(asKernel(s)->var), *asKernel(s)) : s);
+    if (allocations.canMove(s)) return definitions[allocations.homeOf(*definedBuffer(s)).var].push_back(s);
+    asKernel(s) ? out.append(mapStmts(build, build.list({s}), receive)) : out.push_back(s);
   };
   body = mapStmts(build, body, move, [](Stmt s) { return !asKernel(s); });
 }
