@@ -17,6 +17,7 @@ constexpr int64_t kMaxLocalBytes = 512 << 10;
 /// Lets the compiler merge neighbouring accesses. It may then read a whole unit, so the size must be a multiple.
 constexpr int kSharedAlignment = 16;
 constexpr int kDynamicSharedAlignment = 128;
+constexpr int kWidestLoad = 16;
 
 int elementBytes(const Buffer& buffer) { return storageOf(buffer.dtype).bits / 8; }
 
@@ -116,8 +117,10 @@ const Var* StmtPrinter::printSharedArray(const Buffer& buffer) {
   if (!buffer.scope().isDynamicShared()) {
     const int64_t bytes = fixedLengthOf(buffer) * elementBytes(buffer);
     const int alignment = std::max<int>(frame_.alignmentOf(buffer.data), std::gcd(bytes, kSharedAlignment));
+    // nvcc may widen the loads at the array's end up to its alignment.
+    const int64_t widest = std::min<int64_t>(alignment, kWidestLoad);
     out().line("__shared__ __align__(", alignment, ") ", type, ' ', frame_.define(buffer.data, buffer.name), '[',
-               bytes / elementBytes(buffer), "];");
+               ceilDiv(ceilDiv(bytes, widest) * widest, elementBytes(buffer)), "];");
     return buffer.data;
   }
   if (buffer.dtype != kUInt8) internalError("dynamic shared memory is not a pool of bytes");
