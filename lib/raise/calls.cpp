@@ -8,21 +8,10 @@
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/support/integer_math.h"
+#include "tirflat/support/rows.h"
 
 namespace tirflat::raising {
 namespace {
-
-template <class Meaning>
-struct Row {
-  std::string_view name;
-  Meaning meaning;
-};
-
-template <class Meaning, size_t N>
-std::optional<Meaning> lookUp(const Row<Meaning> (&rows)[N], std::string_view name) {
-  const auto row = std::ranges::find(rows, name, &Row<Meaning>::name);
-  return row == std::end(rows) ? std::nullopt : std::optional(row->meaning);
-}
 
 constexpr std::string_view kCudaPrefix = "cuda.__";
 

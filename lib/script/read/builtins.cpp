@@ -1,23 +1,10 @@
 #include "script/read/builtins.h"
 
 #include "script/syntax.h"
+#include "tirflat/support/rows.h"
 
 namespace tirflat::script {
 namespace {
-
-template <class Meaning>
-struct Row {
-  std::string_view name;
-  Meaning meaning;
-};
-
-template <class Meaning, size_t N>
-const Meaning* find(const Row<Meaning> (&rows)[N], std::string_view name) {
-  for (const Row<Meaning>& row : rows) {
-    if (row.name.size() == name.size() && row.name[0] == name[0] && row.name == name) return &row.meaning;
-  }
-  return nullptr;
-}
 
 // clang-format off
 namespace table {
@@ -111,14 +98,14 @@ constexpr Row<OpaqueResult> kOpaqueResults[] = {
 }  // namespace
 
 Builtin builtinNamed(std::string_view name) {
-  if (const BuiltinKind* kind = find(table::kBuiltins, name)) return {*kind};
+  if (const auto kind = lookUp(table::kBuiltins, name)) return {*kind};
   for (const OperatorSpelling& row : kOperators) {
     if (row.function == name) return {.kind = BuiltinKind::Operator, .op = static_cast<BinaryOp>(&row - kOperators)};
   }
-  if (const BinaryOp* op = find(kOtherOperatorNames, name)) return {.kind = BuiltinKind::Operator, .op = *op};
+  if (const auto op = lookUp(kOtherOperatorNames, name)) return {.kind = BuiltinKind::Operator, .op = *op};
   if (const auto type = parseDType(name == "boolean" ? "bool" : name))
     return {.kind = BuiltinKind::Type, .type = *type};
-  const Intrinsic* intrinsic = name.find('.') == name.npos ? find(kOtherSpellings, name) : find(kTirxSpellings, name);
+  const auto intrinsic = name.find('.') == name.npos ? lookUp(kOtherSpellings, name) : lookUp(kTirxSpellings, name);
   return {BuiltinKind::Call, intrinsic ? *intrinsic : intrinsicNamed(name)};
 }
 
@@ -137,9 +124,6 @@ std::string_view tirxSpelling(Intrinsic op) {
   return infoOf(op).name;
 }
 
-OpaqueResult opaqueResult(std::string_view name) {
-  const OpaqueResult* result = find(kOpaqueResults, name);
-  return result ? *result : OpaqueResult{};
-}
+OpaqueResult opaqueResult(std::string_view name) { return lookUp(kOpaqueResults, name).value_or(OpaqueResult{}); }
 
 }  // namespace tirflat::script
