@@ -42,7 +42,8 @@ Expr spanOf(Builder& build, const Buffer& buffer) {
   return span;
 }
 
-void forEachUsed(const Function& function, Vars candidates, FunctionRef<void(const Var*, SourceLoc)> visit) {
+void forEachUsed(const Function& function, Vars candidates, FunctionRef<void(const Var*, SourceLoc)> visit,
+                 bool withAllocationConditions) {
   VarMap<bool> wanted;
   for (const Var* var : candidates) wanted[var] = true;
   size_t left = candidates.size();
@@ -63,7 +64,8 @@ void forEachUsed(const Function& function, Vars candidates, FunctionRef<void(con
     if (left == 0) return true;
     place = s->loc;
     if (const auto* declare = s->as<Declare>()) note(declare->buffer->data);
-    forEachExpr(s, search);
+    const Expr skipped = s->as<Allocate>() && !withAllocationConditions ? s->cast<Allocate>().condition : nullptr;
+    forEachExpr(s, [&](Expr e) { e == skipped ? void() : search(e); });
     return false;
   });
 }

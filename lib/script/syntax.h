@@ -83,6 +83,7 @@ Range rangeOf(Builder& build, Expr begin, Expr extent);
 Expr spanOf(Builder& build, const Buffer& buffer);
 
 /// Calls `visit` for the first use of each of `candidates` that a parameter or the computation uses.
-void forEachUsed(const Function& function, Vars candidates, FunctionRef<void(const Var*, SourceLoc use)> visit);
+void forEachUsed(const Function& function, Vars candidates, FunctionRef<void(const Var*, SourceLoc use)> visit,
+                 bool withAllocationConditions = true);
 
 }  // namespace tirflat::script

@@ -124,7 +124,9 @@ void printSymbols(Printer& p, Vars quoted) {
   if (p.function.symbols.empty()) return;
   // One that nothing uses would not be a symbol when it is read again.
   VarMap<bool> used;
-  forEachUsed(p.function, p.function.symbols, [&](const Var* var, SourceLoc) { used[var] = true; });
+  forEachUsed(
+      p.function, p.function.symbols, [&](const Var* var, SourceLoc) { used[var] = true; },
+      /*withAllocationConditions=*/p.isClassic());
   for (const Var* symbol : p.function.symbols) {
     if (used.get(symbol) && p.names.of(symbol).name.empty()) p.statement(FreeVariable{symbol, p.names.define(symbol)});
   }
