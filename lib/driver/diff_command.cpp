@@ -17,9 +17,17 @@ namespace {
 /// A file, or a part of a log.
 struct Dump {
   std::string title;
-  /// Nothing for a file, whose path is the title.
+  /// Nothing for a file that has not been read yet, whose path is the title.
   std::optional<Source> source;
+  bool isLogged = source.has_value();
 };
+
+size_t countBarriers(std::string_view text) {
+  constexpr std::string_view kBarrier = "tvm_storage_sync";
+  size_t count = 0;
+  for (size_t at = text.find(kBarrier); at != text.npos; at = text.find(kBarrier, at + 1)) ++count;
+  return count;
+}
 
 /// A dump that has been read.
 struct Version {
@@ -32,7 +40,9 @@ class Differ {
   Differ(const DiffCommand& command, Session& session) : command_(command), session_(session) {}
 
   ExitStatus run() {
-    for (Dump& dump : dumps()) {
+    std::vector<Dump> all = dumps();
+    for (Dump& dump : all) {
+      later_ = std::span(all).subspan(&dump - all.data() + 1);
       const std::string title = dump.title;
       const std::string verdict = guilty_.empty() ? take(std::move(dump)) : "not compared";
       if (isSeries()) session_.console.write(concat(title, ": ", verdict, '\n'));
@@ -128,7 +138,7 @@ class Differ {
       last_ = std::move(next);
       return "the first";
     }
-    const std::string_view noun = dump.source ? "the dump " : "";
+    const std::string_view noun = dump.isLogged ? "the dump " : "";
     heading_ = concat(noun, next.title, " differs from ", noun, last_.title, ": ");
     const ExitStatus status = compareModules(*last_.module, *next.module);
     if (status == kExitFailed) guilty_ = next.title;
@@ -225,7 +235,9 @@ class Differ {
       report(second, {Severity::Error, b.loc, heading_ + *rejected});
       return kExitFailed;
     }
-    const Comparison result = runBoth({a, first.functions}, {b, second.functions});
+    Comparison result = runBoth({a, first.functions}, {b, second.functions}, /*secondIsFinal=*/true);
+    if (result.verdict == Verdict::Different && result.trap && getsBarriersLater({a, first.functions}, second, b.name))
+      result = runBoth({a, first.functions}, {b, second.functions}, /*secondIsFinal=*/false);
     rounding_ = std::max(rounding_, result.rounding);
     if (result.verdict == Verdict::Same) {
       if (command_.byProof) report(second, {Severity::Note, {}, concat("'", b.name, "' is proved ", result.summary)});
@@ -242,11 +254,32 @@ class Differ {
     return differs ? kExitFailed : kExitUndecided;
   }
 
-  Comparison runBoth(const Program& first, const Program& second) {
+  /// A pass may add barriers of its own before the one that places them all. Its races are no fault if that ends them.
+  bool getsBarriersLater(const Program& first, const LoadedModule& second, std::string_view name) {
+    size_t most = countBarriers(second.source.text);
+    for (Dump& dump : most > 0 ? later_ : std::span<Dump>()) {
+      std::unique_ptr<LoadedModule> module;
+      const bool isRead = attempt([&] {
+        if (!dump.source) dump.source = session_.readSource(dump.title);
+        if (countBarriers(dump.source->text) <= most) return;
+        most = countBarriers(dump.source->text);
+        module = session_.load(*dump.source);
+        session_.raise(*module, dump.title);
+      });
+      if (!isRead || !module) continue;
+      const auto function = std::ranges::find(module->functions, name, &Function::name);
+      if (function == module->functions.end()) continue;
+      const Comparison result = runBoth(first, {*function, module->functions}, /*secondIsFinal=*/true);
+      if (!result.trap || result.ranAlike) return true;
+    }
+    return false;
+  }
+
+  Comparison runBoth(const Program& first, const Program& second, bool secondIsFinal) {
     CompareOptions options{session_.runOptions(command_.execution), arguments_, command_.execution.seed};
     ProgressLine progress(session_.console, options.run);
     options.proves = command_.byProof;
-    options.secondIsFinal = true;
+    options.secondIsFinal = secondIsFinal;
     return compareRuns(first, second, options);
   }
 
@@ -258,6 +291,8 @@ class Differ {
   Session& session_;
   std::vector<Argument> arguments_;
   Version last_;
+  /// The dumps after the one at hand.
+  std::span<Dump> later_;
   /// "b.tir differs from a.tir: "
   std::string heading_;
   /// The title of the first dump that differs.
