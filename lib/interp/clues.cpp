@@ -62,6 +62,7 @@ void Clues::read(const Function& function, std::vector<std::string_view>& callee
     if (const auto* literal = bound->as<IntImm>()) {
       if (values.isData(other) ? compares : holdsSize(other))
         (values.isData(other) ? integers : sizes).insert(literal->value);
+      if (compares && sized.contains(withoutCasts(other)) && !values.isData(other)) sizeBounds.insert(literal->value);
     }
   };
   walkExprs(function.body, [&](Expr e) {
@@ -73,6 +74,9 @@ void Clues::read(const Function& function, std::vector<std::string_view>& callee
       if (literal->value != 0 && !isExtreme(word, type)) reals.insert(toReal(word, type));
     } else if (const auto* cast = e->as<Cast>(); cast && cast->operand->type.isFloat()) {
       isNonlinear |= !type.isFloat();
+      // After a function that rounds, the cast has nothing left to cut off.
+      const auto* call = cast->operand->as<Call>();
+      if (type.isInteger() && !(call && isRounding(call->op))) roundings.insert(Intrinsic::Trunc);
       if (type.isFloat() && fractionBits(type) < fractionBits(cast->operand->type))
         narrowings.insert(fractionBits(type));
     } else if (const auto* binary = e->as<Binary>()) {
@@ -92,6 +96,7 @@ void Clues::read(const Function& function, std::vector<std::string_view>& callee
     } else if (const auto* call = e->as<Call>()) {
       testsForSpecials |=
           call->op == Intrinsic::IsFinite || call->op == Intrinsic::IsInf || call->op == Intrinsic::IsNan;
+      if (isRounding(call->op)) roundings.insert(call->op);
       const bool isExternal = infoOf(call->op).family == Family::External;
       if (isExternal && std::ranges::count(callees, call->name) == 0) callees.push_back(call->name);
       if (isExternal || isLanewise(call->op)) isNonlinear = true, computesIn(type);

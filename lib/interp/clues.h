@@ -19,10 +19,14 @@ struct Clues {
   std::set<int64_t> integers;
   /// The literals that it compares a size with, or divides one by.
   std::set<int64_t> sizes;
+  /// Of those, the ones that it compares a size with as it stands.
+  std::set<int64_t> sizeBounds;
   /// The literal extents of its parameters, which bound what indexes them.
   std::set<int64_t> extents;
   /// The types that it casts a float to at a loss, by their fraction bits.
   std::set<int> narrowings;
+  /// The ways in which it makes a float whole. A cast to an integer counts as `Trunc`.
+  std::set<Intrinsic> roundings;
   /// The fraction bits of the least precise type that it does arithmetic in. 0 if it does none.
   int arithmeticBits = 0;
   /// The same for the least precise float that it has at all.

@@ -19,8 +19,7 @@ constexpr int64_t kProofWork = 4'000'000;
 
 class Comparer {
  public:
-  Comparer(const Program& first, const Program& second, const CompareOptions& options)
-      : pair_{{first, second}, options}, options_(options), trials_(pair_) {}
+  explicit Comparer(const Pair& pair) : pair_(pair), options_(pair.options), trials_(pair) {}
 
   Comparison compare() {
     if (auto difference = pair_.signatureDifference()) return {Verdict::Different, *difference};
@@ -30,6 +29,8 @@ class Comparer {
     if (areTwins && !options_.proves && !options_.run.checkRaces) return {};
     if (auto verdict = tryEach(plan(/*isThorough=*/false), kTrialWork)) return *verdict;
     Comparison result = options_.trials == 0 ? weigh(areTwins) : Comparison();
+    if (result.verdict == Verdict::Same && options_.trials == 0 && !areTwins)
+      result = trials_.givenUp().value_or(result);
     result.rounding = trials_.rounding();
     return result;
   }
@@ -43,10 +44,8 @@ class Comparer {
 
   std::optional<Comparison> tryEach(const std::vector<Trial>& trials, int64_t budget) {
     for (const Trial& trial : trials) {
-      // However large the program, other sizes are tried, and so is a cast that only the second has.
-      const bool isNeeded = trial == Trial{Values::Exact, Sizes::Large} || trial.values == Values::LowBits;
       const bool isAffordable = trials_.work() + trials_.workOfOne() <= budget;
-      if (!trials_.seedsAnything() || trials_.hasRun(trial) || !(isNeeded || isAffordable)) continue;
+      if (!trials_.seedsAnything() || trials_.hasRun(trial) || !(trial.isNeeded || isAffordable)) continue;
       if (auto verdict = trials_.run(trial)) return verdict;
     }
     return std::nullopt;
@@ -70,52 +69,56 @@ class Comparer {
       if (auto verdict = tryEach(plan(/*isThorough=*/true), 10 * kTrialWork)) return *verdict;
     }
     const std::optional<Comparison> shortfall = areTwins ? std::nullopt : trials_.shortfall();
-    // A term can hide in a maximum, or within rounding, on nearly every input.
-    const int bits = pair_.clues[kFirst].arithmeticBits;
-    const bool hidesTerms =
-        decides(pair_, trials_) || pair_.clues[kFirst].hasSteps || (bits != 0 && bits < fractionBits(kFloat32));
-    const bool couldHide = hidesTerms || trials_.rounding() != 0;
-    const int64_t budget = shortfall ? 10 * kProofWork : couldHide && !areTwins ? kProofWork : -1;
+    const bool couldHide = !areTwins && (hidesTerms() || trials_.rounding() != 0);
+    const int64_t budget = shortfall ? 10 * kProofWork : couldHide ? kProofWork : -1;
     if (!options_.proves && trials_.workOfOne() > budget) return shortfall.value_or(Comparison());
 
     const Proof proof = prove(pair_, trials_.inputs());
-    const bool isUnequal = proof.outcome == Proof::Outcome::Unequal;
-    const std::string sizes = sizesText();
-    if (isUnequal && proof.areRational && !pair_.haveOtherLiterals()) {
-      return {Verdict::Different, concat(proof.place,
-                                         " is another formula in the second, though on the inputs tried it "
-                                         "differs by less than rounding",
-                                         sizes)};
-    }
-    if (isUnequal) {
-      if (auto verdict = tryEach(plan(/*isThorough=*/true), kTrialWork)) return *verdict;
-    }
     if (proof.outcome == Proof::Outcome::Equal) return options_.proves ? proved(proof) : Comparison();
-    // Lowering gives a result another formula only by adding choices or calls, or by folding literals.
-    const bool hasOtherChoice =
-        hidesTerms && proof.haveSameFunctions &&
-        (pair_.clues[kFirst].thresholds != pair_.clues[kSecond].thresholds ||
-         (!pair_.haveOtherLiterals() && (trials_.haveAsManyDecisions() || !trials_.sawComparisons())));
-    if (!options_.proves && !(isUnequal && hasOtherChoice)) return shortfall.value_or(Comparison());
-    if (!options_.proves && shortfall) return *shortfall;
-    if (!isUnequal) return {Verdict::Undecided, proof.obstacle, proof.trap, proof.side == kSecond, true};
-    const std::string_view why = hasOtherChoice ? "it has other terms, or makes another choice"
+    if (proof.outcome == Proof::Outcome::Unequal) return weighFormulas(proof, shortfall);
+    if (!options_.proves) return shortfall.value_or(Comparison());
+    return {Verdict::Undecided, proof.obstacle, proof.trap, proof.side == kSecond, true};
+  }
+
+  /// Whether a term could hide on nearly every input: in a maximum, between two steps, or within rounding.
+  bool hidesTerms() const {
+    const int bits = pair_.clues[kFirst].arithmeticBits;
+    return decides(pair_, trials_) || pair_.clues[kFirst].hasSteps || pair_.tradeRoundings() ||
+           (bits != 0 && bits < fractionBits(kFloat32));
+  }
+
+  /// Lowering gives a result another formula only by adding choices or calls, or by folding literals.
+  bool hasOtherChoice(const Proof& proof) const {
+    if (pair_.tradeRoundings()) return true;
+    if (!hidesTerms() || !proof.haveSameFunctions) return false;
+    return pair_.clues[kFirst].thresholds != pair_.clues[kSecond].thresholds ||
+           (!pair_.haveOtherLiterals() && (trials_.haveAsManyDecisions() || !trials_.sawComparisons()));
+  }
+
+  /// A result has another formula in the second, which may yet have the same values.
+  Comparison weighFormulas(const Proof& proof, const std::optional<Comparison>& shortfall) {
+    const std::string finding = concat(proof.place, " is another formula in the second");
+    if (proof.areRational && !pair_.haveOtherLiterals()) {
+      return {Verdict::Different,
+              concat(finding, ", though on the inputs tried it differs by less than rounding", sizesText())};
+    }
+    if (auto verdict = tryEach(plan(/*isThorough=*/true), kTrialWork)) return *verdict;
+    if (!options_.proves && (shortfall || !hasOtherChoice(proof))) return shortfall.value_or(Comparison());
+    const std::string_view why = hasOtherChoice(proof) ? "it has other terms, or makes another choice"
                                  : pair_.haveOtherLiterals()
                                      ? "their literals differ, as they do when a pass folds constants"
                                      : "that may rest on an identity which the proof does not know";
     return {.verdict = Verdict::Undecided,
-            .summary = concat(proof.place, " is another formula in the second", sizes,
-                              ". No input has shown a difference, and ", why),
+            .summary = concat(finding, sizesText(), ". No input has shown a difference, and ", why),
             .ranAlike = true};
   }
 
   /// The scalars that a proof takes as numbers: those that are given, and the sizes.
   std::vector<const Var*> fixedScalars(bool onlySeeded) const {
     const Function& function = pair_.programs[kFirst].function;
-    const Bindings given = bindArguments(function, options_.arguments);
     DataValues values(function);
     std::vector<const Var*> scalars = scalarsOf(function);
-    std::erase_if(scalars, [&](const Var* var) { return given.unbound(var) ? values.isData(var) : onlySeeded; });
+    std::erase_if(scalars, [&](const Var* var) { return pair_.given.unbound(var) ? values.isData(var) : onlySeeded; });
     return scalars;
   }
 
@@ -143,7 +146,7 @@ class Comparer {
                                   static_cast<int>(std::ceil(std::log10(proof.chance))))};
   }
 
-  const Pair pair_;
+  const Pair& pair_;
   const CompareOptions& options_;
   Trials trials_;
 };
@@ -158,7 +161,13 @@ std::string Comparison::explain() const {
 }
 
 Comparison compareRuns(const Program& first, const Program& second, const CompareOptions& options) {
-  return Comparer(first, second, options).compare();
+  std::optional<Pair> pair;
+  try {
+    pair.emplace(Pair{{first, second}, options});
+  } catch (const InputError& error) {
+    return {Verdict::Undecided, "the first does not take the inputs", error.diagnostic};
+  }
+  return Comparer(*pair).compare();
 }
 
 }  // namespace tirflat

@@ -133,6 +133,7 @@ Word Formulas::integerBinary(Meaning meaning, Word left, Word right) {
   }
   if (type.isUnsigned() && (meaning.op == Div || meaning.op == Mod))
     meaning.op = meaning.op == Div ? FloorDiv : FloorMod;
+  if (meaning.op == Mul && (left == 0 || right == 0)) return 0;
   if (!isAbstract(right) && right == (meaning.op == Mul ? 1 : 0) && isRingOperator(meaning.op)) return left;
   if (!isAbstract(left) && left == (meaning.op == Mul ? 1 : 0) && (meaning.op == Add || meaning.op == Mul))
     return right;

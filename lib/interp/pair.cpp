@@ -1,5 +1,6 @@
 #include "interp/pair.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 namespace tirflat::interp {
@@ -42,6 +43,12 @@ Bindings translate(const Bindings& given, const Function& first, const Function&
 
 }  // namespace
 
+bool Pair::tradeRoundings() const {
+  const auto& [first, second] = clues;
+  return !std::ranges::includes(first.roundings, second.roundings) &&
+         !std::ranges::includes(second.roundings, first.roundings);
+}
+
 std::optional<std::string> Pair::signatureDifference() const {
   const Function& first = programs[kFirst].function;
   const Function& second = programs[kSecond].function;
@@ -72,7 +79,7 @@ std::unique_ptr<Run> Pair::run(Side side, const Inputs& inputs, const Mode& mode
 
 std::unique_ptr<Run> Pair::seed(Seeder seeder, Inputs& inputs, const Mode& mode) const {
   const Function& function = programs[kFirst].function;
-  Bindings& bindings = inputs.bindings = bindArguments(function, options.arguments);
+  Bindings& bindings = inputs.bindings = given;
   seeder.chooseScalars(function, bindings);
   std::unique_ptr<Run> run = prepare(kFirst, inputs, mode);
   inputs.types.assign(run->types().begin(), run->types().end());

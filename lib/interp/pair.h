@@ -26,9 +26,13 @@ struct Inputs {
 struct Pair {
   std::array<Program, 2> programs;
   const CompareOptions& options;
+  /// What the arguments give the first. All else is seeded.
+  Bindings given = bindArguments(programs[kFirst].function, options.arguments);
   std::array<Clues, 2> clues{Clues(programs[kFirst]), Clues(programs[kSecond])};
 
   bool haveOtherLiterals() const { return clues[kFirst].reals != clues[kSecond].reals; }
+  /// Whether each makes floats whole in a way that the other does not.
+  bool tradeRoundings() const;
   std::optional<std::string> signatureDifference() const;
   /// Completes the arguments to `inputs`. Gives a run of the first, since only that knows the sizes of its arrays.
   std::unique_ptr<Run> seed(Seeder seeder, Inputs& inputs, const Mode& mode) const;

@@ -25,12 +25,17 @@ void addSizes(const Pair& pair, Values style, size_t rounds, std::vector<Trial>&
   const size_t sizeCount = std::min<size_t>(scalarsOf(function).size(), 4);
   plan.insert(plan.end(), {{Exact, Sizes::Round}, {Exact, Sizes::One}});
   for (size_t which = 0; which < sizeCount * rounds; ++which) plan.push_back({style, Sizes::Long, which});
-  for (int64_t literal : largestOf(pair, &Clues::sizes)) {
+  // Only a size beyond the last bound shows what the programs do there.
+  const std::vector<int64_t> bounds = largestOf(pair, &Clues::sizeBounds);
+  std::vector<int64_t> literals = largestOf(pair, &Clues::sizes);
+  if (!bounds.empty() && bounds.back() < literals.front()) literals.push_back(bounds.back());
+  for (int64_t literal : literals) {
+    const bool isNeeded = !bounds.empty() && literal == bounds.back();
+    const bool oneAtATime = sizeCount > 1 && literal >= 32;
     for (int64_t size : {literal - 1, literal, literal + 1, 2 * literal, 2 * literal + 1})
-      plan.push_back({.size = size});
-    for (size_t which = 0; sizeCount > 1 && literal >= 32 && which < sizeCount; ++which) {
-      plan.push_back({Exact, Sizes::Long, which, 2 * literal + 1});
-    }
+      plan.push_back({.size = size, .isNeeded = isNeeded && !oneAtATime && size == literal + 1});
+    for (size_t which = 0; oneAtATime && which < sizeCount; ++which)
+      plan.push_back({.sizes = Sizes::Long, .variant = which, .size = 2 * literal + 1, .isNeeded = isNeeded});
   }
   // A scalar may count the elements of a buffer.
   const auto isScalar = [](const Param& param) { return param.var->type.isInteger(); };
@@ -64,8 +69,10 @@ std::vector<Trial> planTrials(const Pair& pair, const Trials& trials, bool isTho
     }
   };
   const bool chooses = decides(pair, trials);
-  if (trials.seedsScalars()) plan.push_back({Exact, Sizes::Large});
-  if (!std::ranges::includes(first.narrowings, second.narrowings)) plan.push_back({LowBits});
+  // However large the program, other sizes are tried, and so is a cast that only the second has.
+  if (trials.seedsScalars()) plan.push_back({.sizes = Sizes::Large, .isNeeded = true});
+  if (!std::ranges::includes(first.narrowings, second.narrowings))
+    plan.push_back({.values = LowBits, .isNeeded = true});
   add(true, {Rich});
   if (first.testsForSpecials || second.testsForSpecials)
     plan.insert(plan.end(), {{Special}, {Special, Sizes::Small, 1}});

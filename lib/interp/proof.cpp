@@ -18,8 +18,7 @@ using Elements = std::vector<std::vector<std::optional<Ring::Element>>>;
 
 class Prover {
  public:
-  Prover(const Pair& pair, const Inputs& inputs)
-      : pair_(pair), inputs_(inputs), given_(bindArguments(pair.programs[kFirst].function, pair.options.arguments)) {}
+  Prover(const Pair& pair, const Inputs& inputs) : pair_(pair), inputs_(inputs) {}
 
   Proof prove() {
     try {
@@ -78,11 +77,11 @@ class Prover {
     Inputs inputs = inputs_;
     DataValues values(function);
     for (const Var* var : scalarsOf(function)) {
-      if (given_.unbound(var) && values.isData(var)) inputs.bindings.scalars[var] = variable(0, var->id);
+      if (pair_.given.unbound(var) && values.isData(var)) inputs.bindings.scalars[var] = variable(0, var->id);
     }
     const std::unique_ptr<Run> run = pair_.prepare(side, inputs, {.domain = &formulas});
     for (size_t param = 0; param < function.params.size(); ++param) {
-      if (given_.arrays[param] || run->typeOf(param).isVoid()) continue;
+      if (pair_.given.arrays[param] || run->typeOf(param).isVoid()) continue;
       run->give(param, run->sizeOf(param), [&](size_t i) { return variable(param + 1, i); });
     }
     run->execute();
@@ -103,7 +102,6 @@ class Prover {
 
   const Pair& pair_;
   const Inputs& inputs_;
-  const Bindings given_;
   std::vector<bool> isWritten_;
   Proof proof_;
 };

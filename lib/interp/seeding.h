@@ -65,6 +65,8 @@ struct Trial {
   int64_t extent = 0;
   /// For each parameter, the elements that get a value far from the others. It is high in an even variant.
   const std::vector<std::vector<bool>>* spikes = nullptr;
+  /// It runs however large the program is, and the programs are not called the same without it.
+  bool isNeeded = false;
 
   bool operator==(const Trial&) const = default;
 };
@@ -74,6 +76,8 @@ struct Trial {
 class Seeder {
  public:
   static constexpr int kAttempts = 7;
+  /// After this one, the sizes are tamed too.
+  static constexpr int kLastRaggedAttempt = 2;
   Seeder(uint64_t seed, const Trial& trial, int attempt, const Clues& first, const Clues& second);
 
   /// Gives a value to every scalar that has none.

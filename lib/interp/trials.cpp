@@ -18,13 +18,29 @@ RaceChecks racesToCheck(const Pair& pair) {
           isFinal && second.hasDynamicSharedBarrier};
 }
 
+/// A sample can show a difference at once. In a small program it leaves nothing out.
+void inSampleOrWhole(FunctionRef<void(bool samples)> run) {
+  try {
+    run(true);
+  } catch (const Trap& trap) {
+    if (trap.cause != Trap::Cause::Skipped) throw;
+    run(false);
+  }
+}
+
+bool isPartial(const std::unique_ptr<Run>& run) { return run->findings().skippedSteps != 0; }
+
 }  // namespace
 
 /// Whether it went one way only, though data might send it the other. Where inputs of several styles all stop at the
 /// same distance from that, as a remainder does before -1, none can.
 bool Trials::Coverage::isOpen() const { return taken[0] != taken[1] && asNear < 3; }
 
-Trials::Trials(const Pair& pair) : pair_(pair), races_(racesToCheck(pair)) {}
+Trials::Trials(const Pair& pair)
+    : pair_(pair),
+      races_(racesToCheck(pair)),
+      seedsScalars_(std::ranges::any_of(scalarsOf(pair.programs[kFirst].function),
+                                        [&](const Var* var) { return pair.given.unbound(var) != nullptr; })) {}
 
 bool Trials::hasRun(const Trial& trial) const { return std::ranges::count(done_, trial) != 0; }
 
@@ -40,88 +56,98 @@ std::optional<Comparison> Trials::run(const Trial& trial) {
   const bool wereIdle = !hasResults();
   bool ran = false;
   for (int tameness = 0; tameness < Seeder::kAttempts; ++tameness) {
-    Side side = kFirst;
-    Inputs inputs;
+    Attempt attempt{trial, tameness};
     try {
       const int64_t before = work_;
-      if (std::optional<Comparison> verdict = attempt(trial, tameness, side, inputs)) return verdict;
+      if (std::optional<Comparison> verdict = make(attempt)) return verdict;
       ran = true;
       if (!wereIdle) break;
       tameness_ = tameness;
       workOfOne_ = work_ - before;
-      inputs_ = std::move(inputs);
+      inputs_ = std::move(attempt.inputs);
       if (hasResults() || !sawDecisions()) break;
     } catch (const InputError& error) {
-      if (side == kSecond) return stopped(error, side, inputs);
-      if (!refusal) refusal = stopped(error, side, inputs);
-      const Trap* trap = asTrap(error);
-      const bool tamerMayDo = trap && (trap->isFault() || (trap->cause == Trap::Cause::Limit && stepsOfOne_ != 0));
-      if (!tamerMayDo || !seedsAnything()) break;
+      if (attempt.side == kSecond) return stopped(error, kSecond, attempt.inputs);
+      if (!refusal) refusal = stopped(error, kFirst, attempt.inputs);
+      if (!asTrap(error) || !triesTamer(attempt, *asTrap(error))) break;
     }
   }
   return isFirstTrial && !ran ? refusal : std::nullopt;
 }
 
-/// `side` says which program threw.
-std::optional<Comparison> Trials::attempt(const Trial& trial, int tameness, Side& side, Inputs& inputs) {
-  const Function& function = pair_.programs[kFirst].function;
-  const Bindings given = bindArguments(function, pair_.options.arguments);
-  seedsScalars_ =
-      std::ranges::any_of(scalarsOf(function), [&](const Var* var) { return given.unbound(var) != nullptr; });
-  // A sample can show a difference at once. In a small program it leaves nothing out.
-  const Mode whole{.covers = pair_.options.trials == 0};
-  const Mode sampled{.samples = true, .covers = whole.covers};
-  // Wild integers may bound a loop. Inputs that take far longer than those before are given up.
-  const auto capped = [&](Mode mode) {
-    constexpr int64_t kAlwaysAffordable = 400'000;
-    const int64_t factor = trial == Trial{Values::Exact, Sizes::Large} || !hasResults() ? 1000 : 20;
-    if (stepsOfOne_ != 0) mode.mostSteps = std::max(kAlwaysAffordable, stepsOfOne_ * factor);
-    return mode;
-  };
-  Runs runs;
-  runs[kFirst] = pair_.seed(Seeder(pair_.options.seed, trial, tameness, pair_.clues[kFirst], pair_.clues[kSecond]),
-                            inputs, capped(sampled));
-  seedsArrays_ = !inputs.seeded.empty();
-  const auto inSampleOrWhole = [&](auto run) {
-    try {
-      return run(sampled);
-    } catch (const Trap& trap) {
-      if (trap.cause != Trap::Cause::Skipped) throw;
-      return run(whole);
+/// Wild integers may bound a loop, so inputs that take far longer than those before are given up.
+int64_t Trials::mostSteps(const Attempt& attempt) const {
+  if (stepsOfOne_ == 0) return Mode().mostSteps;
+  const bool isNeeded = attempt.trial.isNeeded;
+  const int64_t affordable = isNeeded && attempt.tameness >= tameness_ ? 64'000'000 : 400'000;
+  return std::max(affordable, stepsOfOne_ * (isNeeded || !hasResults() ? 1000 : 20));
+}
+
+/// After the first program has trapped.
+bool Trials::triesTamer(const Attempt& attempt, const Trap& trap) {
+  if (trap.cause != Trap::Cause::Limit || stepsOfOne_ == 0) return trap.isFault() && seedsAnything();
+  // Anything tamer would have smaller sizes than the trial is there for.
+  const bool isLast = attempt.trial.size != 0 || attempt.tameness >= Seeder::kLastRaggedAttempt;
+  if (!attempt.trial.isNeeded || attempt.tameness < tameness_ || !isLast) return seedsAnything();
+  givenUp_ = {.verdict = Verdict::Undecided,
+              .summary = concat("they agree at small sizes, but the first is too large to try",
+                                pair_.scalarsText(attempt.inputs, " with "), "; give the sizes that matter with --arg"),
+              .ranAlike = true};
+  return false;
+}
+
+std::optional<Comparison> Trials::make(Attempt& attempt) {
+  const int64_t steps = runFirst(attempt);
+  attempt.side = kSecond;
+  inSampleOrWhole([&](bool samples) { attempt.runs[kSecond] = runSecond(attempt.inputs, modeOf(samples)); });
+  Judgement judgement = judge(pair_, attempt.inputs, attempt.runs);
+  if (judgement.difference.empty() && std::ranges::any_of(attempt.runs, isPartial)) {
+    if (!runInFull(attempt)) {
+      return Comparison{Verdict::Undecided,
+                        concat("they agree on a sample of their outputs, but all of them would take more than ",
+                               pair_.options.run.stepLimit(), " steps; raise --max-steps, or use smaller sizes")};
     }
-  };
-  inSampleOrWhole([&](const Mode& mode) {
-    if (!mode.samples) runs[kFirst] = pair_.prepare(kFirst, inputs, capped(mode));
+    judgement = judge(pair_, attempt.inputs, attempt.runs);
+  }
+  if (!judgement.difference.empty())
+    return Comparison{Verdict::Different, judgement.difference + pair_.scalarsText(attempt.inputs)};
+  if (!hasResults()) stepsOfOne_ = std::max<int64_t>(steps, 1);
+  record(attempt.runs, judgement, attempt.inputs);
+  return std::nullopt;
+}
+
+/// Seeds the inputs too. Gives the steps that a whole run takes.
+int64_t Trials::runFirst(Attempt& attempt) {
+  std::unique_ptr<Run>& run = attempt.runs[kFirst];
+  inSampleOrWhole([&](bool samples) {
+    Mode mode = modeOf(samples);
+    mode.mostSteps = mostSteps(attempt);
+    const Seeder seeder(pair_.options.seed, attempt.trial, attempt.tameness, pair_.clues[kFirst], pair_.clues[kSecond]);
+    run = samples ? pair_.seed(seeder, attempt.inputs, mode) : pair_.prepare(kFirst, attempt.inputs, mode);
+    seedsArrays_ = !attempt.inputs.seeded.empty();
     try {
-      runs[kFirst]->execute();
+      run->execute();
     } catch (const Trap&) {
-      work_ += runs[kFirst]->findings().work;
+      work_ += run->findings().work;
       throw;
     }
   });
-  const int64_t steps = runs[kFirst]->steps() + runs[kFirst]->findings().skippedSteps;
-  if (steps > capped(whole).mostSteps) throw Trap(Trap::Cause::Limit, {});
-  side = kSecond;
-  runs[kSecond] = inSampleOrWhole([&](const Mode& mode) { return runSecond(inputs, mode); });
-  Judgement judgement = judge(pair_, inputs, runs);
-  const auto isPartial = [&](Side which) { return runs[which]->findings().skippedSteps != 0; };
-  if (judgement.difference.empty() && std::ranges::any_of(kSides, isPartial)) {
-    const int64_t limit = pair_.options.run.stepLimit();
-    if (std::ranges::any_of(runs,
-                            [&](const auto& run) { return run->findings().skippedSteps > limit - run->steps(); })) {
-      return Comparison{Verdict::Undecided,
-                        concat("they agree on a sample of their outputs, but all of them would take more than ", limit,
-                               " steps; raise --max-steps, or use smaller sizes")};
-    }
-    if (side = kFirst; isPartial(kFirst)) runs[kFirst] = pair_.run(kFirst, inputs, whole);
-    if (side = kSecond; isPartial(kSecond)) runs[kSecond] = runSecond(inputs, whole);
-    judgement = judge(pair_, inputs, runs);
+  const int64_t steps = run->steps() + run->findings().skippedSteps;
+  if (steps > mostSteps(attempt)) throw Trap(Trap::Cause::Limit, {});
+  return steps;
+}
+
+/// Replaces each sample by a whole run. False if one would pass the limit on steps.
+bool Trials::runInFull(Attempt& attempt) {
+  auto& [first, second] = attempt.runs;
+  for (const std::unique_ptr<Run>& run : attempt.runs) {
+    if (run->findings().skippedSteps > pair_.options.run.stepLimit() - run->steps()) return false;
   }
-  if (!judgement.difference.empty())
-    return Comparison{Verdict::Different, judgement.difference + pair_.scalarsText(inputs)};
-  if (!hasResults()) stepsOfOne_ = std::max<int64_t>(steps, 1);
-  record(runs, judgement, inputs);
-  return std::nullopt;
+  attempt.side = kFirst;
+  if (isPartial(first)) first = pair_.run(kFirst, attempt.inputs, modeOf(/*samples=*/false));
+  attempt.side = kSecond;
+  if (isPartial(second)) second = runSecond(attempt.inputs, modeOf(/*samples=*/false));
+  return true;
 }
 
 /// Unless the user asked for them, races of a kind that the first has too are no difference.

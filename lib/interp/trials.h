@@ -19,6 +19,8 @@ class Trials {
 
   /// Why agreement so far is too little to go by, if it is.
   std::optional<Comparison> shortfall() const;
+  /// The same if a trial that is needed was too large to run, which no proof at other sizes makes up for.
+  const std::optional<Comparison>& givenUp() const { return givenUp_; }
   bool sawDecisions() const { return !decisions_[kFirst].empty() || !decisions_[kSecond].empty(); }
   /// Whether a result has only ever vanished or overflowed, as a long product does.
   bool sawOnlyZeros() const;
@@ -35,7 +37,22 @@ class Trials {
   const Inputs& inputs() const { return inputs_; }
 
  private:
-  std::optional<Comparison> attempt(const Trial& trial, int tameness, Side& side, Inputs& inputs);
+  /// One trial at one degree of tameness.
+  struct Attempt {
+    const Trial& trial;
+    int tameness;
+    /// The program that is running, or that threw.
+    Side side = kFirst;
+    Inputs inputs = {};
+    Runs runs = {};
+  };
+
+  std::optional<Comparison> make(Attempt& attempt);
+  Mode modeOf(bool samples) const { return {.samples = samples, .covers = pair_.options.trials == 0}; }
+  int64_t mostSteps(const Attempt& attempt) const;
+  bool triesTamer(const Attempt& attempt, const Trap& trap);
+  int64_t runFirst(Attempt& attempt);
+  bool runInFull(Attempt& attempt);
   std::unique_ptr<Run> runSecond(const Inputs& inputs, Mode mode);
   bool firstRaces(const Inputs& inputs, Mode mode, RaceChecks checks) const;
   bool hasResults() const;
@@ -44,7 +61,7 @@ class Trials {
 
   const Pair& pair_;
   RaceChecks races_;
-  bool seedsScalars_ = false;
+  bool seedsScalars_;
   bool seedsArrays_ = false;
   std::vector<Trial> done_;
   /// The attempt whose inputs the first program first took and wrote a result on.
@@ -55,6 +72,7 @@ class Trials {
   int64_t stepsOfOne_ = 0;
   double rounding_ = 0;
   std::string doubt_;
+  std::optional<Comparison> givenUp_;
   struct Coverage : Decision {
     /// The trials in which the operands came just as near as `nearest`.
     int asNear = 0;

@@ -175,6 +175,38 @@ TEST_CASE("a sample shows a difference in a large program, and proves nothing", 
   CHECK(contains(alike.summary, "agree on a sample"));
 }
 
+TEST_CASE("sizes that were too large to try are not passed", "[interp]") {
+  const std::string cubic = functionText("y: T.handle", R"(
+    n = T.int32()
+    Y = T.match_buffer(y, (n,), 'int32')
+    for i, j, k in T.grid(n, n, n):
+      Y[0] = Y[0] + T.Select(n > 130, j, k * 2))");
+  const CompareOptions options{.run = {.maxSteps = 100'000}};
+  const Comparison tooLarge = compareTexts(cubic, replaced(cubic, "130, j", "130, j + 1"), options);
+  CHECK(tooLarge.verdict == Verdict::Undecided);
+  CHECK(contains(tooLarge.summary, "too large to try with n = 1"));
+
+  const std::string square = replaced(replaced(cubic, "n, n, n", "n, n, 1"), "130", "700");
+  CHECK(byRunning(square, replaced(square, "700, j", "700, j + 1")) == Verdict::Different);
+  CHECK(compareTexts(square, replaced(square, "700, j", "700, j + 1"), options).verdict == Verdict::Undecided);
+}
+
+TEST_CASE("two ways to round are not the same because no tie was met", "[interp]") {
+  const std::string_view pairs[][2] = {
+      {"T.round(x * T.float32(0.3))", "T.floor(x * T.float32(0.3) + T.float32(0.5))"},
+      {"T.round(x / T.float32(0.7))", "T.nearbyint(x / T.float32(0.7))"},
+      {"T.ceil(T.exp(x) + T.float32(0.1))", "T.floor(T.exp(x) + T.float32(0.1)) + T.float32(1)"},
+      {"T.nearbyint(T.abs(x) * T.float32(0.3))",
+       "T.Cast('float32', T.Cast('int32', T.abs(x) * T.float32(0.3) + T.float32(0.5)))"},
+  };
+  for (const auto& [first, second] : pairs) {
+    INFO(first);
+    CHECK(byRunning(ofElement("float32", first), ofElement("float32", second)) != Verdict::Same);
+  }
+  CHECK(byRunning(ofElement("float32", "T.round(x * v + x)"), ofElement("float32", "T.round(x + v * x)")) ==
+        Verdict::Same);
+}
+
 TEST_CASE("a race that only the second has is a difference", "[interp]") {
   const std::string serial = functionText("X: T.Buffer((4, 8), 'int32'), Y: T.Buffer((8,), 'int32')", R"(
     for r in range(4):
