@@ -67,7 +67,7 @@ class Matcher {
       right_.push_back(build_.var(build_.text("y", i), type));
     }
     for (size_t i = 0; i < updates_.size(); ++i) {
-      if (!matchOperator(i) && !matchSelection(i)) refuse(updates_[i]->loc);
+      if (!matchOperator(i) && !matchDifference(i) && !matchSelection(i)) refuse(updates_[i]->loc);
     }
     abstractSelections();
     found_.reducer = {build_.list(left_), build_.list(right_), build_.list(results_), build_.list(identities_)};
@@ -159,6 +159,23 @@ class Matcher {
     const bool idempotent = chain->op == BinaryOp::Min || chain->op == BinaryOp::Max;
     if (idempotent && hasConstantInit(i)) identity = found_.initial[i];
     add(operand, build_.binary(chain->op, left_[i], right_[i]), identity);
+    return true;
+  }
+
+  /// `X + a - b` adds `a - b`.
+  bool matchDifference(size_t i) {
+    const Expr zero = build_.constant(0, updates_[i]->type);
+    const auto withoutTarget = [&](const auto& self, Expr e) -> Expr {
+      if (equal(e, found_.targets[i])) return zero;
+      const Binary* sum = asBinary(e, BinaryOp::Add) ? asBinary(e, BinaryOp::Add) : asBinary(e, BinaryOp::Sub);
+      if (!sum) return nullptr;
+      if (const Expr left = self(self, sum->left)) return build_.fold(sum->op, left, sum->right);
+      const Expr right = sum->op == BinaryOp::Add ? self(self, sum->right) : nullptr;
+      return right ? build_.add(sum->left, right) : nullptr;
+    };
+    const Expr operand = withoutTarget(withoutTarget, updates_[i]);
+    if (!operand || readsTarget(operand)) return false;
+    add(operand, build_.add(left_[i], right_[i]), zero);
     return true;
   }
 
