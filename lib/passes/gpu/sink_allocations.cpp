@@ -36,8 +36,14 @@ class HostAllocations {
     const Buffer* buffer = definedBuffer(s);
     return buffer && allocations_.get(buffer->data).around && !allocations_.get(buffer->data).around->empty();
   }
+  /// The same for one that nothing uses, and that the host cannot have.
+  bool isUnused(Stmt s) const {
+    const Var* data = definedBuffer(s) ? definedBuffer(s)->data : nullptr;
+    return data && allocations_.get(data).exists && !allocations_.get(data).around &&
+           data->scope.kind != MemoryKind::Local;
+  }
   bool canMove(Body body) const {
-    return found_ && findStmt(body, [&](Stmt s) { return canMove(s); });
+    return found_ && findStmt(body, [&](Stmt s) { return canMove(s) || isUnused(s); });
   }
 
   /// The launch whose body such a buffer opens.
@@ -79,6 +85,14 @@ class HostAllocations {
     };
     if (const auto* store = s->as<Store>()) note(store->buffer->data);
     if (const auto* declare = s->as<Declare>()) note(declare->buffer->data);
+    if (const auto* bind = s->as<Bind>()) note(bind->source.buffer->data);
+    if (const auto* prefetch = s->as<Prefetch>()) note(prefetch->region.buffer->data);
+    if (const auto* realize = s->as<Realize>()) note(realize->region.buffer->data);
+    if (const auto* block = s->as<Block>()) {
+      for (const std::span<const Region> regions : {block->reads, block->writes}) {
+        for (const Region& region : regions) note(region.buffer->data);
+      }
+    }
     forEachExpr(s, [&](Expr root) {
       walk(root, [&](Expr e) {
         if (const auto* var = e->as<Var>()) note(var);
@@ -107,6 +121,7 @@ void sinkAllocations(Builder& build) {
                                                               : s);
   };
   const auto move = [&](Stmt s, StmtList& out) {
+    if (allocations.isUnused(s)) return;
     if (allocations.canMove(s)) return definitions[allocations.homeOf(*definedBuffer(s)).var].push_back(s);
     asKernel(s) ? out.append(mapStmts(build, build.list({s}), receive)) : out.push_back(s);
   };
