@@ -1,5 +1,6 @@
 #include "tirflat/analysis/reduction.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "analysis/selection.h"
@@ -10,28 +11,6 @@
 
 namespace tirflat {
 namespace {
-
-/// Null if the operator cannot combine partial results.
-Expr identityOf(Builder& build, BinaryOp op, DType type) {
-  const DType lane = type.element();
-  const auto extreme = [&](bool largest) {
-    constexpr double kInfinity = std::numeric_limits<double>::infinity();
-    if (lane.isFloat()) return build.real(largest ? kInfinity : -kInfinity, lane);
-    return build.integer(!largest ? lane.minValue() : lane == kUInt64 ? -1 : lane.maxValue(), lane);
-  };
-  switch (op) {
-    case BinaryOp::Add:
-    case BinaryOp::Or:
-    case BinaryOp::BitOr:
-    case BinaryOp::BitXor: return build.constant(0, type);
-    case BinaryOp::Mul:
-    case BinaryOp::And: return build.constant(1, type);
-    case BinaryOp::BitAnd: return lane.isSigned() ? build.constant(-1, type) : build.convert(extreme(true), type);
-    case BinaryOp::Min: return build.convert(extreme(true), type);
-    case BinaryOp::Max: return build.convert(extreme(false), type);
-    default: return nullptr;
-  }
-}
 
 bool isConstant(Expr e) {
   return !findExpr(e, [](Expr part) { return part->as<Var>() || part->as<Load>(); });
@@ -231,6 +210,33 @@ class Matcher {
 
 }  // namespace
 
+Expr identityOf(Builder& build, BinaryOp op, DType type) {
+  const DType lane = type.element();
+  const auto extreme = [&](bool largest) {
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    if (lane.isFloat()) return build.real(largest ? kInfinity : -kInfinity, lane);
+    return build.integer(!largest ? lane.minValue() : lane == kUInt64 ? -1 : lane.maxValue(), lane);
+  };
+  switch (op) {
+    case BinaryOp::Add:
+    case BinaryOp::Or:
+    case BinaryOp::BitOr:
+    case BinaryOp::BitXor: return build.constant(0, type);
+    case BinaryOp::Mul:
+    case BinaryOp::And: return build.constant(1, type);
+    case BinaryOp::BitAnd: return lane.isSigned() ? build.constant(-1, type) : build.convert(extreme(true), type);
+    case BinaryOp::Min: return build.convert(extreme(true), type);
+    case BinaryOp::Max: return build.convert(extreme(false), type);
+    default: return nullptr;
+  }
+}
+
+Expr beforeWidening(Expr e) {
+  const auto* cast = e->as<Cast>();
+  const bool widens = cast && cast->operand->type.bits < e->type.bits && !cast->operand->type.isBool();
+  return widens ? cast->operand : e;
+}
+
 std::optional<Accumulation> Accumulation::of(const Buffer& target, Expr value) {
   const auto* chain = value->as<Binary>();
   if (!chain) return std::nullopt;
@@ -248,7 +254,43 @@ std::optional<Accumulation> Accumulation::of(const Buffer& target, Expr value) {
   return std::nullopt;
 }
 
+std::optional<MultiplyAdd> MultiplyAdd::of(Stmt s) {
+  const auto* store = s->as<Store>();
+  const auto sum = store && !store->predicate ? Accumulation::of(*store->buffer, store->value) : std::nullopt;
+  const Expr term = sum && sum->isInPlace(*store) ? sum->addend() : nullptr;
+  if (!term || !term->type.isScalar()) return std::nullopt;
+  const Binary* product = asBinary(term->type.isFloat() ? beforeWidening(term) : term, BinaryOp::Mul);
+  if (!product) return std::nullopt;
+  const Expr a = beforeWidening(product->left);
+  const Expr b = beforeWidening(product->right);
+  const bool alike = a->type.bits == b->type.bits && a->type.bits >= 8 && product == term;
+  return MultiplyAdd{store, alike ? a : product->left, alike ? b : product->right, product != term};
+}
+
 Reduction Reduction::of(Builder& build, const Block& block) { return Matcher(build, block).match(); }
+
+std::optional<Reduction> Reduction::of(Builder& build, Body before, Body body) {
+  StmtList init;
+  size_t targets = 0;
+  for (const Stmt update : body) {
+    if (!update->as<Store>()) continue;
+    ++targets;
+    const Store& target = update->cast<Store>();
+    const auto mayStart = [&](Stmt s) {
+      return s->as<Store>() ? s->cast<Store>().buffer->data == target.buffer->data : !isDefinition(s);
+    };
+    const auto last = std::find_if(before.rbegin(), before.rend(), mayStart);
+    if (last != before.rend() && (*last)->as<Store>()) init.push_back(*last);
+  }
+  Block block;
+  block.init = init.size() == targets ? Body(init) : Body();
+  block.body = body;
+  try {
+    return of(build, block);
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
 
 void Reduction::add(Builder& build, Expr term, Expr identity, FunctionRef<Expr(Expr, Expr)> combine) {
   const auto append = [&]<class T>(std::span<const T>& list, std::type_identity_t<T> item) {

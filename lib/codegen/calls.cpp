@@ -287,6 +287,7 @@ Code printCall(ExprPrinter& p, const Call& call) {
     case Intrinsic::Popcount:
     case Intrinsic::Clz: return countBits(p, call);
     case Intrinsic::Disjoint:
+    case Intrinsic::IsAligned:
     case Intrinsic::QMultiplyShift:
     case Intrinsic::QMultiplyShiftPerAxis: return callHelper(p, call);
     case Intrinsic::Dp4a: return dotProduct(p, call);

@@ -2,9 +2,27 @@
 
 #include <algorithm>
 
+#include "tirflat/analysis/control_flow.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::codegen {
+namespace {
+
+/// Whether a guard around a wide access has tested its pointer.
+bool isTestedAligned(const Access& access) {
+  bool isTested = false;
+  for (const ControlSite* site = access.site; site; site = site->parent) {
+    if (!site->condition) continue;
+    forEachConjunct(site->condition, [&](Expr part) {
+      const Call* test = asCall(part, Intrinsic::IsAligned);
+      const int64_t bytes = test && test->args[0] == access.root() ? literalValue(test->args[1]).value_or(0) : 0;
+      isTested |= bytes > 0 && bytes % access.alignment == 0;
+    });
+  }
+  return isTested;
+}
+
+}  // namespace
 
 Frame::Frame(Unit& unit, const Function& original)
     : unit(unit),
@@ -73,7 +91,8 @@ int Frame::alignmentOf(const Var* root) const {
     // C copies a value of another type byte by byte.
     const bool isCopied =
         !unit.isCuda() && access->buffer && isPunned(access->buffer->data, access->buffer->dtype.element());
-    if (!isCopied) alignment = std::max(alignment, access->alignment);
+    if (!isCopied && !(aliases.isParameter(root) && isTestedAligned(*access)))
+      alignment = std::max(alignment, access->alignment);
   }
   return alignment;
 }

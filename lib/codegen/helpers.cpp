@@ -40,6 +40,9 @@ constexpr Helper kHelpers[] = {
   const int64_t gap = (int64_t)((uintptr_t)b - (uintptr_t)a);
   return a_bytes <= 0 || b_bytes <= 0 || gap >= a_bytes || -gap >= b_bytes || (may_be_same && gap == 0);
 })"},
+    {"is_aligned", R"($Q int $F(const void* pointer, int64_t bytes) {
+  return bytes > 0 && (uintptr_t)pointer % (uint64_t)bytes == 0;
+})"},
     {"popcount", R"($Q int $F(uint64_t x) {
   int count = 0;
   for (; x; x &= x - 1) ++count;

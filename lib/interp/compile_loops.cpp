@@ -39,7 +39,7 @@ void Compiler::serialLoop(const For& node) {
   const RegionStart start{uses_.size(), memoryCount_};
   const LoopBody inner = loopBody(node.body);
   const Where at = where(node.loc);
-  const bool isChecked = node.loopKind == LoopKind::Parallel && mode().races.tasks && perLane() == 0;
+  const bool isChecked = runsAsTasks(node) && mode().races.tasks && perLane() == 0;
   if (verdict.looksIndependent || isChecked) {
     Region whole = region(node, isChecked ? Region::Kind::ParallelLoop : Region::Kind::Loop, start);
     whole.isIndependent = verdict.looksIndependent && isIndependent(node);
@@ -123,8 +123,7 @@ bool Compiler::isIndependent(const For& node) const {
     return memory && buffer->strides.empty() && !buffer->layout && !buffer->autoBroadcast &&
            names.emplace(memory, buffer).second;
   };
-  return node.loopKind == LoopKind::Parallel ||
-         (!findStmt<Bind, Declare>(node.body) && isPlainlyIndependent(node, isDistinct));
+  return runsAsTasks(node) || (!findStmt<Bind, Declare>(node.body) && isPlainlyIndependent(node, isDistinct));
 }
 
 Reg Compiler::stepOf(const For& node) {

@@ -3,9 +3,28 @@
 #include <algorithm>
 
 #include "interp/compiler.h"
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::interp {
+namespace {
+
+/// A kernel in the tile form has no threads yet, and runs faster as loops, whose iterations can be lanes.
+bool isTileKernel(const For& launch) {
+  const Attr* tiles = launch.body.size() == 1 ? launch.body[0]->as<Attr>() : nullptr;
+  const auto needsBlock = [](Stmt s) {
+    return (s->as<For>() && s->cast<For>().isThread()) || s->as<Jump>() || ownEffect(s) == Effect::ChangesState;
+  };
+  return tiles && tiles->key == keys::kThreads && !findStmt(tiles->body, needsBlock);
+}
+
+For asParallelLoop(For launch) {
+  launch.loopKind = LoopKind::Parallel;
+  launch.thread = {};
+  return launch;
+}
+
+}  // namespace
 namespace {
 
 /// A reduction across threads is lowered to blocks with no init that keep its axes: one in which each thread sums its
@@ -87,6 +106,7 @@ void Compiler::stmt(Stmt s) {
     case StmtKind::For: {
       const auto& node = s->cast<For>();
       if (!node.isThread() || node.thread.kind == ThreadKind::Other) return serialLoop(node);
+      if (!kernel_ && isTileKernel(node)) return serialLoop(*arena_.make(asParallelLoop(node)));
       return kernel_ ? launch(node) : kernel(node);
     }
     case StmtKind::While: return whileLoop(s->cast<While>());

@@ -25,6 +25,13 @@ Reg disjoint(Compiler& c, Exprs args) {
   return c.map(test, c.scalar(args[0]), c.scalar(args[1]), c.scalar(args[2]), c.scalar(args[3]), c.scalar(args[4]));
 }
 
+Reg isAligned(Compiler& c, Exprs args) {
+  const auto test = [](Machine&, Lane, Word pointer, Word bytes) -> Word {
+    return bytes > 0 && Pointer::offsetOf(pointer) / 8 % bytes == 0;
+  };
+  return c.map(test, c.scalar(args[0]), c.scalar(args[1]));
+}
+
 Value vectorPart(Compiler& c, const Call& node) {
   Value joined;
   for (Expr vector : node.args) joined.append(c.value(vector));
@@ -126,6 +133,7 @@ Value compileCall(Compiler& c, const Call& node) {
     }
     case IsNullPointer: return {c.compare(BinaryOp::Equal, c.scalar(args[0]), c.constant(0), kHandle)};
     case Disjoint: return {disjoint(c, args)};
+    case IsAligned: return {isAligned(c, args)};
     case AtomicAdd: return atomicAdd(c, node);
     case IsFinite:
     case IsInf:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::interp {
@@ -69,6 +70,10 @@ bool looksIndependent(const For& loop) {
 
 }  // namespace
 
+bool runsAsTasks(const For& loop) {
+  return loop.loopKind == LoopKind::Parallel && !findAnnotation(loop.annotations, keys::kLayout);
+}
+
 const LoopSurvey::Findings& LoopSurvey::survey(const For& loop) {
   if (const auto known = findings_.find(&loop); known != findings_.end()) return known->second;
   constexpr double kUnknownExtent = 32;
@@ -80,7 +85,7 @@ const LoopSurvey::Findings& LoopSurvey::survey(const For& loop) {
   result.work = extent * inner.work;
   result.time = extent * inner.time;
   result.looksIndependent = !loop.isThread() && looksIndependent(loop);
-  const auto isParallel = [](Stmt s) { return s->as<For>() && s->as<For>()->loopKind == LoopKind::Parallel; };
+  const auto isParallel = [](Stmt s) { return s->as<For>() && runsAsTasks(s->cast<For>()); };
   const bool staysInOrder = keepsParallelLoops_ && (isParallel(&loop) || findStmt(loop.body, isParallel));
   if (result.looksIndependent && !loop.step && !staysInOrder) {
     result.depth = 1;

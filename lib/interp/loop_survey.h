@@ -41,6 +41,10 @@ class LoopSurvey {
   std::unordered_map<const For*, Findings> findings_;
 };
 
+/// Whether the loop is parallel, and is watched for races. One with a layout is watched once it has been given to
+/// threads.
+bool runsAsTasks(const For& loop);
+
 /// Whether each buffer that the loop writes has a dimension that every access indexes with the loop's variable alone.
 /// `isDistinct` says that a buffer shares its memory with no other.
 bool isPlainlyIndependent(const For& loop, FunctionRef<bool(const Buffer*)> isDistinct);

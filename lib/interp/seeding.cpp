@@ -129,7 +129,9 @@ double Seeder::real(DType type, double progress) {
     case Small: return upTo(0x1p-8);
     case Tiny: return upTo(type == kFloat16 ? 0x1p-12 : 0x1p-20);
     case NearOne: return sign() * (between(1, rarity_) == 1 ? std::exp2(between(-1, 1)) * 1.25 : 1);
-    case Special: return between(1, rarity_) > 2 ? upTo(2) : between(0, 2) == 0 ? NAN : sign() * INFINITY;
+    case Special:
+      if (between(1, rarity_) <= 2) return between(0, 2) == 0 ? NAN : sign() * INFINITY;
+      return trial_.variant == 0 ? upTo(2) : std::round(upTo(2));  // code for rows with a NaN meets ties too
     case Shares: return fraction() * std::min(1.0, 2.6 / static_cast<double>(rowLength_));
     case Sparse: return between(1, rarity_) == 1 ? upTo(8) : 0;
     default: return upTo(2);

@@ -127,6 +127,7 @@ constexpr IntrinsicInfo kIntrinsics[] = {
     {Intrinsic::AtomicAdd, "atomic_add", 2, 2, SecondArgument, ChangesState, Other, Feature::None, Thread,
      atomicOperands},
     {Intrinsic::Disjoint, "disjoint", 5, 5, Bool, Pure, Other, Feature::None, Thread, touchesNothing},
+    {Intrinsic::IsAligned, "is_aligned", 2, 2, Bool, Pure, Other, Feature::None, Thread, touchesNothing},
     {Intrinsic::Abs, "fabs", 1, 1, FirstArgument, Pure, Math},
     {Intrinsic::Acos, "acos", 1, 1, FirstArgument, Pure, Math},
     {Intrinsic::Acosh, "acosh", 1, 1, FirstArgument, Pure, Math},

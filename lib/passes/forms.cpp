@@ -27,6 +27,12 @@ bool usesShapedBuffer(Stmt s) {
          findOwnExpr(s, [](Expr e) { return e->as<Load>() && !hasFlatGeometry(*e->cast<Load>().buffer); });
 }
 
+bool isTileKernel(Stmt s) { return s->as<Attr>() && s->cast<Attr>().key == keys::kThreads; }
+
+bool isFlatOutsideTiles(const Function& function) {
+  return !findStmt(function.body, &usesShapedBuffer, [](Stmt s) { return !isTileKernel(s); });
+}
+
 bool lacksAddress(Stmt s) {
   return (s->as<Allocate>() && s->cast<Allocate>().buffer->scope().isTagged()) || definesUnsizedTaggedMemory(s) ||
          findOwnExpr(s, [](Expr e) { return asCall(e, Intrinsic::AccessPointer) != nullptr; });
@@ -81,9 +87,11 @@ struct FormInfo {
 };
 
 constexpr FormInfo kForms[] = {
+    {kDistributed, "no kernel is in the tile form", none<isTileKernel>},
     {kNoBlocks, "no block is left", [](const Function& function) { return !findStmt<Block>(function.body); }},
     {kTaggedMemorySized, "each buffer in a tagged memory is an allocation", none<definesUnsizedTaggedMemory>},
     {kAllocated, "no block, realize or bind is left", none<definesShapedBuffer>},
+    {kFlatOutsideTiles, "every access outside the tile form is flat", isFlatOutsideTiles},
     {kFlat, "every access is flat", none<usesShapedBuffer>},
     {kAddressed, "no access pointer or tagged allocation is left", none<lacksAddress>},
     {kLaunchedOnce, "each kernel launches each axis once, around its memory", hasNormalKernels},

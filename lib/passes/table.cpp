@@ -15,9 +15,12 @@ PassFunction checkBounds, verifyGpu, simplify, lowerBlocks, flattenStorage, lowe
 PassFunction inlineCalls, launchOnce, interleaveVirtualThreads, lowerAllReduces, lowerWarpMemory, synchronize;
 PassFunction vectorize, unroll, splitVectors;
 namespace schedule {
-PassFunction specializeStrides, sinkReductions, fuseEpilogues, promoteScalars, tileProducts, useMma, swizzleTiles,
-    mapThreads;
+PassFunction inlineProducers, specializeStrides, sinkReductions, fuseEpilogues, promoteScalars, tileAttention,
+    tileProducts, tileReductions, tileLoops, swizzleTiles;
 }  // namespace schedule
+namespace tile {
+PassFunction useMma, distribute;
+}  // namespace tile
 namespace pipeline {
 PassFunction planDoubleBuffers, stageInRegisters, pipelineLoops, nameAddresses;
 }  // namespace pipeline
@@ -26,6 +29,7 @@ namespace {
 
 using namespace pipeline;
 using namespace schedule;
+using namespace tile;
 
 /// Whether a statement has one of the keys, as an attribute or an annotation.
 template <const std::string_view&... Keys>
@@ -47,6 +51,13 @@ bool lacks(const Function& function) {
 
 bool hasKernels(const Function& function) {
   return findStmt(function.body, [](Stmt s) { return asKernel(s) != nullptr; });
+}
+
+bool hasTemporariesToSchedule(const Function& function) {
+  const auto allocates = [](Stmt s) {
+    return s->as<Allocate>() || s->as<Realize>() || (s->as<Block>() && !s->cast<Block>().buffers.empty());
+  };
+  return needsThreads(function) && findStmt(function.body, allocates);
 }
 
 constexpr Forms kKernels = kLaunchedOnce | kNoVirtualThreads;
@@ -72,6 +83,13 @@ constexpr PassOption size(std::string_view name, std::string_view summary, int64
   return {.name = name, .kind = OptionKind::Integer, .defaultValue = "0", .summary = summary, .most = most};
 }
 
+constexpr PassOption kKeepOrder = {"keep-order", OptionKind::Flag, "false",
+                                   "Add the terms of each reduction in the source's order and type"};
+constexpr PassOption kMma = {"mma", OptionKind::Choice, "auto", "The tensor-core instructions to use",
+                             "auto|sync|wmma|none"};
+constexpr PassOption kReductionOptions[] = {kKeepOrder};
+constexpr PassOption kAttentionOptions[] = {kKeepOrder, kMma};
+
 constexpr PassOption kTileOptions[] = {
     size("tile-m", "Rows of a block's tile; 0 chooses them", 512),
     size("tile-n", "Columns of a block's tile; 0 chooses them", 512),
@@ -79,13 +97,14 @@ constexpr PassOption kTileOptions[] = {
     size("warp-m", "Rows of a warp's tile; 0 chooses them", 128),
     size("warp-n", "Columns of a warp's tile; 0 chooses them", 128),
     size("stages", "Tiles of each operand in shared memory; 0 chooses their number", 8),
-    {"mma", OptionKind::Choice, "auto", "The tensor-core instructions to use", "auto|sync|wmma|none"},
+    kMma,
 };
 
 // clang-format off
 constexpr Pass kPasses[] = {
     {.name = "flatten", .summary = "Makes every access go through a 1-d buffer",
-     .steps = "lower-blocks,flatten-storage", .establishes = kTaggedMemorySized | kAllocated | kFlat},
+     .steps = "lower-blocks,flatten-storage", .needs = kDistributed,
+     .establishes = kTaggedMemorySized | kAllocated | kFlatOutsideTiles | kFlat},
     {.name = "simplify", .summary = "Folds indices, conditions, lets and trivial loops", .run = simplify},
     {.name = "lower-for-cuda", .summary = "All that CUDA output needs",
      .steps = "check-bounds,inline-calls,schedule,flatten,wmma,lower,lower-threads,pipeline,simplify,lower-gpu,"
@@ -106,25 +125,35 @@ constexpr Pass kPasses[] = {
      .run = rewriteForTensorCores, .options = kWmmaOptions},
 
     {.name = "schedule", .summary = "Maps code that has no threads onto a GPU",
-     .steps = "sink-reductions,fuse-epilogues,promote-scalars,tile-products,use-mma,swizzle-tiles,map-threads,"
-              "inline-calls"},
+     .steps = "inline-producers,sink-reductions,fuse-epilogues,promote-scalars,tile-attention,tile-products,"
+              "tile-reductions,use-mma,swizzle-tiles,map-threads,inline-calls"},
+    {.name = "inline-producers", .summary = "Computes the elements of a temporary where they are read",
+     .run = inlineProducers, .applies = hasTemporariesToSchedule, .needs = kNoBlocks},
     {.name = "specialize-strides",
      .summary = "Gives rows that lie apart a version of their own, where strides are symbolic",
-     .run = specializeStrides, .applies = needsThreads, .needs = kFlat},
+     .run = specializeStrides, .applies = needsThreads, .needs = kFlatOutsideTiles},
     {.name = "sink-reductions", .summary = "Moves parallel loops outermost, and a reduction's start ahead of it",
-     .run = sinkReductions, .steps = "specialize-strides,simplify", .applies = needsThreads, .needs = kFlat},
-    {.name = "fuse-epilogues", .summary = "Joins a matmul with the nests that use its elements one by one",
-     .run = fuseEpilogues, .applies = needsThreads, .needs = kFlat},
+     .run = sinkReductions, .steps = "specialize-strides,simplify", .applies = needsThreads, .needs = kFlatOutsideTiles},
+    {.name = "fuse-epilogues", .summary = "Joins a matmul or a reduction with the nests that use its elements one by one",
+     .run = fuseEpilogues, .applies = needsThreads, .needs = kFlatOutsideTiles},
     {.name = "promote-scalars", .summary = "Keeps an element in a register while a loop works on it",
-     .run = promoteScalars, .applies = needsThreads, .needs = kFlat},
-    {.name = "tile-products", .summary = "Splits matmuls over blocks and warps, through shared memory",
-     .run = tileProducts, .options = kTileOptions, .applies = needsThreads, .needs = kFlat},
-    {.name = "use-mma", .summary = "Multiplies a warp's tile with ldmatrix and mma.sync",
-     .run = useMma, .applies = asksFor<keys::kMma>},
+     .run = promoteScalars, .applies = needsThreads, .needs = kFlatOutsideTiles},
+    {.name = "tile-attention", .summary = "Joins a matmul, a softmax and a matmul into tiles with an online softmax",
+     .run = tileAttention, .options = kAttentionOptions, .applies = needsThreads, .needs = kFlatOutsideTiles},
+    {.name = "tile-products", .summary = "Splits matmuls into tiles, with their operands in shared memory",
+     .run = tileProducts, .options = kTileOptions, .applies = needsThreads, .needs = kFlatOutsideTiles},
+    {.name = "tile-reductions", .summary = "Spreads reductions and scans over threads, with the nests that share their rows",
+     .run = tileReductions, .options = kReductionOptions, .applies = needsThreads, .needs = kFlatOutsideTiles},
+    {.name = "use-mma", .summary = "Distributes the kernels that multiply tiles, with ldmatrix and mma.sync",
+     .run = useMma, .applies = asksFor<keys::kTileMma>},
     {.name = "swizzle-tiles", .summary = "Permutes the rows of shared tiles to avoid bank conflicts",
-     .run = swizzleTiles, .applies = asksFor<keys::kSwizzle>},
+     .run = swizzleTiles, .applies = asksFor<keys::kSwizzle>, .needs = kDistributed},
     {.name = "map-threads", .summary = "Makes a kernel of every other nest, with its parallel loops as threads",
-     .run = mapThreads, .applies = needsThreads, .needs = kFlat},
+     .steps = "tile-loops,distribute"},
+    {.name = "tile-loops", .summary = "Plans every other nest as tiles, with 16 bytes for each thread",
+     .run = tileLoops, .applies = needsThreads, .needs = kFlatOutsideTiles},
+    {.name = "distribute", .summary = "Gives the elements of tiles to threads, as their layouts say",
+     .run = distribute, .applies = lacks<kDistributed>, .establishes = kDistributed},
 
     {.name = "pipeline", .summary = "Overlaps the stages of pipelined and double-buffered loops",
      .steps = "plan-double-buffers,stage-in-registers,pipeline-loops"},

@@ -20,6 +20,20 @@ struct Accumulation {
   }
 };
 
+/// `sum[i] = sum[i] + a * b`
+struct MultiplyAdd {
+  const Store* store;
+  /// Without the casts that widen them, if they are then of one size.
+  Expr a, b;
+  /// The product is rounded to the operands' type before it is widened.
+  bool roundsProduct;
+
+  static std::optional<MultiplyAdd> of(Stmt s);
+};
+
+/// `e` without a cast that only widens it.
+Expr beforeWidening(Expr e);
+
 /// What a result makes of two terms of which neither is better.
 enum class Ties : uint8_t {
   /// Any order of the terms gives the same.
@@ -41,6 +55,8 @@ struct Reduction {
 
   /// Knows `+`, `*`, `min`, `max`, the logical and bitwise operators, and selections such as argmax. Refuses the rest.
   static Reduction of(Builder& build, const Block& block);
+  /// The same for the body of a loop, and the statements before that loop. Nothing for the rest.
+  static std::optional<Reduction> of(Builder& build, Body before, Body body);
 
   /// Appends a result that has no target.
   void add(Builder& build, Expr term, Expr identity, FunctionRef<Expr(Expr left, Expr right)> combine);
@@ -48,6 +64,9 @@ struct Reduction {
   /// term, counted from 0, which is added unless it is a result already.
   Reducer orderBy(Builder& build, Expr position);
 };
+
+/// The value that `op` leaves any other unchanged with. Null if the operator cannot combine partial results.
+Expr identityOf(Builder& build, BinaryOp op, DType type);
 
 /// The results of `reducer` for these operands.
 ExprList applyReducer(Builder& build, const Reducer& reducer, Exprs left, Exprs right);

@@ -29,6 +29,8 @@ enum class Intrinsic : uint8_t {
   AccessPointer, TypeAnnotation, AddByteOffset, IsNullPointer, Prefetch, AtomicAdd,
   /// `T.disjoint(a, a_bytes, b, b_bytes, may_be_same)`: no byte is in both, or else `may_be_same` and `a` is `b`.
   Disjoint,
+  /// `T.is_aligned(pointer, bytes)`. Under a guard that says so, an access asks no alignment of the entry point.
+  IsAligned,
   Abs, Acos, Acosh, Asin, Asinh, Atan, Atan2, Atanh, Ceil, CopySign, Cos, Cosh, Erf, Exp, Exp2, Exp10, Floor, Fma,
   Fmod, Hypot, Ldexp, Log, Log1p, Log2, Log10, NearbyInt, NextAfter, Pow,
   /// Sends ties away from zero. From TVM 0.24, `T.round` is `NearbyInt`.

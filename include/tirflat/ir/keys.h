@@ -63,8 +63,14 @@ inline constexpr std::string_view kUnnamedThread = "tl.unnamed";
 inline constexpr std::string_view kTile = "tirflat.tile";
 /// On a tile's allocation: asks for `swizzle-tiles`.
 inline constexpr std::string_view kSwizzle = "tirflat.swizzle";
-/// On the loop over tiles of k: asks for `use-mma`.
-inline constexpr std::string_view kMma = "tirflat.mma";
+/// Around the body of a kernel in the tile form. Its value is the number of threads that `distribute` gives a block.
+inline constexpr std::string_view kThreads = "tirflat.threads";
+/// On a loop or a local allocation in the tile form: the text of its `ThreadLayout`.
+inline constexpr std::string_view kLayout = "tirflat.layout";
+/// Around the product of two tiles: asks for `mma.sync`.
+inline constexpr std::string_view kTileMma = "tirflat.tile_mma";
+/// On a function: its matmuls fall back to narrow accesses, where others refuse a pointer that is not aligned.
+inline constexpr std::string_view kAnyAlignment = "tirflat.any_alignment";
 /// Around the statements of a kernel that were a call. Its value names the callee.
 inline constexpr std::string_view kInlined = "tirflat.inlined";
 /// Around statements in which no thread touches a global element that another writes.

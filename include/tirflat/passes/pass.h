@@ -53,16 +53,18 @@ struct PassContext {
 
 /// A stage of lowering that a pass can rely on, or promise. Missing forms are established in this order.
 enum Form : unsigned {
-  kNoBlocks = 1 << 0,
-  kTaggedMemorySized = 1 << 1,
-  kAllocated = 1 << 2,
-  kFlat = 1 << 3,
-  kAddressed = 1 << 4,
-  kLaunchedOnce = 1 << 5,
-  kNoVirtualThreads = 1 << 6,
-  kNoPipelines = 1 << 7,
-  kNoAllReduces = 1 << 8,
-  kNoVectorizedLoops = 1 << 9,
+  kDistributed = 1 << 0,
+  kNoBlocks = 1 << 1,
+  kTaggedMemorySized = 1 << 2,
+  kAllocated = 1 << 3,
+  kFlatOutsideTiles = 1 << 4,
+  kFlat = 1 << 5,
+  kAddressed = 1 << 6,
+  kLaunchedOnce = 1 << 7,
+  kNoVirtualThreads = 1 << 8,
+  kNoPipelines = 1 << 9,
+  kNoAllReduces = 1 << 10,
+  kNoVectorizedLoops = 1 << 11,
 };
 /// Several, joined by `|`.
 using Forms = unsigned;

@@ -12,6 +12,7 @@
 
 #include <algorithm>
 
+#include "passes/loops/nibbles.h"
 #include "tirflat/analysis/aliases.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/walk.h"
@@ -224,9 +225,11 @@ class VectorSplitter final : public ScopedRewriter {
     if (!load.buffer->isFlat()) return {&load};
     Pieces result;
     Pieces mask = load.predicate ? split(load.predicate) : Pieces{};
-    const LanePlaces access = placesOf(load.buffer, load.indices[0]);
-    while (result.lanes < load.type.lanes) {
-      const int count = runAt(access, result.lanes, load.predicate ? 1 : load.type.lanes);
+    LanePlaces access = placesOf(load.buffer, load.indices[0]);
+    const std::vector<int> sources = load.predicate ? std::vector<int>() : dropRepeats(access);
+    const auto lanes = static_cast<int>(access.positions.size());
+    while (result.lanes < lanes) {
+      const int count = runAt(access, result.lanes, load.predicate ? 1 : lanes);
       Expr piece = build.load(access.buffer, {indexOf(analyzer.simplify(access.positions[result.lanes]), count)});
       if (load.predicate) {
         const Expr isOn = take(mask, std::min(result.lanes, mask.lanes - 1), 1);
@@ -234,7 +237,26 @@ class VectorSplitter final : public ScopedRewriter {
       }
       result.add(piece);
     }
-    return result;
+    if (lanes == load.type.lanes) return result;
+    result = bindAll(std::move(result));
+    Pieces repeated;
+    for (const int source : sources) repeated.add(take(result, source, 1));
+    return repeated;
+  }
+
+  /// Leaves each element once that neighbouring lanes share, as those of packed weights do. Gives each lane's place.
+  static std::vector<int> dropRepeats(LanePlaces& access) {
+    LanePlaces distinct{access.buffer, {}, {}};
+    std::vector<int> sources;
+    for (size_t i = 0; i < access.sums.size(); ++i) {
+      if (i == 0 || access.sums[i] != access.sums[i - 1]) {
+        distinct.positions.push_back(access.positions[i]);
+        distinct.sums.push_back(access.sums[i]);
+      }
+      sources.push_back(static_cast<int>(distinct.sums.size()) - 1);
+    }
+    if (!sources.empty()) access = distinct;
+    return sources;
   }
 
   const Buffer* scalarViewOf(const Buffer* buffer) {
@@ -398,6 +420,15 @@ class VectorSplitter final : public ScopedRewriter {
     });
     Pieces result;
     while (result.lanes < e->type.lanes) {
+      const bool mayConvertPair = inKernel_ && e->as<Cast>() && e->type.lanes - result.lanes > 1 &&
+                                  operands[0].values.size() == size_t(e->type.lanes);
+      if (const Expr pair = mayConvertPair
+                                ? convertNibbles(build, analyzer, e->type.element(), operands[0].values[result.lanes],
+                                                 operands[0].values[result.lanes + 1])
+                                : nullptr) {
+        result.add(pair);
+        continue;
+      }
       const int count = inKernel_ && worksOnPairs(e) && e->type.lanes - result.lanes > 1 ? 2 : 1;
       ExprList parts;
       for (Pieces& operand : operands) parts.push_back(take(operand, result.lanes, count));
@@ -409,6 +440,8 @@ class VectorSplitter final : public ScopedRewriter {
   Expr withOperands(Expr e, Exprs operands) {
     build.loc = e->loc;
     if (const auto* unary = e->as<Unary>()) return build.unary(unary->op, operands[0]);
+    if (const Expr shifted = asBinary(e, BinaryOp::Sub) ? shiftNibbles(build, operands[0], operands[1]) : nullptr)
+      return shifted;
     if (const auto* binary = e->as<Binary>()) return build.binary(binary->op, operands[0], operands[1]);
     if (e->kind == ExprKind::Cast) return build.cast(e->type.element(), operands[0]);
     if (e->kind == ExprKind::Select) return build.select(operands[0], operands[1], operands[2]);

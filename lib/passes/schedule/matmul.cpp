@@ -12,16 +12,9 @@ namespace {
 /// Lets are written out in the operands, as long as they stay this small.
 constexpr int kMaxInlinedNodes = 200;
 
-Expr beforeWidening(Expr e) {
-  const auto* cast = e->as<Cast>();
-  const bool widens = cast && cast->operand->type.bits < e->type.bits && !cast->operand->type.isBool();
-  return widens ? cast->operand : e;
-}
-
 class Matcher {
  public:
-  Matcher(Builder& build, Analyzer& analyzer, Aliases& aliases)
-      : build_(build), analyzer_(analyzer), aliases_(aliases), lets_(build) {}
+  explicit Matcher(Site site) : build_(site.build), analyzer_(site.analyzer), aliases_(site.aliases), lets_(build_) {}
 
   std::optional<Matmul> match(const For& outermost) {
     const Nest nest = Nest::of(outermost);
@@ -43,7 +36,7 @@ class Matcher {
       if (loop->begin->effect != Effect::Pure || loop->end->effect != Effect::Pure || loop->step) return std::nullopt;
       if (accesses.definesPartOf(loop->begin) || accesses.definesPartOf(loop->end)) return std::nullopt;
     }
-    if (findParallelLoops(build_, analyzer_, aliases_, outermost).loops.size() < spatial_.size()) return std::nullopt;
+    if (findParallelLoops({build_, analyzer_, aliases_}, outermost).loops.size() < spatial_.size()) return std::nullopt;
     classifyLoops();
     return matmul_;
   }
@@ -54,8 +47,7 @@ class Matcher {
     if (!let || let->value->effect == Effect::ChangesState || let->var->type.isHandle()) return false;
     const Expr value = lets_.apply(let->value);
     lets_.replace(let->var, value);
-    int nodes = 0;
-    return !findExpr(value, [&](Expr) { return ++nodes > kMaxInlinedNodes; });
+    return isWithin(value, kMaxInlinedNodes);
   }
 
   bool takeHeaders(const Nest& nest, LoopList& loops) {
@@ -140,51 +132,62 @@ class Matcher {
   Matmul matmul_{};
 };
 
-/// Whether each `width` neighbours along `loops` lie side by side, at a multiple of `width`.
-bool comesInRuns(Builder& build, Analyzer& analyzer, const Load& load, const FusedLoops& loops, int width) {
-  const Expr extent = loops.extent(build, analyzer);
-  if (analyzer.knownFactor(analyzer.linear(extent)) % width != 0) return false;
-  const Analyzer::Scope scope(analyzer);
-  const Var* run = build.var("run", extent->type);
-  const Var* lane = build.var("lane", extent->type);
-  analyzer.bindRange(run, build.constant(0, extent->type), build.floorDiv(extent, width));
-  analyzer.bindRange(lane, build.constant(0, extent->type), build.constant(width, extent->type));
-  SmallVector<Replacement> values;
-  loops.unfuse(build, build.add(build.mul(run, width), lane), values);
-  const Linear first = analyzer.linear(substitute(build, load.indices[0], values)) - analyzer.linear(lane);
-  return !analyzer.dependsOn(first, {&lane, 1}) && analyzer.knownFactor(first) % width == 0;
+/// The longest run among the operand's loads, if `width` of its elements along `loops` can be made at once. Else 0.
+int longestRun(Site site, Expr operand, std::span<const Load* const> loads, const FusedLoops& loops, int width) {
+  if (loops.loops.empty()) return 0;
+  // Padding has to begin and end between two vectors.
+  const bool isPadded = findExpr(operand, [](Expr e) { return asCall(e, Intrinsic::IfThenElse); });
+  const auto cuts = [&](Expr e) {
+    const Call* choice = asCall(e, Intrinsic::IfThenElse);
+    return choice && mentions(choice->args[0], loops.loops.back()->var);
+  };
+  const Expr extent = (isPadded ? FusedLoops{{loops.loops.back()}} : loops).extent(site.build, site.analyzer);
+  if (site.analyzer.knownFactor(site.analyzer.linear(extent)) % width != 0 || findExpr(operand, cuts)) return 0;
+  int longest = 0;
+  for (const Load* load : loads) {
+    const int run = runLength(site, *load, loops, width);
+    if (run == 0) return 0;
+    longest = std::max(longest, run);
+  }
+  return longest;
 }
 
 }  // namespace
 
-std::optional<MultiplyAdd> MultiplyAdd::of(Stmt s) {
-  const auto* store = s->as<Store>();
-  const auto sum = store && !store->predicate ? Accumulation::of(*store->buffer, store->value) : std::nullopt;
-  const Expr term = sum && sum->isInPlace(*store) ? sum->addend() : nullptr;
-  if (!term || !term->type.isScalar()) return std::nullopt;
-  const Binary* product = asBinary(term->type.isFloat() ? beforeWidening(term) : term, BinaryOp::Mul);
-  if (!product) return std::nullopt;
-  const Expr a = beforeWidening(product->left);
-  const Expr b = beforeWidening(product->right);
-  const bool alike = a->type.bits == b->type.bits && a->type.bits >= 8 && product == term;
-  return MultiplyAdd{store, alike ? a : product->left, alike ? b : product->right, product != term};
-}
+std::optional<Matmul> matchMatmul(Site site, const For& outermost) { return Matcher(site).match(outermost); }
 
-std::optional<Matmul> matchMatmul(Builder& build, Analyzer& analyzer, Aliases& aliases, const For& outermost) {
-  return Matcher(build, analyzer, aliases).match(outermost);
-}
-
-OperandLayout layoutOf(Builder& build, Analyzer& analyzer, const Aliases& aliases, const Matmul& matmul, Expr operand,
-                       const FusedLoops& outer) {
-  const auto* load = operand->as<Load>();
-  if (!load || !load->buffer->isFlat() || load->predicate) return {true, 1};
-  const auto bytes = static_cast<int>(aliases.alignmentOf(load->buffer->data, analyzer, kCopyBytes));
-  for (int width = bytes / bytesOf(operand->type); width > 1; width /= 2) {
-    if (comesInRuns(build, analyzer, *load, matmul.k, width)) return {true, width};
-    if (comesInRuns(build, analyzer, *load, outer, width)) return {false, width};
+OperandLayout layoutOf(Site site, Expr operand, const FusedLoops& k, const FusedLoops& outer, bool hasVectors) {
+  SmallVector<const Load*> loads;
+  collectLoads(operand, loads);
+  for (int width = hasVectors ? kVectorBytes / bytesOf(operand->type) : 1; width > 1; width /= 2) {
+    const int alongK = longestRun(site, operand, loads, k, width);
+    const int across = alongK == width ? 0 : longestRun(site, operand, loads, outer, width);
+    if (alongK > 0 || across > 0) return {alongK >= across, width};
   }
-  const Linear index = analyzer.linear(load->indices[0]);
-  return {outer.loops.empty() || !(strideOf(analyzer, index, outer.loops.back()->var) == Linear(1)), 1};
+  const auto liesAcross = [&](const Load* load) {
+    return load->buffer->isFlat() && load->indices[0]->type.isScalar() && mentions(load, k.loops.back()->var) &&
+           strideOf(site.analyzer, site.analyzer.linear(load->indices[0]), outer.loops.back()->var) == Linear(1);
+  };
+  return {outer.loops.empty() || std::ranges::none_of(loads, liesAcross), 1};
+}
+
+Expr assumeWideCopies(Site site, Expr operand, const FusedLoops& k, const FusedLoops& outer, LoopList batch) {
+  const OperandLayout layout = layoutOf(site, operand, k, outer);
+  const int full = kVectorBytes / bytesOf(operand->type);
+  if (layout.width == full) return nullptr;
+  SmallVector<const Load*> loads;
+  collectLoads(operand, loads);
+  batch.append((layout.alongK ? outer : k).loops);
+  Expr condition = nullptr;
+  {
+    const Analyzer::Scope scope(site.analyzer);
+    for (const Load* load : loads) {
+      condition = site.build.both(condition, assumeMultiples(site, *load, layout.alongK ? k : outer, batch, full));
+    }
+    if (!condition || layoutOf(site, operand, k, outer).width == layout.width) return nullptr;
+  }
+  site.analyzer.assume(condition);
+  return condition;
 }
 
 }  // namespace tirflat::schedule

@@ -2,20 +2,9 @@
 
 // Recognises a matmul in a nest, from what its accesses depend on.
 
-#include "passes/schedule/nest.h"
+#include "passes/schedule/vectors.h"
 
 namespace tirflat::schedule {
-
-/// `sum[i] = sum[i] + a * b`
-struct MultiplyAdd {
-  const Store* store;
-  /// Without the casts that widen them, if they are then of one size.
-  Expr a, b;
-  /// The product is rounded to the operands' type before it is widened.
-  bool roundsProduct;
-
-  static std::optional<MultiplyAdd> of(Stmt s);
-};
 
 /// For each batch, m and n: `prologue`, a sum of `a * b` over k, and `epilogue`. `a` does not depend on n nor `b` on m,
 /// the nest writes nothing that they read, and its iterations are independent.
@@ -35,20 +24,22 @@ struct Matmul {
 };
 
 /// Takes the form that `promote-scalars` leaves. N is the side along which the results lie closer together.
-std::optional<Matmul> matchMatmul(Builder& build, Analyzer& analyzer, Aliases& aliases, const For& outermost);
+std::optional<Matmul> matchMatmul(Site site, const For& outermost);
 
 /// How to read an operand from memory.
 struct OperandLayout {
   /// Neighbours in memory differ in k, and not in m or n.
   bool alongK;
-  /// How many elements one aligned access can fetch.
+  /// How many elements a thread stages at once.
   int width;
 };
-/// `outer` is the matmul's m for `a`, and its n for `b`.
-OperandLayout layoutOf(Builder& build, Analyzer& analyzer, const Aliases& aliases, const Matmul& matmul, Expr operand,
-                       const FusedLoops& outer);
+/// `outer` is the matmul's m for `a`, and its n for `b`. Without `hasVectors`, the width is 1.
+OperandLayout layoutOf(Site site, Expr operand, const FusedLoops& k, const FusedLoops& outer, bool hasVectors = true);
 
-inline constexpr int kCopyBytes = 16;
-constexpr int bytesOf(DType type) { return type.totalBits() / 8; }
+/// Assumes that the symbolic sizes let whole vectors fit the operand's rows, and gives that condition. It is null if
+/// none is needed, or none would widen the copies.
+Expr assumeWideCopies(Site site, Expr operand, const FusedLoops& k, const FusedLoops& outer, LoopList batch);
+
+inline bool isZero(Expr e) { return isLiteral(e, 0) || (e->as<FloatImm>() && e->cast<FloatImm>().value == 0); }
 
 }  // namespace tirflat::schedule

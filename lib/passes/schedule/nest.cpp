@@ -20,6 +20,28 @@ bool writesGlobalMemory(Stmt s) {
 
 bool isPure(Expr e) { return !e || e->effect == Effect::Pure; }
 
+class SimplifyIndices final : public ScopedRewriter {
+ public:
+  using ScopedRewriter::ScopedRewriter;
+
+ private:
+  void rewriteAccess(const Buffer*& /*buffer*/, Exprs& indices) override {
+    ExprList simple(indices);
+    for (Expr& index : simple) index = analyzer.simplify(index);
+    indices = build.list(simple);
+  }
+};
+
+class PartReplacer final : public Rewriter {
+ public:
+  PartReplacer(Builder& build, Expr part, Expr value) : Rewriter(build), part_(part), value_(value) {}
+
+ private:
+  Expr rewriteExpr(Expr e) override { return equal(e, part_) ? value_ : descend(e); }
+
+  const Expr part_, value_;
+};
+
 /// Empty if there is none.
 std::string obstacleTo(const For& loop, bool isOutermost, const Aliases& aliases, const Accesses& accesses,
                        Dependences& dependences) {
@@ -53,6 +75,10 @@ bool mayReturnOnDevice(Stmt s) {
     return !hostDecides(one) && !one->as<Jump>() && findStmt(only(one), &isReturn) && !hasThreads(only(one));
   };
   return findStmt(only(s), returnsWithin, hostDecides);
+}
+
+bool runsOnHost(Stmt s) {
+  return ownEffect(s) == Effect::Pure && (s->as<If>() || s->as<Attr>() || s->as<Assert>() || isDefinition(s));
 }
 
 void UnboundRewriter::rewriteStmt(Stmt s, StmtList& out) {
@@ -115,8 +141,8 @@ Body wrapInLoops(Builder& build, const LoopList& loops, Body body) {
   return body;
 }
 
-ParallelLoops findParallelLoops(Builder& build, Analyzer& analyzer, Aliases& aliases, const For& outermost,
-                                size_t wanted) {
+ParallelLoops findParallelLoops(Site site, const For& outermost, size_t wanted) {
+  const auto [build, analyzer, aliases] = site;
   const Stmt whole = &outermost;
   const Accesses accesses(build, aliases, only(whole));
   if (accesses.unknownEffect) return {{}, "it makes a call whose effects are unknown"};
@@ -134,14 +160,79 @@ ParallelLoops findParallelLoops(Builder& build, Analyzer& analyzer, Aliases& ali
   return result;
 }
 
+bool hasFixedBounds(const LoopList& loops, Stmt nest) {
+  VarList defined;
+  walkStmts(only(nest), [&](Stmt s) {
+    if (s->as<Let>() || s->as<For>()) defined.push_back(s->as<Let>() ? s->cast<Let>().var : s->cast<For>().var);
+  });
+  return std::ranges::all_of(loops, [&](const For* loop) {
+    const auto isFixed = [&](Expr bound) { return isPure(bound) && !mentionsAny(bound, defined); };
+    return !loop->step && isFixed(loop->begin) && isFixed(loop->end);
+  });
+}
+
+bool isKnownOnEntry(const Function& function, Expr e) {
+  return isPure(e) && !findExpr(e, [&](Expr part) {
+           return part->as<Var>() && !mentionsAny(part, function.symbols) &&
+                  std::ranges::count(function.params, part, &Param::var) == 0;
+         });
+}
+
+bool isWithin(Expr e, int nodes) {
+  return !findExpr(e, [&](Expr) { return --nodes < 0; });
+}
+
+Body restate(Site site, Body body, ListArg<Replacement> values) {
+  return SimplifyIndices(site.build, site.analyzer).apply(instantiate(site.build, body, values));
+}
+
+bool isLazy(Expr e) {
+  return asCall(e, Intrinsic::IfThenElse) || asBinary(e, BinaryOp::And) || asBinary(e, BinaryOp::Or);
+}
+
+Expr findEager(Expr e, FunctionRef<bool(Expr)> test) {
+  Expr found = test(e) ? e : nullptr;
+  bool isEvaluated = true;
+  forEachOperand(e, [&](Expr operand) {
+    if (!found && isEvaluated) found = findEager(operand, test);
+    isEvaluated = !isLazy(e) && !e->as<LetIn>();
+  });
+  return found;
+}
+
+Expr replaced(Builder& build, Expr e, Expr part, Expr value) { return PartReplacer(build, part, value).apply(e); }
+Body replaced(Builder& build, Body body, Expr part, Expr value) { return PartReplacer(build, part, value).apply(body); }
+
+FusedLoops FusedLoops::around(Analyzer& analyzer, const LoopList& loops, Body body) {
+  const auto isPlain = [](const For* loop) {
+    return loop->var->type == kInt32 && isLiteral(loop->begin, 0) && !loop->step;
+  };
+  const auto hasLiteralEnd = [](const For* loop) { return loop->literalExtent().has_value(); };
+  if (loops.size() < 2 || !std::ranges::all_of(loops, isPlain) || std::ranges::all_of(loops, hasLiteralEnd))
+    return {loops};
+  const Analyzer::Scope scope(analyzer);
+  VarList vars;
+  for (const For* loop : loops) analyzer.bindLoop(*loop), vars.push_back(loop->var);
+  const auto countsThem = [&](Exprs indices) {
+    if (indices.size() != 1 || indices[0]->type != kInt32 || !isPure(indices[0])) return false;
+    const Linear index = analyzer.linear(indices[0]);
+    return analyzer.isInjective({&index, 1}, vars, vars);
+  };
+  const auto loadsAll = [&](Expr e) { return e->as<Load>() && countsThem(e->cast<Load>().indices); };
+  return {loops, !findStmt<Jump>(body) && std::ranges::any_of(body, [&](Stmt s) {
+            const auto* store = s->as<Store>();
+            return store && !store->predicate && (countsThem(store->indices) || findEager(store->value, loadsAll));
+          })};
+}
+
 Expr FusedLoops::extent(Builder& build, Analyzer& analyzer) const {
   if (loops.size() == 1 && isLiteral(loops[0]->begin, 0) && !loops[0]->step && !literalValue(loops[0]->end)) {
     const Expr count = analyzer.simplify(build.fold(BinaryOp::Max, loops[0]->end, int64_t{0}));
     if (count->type.isIndex() && !literalValue(count)) return count;
   }
-  Expr product = build.integer(1, kInt64);
+  Expr product = build.integer(1, isNarrow ? kInt32 : kInt64);
   for (const For* loop : loops) {
-    product = build.mul(product, build.fold(BinaryOp::Max, tripCount(build, *loop, /*inInt64=*/true), int64_t{0}));
+    product = build.mul(product, build.fold(BinaryOp::Max, tripCount(build, *loop, /*inInt64=*/!isNarrow), int64_t{0}));
   }
   product = analyzer.simplify(product);
   // Half of int32 is left as room for the threads past the end.
@@ -153,7 +244,11 @@ void FusedLoops::unfuse(Builder& build, Expr position, SmallVector<Replacement>&
     const For& loop = *loops[i];
     Expr count = tripCount(build, loop);
     if (const auto literal = literalValue(count)) count = build.index(std::max<int64_t>(*literal, 1));
-    const Expr digit = i == 0 ? position : build.floorMod(position, count);
+    const int64_t together = i > 0 && i + 1 == loops.size() ? run : 1;
+    const Expr within = together > 1 ? build.floorMod(position, together) : build.index(0);
+    position = build.floorDiv(position, together);
+    count = build.floorDiv(count, together);
+    const Expr digit = i == 0 ? position : build.add(build.mul(build.floorMod(position, count), together), within);
     values.push_back({loop.var, build.add(loop.step ? build.mul(digit, loop.step) : digit, loop.begin)});
     position = build.floorDiv(position, count);
   }
@@ -161,6 +256,16 @@ void FusedLoops::unfuse(Builder& build, Expr position, SmallVector<Replacement>&
 
 Linear strideOf(Analyzer& analyzer, const Linear& index, const Var* var) {
   return analyzer.refine(index, var, analyzer.linear(var) + 1) - analyzer.refine(index);
+}
+
+LoopList byFallingStride(Analyzer& analyzer, LoopList loops, Expr index) {
+  const Linear sum = analyzer.linear(index);
+  const auto distance = [&](const For* loop) {
+    const std::optional<int64_t> stride = strideOf(analyzer, sum, loop->var).value();
+    return stride && *stride != 0 ? std::abs(*stride) : INT64_MAX;
+  };
+  std::stable_sort(loops.begin(), loops.end(), [&](auto a, auto b) { return distance(a) > distance(b); });
+  return loops;
 }
 
 }  // namespace tirflat::schedule

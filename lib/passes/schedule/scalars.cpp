@@ -27,12 +27,8 @@ class Forwarder final : public Rewriter {
     const Buffer* buffer = s->as<Store>() ? s->cast<Store>().buffer : definedBuffer(s);
     if (!buffer || !values_.contains(buffer->data)) return out.push_back(descend(s));
     if (const auto* store = s->as<Store>()) {
-      Expr stored = apply(store->value);
-      // It is still data, whose arithmetic wraps, although it no longer comes from memory.
-      if (stored->type.isIndex() && stored->effect == Effect::Pure && !isLiteral(stored, 0)) {
-        stored = build.call(Intrinsic::Reinterpret, {stored}, stored->type);
-      }
-      values_[buffer->data] = build.define(buffer->name, stored, out);
+      const Expr stored = apply(store->value);
+      values_[buffer->data] = build.define(buffer->name, isLiteral(stored, 0) ? stored : asData(build, stored), out);
     }
   }
 
@@ -51,6 +47,38 @@ bool isForwardable(const RootAccesses& memory, const Accesses& all) {
 }  // namespace
 
 bool isScalar(const Buffer& buffer) { return buffer.isFlat() && isLiteral(buffer.shape[0], 1); }
+
+Expr asData(Builder& build, Expr value) {
+  const bool isPosition = value->type.isIndex() && value->effect == Effect::Pure;
+  return isPosition ? build.call(Intrinsic::Reinterpret, {value}, value->type) : value;
+}
+
+Body withLocalScalars(Builder& build, Body body) {
+  Rewriter local(build);
+  bool changes = false;
+  for (const Stmt s : body) {
+    const Var* data = s->as<Allocate>() && isScalar(*definedBuffer(s)) ? definedBuffer(s)->data : nullptr;
+    if (!data || data->scope != Scope() || !s->cast<Allocate>().contents.empty()) continue;
+    local.replace(data, build.pointer(data->name, data->pointee, Scope::named("local")));
+    changes = true;
+  }
+  return changes ? local.apply(body) : body;
+}
+
+const Buffer* allocatedBuffer(Stmt s) {
+  if (const auto* realize = s->as<Realize>()) return realize->allocates ? realize->region.buffer : nullptr;
+  return s->as<Allocate>() ? s->cast<Allocate>().buffer : nullptr;
+}
+
+Body withoutAllocations(Builder& build, Body body, Vars roots) {
+  if (roots.empty()) return body;
+  VarMap<bool> isFreed;
+  for (const Var* root : roots) isFreed[root] = true;
+  return mapStmts(build, body, [&](Stmt s, StmtList& out) {
+    const Buffer* buffer = s->as<Realize>() ? s->cast<Realize>().region.buffer : definedBuffer(s);
+    if (!buffer || !isFreed.get(buffer->data)) out.push_back(s);
+  });
+}
 
 VarMap<bool> findPointedTo(Body body) {
   VarMap<bool> found;

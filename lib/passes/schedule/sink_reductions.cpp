@@ -34,7 +34,7 @@ class SinkReductions final : public UnboundRewriter {
 
   void rewriteNest(const For& outermost, StmtList& out) override {
     Nest nest = Nest::of(outermost);
-    const LoopList parallel = findParallelLoops(build, analyzer, aliases, outermost, 1).loops;
+    const LoopList parallel = findParallelLoops(site(), outermost, 1).loops;
     const Analyzer::Scope scope(analyzer);
     for (const For* loop : nest.loops()) analyzer.bindLoop(*loop);
     nest.body = apply(nest.body);
@@ -63,7 +63,8 @@ class SinkReductions final : public UnboundRewriter {
     VarList vars;
     SmallVector<Replacement> atStart;
     for (const For* loop : serial) {
-      if (!isFixed(loop->begin) || !isFixed(loop->end)) return nullptr;
+      if (!isKnownOnEntry(context.function, loop->begin) || !isKnownOnEntry(context.function, loop->end))
+        return nullptr;
       vars.push_back(loop->var);
       atStart.push_back({loop->var, loop->begin});
       const Analyzer::Scope scope(analyzer);
@@ -72,16 +73,6 @@ class SinkReductions final : public UnboundRewriter {
     }
     if (findExpr(guard->thenBody, [&](Expr e) { return e->as<Var>() && mentionsAny(e, vars); })) return nullptr;
     return analyzer.proves(substitute(build, guard->condition, atStart)) ? guard : nullptr;
-  }
-
-  /// A bound that the whole function knows.
-  bool isFixed(Expr bound) const {
-    const Function& function = context.function;
-    return bound->effect == Effect::Pure && !findExpr(bound, [&](Expr e) {
-             const auto isIt = [&](const Param& param) { return param.var == e; };
-             return e->as<Var>() && !mentionsAny(e, function.symbols) &&
-                    std::none_of(function.params.begin(), function.params.end(), isIt);
-           });
   }
 
   /// Null for always.

@@ -6,7 +6,9 @@
 
 #include <algorithm>
 
-#include "passes/schedule/matmul.h"
+#include "tirflat/analysis/thread_layout.h"
+#include "tirflat/arith/scoped_rewriter.h"
+#include "tirflat/ir/id_map.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
@@ -33,16 +35,17 @@ class SwizzleTiles final : public ScopedRewriter {
   }
 
   void rewriteAccess(const Buffer*& buffer, Exprs& indices) override {
-    if (isSwizzled_.get(buffer->data)) indices = build.list(swizzled(*buffer, indices));
+    // A tile that was flattened first has no rows left to permute.
+    if (isSwizzled_.get(buffer->data) && !buffer->isFlat()) indices = build.list(swizzled(*buffer, indices));
   }
 
   ExprList swizzled(const Buffer& tile, Exprs indices) {
     const int64_t columns = tile.rank() == 2 ? literalValue(tile.shape[1]).value_or(0) : 0;
     const int bytes = bytesOf(tile.dtype);
-    if (!isPowerOfTwo(columns) || !isPowerOfTwo(bytes) || bytes > kCopyBytes || !indices[1]->type.isScalar()) {
+    if (!isPowerOfTwo(columns) || !isPowerOfTwo(bytes) || bytes > kVectorBytes || !indices[1]->type.isScalar()) {
       fail(tile.loc, "a buffer marked ", keys::kSwizzle, " needs two dimensions, and rows of a power of two bytes");
     }
-    const int64_t run = kCopyBytes / bytes;
+    const int64_t run = kVectorBytes / bytes;
     const int64_t period = std::min(columns / run, kPiecesPerLine);
     if (period < 2) return ExprList(indices);
     const Expr row = indices[0];

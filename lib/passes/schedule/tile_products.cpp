@@ -1,21 +1,129 @@
-// Gives each block of threads a tile of a matmul, and each warp a part of that, in registers.
+// Gives each block a tile of a matmul, and stages the operands in shared memory. The result is in the tile form.
 // TVM's match is the Matmul rule of DLight.
 //
-//   for i, j in T.grid(m, n):        block, warp, lane = launches
-//       sum = 0                      sums[...] = 0
+//   for i, j in T.grid(m, n):        block = launch
+//       sum = 0                      sums[:, :] = 0
 //       for k in range(K):     =>    for k_tile in range(K / 64):          # annotated for `pipeline`
-//           sum += A * B                 A_tile, B_tile = A[...], B[...]   # to shared memory, zeros past the edges
-//       C[i * n + j] = sum               sums[...] += A_tile[...] * B_tile[...]
-//                                    C[...] = sums[...]
+//           sum += A * B                 A_tile, B_tile = A[...], B[...]   # zeros past the edges
+//       C[i * n + j] = sum               sums[:, :] += A_tile @ B_tile
+//                                    C[...] = sums[:, :]
 
 #include <algorithm>
 
-#include "passes/schedule/matmul_kernel.h"
+#include "passes/schedule/tile_builder.h"
+#include "passes/utils/stages.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
 
 namespace tirflat::schedule {
 namespace {
+
+/// Blocks go down this many rows of tiles before they move on, so that those that run together share their operands.
+constexpr int64_t kRowsPerGroup = 8;
+
+class MatmulKernel : private TileBuilder {
+ public:
+  MatmulKernel(Site site, const Matmul& matmul, const Tiling& tiling, OperandLayout a, OperandLayout b)
+      : TileBuilder(site, tiling.threads()),
+        matmul_(matmul),
+        tiling_(tiling),
+        m_(side(matmul.m, tiling.m)),
+        n_(side(matmul.n, tiling.n)),
+        k_(side(matmul.k, tiling.k)),
+        a_{matmul.a, &m_, &k_, a},
+        b_{matmul.b, &n_, &k_, b} {}
+
+  Stmt make(Target target, bool storesPairs) {
+    const Expr rows = tilesAlong(m_);
+    const Expr columns = tilesAlong(n_);
+    const Expr groups = build.floorDiv(build.add(rows, kRowsPerGroup - 1), kRowsPerGroup);
+    const int64_t groupRows = literalValue(rows) ? *literalValue(ceilDiv(rows, groups)) : kRowsPerGroup;
+    const Expr perBatch = build.mul(build.mul(build.convert(groups, kInt64), groupRows), columns);
+    const Var* block = startKernel(build.mul(matmul_.batch.extent(build, analyzer), perBatch));
+    const Expr column = build.floorDiv(block, groupRows);
+    const Expr group = build.floorDiv(column, columns);
+    const Expr row = build.add(build.mul(build.floorMod(group, groups), groupRows), build.floorMod(block, groupRows));
+    StmtList work;
+    m_.origin = define("m0", build.mul(build.convert(row, m_.size->type), m_.tile), work);
+    n_.origin = define("n0", build.mul(build.convert(build.floorMod(column, columns), n_.size->type), n_.tile), work);
+    if (!matmul_.batch.loops.empty()) {
+      matmul_.batch.unfuse(build, define("batch", build.floorDiv(group, groups), work), batch);
+    }
+    if (!storesPairs || analyzer.knownFactor(analyzer.linear(n_.size)) % 2 != 0) {
+      layout_.columns = layout_.columns.withoutVectors();
+    }
+    sums_ = allocate("sums", tiling_.accumulator, layout_, work);
+    start(work);
+    const Stmt loop = mainLoop(target);
+    work.push_back(tiling_.mma == MmaKind::Wmma ? build.attr(keys::kTensorCore, only(loop)) : loop);
+    const Stmt results = forEachElement(layout_, m_, n_, [&](Expr i, Expr j) {
+      return finish(matmul_, build.load(sums_, {i, j}));
+    });
+    work.push_back(build.attr(keys::kIndependent, only(results)));
+    const bool hasSpareBlocks = literalValue(rows).value_or(1) % groupRows != 0;
+    return finishKernel(guarded(hasSpareBlocks ? build.less(row, rows) : nullptr, work));
+  }
+
+ private:
+  void start(StmtList& out) {
+    const bool isConstant = matmul_.start->as<IntImm>() || matmul_.start->as<FloatImm>();
+    const bool isExact = isConstant && matmul_.accumulator->dtype == sums_->dtype;
+    const Expr value = isExact ? matmul_.start : build.constant(0, sums_->dtype);
+    out.push_back(spread({layout_.rows, layout_.columns.withoutVectors()}, [&](Expr i, Expr j) {
+      return build.list({build.store(sums_, {i, j}, value)});
+    }));
+    if (isExact || isZero(matmul_.start)) return;
+    out.push_back(forEachElement(layout_, m_, n_, [&](Expr i, Expr j) {
+      StmtList body(matmul_.prologue);
+      body.push_back(build.store(sums_, {i, j}, matmul_.start));
+      return build.list(body);
+    }));
+  }
+
+  Stmt mainLoop(Target target) {
+    const Var* tile = build.var("k_tile", k_.size->type);
+    k_.origin = build.mul(tile, k_.tile);
+    StmtList body;
+    // WMMA cannot follow a swizzle, so its rows are padded instead.
+    const auto padding =
+        tiling_.mma == MmaKind::Wmma ? std::optional(kVectorBytes / bytesOf(a_.value->type)) : std::nullopt;
+    for (Operand* operand : {&a_, &b_}) allocateShared(*operand, body, padding);
+    const int64_t last = tiling_.stages - 1;
+    Stages stages;
+    if (target.has(Feature::AsyncCopy)) {
+      stages.async = {0};
+      for (const Operand* operand : {&a_, &b_}) {
+        // What is fetched is converted an iteration later, just before the next fetch takes its registers.
+        const int64_t steps = last > 1 ? fetchAndConvert(*operand, body) : (body.push_back(copy(*operand)), 1);
+        const int64_t first = std::ssize(stages.order);
+        for (int64_t step = 0; step < steps; ++step) {
+          stages.stage.push_back(step);
+          stages.order.push_back(first + steps - 1 - step);
+        }
+      }
+      stages.stage.push_back(last);
+      stages.order.push_back(std::ssize(stages.order));
+    } else {
+      // Without cp.async, the next tiles wait in registers while these are multiplied.
+      for (const Operand* operand : {&a_, &b_}) body.push_back(throughRegisters(*operand));
+      stages = {{0, 0, 0, 0, last}, {0, 3, 1, 4, 2}};
+    }
+    body.push_back(multiply(sums_, layout_, a_, b_, tiling_.mma, tiling_.step));
+    return build.stmt(stages.annotate(build, build.loop(tile, tilesAlong(k_), body)->cast<For>()));
+  }
+
+  Stmt throughRegisters(const Operand& operand) {
+    const Stmt staged = build.attr(keys::kLocalStage, {copy(operand, INT32_MAX)});
+    return build.attr(build.datum(operand.tile->data), keys::kDoubleBuffer, build.index(1), {staged});
+  }
+
+  const Matmul& matmul_;
+  const Tiling& tiling_;
+  Side m_, n_, k_;
+  Operand a_, b_;
+  MatrixLayout layout_ = MatrixLayout::mma(tiling_.m, tiling_.n, tiling_.warpM, tiling_.warpN);
+  const Buffer* sums_ = nullptr;
+};
 
 class TileMatmuls final : public UnboundRewriter {
  public:
@@ -23,14 +131,12 @@ class TileMatmuls final : public UnboundRewriter {
 
  private:
   void rewriteNest(const For& loop, StmtList& out) override {
-    const std::optional<Matmul> matmul = matchMatmul(build, analyzer, aliases, loop);
+    const std::optional<Matmul> matmul = matchMatmul(site(), loop);
     if (matmul && isWorthTiles(*matmul)) return tile(*matmul, out);
     // A matmul further in leaves this loop to the host.
     const bool staysOnHost =
         loop.begin->effect == Effect::Pure && loop.end->effect == Effect::Pure && !matmul && !findStmt<Jump>(loop.body);
-    ++hostLoops_;
     out.push_back(staysOnHost && Nest::of(loop).loops().size() <= kMaxHostLoops ? descend(&loop) : &loop);
-    --hostLoops_;
   }
 
   void rewriteStmt(Stmt s, StmtList& out) override {
@@ -39,17 +145,14 @@ class TileMatmuls final : public UnboundRewriter {
     UnboundRewriter::rewriteStmt(s, out);
   }
 
+  /// A matrix times a vector would waste most of each tile, and is left to `tile-reductions`.
   bool isWorthTiles(const Matmul& matmul) {
+    if (matmul.m.loops.empty() || matmul.n.loops.empty()) return false;
     const Problem problem = problemOf(matmul);
     const auto isEmpty = [](std::optional<int64_t> size) { return size && *size <= 0; };
     if (isEmpty(problem.batch) || isEmpty(problem.m) || isEmpty(problem.n) || isEmpty(problem.k)) return false;
     if (problem.a.bits < 8 || problem.a.bits > 64 || !(problem.a.isInteger() || problem.a.isFloat())) return false;
-    const bool scalar = chooseTiling(problem, context).mma == MmaKind::Scalar;
-    if (scalar && matmul.roundsProduct) return false;
-    if (!matmul.m.loops.empty() && !matmul.n.loops.empty()) return true;
-    // A matrix times a vector wastes most of each tile, but gains the coalesced and pipelined loads.
-    const bool isDot = matmul.m.loops.empty() && matmul.n.loops.empty();
-    return !scalar && !isDot && hostLoops_ == 0 && matmul.k.loops.size() == 1;
+    return !matmul.roundsProduct || chooseTiling(problem, context).mma != MmaKind::Scalar;
   }
 
   bool hasSymbolicStrides(const Matmul& matmul) {
@@ -58,7 +161,8 @@ class TileMatmuls final : public UnboundRewriter {
       if (!load || !load->buffer->isFlat()) return false;
       const Linear index = analyzer.linear(load->indices[0]);
       for (const FusedLoops* group : {&matmul.m, &matmul.n, &matmul.k}) {
-        if (!group->loops.empty() && !strideOf(analyzer, index, group->loops.back()->var).isConstant()) return true;
+        const Linear stride = strideOf(analyzer, index, group->loops.back()->var);
+        if (!stride.isConstant() && isKnownOnEntry(context.function, analyzer.expr(stride, kInt64))) return true;
       }
       return false;
     };
@@ -74,60 +178,26 @@ class TileMatmuls final : public UnboundRewriter {
             .a = matmul.a->type,
             .b = matmul.b->type,
             .accumulator = matmul.accumulator->dtype,
-            .accessBytes = kCopyBytes,
+            .accessBytes = kVectorBytes,
             .hasSymbolicStrides = hasSymbolicStrides(matmul),
             .loc = matmul.loc};
   }
 
-  /// Symbolic sizes get two kernels, if whole vectors fit the rows only when the sizes are multiples of them.
   void tile(const Matmul& matmul, StmtList& out) {
-    Expr aligned = nullptr;
-    Stmt fast = nullptr;
+    Expr sizesFit = nullptr;
     {
       const Analyzer::Scope scope(analyzer);
-      aligned = assumeAligned(matmul, matmul.a, matmul.m);
-      aligned = build.both(aligned, assumeAligned(matmul, matmul.b, matmul.n));
-      fast = kernel(matmul);
+      sizesFit = assumeWideCopies(site(), matmul.a, matmul.k, matmul.m, matmul.batch.loops);
+      sizesFit = build.both(sizesFit, assumeWideCopies(site(), matmul.b, matmul.k, matmul.n, matmul.batch.loops));
     }
-    out.push_back(aligned ? build.ifThen(aligned, {fast}, {kernel(matmul)}) : fast);
+    const bool testsPointers = hasFlag(context.function.attributes, keys::kAnyAlignment);
+    const auto plan = [&](bool isFirst) { return build.list({kernel(matmul, isFirst || !testsPointers)}); };
+    appendVersions(site(), sizesFit, plan, out, testsPointers);
   }
 
-  /// Gives the condition that it assumed. That is null if none is needed, or none would widen the copies.
-  Expr assumeAligned(const Matmul& matmul, Expr operand, const FusedLoops& outer) {
-    const OperandLayout layout = layoutOf(build, analyzer, aliases, matmul, operand, outer);
-    const int full = kCopyBytes / bytesOf(operand->type);
-    const auto* load = operand->as<Load>();
-    if (layout.width == full || !load || !load->buffer->isFlat()) return nullptr;
-
-    std::vector<Linear> sizes = {analyzer.linear((layout.alongK ? matmul.k : outer).extent(build, analyzer))};
-    VarList vars;
-    for (const FusedLoops* group : {&matmul.k, &outer, &matmul.batch}) {
-      for (const For* loop : group->loops) {
-        vars.push_back(loop->var);
-        sizes.push_back(strideOf(analyzer, analyzer.linear(load->indices[0]), loop->var));
-      }
-    }
-    Expr condition = nullptr;
-    {
-      const Analyzer::Scope scope(analyzer);
-      for (const Linear& size : sizes) {
-        if (size.terms.empty() || size.overflowed || size.readsMemory() || analyzer.dependsOn(size, vars)) continue;
-        if (analyzer.knownFactor(size) % full == 0) continue;
-        const Var* single = size.single() ? size.single()->var() : nullptr;
-        const Expr divides = build.equals(build.floorMod(single ? single : analyzer.expr(size, kInt64), full), 0);
-        analyzer.assume(divides);
-        condition = build.both(condition, divides);
-      }
-      if (!condition || layoutOf(build, analyzer, aliases, matmul, operand, outer).width == layout.width)
-        return nullptr;
-    }
-    analyzer.assume(condition);
-    return condition;
-  }
-
-  Stmt kernel(const Matmul& matmul) {
-    const OperandLayout a = layoutOf(build, analyzer, aliases, matmul, matmul.a, matmul.m);
-    const OperandLayout b = layoutOf(build, analyzer, aliases, matmul, matmul.b, matmul.n);
+  Stmt kernel(const Matmul& matmul, bool hasVectors) {
+    const OperandLayout a = layoutOf(site(), matmul.a, matmul.k, matmul.m, hasVectors);
+    const OperandLayout b = layoutOf(site(), matmul.b, matmul.k, matmul.n, hasVectors);
     const int bytes = bytesOf(matmul.a->type);
     Problem problem = problemOf(matmul);
     problem.accessBytes = std::min(a.width, b.width) * bytes;
@@ -135,11 +205,10 @@ class TileMatmuls final : public UnboundRewriter {
     const Tiling tiling = chooseTiling(problem, context);
     context.diagnostics.remark(matmul.loc, "a matmul of ", matmul.a->type, " into ", matmul.accumulator->dtype, ": ",
                                tiling, "; copies of ", a.width * bytes, " and ", b.width * bytes, " bytes");
-    return makeKernel(build, analyzer, aliases, matmul, tiling, a, b, context.target);
+    return MatmulKernel(site(), matmul, tiling, a, b).make(context.target, hasVectors);
   }
 
   static constexpr size_t kMaxHostLoops = 2;
-  int hostLoops_ = 0;
 };
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "passes/schedule/matmul.h"
+#include "passes/schedule/tile_builder.h"
 #include "tirflat/ir/target.h"
 #include "tirflat/support/integer_math.h"
 
@@ -35,18 +35,12 @@ MmaKind chooseMma(const Problem& problem, const PassContext& context) {
   return problem.a == problem.b ? MmaKind::Wmma : MmaKind::Scalar;
 }
 
-bool isNarrow(const Problem& problem) { return problem.accessBytes < kCopyBytes || problem.gathersBytes; }
+bool isNarrow(const Problem& problem) { return problem.accessBytes < kVectorBytes || problem.gathersBytes; }
 
 int64_t blocksOf(const Problem& problem, int m, int n) {
   const auto bounded = [](int64_t count) { return std::min(count, kAssumedSize); };
   return bounded(problem.batch.value_or(1)) * bounded(ceilDiv(problem.m.value_or(kAssumedSize), m)) *
          bounded(ceilDiv(problem.n.value_or(kAssumedSize), n));
-}
-
-/// Halves `side` for as long as half of it covers `size`.
-int fitted(int side, std::optional<int64_t> size, int least) {
-  while (size && side > least && side / 2 >= *size) side /= 2;
-  return side;
 }
 
 /// Larger tiles read memory less often, but leave fewer blocks to spread over the multiprocessors.
@@ -55,8 +49,8 @@ void chooseBlockTile(const Problem& problem, Tiling& tiling) {
   tiling.m = tiling.n = mayBeLarge && blocksOf(problem, 128, 128) >= 64 ? 128 : 64;
   const bool mayBeWide = tiling.mma == MmaKind::MmaSync && !isNarrow(problem);
   if (mayBeWide && blocksOf(problem, 128, 256) >= 128) tiling.n = 256;
-  tiling.m = fitted(tiling.m, problem.m, kSmallestSide);
-  tiling.n = fitted(tiling.n, problem.n, kSmallestSide);
+  tiling.m = fittedPower(problem.m, kSmallestSide, tiling.m);
+  tiling.n = fittedPower(problem.n, kSmallestSide, tiling.n);
 }
 
 int64_t sharedBytes(const Problem& problem, const Tiling& tiling) {
@@ -110,7 +104,7 @@ Tiling chooseTiling(const Problem& problem, const PassContext& context) {
 
   // Rows of 128 bytes in three stages where that fits and k is long enough, else of 64 bytes in four.
   const bool isAsync = context.target.has(Feature::AsyncCopy);
-  tiling.k = fitted(128 / bytes, problem.k, 64 / bytes);
+  tiling.k = fittedPower(problem.k, 64 / bytes, 128 / bytes);
   tiling.stages = 3;
   const bool isShortOfRegisters = scalar || !isAsync || isNarrow(problem) || problem.hasSymbolicStrides;
   if (isShortOfRegisters || sharedBytes(problem, tiling) > portableSharedBytes(context.target)) {

@@ -1,15 +1,15 @@
-// Makes a kernel of each nest that has no threads: its parallel loops go to threads, the one that moves the
-// stored address least varying fastest. What has no parallel loop runs on one thread.
-// TVM's matching pass is DefaultGPUSchedule.
+// Makes a kernel in the tile form of each nest that has no threads: its parallel loops go to threads, the one that
+// moves the stored address least varying fastest. What has no parallel loop runs on one thread. TVM's matching pass is
+// DefaultGPUSchedule.
 //
 //   for i, j in T.grid(30, 20):            block = T.launch_thread("blockIdx.x", 10)
-//       Y[i * 20 + j] = X[j]        =>     thread = T.launch_thread("threadIdx.x", 64)
-//                                          if block * 64 + thread < 600:
-//                                              Y[block * 64 + thread] = X[(block * 64 + thread) % 20]
+//       Y[i * 20 + j] = X[j]        =>     for i in T.parallel(64, layout "64@t1"):
+//                                              if block * 64 + i < 600:
+//                                                  Y[block * 64 + i] = X[(block * 64 + i) % 20]
 
 #include <algorithm>
 
-#include "passes/schedule/nest.h"
+#include "passes/schedule/elementwise.h"
 #include "passes/schedule/scalars.h"
 #include "passes/utils/multi_buffering.h"
 #include "tirflat/ir/keys.h"
@@ -26,14 +26,6 @@ constexpr int64_t kMaxLocalBytes = 4096;
 /// Threads with such temporaries share this much memory. If it is too little for all iterations, each takes several.
 constexpr int64_t kScratchBytes = int64_t{256} << 20;
 
-/// A small nest gets small blocks, which spread over more multiprocessors.
-int64_t threadsPerBlock(std::optional<int64_t> total) {
-  constexpr int64_t kLarge = 256;
-  constexpr int64_t kSmall = 64;
-  constexpr int64_t kEnoughBlocks = 128;
-  return !total || *total >= kLarge * kEnoughBlocks ? kLarge : std::min(*total, kSmall);
-}
-
 bool isPure(Stmt s) { return ownEffect(s) == Effect::Pure; }
 
 /// Whether a statement with calls uses memory itself. What it loads for an external function is no reason to move that.
@@ -47,9 +39,9 @@ bool needsDevice(Stmt s, const Accesses& accesses) {
   });
 }
 
-class MapThreads final : public UnboundRewriter {
+class TileLoops final : public UnboundRewriter {
  public:
-  explicit MapThreads(PassContext& context) : UnboundRewriter(context), rescope_(build) {
+  explicit TileLoops(PassContext& context) : UnboundRewriter(context), rescope_(build) {
     walkStmts(context.function.body, [&](Stmt s) {
       if (!definedBuffer(s) && !(s->as<For>() && s->cast<For>().isThread())) return;
       forEachExpr(s, [&](Expr size) {
@@ -127,7 +119,7 @@ class MapThreads final : public UnboundRewriter {
     if (!touchesMemory || isHostCall || s->as<Let>() || s->as<Allocate>()) return out.push_back(s), true;
     std::string obstacle = "its condition reads memory";
     if (loop) {
-      const ParallelLoops parallel = findParallelLoops(build, analyzer, aliases, *loop, 1);
+      const ParallelLoops parallel = findParallelLoops(site(), *loop, 1);
       if (!parallel.loops.empty()) return mapNest(*loop, parallel.loops, accesses, out), true;
       obstacle = parallel.obstacle;
       if (isPure(s) && (accesses.unknownEffect ? passesPointers(*loop) : holdsParallelWork(*loop))) {
@@ -157,7 +149,7 @@ class MapThreads final : public UnboundRewriter {
     return std::any_of(loop.body.begin(), loop.body.end(), [&](Stmt s) {
       const auto* inner = s->as<For>();
       if (!inner || !isPure(s)) return false;
-      const FusedLoops parallel{findParallelLoops(build, analyzer, aliases, *inner).loops};
+      const FusedLoops parallel{findParallelLoops(site(), *inner).loops};
       if (parallel.loops.empty()) return holdsParallelWork(*inner);
       return literalValue(parallel.extent(build, analyzer)).value_or(kWarpSize) >= kWarpSize;
     });
@@ -165,61 +157,54 @@ class MapThreads final : public UnboundRewriter {
 
   void mapNest(const For& outermost, const LoopList& parallel, const Accesses& accesses, StmtList& out) {
     keepGlobal(accesses);
-    const FusedLoops fused{byFallingStride(parallel, accesses)};
-    Expr total = fused.extent(build, analyzer);
-    if (!literalValue(total)) total = build.convert(total, kInt64);  // the last block may pass the end of int32
-    if (literalValue(total) == 0) return;
-    Body body = Nest::of(outermost).without(build, parallel);
-    const Expr workers = affordableThreads(body, total, accesses, out);
-    const int64_t threads = threadsPerBlock(literalValue(workers));
-    const DType type = total->type;
-    const Var* block = build.var("block", type);
-    const Var* thread = build.var("thread", type);
-    const Expr worker = build.add(build.mul(block, threads), thread);
-    For turns;
-    turns.var = workers == total ? nullptr : build.var("position", type);
-
-    SmallVector<Replacement> values;
-    fused.unfuse(build, turns.var ? turns.var : worker, values);
-    body = instantiate(build, placeTemporaries(body, workers, worker, accesses, out), values);
-    if (turns.var) {
-      turns.begin = worker;
-      turns.end = total;
-      turns.step = workers;
-      turns.body = body;
-      body = build.list<Stmt>({build.stmt(turns)});
-    }
-    if (literalValue(workers).value_or(1) % threads != 0)
-      body = build.list<Stmt>({build.ifThen(build.less(worker, workers), body)});
-    // The indices may no longer show that each thread keeps to its own elements.
-    const Stmt threadLoop = build.launch(ThreadAxis::thread(0), thread, build.constant(threads, type),
-                                         {build.attr(keys::kIndependent, body)});
-    const Expr blocks = build.floorDiv(build.add(workers, threads - 1), threads);
-    out.push_back(build.launch(ThreadAxis::block(0), block, blocks, {threadLoop}));
-  }
-
-  void flush(StmtList& serial, StmtList& out) {
-    if (serial.empty()) return;
-    const Expr one = build.index(1);
-    Body body = build.list(serial);
-    body = placeTemporaries(body, one, build.index(0), Accesses(build, aliases, body), out);
-    const Stmt threadLoop = build.launch(ThreadAxis::thread(0), build.var("thread"), one, body);
-    out.push_back(build.launch(ThreadAxis::block(0), build.var("block"), one, {threadLoop}));
-    serial.clear();
-  }
-
-  LoopList byFallingStride(LoopList loops, const Accesses& accesses) {
     Expr index = nullptr;
     for (const RootAccesses& memory : accesses.roots) {
       if (memory.isWritten && !memory.isPrivate) index = memory.accesses.front()->address.offset;
     }
-    if (!index) return loops;
-    const auto distance = [&](const For* loop) {
-      const std::optional<int64_t> stride = strideOf(analyzer, analyzer.linear(index), loop->var).value();
-      return stride && *stride != 0 ? std::abs(*stride) : INT64_MAX;
-    };
-    std::stable_sort(loops.begin(), loops.end(), [&](auto a, auto b) { return distance(a) > distance(b); });
-    return loops;
+    const Body body = Nest::of(outermost).without(build, parallel);
+    const FusedLoops fused =
+        FusedLoops::around(analyzer, index ? byFallingStride(analyzer, parallel, index) : parallel, body);
+    if (literalValue(fused.extent(build, analyzer)) == 0) return;
+    const auto plain = [&] { return oneThreadEach(fused, body, accesses); };
+    std::string chosen;
+    if (const std::optional<ElementwiseNest> nest = matchElementwise(site(), fused, body)) {
+      chosen = planPatches(site(), *nest, plain, out);
+      if (chosen.empty()) chosen = planTransposition(site(), *nest, out);
+      if (chosen.empty()) chosen = planVectors(site(), *nest, plain, out);
+      context.diagnostics.remark(
+          outermost.loc, chosen.empty() ? "a thread for each iteration, since no vector of them is aligned" : chosen);
+    }
+    if (chosen.empty()) out.append(plain());
+  }
+
+  Body oneThreadEach(const FusedLoops& fused, Body body, const Accesses& accesses) {
+    const Expr total = fused.extent(build, analyzer);
+    StmtList out;
+    const Expr workers = affordableThreads(body, total, accesses, out);
+    const Stmt kernel = tilePositions(site(), workers, 1, [&](Expr worker) {
+      For turns;
+      turns.var = workers == total ? nullptr : build.var("position", literalValue(total) ? total->type : kInt64);
+      SmallVector<Replacement> values;
+      fused.unfuse(build, turns.var ? turns.var : worker, values);
+      turns.body = instantiate(build, placeTemporaries(body, workers, worker, accesses, out), values);
+      if (!turns.var) return turns.body;
+      turns.begin = build.convert(worker, turns.var->type);
+      turns.end = build.convert(total, turns.var->type);
+      turns.step = build.convert(workers, turns.var->type);
+      return build.list<Stmt>({build.stmt(turns)});
+    });
+    out.push_back(kernel);
+    return build.list(out);
+  }
+
+  void flush(StmtList& serial, StmtList& out) {
+    if (serial.empty()) return;
+    const Body body = build.list(serial);
+    TileBuilder tiles(site(), 1);
+    tiles.startKernel(build.index(1));
+    const Body placed = placeTemporaries(body, build.index(1), build.index(0), Accesses(build, aliases, body), out);
+    out.push_back(tiles.finishKernel(placed));
+    serial.clear();
   }
 
   /// Whether each thread's temporary is a slice of a global one.
@@ -314,6 +299,6 @@ class MapThreads final : public UnboundRewriter {
 
 }  // namespace
 
-void mapThreads(PassContext& context) { MapThreads(context).map(); }
+void tileLoops(PassContext& context) { TileLoops(context).map(); }
 
 }  // namespace tirflat::schedule
