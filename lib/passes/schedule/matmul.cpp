@@ -32,6 +32,11 @@ class Matcher {
     const Stmt whole = &outermost;
     const Accesses accesses(build_, aliases_, only(whole));
     if (!readsOnlyInputs(matmul_.a, accesses) || !readsOnlyInputs(matmul_.b, accesses)) return std::nullopt;
+    // What outlives the kernel has to be global. Only `tile-loops` moves other memory there.
+    const auto isStranded = [](const RootAccesses& memory) {
+      return memory.isWritten && !memory.isPrivate && memory.root && memory.root->scope.kind != MemoryKind::Global;
+    };
+    if (std::ranges::any_of(accesses.roots, isStranded)) return std::nullopt;
     for (const For* loop : matmul_.k.loops) {
       if (loop->begin->effect != Effect::Pure || loop->end->effect != Effect::Pure || loop->step) return std::nullopt;
       if (accesses.definesPartOf(loop->begin) || accesses.definesPartOf(loop->end)) return std::nullopt;

@@ -396,6 +396,7 @@ void Distributor::checkOwner(const Store& store) const {
 void Distributor::rewriteStmt(Stmt s, StmtList& out) {
   if (s->as<Declare>() && tiles_.contains(definedBuffer(s)->data)) return;
   if (s->as<Allocate>()) depths_[definedBuffer(s)->data] = sinking_.size();
+  if (s->as<Let>()) depths_[s->cast<Let>().var] = sinking_.size();
   if (s->as<Store>()) checkOwner(s->cast<Store>());
   const bool hasEffects = leader_ && ownEffect(s) == Effect::ChangesState;
   const bool isSeen =
