@@ -183,6 +183,17 @@ class TileMatmuls final : public UnboundRewriter {
             .loc = matmul.loc};
   }
 
+  /// Only a matrix that is read as it lies, from a literal offset, may ask the caller for an aligned pointer.
+  bool isPlain(Expr operand, const Matmul& matmul) {
+    const auto* load = operand->as<Load>();
+    if (!load || findExpr(load, [](Expr e) { return asBinary(e, BinaryOp::FloorDiv); })) return false;
+    Linear first = analyzer.linear(load->indices[0]);
+    for (const FusedLoops* group : {&matmul.batch, &matmul.m, &matmul.n, &matmul.k}) {
+      for (const For* loop : group->loops) first = analyzer.refine(first, loop->var, 0);
+    }
+    return first.isConstant();
+  }
+
   void tile(const Matmul& matmul, StmtList& out) {
     Expr sizesFit = nullptr;
     {
@@ -190,7 +201,8 @@ class TileMatmuls final : public UnboundRewriter {
       sizesFit = assumeWideCopies(site(), matmul.a, matmul.k, matmul.m, matmul.batch.loops);
       sizesFit = build.both(sizesFit, assumeWideCopies(site(), matmul.b, matmul.k, matmul.n, matmul.batch.loops));
     }
-    const bool testsPointers = hasFlag(context.function.attributes, keys::kAnyAlignment);
+    const bool testsPointers = hasFlag(context.function.attributes, keys::kAnyAlignment) ||
+                               !isPlain(matmul.a, matmul) || !isPlain(matmul.b, matmul);
     const auto plan = [&](bool isFirst) { return build.list({kernel(matmul, isFirst || !testsPointers)}); };
     appendVersions(site(), sizesFit, plan, out, testsPointers);
   }
