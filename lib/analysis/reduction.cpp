@@ -136,6 +136,12 @@ class Matcher {
     if (readsTarget(operand)) return false;
     // Every thread may start from the init, if taking it many times changes nothing.
     const bool idempotent = chain->op == BinaryOp::Min || chain->op == BinaryOp::Max;
+    const bool selects = std::ranges::any_of(updates_, [](Expr update) { return update->as<Select>() != nullptr; });
+    // A selection that compares with this result would find no term better than a NaN.
+    if (idempotent && selects && identity->type.isFloat()) {
+      const double extreme = std::numeric_limits<double>::infinity() * (chain->op == BinaryOp::Min ? 1 : -1);
+      identity = build_.convert(build_.real(extreme, identity->type.element()), identity->type);
+    }
     if (idempotent && hasConstantInit(i)) identity = found_.initial[i];
     add(operand, build_.binary(chain->op, left_[i], right_[i]), identity);
     return true;
@@ -213,8 +219,8 @@ class Matcher {
 Expr identityOf(Builder& build, BinaryOp op, DType type) {
   const DType lane = type.element();
   const auto extreme = [&](bool largest) {
-    constexpr double kInfinity = std::numeric_limits<double>::infinity();
-    if (lane.isFloat()) return build.real(largest ? kInfinity : -kInfinity, lane);
+    // A minimum or a maximum ignores a NaN, and is one if all its terms are.
+    if (lane.isFloat()) return build.real(std::numeric_limits<double>::quiet_NaN(), lane);
     return build.integer(!largest ? lane.minValue() : lane == kUInt64 ? -1 : lane.maxValue(), lane);
   };
   switch (op) {
