@@ -1,6 +1,6 @@
 // Every pass: its name, its options, its contract, and the function in its own file that runs it.
 
-#include "passes/schedule/nest.h"
+#include "passes/schedule/device_values.h"
 #include "tirflat/analysis/kernel.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
@@ -15,8 +15,8 @@ PassFunction checkBounds, verifyGpu, simplify, lowerBlocks, flattenStorage, lowe
 PassFunction inlineCalls, launchOnce, interleaveVirtualThreads, lowerAllReduces, lowerWarpMemory, synchronize;
 PassFunction vectorize, unroll, splitVectors;
 namespace schedule {
-PassFunction inlineProducers, specializeStrides, sinkReductions, fuseEpilogues, promoteScalars, tileAttention,
-    tileProducts, tileReductions, tileLoops, swizzleTiles;
+PassFunction inlineProducers, specializeStrides, sinkReductions, fuseEpilogues, promoteScalars, keepOnDevice,
+    tileAttention, tileProducts, tileReductions, tileLoops, swizzleTiles;
 }  // namespace schedule
 namespace tile {
 PassFunction useMma, distribute;
@@ -51,6 +51,13 @@ bool lacks(const Function& function) {
 
 bool hasKernels(const Function& function) {
   return findStmt(function.body, [](Stmt s) { return asKernel(s) != nullptr; });
+}
+
+bool readsOnHost(const Function& function) { return needsThreads(function) && hostReadsMemory(function); }
+
+/// The other planners may have taken every store to global memory, and left code that reads it.
+bool mayHaveUnboundCode(const Function& function) {
+  return needsThreads(function) || asksFor<keys::kThreads>(function);
 }
 
 bool hasTemporariesToSchedule(const Function& function) {
@@ -125,8 +132,8 @@ constexpr Pass kPasses[] = {
      .run = rewriteForTensorCores, .options = kWmmaOptions},
 
     {.name = "schedule", .summary = "Maps code that has no threads onto a GPU",
-     .steps = "inline-producers,sink-reductions,fuse-epilogues,promote-scalars,tile-attention,tile-products,"
-              "tile-reductions,use-mma,swizzle-tiles,map-threads,inline-calls"},
+     .steps = "inline-producers,sink-reductions,fuse-epilogues,promote-scalars,keep-on-device,tile-attention,"
+              "tile-products,tile-reductions,use-mma,swizzle-tiles,map-threads,inline-calls"},
     {.name = "inline-producers", .summary = "Computes the elements of a temporary where they are read",
      .run = inlineProducers, .applies = hasTemporariesToSchedule, .needs = kNoBlocks},
     {.name = "specialize-strides",
@@ -138,6 +145,8 @@ constexpr Pass kPasses[] = {
      .run = fuseEpilogues, .applies = needsThreads, .needs = kFlatOutsideTiles},
     {.name = "promote-scalars", .summary = "Keeps an element in a register while a loop works on it",
      .run = promoteScalars, .applies = needsThreads, .needs = kFlatOutsideTiles},
+    {.name = "keep-on-device", .summary = "Stores the values that the host would read from the device's memory",
+     .run = keepOnDevice, .applies = readsOnHost, .needs = kFlatOutsideTiles},
     {.name = "tile-attention", .summary = "Joins a matmul, a softmax and a matmul into tiles with an online softmax",
      .run = tileAttention, .options = kAttentionOptions, .applies = needsThreads, .needs = kFlatOutsideTiles},
     {.name = "tile-products", .summary = "Splits matmuls into tiles, with their operands in shared memory",
@@ -151,7 +160,7 @@ constexpr Pass kPasses[] = {
     {.name = "map-threads", .summary = "Makes a kernel of every other nest, with its parallel loops as threads",
      .steps = "tile-loops,distribute"},
     {.name = "tile-loops", .summary = "Plans every other nest as tiles, with 16 bytes for each thread",
-     .run = tileLoops, .applies = needsThreads, .needs = kFlatOutsideTiles},
+     .run = tileLoops, .applies = mayHaveUnboundCode, .needs = kFlatOutsideTiles},
     {.name = "distribute", .summary = "Gives the elements of tiles to threads, as their layouts say",
      .run = distribute, .applies = lacks<kDistributed>, .establishes = kDistributed},
 

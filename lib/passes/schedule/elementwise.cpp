@@ -83,7 +83,10 @@ class Transposition {
     for (const Load* load : nest_.loads) {
       const Linear along = step(load, loops.back());
       const auto isWritten = [&](const Load* store) {
-        return site_.aliases.rootOf(store->buffer->data) == site_.aliases.rootOf(load->buffer->data);
+        const Var *written = site_.aliases.rootOf(store->buffer->data),
+                  *read = site_.aliases.rootOf(load->buffer->data);
+        // An argument that is stored to in the order of the input may be the same array.
+        return written == read || (site_.aliases.mayOverlap(written, read) && step(store, loops.back()) == along);
       };
       if (staged_.size() == kMostTiles || (along.isConstant() && std::abs(along.constant) < kShortestSide)) continue;
       const auto* unit = std::ranges::find_if(outer, [&](const For* loop) { return step(load, loop) == 1; });

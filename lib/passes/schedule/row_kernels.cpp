@@ -12,6 +12,13 @@ constexpr int kMostKeptValues = 4;
 
 bool storesToMemory(Stmt s) { return s->as<Store>() && s->cast<Store>().buffer->scope().kind != MemoryKind::Local; }
 
+/// Of a sweep, for each element.
+int64_t countStores(const RowStep& step) {
+  int64_t count = 0;
+  if (step.kind != RowStep::Scalar) walkStmts(step.body, [&](Stmt s) { count += storesToMemory(s) ? 1 : 0; });
+  return count;
+}
+
 class RowKernels {
  public:
   RowKernels(Site site, const RowProgram& program, const RowPlan& plan)
@@ -84,11 +91,9 @@ class RowKernels {
 
   /// A selection is recognised by the constants that it starts from, so they stand right before its loop.
   void restart(const Reduction& reduction, StmtList& out) {
-    for (size_t i = 0; i < reduction.targets.size(); ++i) {
-      const bool selects =
-          std::ranges::any_of(reduction.reducer.results, [](Expr e) { return e->as<Select>() != nullptr; });
-      if (selects) out.push_back(build_.store(reduction.targets[i], reduction.initial[i]));
-    }
+    if (!selects(reduction)) return;
+    for (size_t i = 0; i < reduction.targets.size(); ++i)
+      out.push_back(build_.store(reduction.targets[i], reduction.initial[i]));
   }
 
   void run(const RowStep& step, StmtList& out) {
@@ -109,8 +114,12 @@ class RowKernels {
   /// Finds the largest value of sweep `at` that a later sweep computes again, and gives it registers.
   bool keepSharedValue(size_t at, StmtList& out) {
     size_t end = at + 1;
-    // Once a sweep has stored to one argument, another that is the same array has changed.
-    while (end < steps_.size() && (steps_[end - 1].kind != RowStep::Map || !site_.aliases.argumentsMayOverlap())) ++end;
+    // After a store to one argument, another that is the same array has changed.
+    for (int64_t stores = countStores(steps_[at]); end < steps_.size(); ++end) {
+      const int64_t own = countStores(steps_[end]);
+      if (site_.aliases.argumentsMayOverlap() && (stores > 0 || own > 1)) break;
+      stores += own;
+    }
     const auto isShared = [&](Expr e) {
       const auto computes = [&](const RowStep& step) {
         const auto holds = [&](Expr value) {
@@ -245,13 +254,16 @@ void appendTo(std::string& out, const RowPlan& plan) {
 }
 
 bool canSplit(const RowProgram& program) {
-  // A block knows a scan's running value only as far as its own part, and must not read a result that another stores.
   const auto sweeps = [](const RowStep& step) { return step.kind != RowStep::Scalar; };
+  const auto storesResult = [&](const RowStep& step) { return !sweeps(step) && findStmt(step.body, &storesToMemory); };
+  const auto needsOrder = [](const RowStep& step) { return step.reduction && mayTakeStart(*step.reduction); };
   const auto last = std::find_if(program.steps.rbegin(), program.steps.rend(), sweeps);
-  const auto usesTotal = [&](const RowStep& step) { return findStmt(step.body, &storesToMemory) != nullptr; };
-  const bool endsInScan = last->kind == RowStep::Scan && std::none_of(program.steps.rbegin(), last, usesTotal);
-  return program.count(RowStep::Scan) == (endsInScan ? 1 : 0) &&
-         (!program.readsOwnResult || last->kind == RowStep::Reduce);
+  // A block knows a scan's running value only as far as its own part.
+  const bool endsInScan = last->kind == RowStep::Scan && std::none_of(program.steps.rbegin(), last, storesResult);
+  // Only one block of the last kernel stores a row's results, so only it can read them back.
+  const bool storesLast = last->kind == RowStep::Reduce && std::none_of(last, program.steps.rend(), storesResult);
+  return program.count(RowStep::Scan) == (endsInScan ? 1 : 0) && (!program.readsOwnResult || storesLast) &&
+         std::ranges::none_of(program.steps, needsOrder);
 }
 
 Body makeRowKernels(Site site, const RowProgram& program, const RowPlan& plan) {

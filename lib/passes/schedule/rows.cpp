@@ -116,6 +116,7 @@ class RowMatcher {
       return concat("the partial results of the loop over ", outermost.var->name, " cannot be combined");
     }
     if (isScan && selectsFloats(*reduction)) return "a running selection of floats depends on where a NaN stands";
+    if (isScan && mayTakeStart(*reduction)) return "a running selection must keep the first of its ties";
     takeReduction(*reduction, isScan ? body.subspan(1) : Body(), body);
     return {};
   }
@@ -142,6 +143,11 @@ class RowMatcher {
 
   void takeReduction(Reduction reduction, Body uses, Body source) {
     StmtList before, after;
+    // A selection is started again, by when what it was started from may have changed.
+    for (size_t i = 0; selects(reduction) && i < reduction.targets.size(); ++i) {
+      Expr& start = reduction.initial[i];
+      if (start->effect != Effect::Pure) start = build_.define("start", reduction.targets[i], before);
+    }
     if (selectsFloats(reduction)) redoIfUnordered(reduction, source, before, after);
     ExprList results(reduction.reducer.results), identities(reduction.reducer.identities);
     VarList left(reduction.reducer.left), right(reduction.reducer.right);
@@ -195,7 +201,12 @@ class RowMatcher {
     before.push_back(build_.store(unordered, build_.index(0)));
     const Var* k = build_.renew(program_.k);
     redo.push_back(build_.loop(k, program_.length, instantiate(build_, source, {{program_.k, k}})));
-    after.push_back(build_.ifThen(build_.less(build_.index(0), unordered), redo));
+    Expr metNaN = build_.less(build_.index(0), unordered);
+    for (const Expr start : reduction.initial) {
+      if (start->type.isFloat() && !start->as<FloatImm>())
+        metNaN = build_.binary(BinaryOp::Or, metNaN, build_.call(Intrinsic::IsNan, {start}));
+    }
+    after.push_back(build_.ifThen(metNaN, redo));
     reduction.add(build_, isNaN, build_.index(0), [&](Expr a, Expr b) { return build_.binary(BinaryOp::BitOr, a, b); });
     reduction.targets.push_back(unordered);
   }
@@ -299,6 +310,12 @@ Body withScanAccumulators(Site site, Body body) {
   result.append(Body(second + 1, body.data() + body.size()));
   return build.list(result);
 }
+
+bool selects(const Reduction& reduction) {
+  return std::ranges::any_of(reduction.reducer.results, [](Expr result) { return result->as<Select>() != nullptr; });
+}
+
+bool mayTakeStart(const Reduction& reduction) { return std::ranges::count(reduction.ties, Ties::FollowOrder) > 0; }
 
 Body updateOf(Builder& build, const Reduction& reduction, Exprs terms) {
   ExprList current;

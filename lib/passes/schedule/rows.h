@@ -53,6 +53,10 @@ void assumeSweepsApart(Site site, const RowProgram& program);
 /// Gives a running result that is read back from the output, `Y[k + 1] = Y[k] + X[k + 1]`, an accumulator of its own.
 Body withScanAccumulators(Site site, Body body);
 
+bool selects(const Reduction& reduction);
+/// Whether a later part that selected nothing, and so holds the start, could win a tie with an earlier part's term.
+bool mayTakeStart(const Reduction& reduction);
+
 /// The statements that fold the terms into the targets.
 Body updateOf(Builder& build, const Reduction& reduction, Exprs terms);
 

@@ -14,6 +14,7 @@
 #include <cmath>
 
 #include "passes/schedule/attention.h"
+#include "passes/schedule/device_values.h"
 #include "passes/schedule/join_nests.h"
 #include "passes/schedule/scalars.h"
 #include "passes/schedule/tile_builder.h"
@@ -89,6 +90,26 @@ Attention restated(Site site, Attention attention, const RowSplit& split) {
   return attention;
 }
 
+/// A key has no weight where `condition` is false, or with `isReversed` true, if its row sees any other key.
+struct Mask {
+  Expr condition = nullptr;
+  bool isReversed = false;
+};
+
+Mask maskOf(const Attention& attention) {
+  if (attention.counts) return {attention.counts};
+  const auto vanishes = [](Expr e) { return e->as<FloatImm>() && e->cast<FloatImm>().value <= kVanishingScore; };
+  const std::optional<Choice> choice = asChoice(attention.score);
+  if (!choice || (!vanishes(choice->ifTrue) && !vanishes(choice->ifFalse))) return {};
+  const bool isReversed = vanishes(choice->ifTrue);
+  const Expr hidden = isReversed ? choice->ifTrue : choice->ifFalse;
+  // A second mask or a bias may bring all that a row sees down to a finite `hidden`, and then every key has weight.
+  const bool mayLevel = findExpr(isReversed ? choice->ifFalse : choice->ifTrue, [&](Expr e) {
+    return vanishes(e) || (e->as<Load>() && mentions(e, attention.keys.loops[0]->var));
+  });
+  return mayLevel && std::isfinite(hidden->cast<FloatImm>().value) ? Mask() : Mask{choice->condition, isReversed};
+}
+
 class AttentionKernels {
  public:
   AttentionKernels(Site site, const Attention& attention, const RowSplit& split, const PassContext& context,
@@ -138,8 +159,9 @@ class AttentionKernels {
     // With two versions of the keys and values, all tiles fit the 99 KB of sm_86.
     const auto rowBytes = static_cast<int>(
         std::max(depth_.tile * bytesOf(attention_.key->type), features_.tile * bytesOf(attention_.value->type)));
+    const int queryBytes = context_.target.maxSharedBytes() < 64 << 10 ? 16 << 10 : 32 << 10;
     rows_ = fitted(split_.rows,
-                   std::min(kMostRows, (32 << 10) / static_cast<int>(depth_.tile * bytesOf(attention_.query->type))));
+                   std::min(kMostRows, queryBytes / static_cast<int>(depth_.tile * bytesOf(attention_.query->type))));
     const bool isSmall = mma_ == MmaKind::Scalar || rows_.tile == kWarpRows;
     keys_ = fitted(attention_.keys, std::min(kMostRows, (isSmall ? 8 << 10 : 16 << 10) / rowBytes));
     for (Side* side : {&rows_, &keys_}) {
@@ -322,12 +344,7 @@ class AttentionKernels {
   /// all from a row, which then has the source's weights for them all.
   Expr visibleTiles(TileBuilder& tiles) {
     Analyzer& analyzer = site_.analyzer;
-    const auto vanishes = [](Expr e) { return e->as<FloatImm>() && e->cast<FloatImm>().value <= kVanishingScore; };
-    const std::optional<Choice> mask = asChoice(attention_.score);
-    const bool isReversed = !attention_.counts && mask && vanishes(mask->ifTrue);
-    const Expr condition = attention_.counts                                 ? attention_.counts
-                           : mask && (isReversed || vanishes(mask->ifFalse)) ? mask->condition
-                                                                             : nullptr;
+    const auto [condition, isReversed] = maskOf(attention_);
     const auto* test = condition && condition->effect == Effect::Pure ? condition->as<Binary>() : nullptr;
     if (!test || test->op < BinaryOp::Less || test->op > BinaryOp::GreaterEqual || !test->left->type.isIndex() ||
         rows_.loops.loops.size() != 1) {
@@ -499,9 +516,7 @@ class TileAttention final : public UnboundRewriter {
 void tileAttention(PassContext& context) {
   Function& function = context.function;
   const auto isExp = [](Expr e) { return asCall(e, Intrinsic::Exp) != nullptr; };
-  if (context.flag("keep-order") || !findExpr(function.body, isExp) ||
-      std::ranges::any_of(function.body, mayReturnOnDevice))
-    return;
+  if (context.flag("keep-order") || !findExpr(function.body, isExp) || mayEndOnOneThread(function)) return;
   TileAttention tiler(context);
   tiler.run();
   function.body = withoutAllocations(context.build, function.body, tiler.freed);

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 
+#include "passes/schedule/device_values.h"
 #include "passes/schedule/elementwise.h"
 #include "passes/schedule/scalars.h"
 #include "passes/utils/multi_buffering.h"
@@ -41,16 +42,7 @@ bool needsDevice(Stmt s, const Accesses& accesses) {
 
 class TileLoops final : public UnboundRewriter {
  public:
-  explicit TileLoops(PassContext& context) : UnboundRewriter(context), rescope_(build) {
-    walkStmts(context.function.body, [&](Stmt s) {
-      if (!definedBuffer(s) && !(s->as<For>() && s->cast<For>().isThread())) return;
-      forEachExpr(s, [&](Expr size) {
-        walk(size, [&](Expr e) {
-          if (const auto* var = e->as<Var>()) isSize_[var] = true;
-        });
-      });
-    });
-  }
+  explicit TileLoops(PassContext& context) : UnboundRewriter(context), rescope_(build) {}
 
   void map() {
     const Body body = context.function.body;
@@ -67,9 +59,9 @@ class TileLoops final : public UnboundRewriter {
     StmtList serial;
     const StmtList forwarded(forwardScalars(build, aliases, body));
     for (Body rest = forwarded; !rest.empty(); rest = rest.subspan(1)) {
-      const Stmt s = withDeviceValues(rest[0]);
+      const Stmt s = deviceValues_.apply(rest[0]);
       if (s->loc.known()) build.loc = s->loc;
-      if (placesBuffer(s) && !hasThreads(rest)) {
+      if (deviceValues_.placesBuffer(s) && !hasThreads(rest)) {
         flush(serial, out);
         return mapRest(rest, "a buffer's place is read from memory", out);
       }
@@ -77,8 +69,9 @@ class TileLoops final : public UnboundRewriter {
         out.push_back(descend(s));  // may pass the serial statements that wait
         continue;
       }
-      if (const auto* let = s->as<Let>(); let && isDeviceValue(*let)) {
-        serial.push_back(keepOnDevice(*let, out));
+      if (deviceValues_.canKeep(s)) {
+        serial.push_back(deviceValues_.keep(s->cast<Let>(), out));
+        keepGlobal(Accesses(build, aliases, only(serial.back())));
         continue;
       }
       StmtList mapped;
@@ -100,7 +93,8 @@ class TileLoops final : public UnboundRewriter {
            "this may return, but runs on the device and cannot stop the kernels after it; guard them instead");
     }
     context.diagnostics.remark(build.loc, "the function runs serially from here on, on one thread: ", reason);
-    StmtList serial(deviceValues_.apply(rest));
+    StmtList serial;
+    for (const Stmt s : rest) serial.push_back(deviceValues_.apply(s));
     keepGlobal(Accesses(build, aliases, serial));
     flush(serial, out);
   }
@@ -143,7 +137,8 @@ class TileLoops final : public UnboundRewriter {
 
   bool holdsParallelWork(const For& loop) {
     if (findStmt<Jump, While>(loop.body)) return false;
-    if (std::any_of(loop.body.begin(), loop.body.end(), [&](Stmt s) { return placesBuffer(s); })) return false;
+    if (std::any_of(loop.body.begin(), loop.body.end(), [&](Stmt s) { return deviceValues_.placesBuffer(s); }))
+      return false;
     const Analyzer::Scope scope(analyzer);
     analyzer.bindLoop(loop);
     return std::any_of(loop.body.begin(), loop.body.end(), [&](Stmt s) {
@@ -267,34 +262,8 @@ class TileLoops final : public UnboundRewriter {
     }
   }
 
-  // The host cannot read the device's memory, so a let that does becomes a buffer of one element.
-
-  bool isDeviceValue(const Let& let) const {
-    return let.value->effect == Effect::ReadsMemory && !let.var->type.isHandle() && !isSize_.get(let.var);
-  }
-
-  bool placesBuffer(Stmt s) const {
-    const auto* let = s->as<Let>();
-    return let && let->value->effect == Effect::ReadsMemory && !isDeviceValue(*let);
-  }
-
-  Stmt keepOnDevice(const Let& let, StmtList& out) {
-    const Buffer* cell = build.buffer(let.var->name, let.var->type, {build.index(1)});
-    out.push_back(build.allocate(cell));
-    const Stmt store = build.store(cell, {build.index(0)}, let.value);
-    keepGlobal(Accesses(build, aliases, only(store)));
-    deviceValues_.replace(let.var, build.load(cell, {build.index(0)}));
-    hasDeviceValues_ = true;
-    return store;
-  }
-
-  Stmt withDeviceValues(Stmt s) { return hasDeviceValues_ ? deviceValues_.apply(only(s))[0] : s; }
-
-  /// The variables that the host needs, to size a launch or a buffer.
-  VarMap<bool> isSize_;
   Rewriter rescope_;
-  Rewriter deviceValues_{build};
-  bool hasDeviceValues_ = false;
+  DeviceValues deviceValues_{build};
 };
 
 }  // namespace

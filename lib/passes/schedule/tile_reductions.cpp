@@ -9,6 +9,7 @@
 
 #include <bit>
 
+#include "passes/schedule/device_values.h"
 #include "passes/schedule/row_kernels.h"
 #include "passes/schedule/scalars.h"
 #include "passes/schedule/tile_builder.h"
@@ -78,7 +79,11 @@ class RowPlanner {
       return length() ? kernels(planRows(width, length()), width)
                       : ladder(width, width > 1 ? std::span<const int>(kWideLadder) : kNarrowLadder);
     };
-    appendVersions(site_, vectors.condition, plan, out);
+    if (isSafeAnywhere(program_.length) || rowCount()) return appendVersions(site_, vectors.condition, plan, out);
+    // The launcher works out the length, which may divide by 0 if there is no row.
+    StmtList kernels;
+    appendVersions(site_, vectors.condition, plan, kernels);
+    out.push_back(build_.ifThen(build_.less(build_.index(0), program_.rows.extent(build_, analyzer_)), kernels));
   }
 
  private:
@@ -334,7 +339,7 @@ class TileReductions final : public UnboundRewriter {
 
 void tileReductions(PassContext& context) {
   Function& function = context.function;
-  if (context.flag("keep-order") || std::ranges::any_of(function.body, mayReturnOnDevice)) return;
+  if (context.flag("keep-order") || mayEndOnOneThread(function)) return;
   TileReductions tiler(context);
   tiler.run();
   function.body = withoutAllocations(context.build, function.body, tiler.freed);

@@ -144,6 +144,7 @@ void Distributor::scan(const For& loop, const ThreadLayout& layout, Body guards,
     fail(loop.loc, "a scan needs an accumulator of one element, a layout such as \"32@t1 4@v1\" with a power of two ",
          "of threads, and no register digits around it");
   }
+  if (reduction.ties[0] == Ties::FollowOrder) fail(loop.loc, "a scan that selects must keep the first of its ties");
   const auto scanTurn = [&](StmtList& inner) {
     const size_t depth = sinking_.size();
     for (const Stmt guard : guards) sinking_.push_back({guard});
