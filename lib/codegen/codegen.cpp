@@ -2,6 +2,7 @@
 
 #include "tirflat/codegen/codegen.h"
 
+#include "codegen/ffi.h"
 #include "codegen/stmt_printer.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/rewriter.h"
@@ -255,6 +256,7 @@ struct CodeGenerator::File {
     attempt([&] {
       heads[number] =
           codegen::FunctionPrinter(unit, function).printEntryPoint(code.entryPoints[number], linkage(), definitions);
+      if (unit.options.tvmFfi) definitions += printFfiEntryPoint(unit, function, code.entryPoints[number].symbol);
     });
   }
 

@@ -52,7 +52,7 @@ bool looksLikeMacro(std::string_view name) {
 
 bool isReserved(std::string_view name) {
   return isKeyword(name) || isLibraryFunction(name) || looksLikeMacro(name) || name.starts_with("cuda") ||
-         name.starts_with("make_");
+         name.starts_with("make_") || name.starts_with("kDL") || name.starts_with("kTVM");
 }
 
 /// No header defines a name that ends in an underscore, unless it also starts with one.

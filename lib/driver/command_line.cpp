@@ -177,6 +177,7 @@ void addOutputOptions(Parser& parser, CompileCommand& command) {
   parser.text("--header", "FILE.h", command.header, "Declare the entry points");
   parser.text("--manifest", "FILE.json", command.manifest, "Describe the entry points");
   parser.text("--symbol-prefix", "PREFIX", command.symbolPrefix, "Default: the input's stem");
+  parser.choice("--abi", "tvm-ffi", command.abi, "Add entry points that take DLPack tensors");
   parser.flag("--fast-math", command.fastMath, "Use the GPU's approximate exponential");
 }
 

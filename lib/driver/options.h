@@ -37,6 +37,7 @@ struct CompileCommand {
   std::string manifest;
   std::string header;
   std::optional<std::string> symbolPrefix;
+  std::string abi;
   bool fastMath = false;
   std::vector<std::string> printAfter;
   ExecutionOptions execution;

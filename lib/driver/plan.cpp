@@ -64,6 +64,7 @@ void checkUsage(const CompileCommand& command, const CommonOptions& common, bool
     if (!emitsCode) throw UsageError{concat(flag, " needs CUDA or C output: add --emit cuda or --emit c")};
     if (command.splitInputFile) throw UsageError{concat(flag, " cannot go with --split-input-file")};
   }
+  if (!command.abi.empty() && !emitsCode) throw UsageError{"--abi needs CUDA or C output: add --emit cuda or --emit c"};
   if (!command.execution.args.empty() && !command.checkPasses) {
     throw UsageError{"--arg is for --check-passes, 'tirflat run' and 'tirflat diff --run'"};
   }

@@ -21,6 +21,8 @@ struct CodegenOptions {
   bool wantsParameters = false;
   /// Kernels use the hardware's approximate exponential.
   bool fastMath = false;
+  /// Each entry point gets a second, in the ABI of apache-tvm-ffi.
+  bool tvmFfi = false;
 };
 
 struct EntryParam {
