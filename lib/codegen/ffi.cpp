@@ -205,7 +205,7 @@ class FfiPrinter {
     const Buffer& buffer = *arguments_[i].buffer;
     const auto checkEach = [&](std::string_view helper, Exprs declared) {
       for (size_t axis = 0; axis < declared.size(); ++axis) {
-        const std::string formula = declared[axis]->as<IntImm>() ? "" : concat(" (", describe(declared[axis]), ')');
+        const std::string formula = declared[axis]->as<IntImm>() ? "" : concat(" (", expr_.index(declared[axis]), ')');
         check(helper, '&' + view(i), axis, wide(declared[axis]), quoted(formula));
       }
     };

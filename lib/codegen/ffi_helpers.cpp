@@ -52,6 +52,8 @@ constexpr Helper kHelpers[] = {
     {"tf_ffi_take",
      R"(// `device` has the kind that is wanted, and the number that the first tensor had, or else -1.
 static int tf_ffi_take(tf_ffi_view* view, const char* name, const TVMFFIAny* value, DLDevice* device) {
+  const tf_ffi_view blank = {name, NULL, 0, 1};
+  *view = blank;
   if (value->type_index != kTVMFFITensor && value->type_index != kTVMFFIDLTensorPtr) {
     return tf_ffi_raise("TypeError", "%s must be a tensor", name);
   }
@@ -67,10 +69,8 @@ static int tf_ffi_take(tf_ffi_view* view, const char* name, const TVMFFIAny* val
                         (int)actual.device_id, (int)device->device_id);
   }
   device->device_id = actual.device_id;
-  view->name = name;
   view->tensor = tensor;
   view->address = (uintptr_t)tensor->data + (uintptr_t)tensor->byte_offset;
-  view->length = 1;
   for (int axis = 0; axis < tensor->ndim; ++axis) view->length *= tensor->shape[axis];
   return tensor->data || view->length == 0 ? 0 : tf_ffi_raise("ValueError", "%s has no data", name);
 })"},
@@ -78,14 +78,12 @@ static int tf_ffi_take(tf_ffi_view* view, const char* name, const TVMFFIAny* val
      R"(static int tf_ffi_type(const tf_ffi_view* view, const char* wanted, int code, int bits, int lanes) {
   const DLDataType* type = &view->tensor->dtype;
   if (type->code == code && type->bits == bits && type->lanes == lanes) return 0;
-  TVMFFIAny text;
-  text.type_index = kTVMFFINone;
-  if (TVMFFIDataTypeToString(type, &text)) return -1;
-  TVMFFIByteArray actual = {text.v_bytes, text.small_str_len};
-  if (text.type_index == kTVMFFIStr) actual = *(const TVMFFIByteArray*)(text.v_obj + 1);
-  tf_ffi_raise("TypeError", "%s must have type %s, but has %.*s", view->name, wanted, (int)actual.size, actual.data);
-  if (text.type_index == kTVMFFIStr) TVMFFIObjectDecRef(text.v_obj);
-  return -1;
+  static const char* const kinds[] = {"int", "uint", "float", "handle", "bfloat", "complex", "bool", "another float"};
+  char actual[32];
+  const int length = snprintf(actual, sizeof actual, "%s%d", kinds[type->code < 7 ? type->code : 7], type->bits);
+  if (type->lanes != 1) snprintf(actual + length, sizeof actual - length, "x%d", type->lanes);
+  return tf_ffi_raise("TypeError", "%s must have type %s, but has %s", view->name, wanted,
+                      type->code == kDLBool ? "bool" : actual);
 })"},
     {"tf_ffi_rank", R"(static int tf_ffi_rank(const tf_ffi_view* view, int rank) {
   if (view->tensor->ndim == rank) return 0;
@@ -114,20 +112,19 @@ static int tf_ffi_stride(const tf_ffi_view* view, int axis, long long wanted, co
                       formula, axis, actual);
 })"},
     {"tf_ffi_contiguous", R"(static int tf_ffi_contiguous(const tf_ffi_view* view) {
+  const char* note = ", as a contiguous tensor has,";
   for (int axis = view->tensor->ndim - 1; axis >= 0; --axis) {
-    if (tf_ffi_stride(view, axis, tf_ffi_row_major(view, axis), " (to be contiguous)")) return -1;
-}
-return 0;
+    if (tf_ffi_stride(view, axis, tf_ffi_row_major(view, axis), note)) return -1;
+  }
+  return 0;
 })"},
     {"tf_ffi_pointer", R"(// Takes an address, None, or a contiguous tensor. Only the last sets `view->tensor`.
 static int tf_ffi_pointer(tf_ffi_view* view, const char* name, const TVMFFIAny* value, DLDevice* device) {
   if (value->type_index != kTVMFFIOpaquePtr && value->type_index != kTVMFFINone) {
     return tf_ffi_take(view, name, value, device) || tf_ffi_contiguous(view) ? -1 : 0;
   }
-  view->name = name;
-  view->tensor = NULL;
-  view->address = value->type_index == kTVMFFINone ? 0 : (uintptr_t)value->v_ptr;
-  view->length = 1;
+  const tf_ffi_view bare = {name, NULL, value->type_index == kTVMFFINone ? 0 : (uintptr_t)value->v_ptr, 1};
+  *view = bare;
   return 0;
 })"},
     {"tf_ffi_rewind", R"(// Goes back from the first element to the buffer's `data`.
@@ -173,8 +170,7 @@ struct tf_ffi_guard {
     {"tf_ffi_cuda_error", R"(static int tf_ffi_cuda_error(const char* name, int status) {
   return tf_ffi_raise("RuntimeError", "%s: CUDA error: %s", name, cudaGetErrorString((cudaError_t)status));
 })"},
-}
-;
+};
 
 }  // namespace
 
