@@ -147,13 +147,13 @@ Value reducer(Reader& r, const Arguments& arguments) {
 Value callByName(Reader& r, Value name, Values operands, Value type, SourceLoc loc) {
   std::string_view text = toString(name);
   if (text.starts_with("tir.") || text.starts_with("tirx.")) text.remove_prefix(text.find('.') + 1);
-  bool atStart = true;
-  for (size_t i = 0; i <= text.size(); ++i) {
-    const bool atEnd = i == text.size() || text[i] == '.';
-    if (atEnd ? atStart : !isNameCharacter(text[i]) || (atStart && text[i] <= '9'))
-      fail(name.loc, "this names no operator");
-    atStart = atEnd;
-  }
+  // It is printed after `T.`, so each part must be a name in Python.
+  const auto isName = [](std::string_view part) {
+    return !part.empty() && part[0] > '9' && std::ranges::all_of(part, isNameCharacter) &&
+           keywordNamed(part) == Tok::Name;
+  };
+  if (text.empty() || text.ends_with('.') || !std::ranges::all_of(splitAt(text, '.'), isName))
+    fail(name.loc, "this names no operator");
   Symbol* symbol = r.symbols.intern(text);
   const Builtin& builtin = symbol->builtin();
   const Arguments arguments{text, loc, operands};
