@@ -14,6 +14,7 @@ constexpr const char* kRefusals[] = {
     "bytes of local memory, and a thread has",
     "bytes of shared memory, and sm_",
     "bytes of memory to run",
+    "can count; make it smaller",
 };
 
 /// A few passes in any order, some with a flag or a choice of theirs.

@@ -32,6 +32,12 @@ const Allocate* MultiBuffering::makeVersions(const Allocate& allocation, Expr co
   const int boundary = scope.kind == MemoryKind::Shared ? 1024 : scope.kind == MemoryKind::Global ? 8 : 1;
   const int64_t run = boundary / std::gcd(boundary, bits);
   const Expr stride = build.mul(build.floorDiv(build.add(old.shape[0], run - 1), run), run);
+  const Interval length =
+      Interval::point(literalValue(count).value_or(0)) * Interval::point(literalValue(stride).value_or(0));
+  if (!length.fits(stride->type)) {
+    fail(old.loc, "the ", *literalValue(count), " versions of '", old.name, "' have more elements than ", stride->type,
+         " can count; make it smaller");
+  }
   Buffer storage = old;
   if (scope != old.scope()) storage.data = build.pointer(old.data->name, old.data->pointee, scope);
   storage.shape = build.list<Expr>({build.mul(count, stride)});
