@@ -13,7 +13,7 @@ using PassFunction = void(PassContext&);
 PassFunction raiseDump;
 PassFunction checkBounds, verifyGpu, simplify, lowerBlocks, flattenStorage, lowerAccessPointers, rewriteForTensorCores;
 PassFunction inlineCalls, launchOnce, interleaveVirtualThreads, lowerAllReduces, lowerWarpMemory, synchronize;
-PassFunction vectorize, unroll, splitVectors;
+PassFunction vectorize, unroll, specializeAlignment, splitVectors;
 namespace schedule {
 PassFunction inlineProducers, specializeStrides, sinkReductions, fuseEpilogues, promoteScalars, keepOnDevice,
     tileAttention, tileProducts, tileReductions, tileLoops, swizzleTiles;
@@ -203,10 +203,13 @@ constexpr Pass kPasses[] = {
      .run = verifyGpu, .needs = kFlat | kAddressed | kLaunchedOnce | kNoVirtualThreads},
 
     {.name = "lower-loops", .summary = "Vectorizes and unrolls loops",
-     .steps = "vectorize,unroll,simplify,split-vectors"},
+     .steps = "vectorize,unroll,simplify,specialize-alignment,split-vectors"},
     {.name = "vectorize", .summary = "Turns T.vectorized loops into vector statements",
      .run = vectorize, .applies = lacks<kNoVectorizedLoops>, .establishes = kNoVectorizedLoops},
     {.name = "unroll", .summary = "Applies T.unroll and the unroll pragmas", .run = unroll},
+    {.name = "specialize-alignment",
+     .summary = "Gives aligned vectors a kernel of their own, where offsets or strides are symbolic",
+     .run = specializeAlignment},
     {.name = "split-vectors", .summary = "Cuts vectors into aligned accesses and scalars", .run = splitVectors},
 };
 // clang-format on

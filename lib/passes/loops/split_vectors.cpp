@@ -75,6 +75,13 @@ bool needsSplitting(Expr e) {
   return !e->type.isScalar() || asCall(e, Intrinsic::Dp4a) || (e->as<Load>() && e->cast<Load>().predicate);
 }
 
+/// A side with lets is long, so one branch around it is better than a choice in each of its pieces.
+const Call* choiceOfVectorLets(Expr e) {
+  const Call* choice = e->type.isScalar() ? nullptr : asCall(e, Intrinsic::IfThenElse);
+  const auto isLet = [](Expr part) { return part->kind == ExprKind::LetIn; };
+  return choice && choice->args[0]->type.isScalar() && findExpr(e, isLet) ? choice : nullptr;
+}
+
 bool worksOnPairs(Expr e) {
   const auto* binary = e->as<Binary>();
   return binary && e->type.isFloat() && e->type.bits == 16 &&
@@ -127,6 +134,11 @@ class VectorSplitter final : public ScopedRewriter {
       const Var* value = build.var("stored", store->value->type);
       apply(build.let(value, store->value), out);
       apply(build.store(store->buffer, store->indices, value, store->predicate), out);
+    } else if (const Call* choice = store ? choiceOfVectorLets(store->value) : nullptr) {
+      const auto storing = [&](Expr value) {
+        return build.store(store->buffer, store->indices, value, store->predicate);
+      };
+      apply(build.ifThen(choice->args[0], {storing(choice->args[1])}, {storing(choice->args[2])}), out);
     } else if (store && (store->predicate || !store->value->type.isScalar()) && store->buffer->isFlat()) {
       splitStore(*store, out);
     } else if (let && !let->var->type.isScalar()) {

@@ -14,6 +14,7 @@
 
 #include "tirflat/analysis/control_flow.h"
 #include "tirflat/analysis/dependences.h"
+#include "tirflat/analysis/let_inliner.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
@@ -61,11 +62,11 @@ class Widener {
     return !vectorLets_.empty() && findExpr(e, [&](Expr part) { return vectorLets_.contains(part); });
   }
   bool isDivergent(Expr e) const { return e && (mentions(e, var_) || mentionsVectorLet(e)); }
-  /// Whether the value may change while the body runs.
+  /// Whether the value may change while the body runs. What all lanes load does not, or one would store to it.
   bool moves(Expr e) const {
-    return e->effect != Effect::Pure || findExpr(e, [&](Expr part) { return moving_.contains(part); });
+    return findExpr(e, [&](Expr part) { return moving_.contains(part); });
   }
-  Expr inLane(Expr e, int lane) { return substitute(build_, e, {{var_, build_.add(first_, int64_t{lane})}}); }
+  Expr inLane(Expr e, int lane) { return substitute(build_, inliner_(e), {{var_, build_.add(first_, int64_t{lane})}}); }
   Expr asVector(Expr e) { return e->type.isScalar() ? build_.broadcast(e, lanes_) : e; }
 
   Stmt widen(Stmt s) {
@@ -104,13 +105,35 @@ class Widener {
 
   Stmt widenLet(const Let& let) {
     if (let.var->type.isHandle()) return decline(&let, "it defines the pointer '", let.var->name, "'");
-    lets_.insert(let.var);
-    if (moves(let.value)) moving_.insert(let.var);
-    const Expr value = widen(let.value);
-    if (value->type == let.var->type) return build_.let(let.var, value);
-    const Var* wide = build_.var(let.var->name, value->type);
-    vectorLets_[let.var] = wide;
-    return build_.let(wide, value);
+    const auto [var, value] = widenBinding(let.var, let.value);
+    var == let.var ? analyzer_.bindValue(var, value) : void(inliner_.learn(let));
+    return build_.let(var, value);
+  }
+
+  /// The variable becomes a vector if its value does.
+  Replacement widenBinding(const Var* var, Expr value) {
+    const Expr wide = widen(value);
+    lets_.insert(var);
+    if (moves(value)) moving_.insert(var);
+    vectorLets_.erase(var);
+    if (wide->type == var->type) return {var, wide};
+    return {vectorLets_[var] = build_.var(var->name, wide->type), wide};
+  }
+
+  Expr widenLetIn(const LetIn& let) {
+    // Written out, an index shows its stride. An inner let must not take over a name that this moves.
+    const auto captures = [&](Expr e) {
+      return e->as<LetIn>() && (e->cast<LetIn>().var == let.var || mentions(let.value, e->cast<LetIn>().var));
+    };
+    if (let.var->type.isIndex() && isCheapToCopy(let.value) && !findExpr(let.body, captures)) {
+      return widen(substitute(build_, let.body, {{let.var, let.value}}));
+    }
+    const auto outer = vectorLets_;
+    const auto [var, value] = widenBinding(let.var, let.value);
+    const Expr body = widen(let.body);
+    vectorLets_ = outer;
+    if (!obstacle.empty() || (value == let.value && body == let.body)) return &let;
+    return build_.letIn(var, value, var == let.var ? body : asVector(body));
   }
 
   Stmt widenStore(const Store& store) {
@@ -129,6 +152,7 @@ class Widener {
   /// A ramp if the lanes are evenly spaced and apart, and a scalar if they are equal.
   Expr widenIndex(Expr index) {
     const Expr general = widen(index);
+    index = inliner_(index);
     if (!obstacle.empty() || general->type.isScalar() || mentionsVectorLet(index) || !index->type.isIndex()) {
       return general;
     }
@@ -145,6 +169,7 @@ class Widener {
   /// A scalar that the condition equals in every lane.
   Expr uniform(Expr condition) {
     if (!isDivergent(condition)) return widen(condition);
+    condition = inliner_(condition);
     if (const Call* likely = asCall(condition, Intrinsic::Likely)) return uniform(likely->args[0]);
     if (const auto* negation = condition->as<Unary>()) return build_.negation(uniform(negation->operand));
     const auto* binary = condition->as<Binary>();
@@ -204,7 +229,8 @@ class Widener {
 
   /// Whether it can be evaluated before the body, outside any guard.
   bool isKnownBeforehand(Expr e) const {
-    return !moves(e) && isSafeAnywhere(e) && !findExpr(e, [&](Expr part) { return lets_.contains(part); });
+    return e->effect == Effect::Pure && !moves(e) && isSafeAnywhere(e) &&
+           !findExpr(e, [&](Expr part) { return lets_.contains(part); });
   }
 
   /// Gives a scalar if the value is the same in all lanes.
@@ -217,6 +243,7 @@ class Widener {
     if (e == var_) return build_.ramp(first_, build_.constant(1, var_->type), lanes_);
     if (const auto found = vectorLets_.find(e); found != vectorLets_.end()) return found->second;
     if (const auto* load = e->as<Load>()) return widenLoad(*load);
+    if (const auto* let = e->as<LetIn>()) return widenLetIn(*let);
     if (const Call* choice = asCall(e, Intrinsic::IfThenElse)) return widenChoice(*choice);
 
     ExprList operands;
@@ -277,7 +304,9 @@ class Widener {
   int lanes_;
   bool mayAssume_;
   std::unordered_map<Expr, const Var*> vectorLets_;
-  /// Inner loops' variables, and the lets that follow them or read memory.
+  /// Of the vector lets, so that indices and conditions show their strides.
+  LetInliner inliner_{build_};
+  /// Inner loops' variables, and the lets that follow them.
   std::unordered_set<Expr> moving_;
   std::unordered_set<Expr> lets_;
 };
