@@ -194,7 +194,9 @@ CommandLine parseCompile(std::span<const std::string> args) {
           parser.text("-p,--pipeline", "PASSES", command.pipeline, "name,name{key=value key=value},...")) {
     passes->join(',');
   }
-  addInputOptions(parser, common, "Keep only this function, and those that it calls");
+  addInputOptions(parser, common, "Keep the functions that match, as in 'fused_*', and their callees");
+  parser.texts("--specialize", "NAME=VALUE", command.specialize, "Fix a scalar, size, stride or offset");
+  parser.flag("--keep-going", command.keepGoing, "Report each refused function, and write the others");
   parser.number("-j,--jobs", 1, 1024, command.jobs, "Threads over a module's functions. Default: one a core");
   addOutputOptions(parser, command);
 
@@ -243,7 +245,7 @@ CommandLine parseDiff(std::span<const std::string> args) {
   parser.texts("INPUTS", "", command.inputs, "TVMScript, in the order of a pipeline")->expected(-1)->allow_extra_args();
   parser.flag("--run", command.byRunning, "Compare results on seeded inputs, not forms");
   parser.flag("--prove", command.byProof, "Prove the results equal over the real numbers");
-  addInputOptions(parser, common, "Compare only this function");
+  addInputOptions(parser, common, "Compare only the functions that match");
   addExecutionOptions(parser, command.execution);
   addSeed(parser, command.execution);
   addMessageOptions(parser, common);

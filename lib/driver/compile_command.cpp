@@ -34,22 +34,24 @@ ExitStatus execute(const CompileCommand& command, Session& session) {
   Timing timing(command.timing);
   std::vector<OutputFile> files = {{command.output}};
   bool faulted = false;
+  bool isPartial = false;
   for (const Source& part : parts) {
     const int errorsBefore = session.reporter.errorCount();
     CompiledModule compiled = compileModule(part, plan, timing);
     report(part, compiled, command, session);
     faulted = faulted || compiled.outcome.faulted;
     if (&part != &parts.front()) files[0].pieces.push_back(concat(kPartSeparator, "\n"));
-    if (compiled.outcome.failed || session.reporter.errorCount() > errorsBefore) continue;
+    isPartial = isPartial || compiled.isPartial;
+    if (!compiled.isPartial && (compiled.outcome.failed || session.reporter.errorCount() > errorsBefore)) continue;
     for (std::string& piece : compiled.output) files[0].pieces.push_back(std::move(piece));
     if (!command.header.empty()) files.push_back({command.header, {std::move(compiled.header)}});
     if (!command.manifest.empty()) files.push_back({command.manifest, {std::move(compiled.manifest)}});
   }
   if (command.timing) session.console.writeError(timing.print());
 
-  // The good parts of a split input are still shown, but a file is only ever replaced by a whole result.
+  // The good parts of a split input are still shown, but a file is replaced by a part only on request.
   const bool failed = session.reporter.errorCount() > 0;
-  if (!failed || (command.splitInputFile && command.output == "-")) {
+  if (!failed || isPartial || (command.splitInputFile && command.output == "-")) {
     for (const OutputFile& file : files) session.log("writing ", file.path == "-" ? "<stdout>" : file.path);
     writeFiles(files, session.console);
   }

@@ -182,26 +182,26 @@ class Differ {
     arguments_ = readArguments(command_.execution.args, session_.console);
   }
 
-  /// A kernel is run by whatever launches it.
-  static std::vector<const Function*> entriesOf(const LoadedModule& module) {
+  /// Unless `--function` asks for it, a kernel is run by whatever launches it.
+  std::vector<const Function*> entriesOf(const LoadedModule& module) const {
+    const std::string& pattern = session_.options.function;
     std::vector<const Function*> entries;
-    for (const Function& function : module.functions) {
-      if (!module.launched.contains(function.name)) entries.push_back(&function);
+    for (const size_t index : findFunctions(module.outline, pattern)) {
+      const Function& function = module.functions[index];
+      if (!pattern.empty() || !module.launched.contains(function.name)) entries.push_back(&function);
     }
     return entries;
   }
 
   /// Functions are paired by name, unless each file has just one.
   ExitStatus compareModules(const LoadedModule& first, const LoadedModule& second) {
-    if (const std::string& name = session_.options.function; !name.empty()) {
-      return compare(first, first.functions[findFunction(first.outline, name)], second,
-                     second.functions[findFunction(second.outline, name)]);
-    }
+    const std::string& pattern = session_.options.function;
     const std::vector<const Function*> before = entriesOf(first), after = entriesOf(second);
     if (before.size() == 1 && after.size() == 1) return compare(first, *before[0], second, *after[0]);
     if (before.empty()) fail({}, first.source.name, " has no function to compare");
     std::unordered_map<std::string_view, const Function*> unpaired;
-    for (const Function& function : second.functions) unpaired.emplace(function.name, &function);
+    for (const size_t index : findFunctions(second.outline, pattern))
+      unpaired.emplace(second.functions[index].name, &second.functions[index]);
     ExitStatus status = kExitDone;
     for (const Function* entry : before) {
       const Function& function = *entry;

@@ -1,18 +1,16 @@
 #include "driver/module_compiler.h"
 
 #include <algorithm>
-#include <numeric>
-#include <unordered_map>
+#include <set>
 #include <utility>
 
 #include "driver/json.h"
 #include "driver/offer.h"
 #include "driver/pass_runner.h"
+#include "driver/selection.h"
 #include "driver/threads.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/verifier.h"
-#include "tirflat/ir/walk.h"
-#include "tirflat/raise/raise.h"
 
 namespace tirflat {
 namespace {
@@ -36,15 +34,13 @@ struct Batch {
 
 class ModuleCompiler {
  public:
-  ModuleCompiler(const Source& source, const Plan& plan, Timing& timing)
-      : source_(source), plan_(plan), timing_(timing) {}
+  ModuleCompiler(const Selection& selection, std::span<const size_t> selected, const Plan& plan, Timing& timing)
+      : selection_(selection), module_(selection.module), selected_(selected), plan_(plan), timing_(timing) {}
 
   CompiledModule compile() {
     Activity activity;
     activity.phase = "reading";
-    if (!result_.outcome.attempt(activity, {}, [&](Diagnostics& diagnostics) { prepare(diagnostics); })) {
-      return std::move(result_);
-    }
+    if (!result_.outcome.attempt(activity, {}, [&](Diagnostics&) { prepare(); })) return std::move(result_);
     std::vector<Batch> batches = makeBatches();
     const int jobs = plan_.command.jobs > 0 ? plan_.command.jobs : batches.size() > 1 ? countCores() : 1;
     // One thread waits for no other, so it hands each batch on while that is in the cache.
@@ -64,20 +60,10 @@ class ModuleCompiler {
   }
 
  private:
-  void prepare(Diagnostics& diagnostics) {
-    const CommonOptions& options = plan_.session.options;
-    timing_.measure("(read)",
-                    [&] { module_ = outlineModule(source_, dialectNamed(options.inputDialect), diagnostics); });
-    plan_.session.log("functions in ", source_.name, ": ", module_.functions.size());
-    if (options.function.empty()) {
-      selected_.resize(module_.functions.size());
-      std::iota(selected_.begin(), selected_.end(), 0);
-    } else {
-      selectWithCallees(findFunction(module_, options.function));
-    }
+  void prepare() {
     if (plan_.command.checkPasses) {
       for (const size_t index : selected_) {
-        if (std::optional<Function> function = readQuietly(index)) callees_.push_back(std::move(*function));
+        if (std::optional<Function> function = selection_.readQuietly(index)) callees_.push_back(std::move(*function));
       }
     }
     if (!plan_.language) return printModuleHeader(result_.output.emplace_back(), module_, plan_.dialectFor(module_));
@@ -86,37 +72,6 @@ class ModuleCompiler {
                        !plan_.command.manifest.empty(), plan_.command.fastMath, plan_.command.abi == "tvm-ffi"},
         [this](size_t number, CallNeeds needs) { return lowerAgain(number, needs); }, generatorMessages_);
     for (const size_t index : selected_) generator_->declare(module_.functions[index].name);
-  }
-
-  /// What is wrong with a function is reported when its own turn comes.
-  std::optional<Function> readQuietly(size_t index) const {
-    try {
-      Diagnostics ignored;
-      Function function = parseFunction(module_, index, ignored);
-      verify(function);
-      if (raises_) raiseFunction(function, module_, source_.name);
-      return function;
-    } catch (const InputError&) {
-      return std::nullopt;
-    }
-  }
-
-  void selectWithCallees(size_t root) {
-    std::unordered_map<std::string_view, size_t> unselected;
-    for (size_t i = 0; i < module_.functions.size(); ++i) {
-      if (i != root) unselected.emplace(module_.functions[i].name, i);
-    }
-    selected_ = {root};
-    for (size_t next = 0; next < selected_.size(); ++next) {
-      const std::optional<Function> function = readQuietly(selected_[next]);
-      if (!function) continue;
-      walkExprs(function->body, [&](Expr e) {
-        const auto* call = e->as<Call>();
-        if (!call || call->op != Intrinsic::CallFunction) return;
-        if (const auto callee = unselected.extract(call->name)) selected_.push_back(callee.mapped());
-      });
-    }
-    std::sort(selected_.begin(), selected_.end());
   }
 
   size_t bytesOf(size_t index) const {
@@ -148,8 +103,7 @@ class ModuleCompiler {
     activity.phase = "reading";
     batch.timing.measure("(read)", [&] { function = parseFunction(module_, index, diagnostics); });
     batch.timing.measure("(verify)", [&] { verify(*function); });
-    // Ahead of every pass, which might lose what gives a dump its meaning.
-    if (raises_) raiseFunction(*function, module_, source_.name);
+    selection_.prepare(index, *function);
     activity.phase = {};
     if (needs.overlap)
       function->attributes = Builder(*function).annotate(function->attributes, keys::kNoAlias, nullptr);
@@ -198,15 +152,12 @@ class ModuleCompiler {
     result_.header = std::move(code.header);
   }
 
-  const Source& source_;
+  const Selection& selection_;
+  const ModuleOutline& module_;
+  /// Indices of the functions to compile, in order.
+  std::span<const size_t> selected_;
   const Plan& plan_;
   Timing& timing_;
-  /// The pass of that name can only be checked against a function that is raised already.
-  const bool raises_ = plan_.language || (plan_.command.checkPasses && !plan_.pipeline.empty() &&
-                                          plan_.pipeline.front().pass->name == "raise");
-  ModuleOutline module_;
-  /// Indices of the functions to compile, in order.
-  std::vector<size_t> selected_;
   std::vector<Function> callees_;
   /// Shown after those of the passes, and only if they all succeeded.
   Diagnostics generatorMessages_;
@@ -214,10 +165,65 @@ class ModuleCompiler {
   CompiledModule result_;
 };
 
+bool isRefused(const Outcome& outcome, const Plan& plan) {
+  return outcome.failed || (plan.session.options.warningsAreErrors &&
+                            std::ranges::count(outcome.messages, Severity::Warning, &Diagnostic::severity) > 0);
+}
+
+/// For `--keep-going`: a function is left out if it is refused when it is compiled alone, with its callees.
+CompiledModule compileTheRest(Selection& selection, const Plan& plan, Timing& timing) {
+  std::vector<size_t> accepted;
+  std::vector<std::pair<size_t, Outcome>> refused;
+  for (const size_t root : selection.roots) {
+    Outcome alone = ModuleCompiler(selection, selection.withCallees({root}), plan, timing).compile().outcome;
+    isRefused(alone, plan) ? void(refused.emplace_back(root, std::move(alone))) : accepted.push_back(root);
+  }
+  accepted = selection.withCallees(accepted);
+  CompiledModule rest = ModuleCompiler(selection, accepted, plan, timing).compile();
+  rest.isPartial = !accepted.empty() && !isRefused(rest.outcome, plan);
+
+  // A callee's messages come again with each of its callers.
+  std::set<std::pair<uint32_t, std::string>> said;
+  const auto isNew = [&](const Diagnostic& message) {
+    return said.emplace(message.loc.offset, message.message).second;
+  };
+  for (const Diagnostic& message : rest.outcome.messages) isNew(message);
+  std::vector<std::string> names;
+  for (const auto& [index, outcome] : refused) {
+    // What only a kernel can call is refused alone, and comes along with its caller.
+    if (std::ranges::binary_search(accepted, index)) continue;
+    names.push_back(concat("'", selection.module.functions[index].name, "'"));
+    rest.outcome.faulted = rest.outcome.faulted || outcome.faulted;
+    for (const Diagnostic& message : outcome.messages) {
+      if (isNew(message)) rest.outcome.add(message);
+    }
+  }
+  if (rest.isPartial && !names.empty())
+    rest.outcome.add({Severity::Note, {}, concat("the output lacks ", listInProse(names, "and"))});
+  return rest;
+}
+
 }  // namespace
 
 CompiledModule compileModule(const Source& source, const Plan& plan, Timing& timing) {
-  CompiledModule compiled = ModuleCompiler(source, plan, timing).compile();
+  Outcome reading;
+  Activity activity;
+  activity.phase = "reading";
+  std::optional<Selection> selection;
+  reading.attempt(activity, {}, [&](Diagnostics& diagnostics) {
+    const std::optional<Dialect> dialect = dialectNamed(plan.session.options.inputDialect);
+    timing.measure("(read)", [&] { selection.emplace(outlineModule(source, dialect, diagnostics), plan); });
+    plan.session.log("functions in ", source.name, ": ", selection->module.functions.size());
+  });
+  CompiledModule compiled;
+  if (!reading.failed) {
+    compiled = ModuleCompiler(*selection, selection->all, plan, timing).compile();
+    if (plan.command.keepGoing && isRefused(compiled.outcome, plan))
+      compiled = compileTheRest(*selection, plan, timing);
+    compiled.isPartial = compiled.isPartial || (plan.command.keepGoing && !isRefused(compiled.outcome, plan));
+  }
+  reading.add(std::move(compiled.outcome));
+  compiled.outcome = std::move(reading);
   if (compiled.outcome.faulted) offerToReduceFaults(compiled.outcome.messages, plan);
   return compiled;
 }

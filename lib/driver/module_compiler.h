@@ -6,7 +6,7 @@
 
 namespace tirflat {
 
-/// The texts are of no use if the outcome has failed.
+/// The texts are of no use if the outcome has failed, unless they are partial.
 struct CompiledModule {
   Outcome outcome;
   /// In pieces.
@@ -15,6 +15,8 @@ struct CompiledModule {
   std::string manifest;
   /// What `--print-after` and `--print-changed` show.
   std::string trace;
+  /// Under `--keep-going`, the texts hold the functions that were not refused.
+  bool isPartial = false;
 };
 
 /// A broken function does not stop the others. The result is the same on any number of threads.

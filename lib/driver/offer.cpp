@@ -30,6 +30,7 @@ std::string testCommand(const Plan& plan) {
   args.option("--config", common.config);
   args.option("--function", common.function);
   args.option("--input-dialect", common.inputDialect);
+  for (const std::string& value : command.specialize) args.option("--specialize", value);
   args.flag("--fast-math", command.fastMath);
   args.flag("--verify-each", command.verifyEach);
   args.flag("--check-passes", command.checkPasses);

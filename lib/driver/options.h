@@ -40,9 +40,12 @@ struct CompileCommand {
   std::string abi;
   bool fastMath = false;
   std::vector<std::string> printAfter;
+  /// NAME=VALUE
+  std::vector<std::string> specialize;
   ExecutionOptions execution;
   /// 0 leaves the number of threads to tirflat.
   int jobs = 0;
+  bool keepGoing = false;
   bool checkPasses = false;
   bool verifyEach = false;
   bool splitInputFile = false;

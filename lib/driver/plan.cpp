@@ -104,6 +104,7 @@ Plan::Plan(const CompileCommand& command, Session& session)
   checkUsage(command, session.options, language.has_value());
   pipeline = pipelineOf(command, language, session);
   shown = passesToShow(command, pipeline, session);
+  specialized = splitAssignments("--specialize", command.specialize);
   if (!command.execution.args.empty()) arguments = readArguments(command.execution.args, session.console);
 }
 

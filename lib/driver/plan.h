@@ -23,6 +23,7 @@ struct Plan {
   Pipeline pipeline;
   /// For `--print-after`.
   std::vector<const Pass*> shown;
+  std::vector<Assignment> specialized;
   /// For `--check-passes`.
   std::vector<Argument> arguments;
 };

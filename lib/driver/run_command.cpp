@@ -13,7 +13,11 @@ namespace {
 
 /// The function that `--function` names, or else the only one that nothing calls, or else "main".
 const Function& entryPoint(const LoadedModule& module, std::string_view name) {
-  if (!name.empty()) return module.functions[findFunction(module.outline, name)];
+  if (!name.empty()) {
+    const std::vector<size_t> found = findFunctions(module.outline, name);
+    if (found.size() == 1) return module.functions[found[0]];
+    throw UsageError{concat("--function: '", name, "' matches ", found.size(), " functions, and only one can be run")};
+  }
   if (module.functions.empty()) fail({}, module.source.name, " has no function to run");
   std::unordered_set<std::string_view> called = module.launched;
   for (const Function& function : module.functions) {

@@ -1,5 +1,9 @@
 #include "driver/session.h"
 
+#include <fnmatch.h>
+
+#include <algorithm>
+
 #include "driver/files.h"
 #include "driver/outcome.h"
 #include "driver/threads.h"
@@ -76,13 +80,19 @@ std::optional<Dialect> dialectNamed(std::string_view name) {
   return name == "tirx" ? Dialect::Tirx : Dialect::Classic;
 }
 
-size_t findFunction(const ModuleOutline& module, std::string_view name) {
-  std::vector<std::string_view> names;
-  for (const FunctionOutline& function : module.functions) {
-    if (function.name == name) return names.size();
-    names.push_back(function.name);
+bool matchesGlob(std::string_view pattern, std::string_view name) {
+  return fnmatch(std::string(pattern).c_str(), std::string(name).c_str(), 0) == 0;
+}
+
+std::vector<size_t> findFunctions(const ModuleOutline& module, std::string_view pattern) {
+  std::vector<size_t> found;
+  for (size_t index = 0; index < module.functions.size(); ++index) {
+    if (pattern.empty() || matchesGlob(pattern, module.functions[index].name)) found.push_back(index);
   }
-  fail({}, "there is no function '", name, "'", didYouMean(name, names));
+  if (pattern.empty() || !found.empty()) return found;
+  std::vector<std::string_view> names(module.functions.size());
+  std::ranges::transform(module.functions, names.begin(), &FunctionOutline::name);
+  fail({}, "there is no function '", pattern, "'", didYouMean(pattern, names));
 }
 
 }  // namespace tirflat

@@ -56,10 +56,12 @@ struct Session {
 
 /// Nothing for an empty name.
 std::optional<Dialect> dialectNamed(std::string_view name);
-/// The index of the function that `--function` names. Refuses a name that the module lacks.
-size_t findFunction(const ModuleOutline& module, std::string_view name);
+/// Whether the whole name matches a pattern of the shell, with `*`, `?` and `[...]`.
+bool matchesGlob(std::string_view pattern, std::string_view name);
+/// The indices of the functions that `--function` matches, or of all if it is empty. Refuses one that matches none.
+std::vector<size_t> findFunctions(const ModuleOutline& module, std::string_view pattern);
 
-/// The NAME=VALUE of `--arg` or `--save`. A mistake in one is a `UsageError`.
+/// The NAME=VALUE of `--arg`, `--save` or `--specialize`. A mistake in one is a `UsageError`.
 struct Assignment {
   std::string_view name;
   std::string_view value;

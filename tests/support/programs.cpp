@@ -32,9 +32,9 @@ std::unique_ptr<LoadedModule> loadText(std::string_view text) {
 Comparison compareTexts(std::string_view before, std::string_view after, const CompareOptions& options) {
   const std::unique_ptr<LoadedModule> first = loadText(before);
   const std::unique_ptr<LoadedModule> second = loadText(after);
-  for (const Function& function : second->functions) findFunction(first->outline, function.name);
+  for (const Function& function : second->functions) findFunctions(first->outline, function.name);
   for (const Function& original : first->functions) {
-    const Function& function = second->functions[findFunction(second->outline, original.name)];
+    const Function& function = second->functions[findFunctions(second->outline, original.name)[0]];
     Comparison comparison = compareRuns({original, first->functions}, {function, second->functions}, options);
     if (comparison.verdict != Verdict::Same) return comparison;
   }
