@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.metadata
 import os
+import re
 import shutil
 import subprocess
 import warnings
@@ -44,6 +45,8 @@ def run(text: str, name: str, *arguments: str, warns: bool = True) -> str:
     messages = done.stderr.replace("<stdin>:", f"{name}:").rstrip()
     if done.returncode:
         raise Error(messages or f"tirflat ended with status {done.returncode}")
-    if messages and warns:
-        warnings.warn(messages, stacklevel=2)
+    for message in re.split(r"\n(?=\S.*: warning: )", messages) if messages and warns else []:
+        # A model's module has these, and no caller of a kernel expects them to be read.
+        if "warning: skipping the Relax function" not in message:
+            warnings.warn(message, stacklevel=2)
     return done.stdout
