@@ -68,7 +68,10 @@ void dropMarkdown(std::string& text) {
   size_t fence = findLineStarting(text, kFence, 0);
   // After a decorator, a fence can only be part of a docstring.
   if (fence == kNowhere || findLineStarting(std::string_view(text).substr(0, fence), "@", 0) != kNowhere) return;
-  const bool hasFunction = text.find("def ", fence) != kNowhere;
+  const auto holdsFunction = [](std::string_view part) {
+    return part.find("def ") != kNowhere || part.find("primfn(") != kNowhere;
+  };
+  const bool hasFunction = holdsFunction(std::string_view(text).substr(fence));
   std::string code;
   const auto keepLines = [&](std::string_view part) { code.append(std::count(part.begin(), part.end(), '\n'), '\n'); };
   std::string_view rest = text;
@@ -77,7 +80,7 @@ void dropMarkdown(std::string& text) {
     const size_t end = std::min(findLineStarting(rest, kFence, first), rest.size());
     const std::string_view block = rest.substr(first, end - first);
     keepLines(rest.substr(0, first));
-    !hasFunction || block.find("def ") != kNowhere ? void(code += block) : keepLines(block);
+    !hasFunction || holdsFunction(block) ? void(code += block) : keepLines(block);
     rest.remove_prefix(std::min(rest.find('\n', end), rest.size()));
   }
   text = std::move(code);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "script/read/reader.h"
+#include "script/read/primfn.h"
 #include "script/syntax.h"
 
 namespace tirflat {
@@ -159,14 +159,19 @@ void findSymbols(Reader& r) {
   r.function.symbols = r.build.list(used);
 }
 
-void readFunction(Reader& r) {
+void parseScript(Reader& r, const FunctionOutline& outline) {
+  r.lex.seek(outline.begin, outline.end);
   parseDecorators(r);
-  const Reader::Mark scope = r.openScope(r.lex.loc());
-  OpenBlock& root = r.blocks.emplace_back();
   parseSignature(r);
-  root.firstVar = r.function.varCount;
+  r.blocks.back().firstVar = r.function.varCount;
   parseSuite(r);
   if (!r.lex.at(Tok::End)) r.lex.unexpected("the end of the function");
+}
+
+void readFunction(Reader& r, const FunctionOutline& outline) {
+  const Reader::Mark scope = r.openScope(outline.begin);
+  r.blocks.emplace_back();
+  r.environment.isPrimfn ? parsePrimfn(r, outline) : parseScript(r, outline);
   r.closeScope(scope);
   r.function.params = r.build.list(r.params);
   r.function.attributes = withoutRepeats(r, r.attributes);
@@ -195,8 +200,7 @@ Function parseFunction(const ModuleOutline& module, size_t index, Diagnostics& d
   Arena scratch;
   script::Reader r(module, *module.environment, function, scratch, diagnostics);
   try {
-    r.lex.seek(outline.begin, outline.end);
-    script::readFunction(r);
+    script::readFunction(r, outline);
   } catch (InputError& error) {
     script::explainUnreadable(*module.source, error.diagnostic);
     throw;

@@ -21,6 +21,10 @@ struct ModuleEnvironment {
   /// The statement that defines `metadata`, as written.
   std::string_view metadata;
   bool hasMutableScalars = false;
+  /// The text is no TVMScript, but what TVM 0.7 to 0.11 printed.
+  bool isPrimfn = false;
+  /// Where the JSON after `#[metadata]` starts in such a text.
+  SourceLoc primfnMetadata;
   /// Owns the nodes of all of the above.
   Function owner;
 };

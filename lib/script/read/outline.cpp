@@ -4,7 +4,7 @@
 #include <array>
 #include <cstring>
 
-#include "script/read/reader.h"
+#include "script/read/primfn.h"
 #include "tirflat/support/function_ref.h"
 
 namespace tirflat {
@@ -372,6 +372,10 @@ class Outliner {
 ModuleOutline outlineModule(const Source& source, std::optional<Dialect> dialect, Diagnostics& diagnostics) {
   const auto environment = std::make_shared<ModuleEnvironment>();
   ModuleOutline module{&source, dialect ? *dialect : script::guessDialect(source.text), {}, environment};
+  if (script::isPrimfnText(source)) {
+    script::outlinePrimfns(module, *environment);
+    return module;
+  }
   environment->hasMutableScalars = script::hasMutableScalars(source.text, module.dialect);
   try {
     script::Outliner(module, *environment, diagnostics).run();

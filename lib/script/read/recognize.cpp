@@ -2,8 +2,7 @@
 
 #include <cstring>
 
-#include "script/read/lexer.h"
-#include "script/read/module.h"
+#include "script/read/primfn.h"
 
 namespace tirflat::script {
 namespace {
@@ -85,12 +84,15 @@ void explainUnreadable(const Source& source, Diagnostic& error) {
   constexpr size_t kOpeningBytes = 4096;
   const std::string_view text = source.text;
   const std::string_view opening = text.substr(0, kOpeningBytes);
-  for (const std::string_view sign : {"primfn(", "#[version = ", "PrimFunc(["}) {
-    if (!contains(opening, sign) || contains(opening, "prim_func")) continue;
+  constexpr std::string_view kUnreadable[] = {"primfn(", "PrimFunc([", "produce ", "// attr ["};
+  for (const std::string_view sign : isPrimfnText(source) ? std::span<const std::string_view>() : kUnreadable) {
+    if (!contains(opening, sign) || !isCode(opening, opening.find(sign)) || contains(opening, "prim_func")) continue;
     error = {Severity::Error,
              {static_cast<uint32_t>(opening.find(sign))},
-             "this is the old 'primfn' text format, which loses information and is not TVMScript; "
-             "print the module with mod.script() instead"};
+             sign == kUnreadable[0]
+                 ? "remove what stands before this primfn, or make it a comment"
+                 : "this is the text of TVM 0.6, or of repr(), which lacks the shapes and types of the parameters; "
+                   "print the module with mod.script() instead"};
     return;
   }
   const size_t lastCode = text.find_last_not_of(" \t\n");
