@@ -20,6 +20,8 @@ struct Helper {
 constexpr Helper kHelpers[] = {
     {"min", "$Q $T $F($T a, $T b) { return a < b ? a : b; }"},
     {"max", "$Q $T $F($T a, $T b) { return a > b ? a : b; }"},
+    {"fmin", "$Q $T $F($T a, $T b) { return a < b || b != b ? a : b; }"},
+    {"fmax", "$Q $T $F($T a, $T b) { return a > b || b != b ? a : b; }"},
     {"abs", "$Q $T $F($T a) { return a < 0 ? ($T)(0 - (uint64_t)a) : a; }"},
     {"floor_div", "$Q $T $F($T a, $T b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }"},
     {"floor_mod", "$Q $T $F($T a, $T b) { return a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0); }"},
@@ -155,9 +157,12 @@ static __device__ inline void $F(const void* end, uint8_t* bytes, int64_t bit, i
 $Q $T $F(double x) {
   $M;
   if (isnan(x)) return ($T)not_a_number;
-  const double size = fmin(fabs(x), 1e60);
-  const int least = (sign != 0) - bias, exponent = size == 0 || ilogb(size) < least ? least : ilogb(size);
-  const int nearest = (exponent + bias - 1) * (1 << digits) + (int)rint(ldexp(size, digits - exponent));
+  union { double value; uint64_t bits; } size = {fabs(x) < 1e60 ? fabs(x) : 1e60}, sum;
+  const int least = (sign != 0) - bias, own = (int)(size.bits >> 52) - 1023, exponent = own < least ? least : own;
+  // The sum's last bit is worth the result's, so the addition rounds.
+  sum.bits = (uint64_t)(exponent - digits + 52 + 1023) << 52;
+  sum.value += size.value;
+  const int nearest = (exponent + bias - 1) * (1 << digits) + (int)(sum.bits & 0xffff);
   const int bits = nearest < 0 ? 0 : nearest > largest ? largest + (sign > 0x80) : nearest;
   return ($T)(signbit(x) && (bits | sign) != not_a_number ? bits | sign : bits);
 })",

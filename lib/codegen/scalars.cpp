@@ -174,9 +174,14 @@ Code ExprPrinter::floatArithmetic(const Binary& binary) {
     prelude_.include("math.h");
     return concat(name, binary.left->type == kFloat64 ? "" : "f");
   };
+  // C compilers call the library for these two, which also keeps a loop scalar.
+  const auto extreme = [&](std::string_view name) {
+    if (frame_.unit.isCuda()) return library(name);
+    return prelude_.helper(name, binary.left->type == kFloat64 ? kFloat64 : kFloat32);
+  };
   switch (binary.op) {
-    case BinaryOp::Min: return callTo(library("fmin"), left, right);
-    case BinaryOp::Max: return callTo(library("fmax"), left, right);
+    case BinaryOp::Min: return callTo(extreme("fmin"), left, right);
+    case BinaryOp::Max: return callTo(extreme("fmax"), left, right);
     case BinaryOp::Mod: return callTo(library("fmod"), left, right);
     default: return infix(std::move(left), symbolOf(binary.op), std::move(right));
   }

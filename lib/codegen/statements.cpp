@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "codegen/simd.h"
 #include "codegen/stmt_printer.h"
 #include "tirflat/analysis/control_flow.h"
 #include "tirflat/ir/keys.h"
@@ -15,6 +16,17 @@ bool needsOwnStatement(Expr e) {
 
 bool threadsCooperate(Body body) {
   return findExpr(body, [](Expr e) { return e->as<Call>() && infoOf(e->cast<Call>().op).needs != Feature::None; });
+}
+
+/// Whether it has vectors, and does nothing but allocate, compute and store.
+bool gainsFromRestrict(Body body) {
+  const auto isOther = [](Stmt s) {
+    return !s->as<For>() && !s->as<If>() && !s->as<Let>() && !s->as<Store>() && !s->as<Allocate>();
+  };
+  const auto isOtherValue = [](Expr e) {
+    return e->effect == Effect::ChangesState || e->type.isHandle() || e->as<LetIn>();
+  };
+  return findStmt(body, &isVectorized) && !findStmt(body, isOther) && !findExpr(body, isOtherValue);
 }
 
 /// A type that also holds the step past the loop's last value.
@@ -211,7 +223,8 @@ void StmtPrinter::printLoop(const For& loop) {
   // A function that a kernel calls runs in one thread, which can stand in for others that never cooperate.
   const bool inDeviceFunction = frame_.onDevice && !kernel_;
   if (loop.isThread() && (!inDeviceFunction || threadsCooperate(loop.body))) return printLaunch(loop);
-  const Code begin = settled(loop.begin, concat(loop.var->name, "_begin"));
+  const std::optional<Code> rest = printWholeVectors(expr_, loop);
+  const Code begin = rest ? *rest : settled(loop.begin, concat(loop.var->name, "_begin"));
   const Code end = settled(loop.end, concat(loop.var->name, "_end"));
   const Code step = loop.step ? settled(loop.step, concat(loop.var->name, "_step")) : Code{};
   const Frame::Scope scope(frame_);
@@ -229,6 +242,7 @@ void StmtPrinter::printLoop(const For& loop) {
   frame_.analyzer.bindLoop(loop);
   if (runsInParallel(loop)) return printParallelLoop(loop, header, first);
   if (frame_.onDevice) printUnrollPragma(loop);
+  if (!frame_.unit.isCuda() && holdsRegisterTile(loop)) out().line("#pragma GCC unroll ", *loop.literalExtent());
   out().open(header);
   if (!isOwn) out().line(first);
   ++region_.loopDepth;
@@ -261,10 +275,7 @@ void StmtPrinter::printParallelLoop(const For& loop, const std::string& header, 
   out().open(header);
   if (!first.empty()) out().line(first);
   inParallelLoop_ = true;
-  HeapRegion outer = std::exchange(region_, openRegion(loop.body));
-  printBody(loop.body);
-  closeRegion();
-  const bool mayFail = std::exchange(region_, std::move(outer)).exitUsed;
+  const bool mayFail = gainsFromRestrict(loop.body) ? printIterationApart(loop.body) : printIteration(loop.body);
   inParallelLoop_ = false;
   out().close();
   out().insertLine({pragma.offset},
@@ -274,6 +285,47 @@ void StmtPrinter::printParallelLoop(const For& loop, const std::string& header, 
   if (region_.exit.empty()) return failIf(status_, status_);
   region_.exitUsed = true;
   out().line("if (", status_, ") goto ", region_.exit, ';');
+}
+
+bool StmtPrinter::printIteration(Body body) {
+  HeapRegion outer = std::exchange(region_, openRegion(body));
+  printBody(body);
+  closeRegion();
+  return std::exchange(region_, std::move(outer)).exitUsed;
+}
+
+/// OpenMP moves the body into a function whose pointers are not `restrict`, so a function of ours stands between.
+bool StmtPrinter::printIterationApart(Body body) {
+  std::vector<const Var*> used;
+  walkExprs(body, [&](Expr e) {
+    if (e->as<Var>() || e->as<Load>()) used.push_back(e->as<Var>() ? e->as<Var>() : e->cast<Load>().buffer->data);
+  });
+  walkStmts(body, [&](Stmt s) {
+    if (const auto* store = s->as<Store>()) used.push_back(store->buffer->data);
+  });
+  std::vector<std::string> parameters, arguments;
+  const std::vector<const Var*> outside = frame_.hostVariables(std::move(used));
+  const auto isDerived = [&](const Var* var) { return var->type.isHandle() && frame_.aliases.rootOf(var) != var; };
+  if (outside.empty() || frame_.aliases.argumentsMayOverlap() || std::ranges::any_of(outside, isDerived)) {
+    return printIteration(body);
+  }
+  for (const Var* var : outside) {
+    arguments.push_back(frame_.use(var));
+    parameters.push_back(concat(frame_.typeOf(var), var->type.isHandle() ? " restrict " : " ", arguments.back()));
+  }
+  Writer inner;
+  const Writer::Mark start = inner.mark();
+  Writer* const outer = std::exchange(frame_.out, &inner);
+  const bool mayFail = printIteration(body);
+  frame_.out = outer;
+  if (mayFail) inner.insertLine(start, concat("int ", status_, " = 0;")), inner.line("return ", status_, ';');
+
+  const std::string name = frame_.unit.names.global(concat(symbol_, "_iteration"));
+  append(kernels_, '\n', declarator(concat("static ", mayFail ? "int " : "void ", name), parameters), " {\n",
+         inner.finish(), "}\n");
+  const Code call = callTo(name, joined(arguments));
+  mayFail ? out().line("if (", call, ") ", status_, " = ", kOutOfMemory, ';') : out().line(call, ';');
+  return mayFail;
 }
 
 void StmtPrinter::printWhile(const While& loop) {

@@ -49,6 +49,9 @@ class StmtPrinter {
   void printUnrollPragma(const For& loop);
   bool runsInParallel(const For& loop) const;
   void printParallelLoop(const For& loop, const std::string& header, const std::string& first);
+  /// These two print the body of a parallel loop, and give whether it may fail.
+  bool printIteration(Body body);
+  bool printIterationApart(Body body);
   void printWhile(const While& loop);
   void printJump(const Jump& jump);
   /// An expression that is evaluated once, here, with any failure of its calls dealt with.

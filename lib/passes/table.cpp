@@ -16,7 +16,7 @@ PassFunction inlineCalls, launchOnce, interleaveVirtualThreads, lowerAllReduces,
 PassFunction vectorize, unroll, specializeAlignment, splitVectors;
 namespace schedule {
 PassFunction inlineProducers, specializeStrides, sinkReductions, fuseEpilogues, promoteScalars, keepOnDevice,
-    tileAttention, tileProducts, tileReductions, tileLoops, swizzleTiles;
+    tileAttention, tileProducts, tileReductions, tileLoops, swizzleTiles, scheduleC;
 }  // namespace schedule
 namespace tile {
 PassFunction useMma, distribute;
@@ -97,6 +97,11 @@ constexpr PassOption kMma = {"mma", OptionKind::Choice, "auto", "The tensor-core
 constexpr PassOption kReductionOptions[] = {kKeepOrder};
 constexpr PassOption kAttentionOptions[] = {kKeepOrder, kMma};
 
+constexpr PassOption kCpuOptions[] = {
+    {"least-work", OptionKind::Integer, "4096", "Leave alone a function or a nest that makes fewer stores"},
+    {"keep-loops", OptionKind::Flag, "false", "Leave every function alone"},
+};
+
 constexpr PassOption kTileOptions[] = {
     size("tile-m", "Rows of a block's tile; 0 chooses them", 512),
     size("tile-n", "Columns of a block's tile; 0 chooses them", 512),
@@ -117,7 +122,7 @@ constexpr Pass kPasses[] = {
      .steps = "check-bounds,inline-calls,schedule,flatten,wmma,lower,lower-threads,pipeline,simplify,lower-gpu,"
               "lower-loops,name-addresses,verify-gpu"},
     {.name = "lower-for-c", .summary = "All that C output needs",
-     .steps = "check-bounds,flatten,lower,simplify,split-vectors"},
+     .steps = "check-bounds,schedule-c,flatten,lower,simplify,split-vectors"},
 
     {.name = "raise", .summary = "Says a packed function, a kernel launch or TileLang's operations in plain TIR",
      .run = raiseDump},
@@ -163,6 +168,9 @@ constexpr Pass kPasses[] = {
      .run = tileLoops, .applies = mayHaveUnboundCode, .needs = kFlatOutsideTiles},
     {.name = "distribute", .summary = "Gives the elements of tiles to threads, as their layouts say",
      .run = distribute, .applies = lacks<kDistributed>, .establishes = kDistributed},
+
+    {.name = "schedule-c", .summary = "Gives plain loops the tiles, vectors and threads of a CPU",
+     .run = scheduleC, .options = kCpuOptions, .needs = kDistributed | kNoBlocks},
 
     {.name = "pipeline", .summary = "Overlaps the stages of pipelined and double-buffered loops",
      .steps = "plan-double-buffers,stage-in-registers,pipeline-loops"},

@@ -160,7 +160,7 @@ class Graph:
         return y
 
     def window(self, x: Tensor, order: Sequence[int], size: int, stride: int, width: int, is_pool: bool) -> Tensor:
-        """A pool or a depthwise convolution. In `order`, 0 stands for the channels, 1 for the rows and 2 for the columns."""
+        """A pool or a depthwise convolution. In `order`, 0 is the channels, 1 the rows and 2 the columns."""
         channels, side = x.shape[order.index(0)], int(x.shape[order.index(1)])
         padded = self.pad(x, [order.index(1), order.index(2)], width, LOWEST[x.dtype] if is_pool else "0")
         w = None if is_pool else self.input([channels, str(size), str(size)], x.dtype)

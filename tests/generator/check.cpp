@@ -44,7 +44,7 @@ class Checker {
   Finding check() {
     try {
       lower("lower-for-cuda");
-      if (!program_.hasThreads) lower("lower-for-c");
+      if (!program_.hasThreads) lower("lower-for-c{least-work=0}");
       // A pass alone may check that arguments lie apart, or launch threads, in a function that is called otherwise.
       const std::string passes = program_.hasCalls ? "flatten" : anyPasses(dice_);
       lower(dice_.oneIn(2) ? passes : passes + ", lower-for-cuda");

@@ -96,6 +96,14 @@ class CallTest(unittest.TestCase):
         self.assertEqual(whole[1:3, 3:8].tolist(), [[13, 0, 1, 2, 17], [23, 3, 4, 5, 27]])
         self.refuses(ValueError, "stride 1 along axis 1, but has 2", self.kernels.unit_stride, whole[:2, :6:2])
 
+    def test_arguments_that_overlap_get_the_loops_of_the_source(self) -> None:
+        cells = np.zeros(70001, "float32")
+        self.kernels.increment(cells[:-1], cells[1:])
+        np.testing.assert_array_equal(cells, np.arange(70001))
+        out = np.zeros(70000, "float32")
+        self.kernels.increment(cells[1:], out)
+        np.testing.assert_array_equal(out, np.arange(70000) + 2)
+
     def test_scalars_and_results(self) -> None:
         self.assertEqual(self.kernels.mix(-3, 0.1, True), np.float16(0.1) * np.float16(-3))
         self.assertEqual(self.kernels.mix(5, 2, False), 2)

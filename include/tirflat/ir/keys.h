@@ -73,7 +73,8 @@ inline constexpr std::string_view kTileMma = "tirflat.tile_mma";
 inline constexpr std::string_view kAnyAlignment = "tirflat.any_alignment";
 /// Around the statements of a kernel that were a call. Its value names the callee.
 inline constexpr std::string_view kInlined = "tirflat.inlined";
-/// Around statements in which no thread touches a global element that another writes.
+/// Around statements in which no thread touches a global element that another writes. On a vectorized loop, the
+/// same of its lanes.
 inline constexpr std::string_view kIndependent = "tirflat.independent";
 /// On an allocation whose barriers are all in place.
 inline constexpr std::string_view kSynchronized = "tirflat.synchronized";

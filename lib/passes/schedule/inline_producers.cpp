@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "passes/schedule/cpu_loops.h"
 #include "passes/schedule/placement.h"
 #include "passes/schedule/scalars.h"
 #include "tirflat/analysis/reduction.h"
@@ -75,7 +76,7 @@ bool multiplies(Stmt s) {
 
 class InlineProducers final : public UnboundRewriter {
  public:
-  explicit InlineProducers(PassContext& context) : UnboundRewriter(context) {}
+  InlineProducers(PassContext& context, bool recomputes) : UnboundRewriter(context), recomputes_(recomputes) {}
 
   void inlineAll() {
     run();
@@ -185,6 +186,7 @@ class InlineProducers final : public UnboundRewriter {
     const std::vector<const Access*>& uses = stages.accesses.find(producer.buffer->data)->accesses;
     const size_t last = stages.indexOf(*uses.back());
     if (last == at) return {};
+    if (!recomputes_ && isRecomputed(producer, uses)) return "its elements are read more than once";
     if (isBetweenMatmuls(stages, producer))
       return "one matmul's epilogue makes it once, where the next would many times";
     struct Assumption {
@@ -209,6 +211,25 @@ class InlineProducers final : public UnboundRewriter {
     }
     for (const auto& [input, output, mayBeSame] : assumptions) aliases.assumeApart(input, output, mayBeSame);
     return {};
+  }
+
+  /// Whether its readers might do more arithmetic than it does itself.
+  bool isRecomputed(const Producer& producer, std::span<const Access* const> uses) {
+    Expr value = producer.value;
+    while (value->as<Cast>()) value = value->cast<Cast>().operand;
+    if (value->as<Load>() || value->depth == 1) return false;
+    const auto runsOf = [&](const Access* access) {
+      Linear runs = 1;
+      for (const ControlSite* site = access->site; site; site = site->parent) {
+        if (site->loop)
+          runs = analyzer.multiply(runs, analyzer.linear(build.sub(site->values.end, site->values.begin)));
+      }
+      return runs;
+    };
+    const auto isOther = [&](const Access* use) {
+      return use->statement != uses[1]->statement || !equal(use->indices, uses[1]->indices);
+    };
+    return std::ranges::any_of(uses.subspan(1), isOther) || !analyzer.provesLessEqual(runsOf(uses[1]), runsOf(uses[0]));
   }
 
   /// Whether `write` is the one store of the last reader, which makes each element from the producer's at that place.
@@ -242,11 +263,14 @@ class InlineProducers final : public UnboundRewriter {
            std::ranges::any_of(stages.accesses.find(producer.buffer->data)->accesses, isInMatmul);
   }
 
+  /// On a GPU, arithmetic costs less than memory.
+  const bool recomputes_;
   std::unordered_map<const Var*, Producer> producers_;
 };
 
 }  // namespace
 
-void inlineProducers(PassContext& context) { InlineProducers(context).inlineAll(); }
+void inlineProducers(PassContext& context) { InlineProducers(context, true).inlineAll(); }
+void inlineWithoutRecomputing(PassContext& context) { InlineProducers(context, false).inlineAll(); }
 
 }  // namespace tirflat::schedule

@@ -1,0 +1,18 @@
+#pragma once
+
+// `T.vectorized` loops in C.
+
+#include "codegen/expr_printer.h"
+
+namespace tirflat::codegen {
+
+inline bool isVectorized(Stmt s) { return s->as<For>() && s->cast<For>().loopKind == LoopKind::Vectorized; }
+
+/// Prints the iterations that fill whole vectors, for compilers that have vector types, and gives the first of the
+/// others. Prints and gives nothing for a loop that is better left to the compiler, or whose lanes may meet.
+std::optional<Code> printWholeVectors(ExprPrinter& p, const For& loop);
+
+/// Whether it is a short `T.unroll` loop around vectors, which stay in registers only once it is unrolled.
+bool holdsRegisterTile(const For& loop);
+
+}  // namespace tirflat::codegen
