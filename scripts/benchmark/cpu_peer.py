@@ -67,11 +67,36 @@ def against_tvm(text: str, sizes: dict[str, int], targets: dict[str, Any]) -> Ti
     return side_by_side({name: functools.partial(function, *ours) for name, function in functions.items()})
 
 
+def unscheduled() -> Iterator[tuple[str, Any]]:
+    def of(compute: Callable[..., Any], dtype: str, *shapes: tuple[int, ...]) -> Any:
+        inputs = [te.placeholder(shape, dtype, f"in{i}") for i, shape in enumerate(shapes)]
+        return te.create_prim_func([*inputs, compute(*inputs)])
+
+    nn, half, single = topi.nn, "float16", "float32"
+    yield "matmul", of(nn.matmul, single, (256, 256), (256, 256))
+    yield "matrix times vector", of(lambda x, w: nn.dense(x, w, out_dtype=single), half, (1, 4096), (512, 4096))
+    yield "convolution", of(lambda x, w: nn.conv2d_nhwc(x, w, 1, 1, 1), single, (1, 28, 28, 64), (3, 3, 64, 64))
+    depthwise = (2, 144, 56, 56), (144, 1, 3, 3)
+    yield "depthwise convolution", of(lambda x, w: nn.depthwise_conv2d_nchw(x, w, 1, 1, 1), single, *depthwise)
+    yield "max pool", of(lambda x: nn.pool2d(x, (3, 3), (2, 2), (1, 1), (1, 1, 1, 1), "max"), half, (2, 64, 112, 112))
+    yield "RMS norm", of(lambda x, w: nn.rms_norm(x, w, [1]), half, (256, 4096), (4096,))
+    yield "layer norm", of(lambda x, g, b: nn.layer_norm(x, g, b, [1]), single, (1024, 768), (768,), (768,))
+    yield "softmax", of(nn.softmax, single, (4096, 197))
+    yield "column sums", of(lambda x: topi.sum(x, 0), single, (1024, 1024))
+    yield "argmax", of(lambda x: topi.argmax(x, 1), single, (8, 128256))
+    yield "gated activation", of(lambda x, y: x * topi.sigmoid(x) * y, half, (64, 14336), (64, 14336))
+    yield "transposition", of(topi.transpose, single, (1024, 1024))
+
+
 def operators() -> Iterator[tuple[str, Times]]:
+    """Those of the files, or else our own."""
+    targets = {"default": "llvm", "native": NATIVE}
+    for name, function in [] if sys.argv[2:] else unscheduled():
+        yield name, against_tvm(function.script(), {}, targets)
     for job in sys.argv[2:]:
         path, *given = job.split(":")
         sizes = {name: int(size) for name, size in (one.split("=") for one in given)}
-        yield Path(path).stem, against_tvm(Path(path).read_text(), sizes, {"default": "llvm", "native": NATIVE})
+        yield Path(path).stem, against_tvm(Path(path).read_text(), sizes, targets)
 
 
 def tiled_matmul() -> Any:
@@ -122,11 +147,9 @@ def scheduled() -> Iterator[tuple[str, Times]]:
 
 def product() -> Iterator[tuple[str, Times]]:
     x, y = te.placeholder((1024, 1024), name="A"), te.placeholder((1024, 1024), name="B")
-    function = te.create_prim_func([x, y, topi.nn.matmul(x, y)])
-    ours, fused = (tirflat.load(function, flags=flags).main.build() for flags in ([], ["-ffp-contract=fast"]))
+    ours = tirflat.load(te.create_prim_func([x, y, topi.nn.matmul(x, y)])).main.build()
     a, b, c = np.random.default_rng(0).random((3, 1024, 1024), np.float32)
-    calls = {"numpy": lambda: np.matmul(a, b, out=c), "fused": lambda: fused(a, b, c), "tirflat": lambda: ours(a, b, c)}
-    yield "product", side_by_side(calls)
+    yield "product", side_by_side({"numpy": lambda: np.matmul(a, b, out=c), "tirflat": lambda: ours(a, b, c)})
     np.testing.assert_allclose(c, a @ b, rtol=1e-4)
 
 
