@@ -1,6 +1,7 @@
 """The TVMScript that the benchmark reads, in the form that TVM prints, so that both tools can take it."""
 
 import random
+import re
 from collections.abc import Callable, Mapping
 from textwrap import indent
 
@@ -175,6 +176,13 @@ def varied_module(size: int) -> str:
         functions.append(kind(f"{kind.__name__}_{len(functions)}", rng))
         size -= len(indent(functions[-1], "    "))
     return module(functions)
+
+
+def copies(dump: str, count: int) -> str:
+    """A module that TVM printed, with each of its functions so many times."""
+    header, members = dump.split("class Module:\n")
+    renamed = (re.sub(r"(?m)^(    def \w+)", rf"\1_copy{i}", members) for i in range(count))
+    return f"{header}class Module:\n" + "".join(renamed)
 
 
 def kernel(name: str, *body: str) -> str:

@@ -1,6 +1,6 @@
-"""Usage: python tvm_peer.py flatten|cuda FILE
+"""Usage: python tvm_peer.py flatten|cuda FILE...
 
-Has TVM do tirflat's work on FILE. Prints TVM's version, then the seconds that the work took after the import.
+Has TVM do tirflat's work on each FILE. Prints TVM's version, then the processor seconds that the last one took.
 """
 
 import sys
@@ -35,12 +35,13 @@ def cuda(module: Any) -> str:
 
 def main() -> None:
     work = {"flatten": flatten, "cuda": cuda}[sys.argv[1]]
-    start = time.perf_counter()
-    with open(sys.argv[2]) as file:
-        output = work(tvm.script.from_source(file.read()))
-    if not output:
-        sys.exit("TVM printed nothing")
-    print(tvm.__version__, time.perf_counter() - start)
+    start = 0.0
+    for path in sys.argv[2:]:
+        start = time.process_time()
+        with open(path) as file:
+            if not work(tvm.script.from_source(file.read())):
+                sys.exit("TVM printed nothing")
+    print(tvm.__version__, time.process_time() - start)
 
 
 if __name__ == "__main__":
