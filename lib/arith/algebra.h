@@ -107,7 +107,29 @@ class Algebra {
     Interval bounds;
   };
   std::vector<CachedBounds> cachedBounds_;
+  struct CachedProof {
+    uint64_t epoch;
+    Linear goal;
+    bool holds;
+  };
+  /// The latest searches. One statement asks the same of a division for each index that has it.
+  std::vector<CachedProof> cachedProofs_;
+  size_t proofCount_ = 0;
 };
+
+/// `total + part * scale`
+inline Interval addScaled(Interval total, Interval part, int64_t scale) {
+  // Nearly all numbers are too small to need saturating arithmetic, or have no bound at all.
+  constexpr int64_t kSmall = int64_t{1} << 30;
+  const auto isPlain = [](Interval x, int64_t most) {
+    return (!x.hasLower() || std::abs(x.lo) <= most) && (!x.hasUpper() || std::abs(x.hi) <= most);
+  };
+  if (scale == 0 || std::abs(scale) > kSmall || !isPlain(part, kSmall) || !isPlain(total, kSmall * kSmall))
+    return total + part * Interval::point(scale);
+  if (scale < 0) part = {-part.hi, -part.lo};
+  return {total.hasLower() && part.hasLower() ? total.lo + part.lo * std::abs(scale) : -Interval::kInfinity,
+          total.hasUpper() && part.hasUpper() ? total.hi + part.hi * std::abs(scale) : Interval::kInfinity};
+}
 
 inline Linear overflow() { return INT64_MIN; }
 /// The x for which `coefficient * x + others` may be 0 or more.

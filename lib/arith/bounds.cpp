@@ -114,7 +114,7 @@ Interval Algebra::typeBounds(const Linear& sum) {
   const Interval known = bounds(sum);
   if (known.finite() || sum.overflowed) return known;
   Interval total = Interval::point(sum.constant);
-  for (const Term& term : sum.terms) total = total + typeBounds(term.atom) * Interval::point(term.coefficient);
+  for (const Term& term : sum.terms) total = addScaled(total, typeBounds(term.atom), term.coefficient);
   return known.intersect(total);
 }
 
@@ -132,18 +132,7 @@ Interval Algebra::derivedBounds(const Atom* atom, Interval known) {
 Interval Algebra::termBounds(const Linear& sum) {
   if (sum.overflowed) return {};
   Interval total = Interval::point(sum.constant);
-  for (const auto& [atom, coefficient] : sum.terms) {
-    const Interval part = bounds(atom);
-    // Nearly all numbers are too small to need saturating arithmetic.
-    constexpr int64_t kSmall = int64_t{1} << 30;
-    if (part.within(-kSmall, kSmall) && std::abs(coefficient) <= kSmall &&
-        total.within(-kSmall * kSmall, kSmall * kSmall)) {
-      total.lo += coefficient * (coefficient > 0 ? part.lo : part.hi);
-      total.hi += coefficient * (coefficient > 0 ? part.hi : part.lo);
-    } else {
-      total = total + part * Interval::point(coefficient);
-    }
-  }
+  for (const auto& [atom, coefficient] : sum.terms) total = addScaled(total, bounds(atom), coefficient);
   return total;
 }
 

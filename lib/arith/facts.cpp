@@ -3,13 +3,13 @@
 namespace tirflat {
 
 void Facts::openScope() {
-  scopes_.push_back({undo_.size(), links_.size(), conditions_.size(), sums_.used, origins_.used});
+  scopes_.push_back({undo_.size(), links_.size(), conditions_.size(), sums_.used, origins_.used, epoch_});
 }
 
 void Facts::closeScope() {
   const Marks marks = scopes_.back();
   scopes_.pop_back();
-  if (undo_.size() > marks.undo) ++epoch_;
+  epoch_ = marks.epoch;
   for (; undo_.size() > marks.undo; undo_.pop_back()) atoms_[undo_.back().atom] = undo_.back().before;
   links_.truncate(marks.links);
   conditions_.truncate(marks.conditions);
@@ -20,7 +20,7 @@ void Facts::closeScope() {
 AtomFacts& Facts::change(const Atom* atom) {
   if (atom->id >= atoms_.size()) atoms_.resize(2 * size_t{atom->id} + 32);
   undo_.push_back({atom->id, atoms_[atom->id]});
-  ++epoch_;
+  epoch_ = ++epochCount_;
   return atoms_[atom->id];
 }
 

@@ -38,7 +38,7 @@ class Facts {
  public:
   void openScope();
   void closeScope();
-  /// Changes whenever what is known does, so that answers can be cached under it.
+  /// Stands for what is known, so that answers can be cached under it. The end of a scope brings the earlier one back.
   uint64_t epoch() const { return epoch_; }
 
   const AtomFacts& of(const Atom* atom) const { return atom->id < atoms_.size() ? atoms_[atom->id] : nothing_; }
@@ -78,6 +78,7 @@ class Facts {
   };
   struct Marks {
     size_t undo, links, conditions, sums, origins;
+    uint64_t epoch;
   };
 
   /// A stack whose items keep their addresses, and are reused once popped.
@@ -101,6 +102,7 @@ class Facts {
   Pool<Origins> origins_;
   SmallVector<Marks, 32> scopes_;
   uint64_t epoch_ = 1;
+  uint64_t epochCount_ = 1;
   uint32_t bindCount_ = 0;
 };
 

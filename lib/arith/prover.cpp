@@ -52,7 +52,7 @@ class Sampler {
   Interval valueOf(const Linear& sum, bool wantsHigh, const Atom* inner = nullptr) {
     Interval total = Interval::point(sum.constant);
     for (const auto& [atom, coefficient] : sum.terms)
-      total = total + valueOf(atom, wantsHigh == (coefficient > 0), inner) * Interval::point(coefficient);
+      total = addScaled(total, valueOf(atom, wantsHigh == (coefficient > 0), inner), coefficient);
     return total;
   }
 
@@ -107,7 +107,7 @@ class Prover {
     for (int depth = 1; depth <= kMostDepth && steps_ < kMostSteps; ++depth) {
       reachedDepth_ = false;
       if (prove(goal, depth)) return true;
-      if (!reachedDepth_ || (depth > 1 && sampler.refutes(goal))) break;
+      if (!reachedDepth_ || sampler.refutes(goal)) break;
     }
     return false;
   }
@@ -215,6 +215,16 @@ class Prover {
 
 }  // namespace
 
-bool Algebra::provesNonNegative(const Linear& sum) { return Prover(*this).run(sum); }
+bool Algebra::provesNonNegative(const Linear& sum) {
+  constexpr size_t kMostCached = 64;
+  if (sum.isConstant()) return sum.constant >= 0;
+  for (const CachedProof& known : cachedProofs_) {
+    if (known.epoch == facts.epoch() && known.goal == sum) return known.holds;
+  }
+  const bool holds = Prover(*this).run(sum);
+  if (cachedProofs_.size() < kMostCached) cachedProofs_.emplace_back();
+  cachedProofs_[proofCount_++ % kMostCached] = {facts.epoch(), sum, holds};
+  return holds;
+}
 
 }  // namespace tirflat

@@ -178,10 +178,12 @@ std::optional<Split> Algebra::splitExactly(const Linear& x, const Linear& diviso
     split.rest.add(divisor, -split.quotient.constant);
     return split;
   }
-  const auto inPeriod = [&](const Linear& r) { return provesNonNegative(r) && provesNonNegative(divisor - 1 - r); };
-  if (inPeriod(split.rest)) return split;
+  if (provesNonNegative(split.rest)) {
+    return provesNonNegative(divisor - 1 - split.rest) ? std::optional(split) : std::nullopt;
+  }
   // Dividing term by term takes n - 1 - i for one n and a negative rest.
-  if (inPeriod(split.rest + divisor)) return Split{split.quotient - 1, split.rest + divisor};
+  if (provesNonNegative(-1 - split.rest) && provesNonNegative(split.rest + divisor))
+    return Split{split.quotient - 1, split.rest + divisor};
   return std::nullopt;
 }
 
