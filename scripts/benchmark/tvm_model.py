@@ -1,6 +1,6 @@
 """Usage: python tvm_model.py
 
-Prints the PrimFuncs of a BERT layer with symbolic sizes, as TVM does once it has fused them and scheduled them for a GPU.
+Prints the PrimFuncs of a BERT layer with symbolic sizes, once TVM has fused them and scheduled them for a GPU.
 """
 
 from typing import Any
