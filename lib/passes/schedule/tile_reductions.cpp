@@ -69,7 +69,8 @@ class RowPlanner {
   void appendKernels(StmtList& out) {
     assumeSweepsApart(site_, program_);
     const For* along = &build_.loop(program_.k, program_.length, {})->cast<For>();
-    VectorRequest request{{{along}}, program_.rows.loops, {elements_[0]}, elements_};
+    const FusedLoops terms{{along}};
+    VectorRequest request{terms, program_.rows.loops, {elements_[0]}, elements_};
     if (isByColumns_) request.along = program_.rows, request.across = {along}, request.mayStraddle = false;
     const Vectors vectors = chooseVectors(site_, request);
     const auto plan = [&](bool hasVectors) {
