@@ -23,6 +23,8 @@ namespace {
 constexpr int64_t kMostLanes = 8, kFewestLanes = 4;
 /// The longest loop that is unrolled, in iterations of the source.
 constexpr int64_t kLongestUnrolled = 64;
+/// In statements. A 3 x 3 window has 11.
+constexpr size_t kLargestUnrolled = 16;
 constexpr int kDeepestIndex = 16;
 
 constexpr std::string_view kFloats = R"(// Vectors of floats, at any address. -DTF_NO_VECTORS leaves plain loops.
@@ -104,7 +106,8 @@ class VectorPrinter {
       const Frame::Scope scope(frame_);
       const std::string name = frame_.define(loop_.var);
       frame_.analyzer.bindLoop(loop_);
-      if (const auto extent = loop_.literalExtent(); extent && *extent <= kLongestUnrolled && body_.size() == 1) {
+      if (const auto extent = loop_.literalExtent();
+          extent && *extent <= kLongestUnrolled && body_.size() <= kLargestUnrolled) {
         out.line("#pragma GCC unroll ", *extent / kFewestLanes);
       }
       out.open("for (", frame_.typeOf(loop_.var), ' ', name, " = 0; ", name, " < ", whole_, "; ", name,
