@@ -155,7 +155,8 @@ class AccessCollector {
       return visit(call.args[2], where(site, call.args[0], false));
     }
     const IntrinsicInfo& info = infoOf(call.op);
-    const bool isAsynchronous = info.completion != Completion::Immediate || info.awaits != Completion::Immediate;
+    const bool isAsynchronous = info.family == Family::Hopper || info.completion != Completion::Immediate ||
+                                info.awaits != Completion::Immediate;
     if (isAsynchronous || (info.family == Family::External && info.effect == Effect::ChangesState)) noteUnknownEffect();
 
     const MemoryOperands operands = memoryOperands(call);

@@ -81,7 +81,8 @@ bool Uniformity::isSource(Expr node) const {
   const auto* call = node->as<Call>();
   // Each thread has to make such a call itself, whatever the arguments are.
   const bool isExternal = call && infoOf(call->op).family == Family::External;
-  return call && infoOf(call->op).effect == Effect::ChangesState && (isExternal || call->op == Intrinsic::AtomicAdd);
+  return call && infoOf(call->op).effect == Effect::ChangesState &&
+         (isExternal || call->op == Intrinsic::AtomicAdd || call->op == Intrinsic::ElectSync);
 }
 
 bool Uniformity::isDivergent(Expr e) const {

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "codegen/stmt_printer.h"
+#include "tirflat/ir/hopper.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/support/integer_math.h"
 
@@ -125,9 +126,9 @@ const Var* StmtPrinter::printSharedArray(const Buffer& buffer) {
   }
   if (buffer.dtype != kUInt8) internalError("dynamic shared memory is not a pool of bytes");
   // It has linkage, so a name from the source could clash with anything that a system header declares.
-  frame_.defineAtFileScope(buffer.data, "tf_shared");
-  out().line("extern __shared__ __align__(", kDynamicSharedAlignment, ") ", type, ' ', frame_.nameOf(buffer.data),
-             "[];");
+  frame_.defineAtFileScope(buffer.data, kernel_->runsFreely ? "tf_swizzled" : "tf_shared");
+  out().line("extern __shared__ __align__(", kernel_->runsFreely ? kSwizzlePeriod : kDynamicSharedAlignment, ") ", type,
+             ' ', frame_.nameOf(buffer.data), "[];");
   return nullptr;
 }
 

@@ -268,6 +268,7 @@ Code printCall(ExprPrinter& p, const Call& call) {
   if (isWarpShuffle(call.op)) return warpShuffle(p, call);
   if (isWmma(call.op)) return wmma(p, call);
   if (infoOf(call.op).family == Family::Ptx) return printPtx(p, call);
+  if (infoOf(call.op).family == Family::Hopper) return printHopper(p, call);
   switch (call.op) {
     case Intrinsic::CallFunction: return callRoutine(p, call);
     case Intrinsic::CallExtern:
@@ -290,6 +291,11 @@ Code printCall(ExprPrinter& p, const Call& call) {
     case Intrinsic::IsAligned:
     case Intrinsic::QMultiplyShift:
     case Intrinsic::QMultiplyShiftPerAxis: return callHelper(p, call);
+    case Intrinsic::MultiprocessorCount:
+    case Intrinsic::HasWgmma:
+      if (!p.frame().onDevice && p.frame().unit.isCuda()) return callHelper(p, call);
+      fail(call.loc, "T.", call.name, " is for CUDA host code, and this is ", p.frame().placeName());
+    case Intrinsic::ElectSync: return callTo(p.prelude().helper("elect"));
     case Intrinsic::Dp4a: return dotProduct(p, call);
     case Intrinsic::StorageSync: return barrier(call);
     case Intrinsic::WarpActiveMask: return {"__activemask()"};

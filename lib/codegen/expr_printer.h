@@ -94,6 +94,9 @@ Code printPtx(ExprPrinter& p, const Call& call);
 /// The C++ type of one element of an array of WMMA fragments.
 std::string fragmentTypeName(Frame& frame, const Buffer& buffer);
 
+// hopper.cpp
+Code printHopper(ExprPrinter& p, const Call& call);
+
 // vectors.cpp
 Code printShuffle(ExprPrinter& p, const Shuffle& shuffle);
 Code printBroadcast(ExprPrinter& p, const Broadcast& broadcast);

@@ -85,6 +85,8 @@ class Frame {
   const std::vector<const Var*>* kernelParameters = nullptr;
   /// The roots that the kernel, or else the function, may write through.
   VarSet written;
+  /// 0 for a variable that is no tensor map.
+  VarMap<size_t> tensorMapRanks;
   /// The variables that hold the statuses of the calls in the statement that is being printed.
   std::vector<std::string> pendingStatuses;
   /// The name of a launcher's stream.

@@ -303,6 +303,96 @@ static __device__ inline void $F(void* to, const void* from, bool valid = true) 
                  :: "r"(shared), "n"(ToOffset), "l"(from), "n"(FromOffset), "r"(size), "n"(Bytes) : "memory");
   }
 })"},
+    {"has_wgmma", R"(// Tells which code of this file the GPU has loaded. Only nvcc -arch=sm_90a makes any with wgmma.
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+static __global__ void __launch_bounds__(32) tf_probe() {}
+#else
+static __global__ void __launch_bounds__(64) tf_probe() {}
+#endif
+static bool $F() {
+  cudaFuncAttributes loaded;
+  return cudaFuncGetAttributes(&loaded, (const void*)tf_probe) == cudaSuccess && loaded.maxThreadsPerBlock == 32;
+})"},
+    {"multiprocessor_count", R"(// Where CUDA cannot say, the launch that follows gives the error.
+static int $F() {
+  int device = 0, count = 1;
+  if (cudaGetDevice(&device) == cudaSuccess) cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device);
+  return count;
+})"},
+    {"tensor_map",
+     R"(// The strides are in bytes, and the first is an element's size. The driver is found without -lcuda.
+template <int Rank>
+static cudaError_t $F(CUtensorMap* map, const void* data, const int64_t (&extents)[Rank],
+                                 const int64_t (&strides)[Rank], const cuuint32_t (&box)[Rank], int swizzle, int promotion) {
+  static const auto encode = [] {
+    void* function = nullptr;
+    cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault, nullptr);
+    return (decltype(&cuTensorMapEncodeTiled))function;
+  }();
+  if (!encode) return cudaErrorNotSupported;
+  for (const int64_t extent : extents) {
+    if (extent > INT32_MAX) return cudaErrorInvalidValue;
+  }
+  const cuuint32_t steps[] = {1, 1, 1, 1, 1};
+  const CUtensorMapDataType type = strides[0] == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+                                   : strides[0] == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                   : strides[0] == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32
+                                                     : CU_TENSOR_MAP_DATA_TYPE_UINT64;
+  const CUresult result = encode(map, type, Rank, (void*)data, (const cuuint64_t*)extents, (const cuuint64_t*)strides + 1,
+                                 box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, (CUtensorMapSwizzle)swizzle,
+                                 (CUtensorMapL2promotion)promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  return result == CUDA_SUCCESS ? cudaSuccess : cudaErrorInvalidValue;
+})",
+     "cuda.h"},
+    {"shared_address",
+     "static __device__ inline uint32_t $F(const void* p) { return (uint32_t)__cvta_generic_to_shared(p); }"},
+    {"elect", R"(// 1 in one lane of a converged warp, and always in the same one.
+static __device__ inline uint32_t $F() {
+  uint32_t chosen;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(chosen));
+  return chosen;
+})"},
+    {"mbarrier_init", R"(static __device__ inline void $F(const void* barrier, uint32_t arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(tf_shared_address(barrier)), "r"(arrivals) : "memory");
+})",
+     "stdint.h", "shared_address"},
+    {"mbarrier_arrive", R"(static __device__ inline void $F(const void* barrier, uint32_t arrivals) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0], %1;" :: "r"(tf_shared_address(barrier)), "r"(arrivals) : "memory");
+})",
+     "stdint.h", "shared_address"},
+    {"mbarrier_expect", R"(static __device__ inline void $F(const void* barrier, uint32_t bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
+               :: "r"(tf_shared_address(barrier)), "r"(bytes) : "memory");
+})",
+     "stdint.h", "shared_address"},
+    {"mbarrier_arrive_remote", R"(// At the same mbarrier of another block of the cluster.
+static __device__ inline void $F(const void* barrier, uint32_t rank) {
+  uint32_t theirs;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(theirs) : "r"(tf_shared_address(barrier)), "r"(rank));
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" :: "r"(theirs) : "memory");
+})",
+     "stdint.h", "shared_address"},
+    {"mbarrier_wait", R"(// Returns once the phase of this parity is over.
+static __device__ inline void $F(const void* barrier, uint32_t parity) {
+  uint32_t isOver;
+  do {
+    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(isOver) : "r"(tf_shared_address(barrier)), "r"(parity) : "memory");
+  } while (!isOver);
+})",
+     "stdint.h", "shared_address"},
+    {"describe", R"(// A tile in shared memory as wgmma takes it. The offsets count 16 bytes.
+static __device__ inline void $F(uint64_t* descriptor, const void* tile, uint64_t leading, uint64_t stride,
+                                          uint64_t swizzle) {
+  *descriptor = (tf_shared_address(tile) & 0x3ffff) >> 4 | leading << 16 | stride << 32 | swizzle << 62;
+})",
+     "stdint.h", "shared_address"},
+    {"pin", R"(// Emits nothing, but keeps the compiler from moving a use of the register past a wgmma's fence or wait.
+template <class T>
+static __device__ inline void $F(T* place) { asm volatile("" : "+r"(*(tf_word*)place) :: "memory"); }
+template <>
+__device__ inline void $F(float* place) { asm volatile("" : "+f"(*place) :: "memory"); })",
+     "stdint.h", "word"},
     {"gather_transposed", R"(// PTX cannot transpose bytes. Loads a 32x16 tile as two B operands of mma.sync.
 template <class T>
 static __device__ inline void $F(T* own, const T* tile, int stride) {

@@ -4,6 +4,7 @@
 
 #include "codegen/stmt_printer.h"
 #include "tirflat/analysis/dependences.h"
+#include "tirflat/ir/hopper.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::codegen {
@@ -56,11 +57,23 @@ void StmtPrinter::printLaunch(const For& outermost) {
   kernel_ = &interface;
   frame_.kernelParameters = &interface.parameters;
   frame_.onDevice = true;
-  const std::string head = declarator(
-      concat("static __global__ void __launch_bounds__(", std::min<int64_t>(threads.hi, Target::kMaxThreadsPerBlock),
-             interface.minBlocks > 0 ? concat(", ", *interface.minBlocks) : "", ") ", name),
-      declareParameters(kernel, first, end));
+  // Older targets, which this file is also built for, have no clusters.
+  const int cluster = interface.runsFreely ? clusterSizeOf(kernel.body) : 1;
+  const std::string head =
+      declarator(concat("static __global__ void",
+                        cluster > 1 ? concat("\n#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900\n__cluster_dims__(",
+                                             cluster, ", 1, 1)\n#endif\n")
+                                    : " ",
+                        "__launch_bounds__(", std::min<int64_t>(threads.hi, Target::kMaxThreadsPerBlock),
+                        interface.minBlocks > 0 ? concat(", ", *interface.minBlocks) : "", ") ", name),
+                 declareParameters(kernel, first, end));
+  if (interface.hasWgmma) {
+    frame_.unit.prelude.define("unused",
+                               "#pragma nv_diag_suppress 177  // what only wgmma needs is unused in other builds");
+    body.directive("#ifdef __CUDA_ARCH_FEAT_SM90_ALL");
+  }
   printKernelBody(kernel);
+  if (interface.hasWgmma) body.directive("#else\n  __trap();  // wgmma needs nvcc -arch=sm_90a\n#endif");
   append(kernels_, '\n', head, " {\n", body.finish(), "}\n");
   frame_.onDevice = false;
   frame_.kernelParameters = nullptr;
@@ -82,6 +95,10 @@ StmtPrinter::KernelInterface StmtPrinter::interfaceOf(int first, int end) {
   bool reachedByAll = true;
   for (int number = first; number < end; ++number) {
     const Stmt s = frame_.accesses.statements[number].stmt;
+    if (const Call* call = asCall(s)) {
+      interface.runsFreely |= infoOf(call->op).family == Family::Hopper;
+      interface.hasWgmma |= infoOf(call->op).needs == Feature::Wgmma;
+    }
     reachedByAll &= !s->as<If>() && !isLoop(s) && !s->as<Jump>();
     if (const auto* check = s->as<Assert>(); check && reachedByAll && frame_.isKnownOnHost(check->condition)) {
       interface.preconditions.push_back(check);
@@ -105,6 +122,10 @@ std::vector<std::string> StmtPrinter::declareParameters(const Kernel& kernel, in
   const Aliases& aliases = frame_.aliases;
   std::vector<std::string> declarations;
   for (const Var* var : kernel_->parameters) {
+    if (frame_.tensorMapRanks.get(var) != 0) {
+      declarations.push_back(concat("const __grid_constant__ CUtensorMap ", frame_.nameOf(var)));
+      continue;
+    }
     const Var* root = var->type.isHandle() ? aliases.rootOf(var) : nullptr;
     if (root && root->scope.kind == MemoryKind::Local) {
       fail(kernel.launches[0].loc, "this kernel uses '", var->name,
@@ -157,7 +178,10 @@ void StmtPrinter::printKernelBody(const Kernel& kernel) {
   printBody(kernel.body);
   for (const auto& [axis, var, extent, loc] : kernel.launches) {
     if (!frame_.isUsed(var)) continue;
-    out().insertLine(start, concat("const ", frame_.typeOf(var), ' ', frame_.nameOf(var), " = ", axis.tag, ';'));
+    // The shuffle tells ptxas that a warp agrees on it, so that descriptors stay in uniform registers.
+    const bool isWarp = kernel_->runsFreely && axis == ThreadAxis::thread(1) && kernel.threadExtent(0) == kWarpSize;
+    out().insertLine(start, concat("const ", frame_.typeOf(var), ' ', frame_.nameOf(var), " = ",
+                                   isWarp ? "__shfl_sync(0xffffffff, threadIdx.y, 0)" : axis.tag, ';'));
   }
 }
 

@@ -112,6 +112,8 @@ ExprPrinter::Pointer ExprPrinter::address(const Buffer& buffer, Expr position, b
 }
 
 ExprPrinter::Pointer ExprPrinter::pointer(Expr e) {
+  if (e->as<Var>() && frame_.tensorMapRanks.get(e->as<Var>()) != 0)
+    fail(e->loc, "'", e->cast<Var>().name, "' is a tensor map, which only a TMA instruction can take");
   if (const auto* var = e->as<Var>()) return {{frame_.use(var)}, frame_.elementOf(var), frame_.isConst(var)};
   if (const Call* call = asCall(e, Intrinsic::AddressOf)) {
     const auto* place = call->args[0]->as<Load>();

@@ -117,6 +117,7 @@ const Var* StmtPrinter::print(Stmt s) {
 
 void StmtPrinter::printLet(const Let& let) {
   const Var* var = let.var;
+  if (const Call* map = asCall(let.value, Intrinsic::TensorMap)) return printTensorMap(var, *map);
   if (var->type.isHandle()) {
     const Code value = expr_.pointer(let.value, frame_.elementOf(var), frame_.isConst(var));
     out().line(frame_.typeOf(var), " const ", frame_.define(var), " = ", value, ';');

@@ -35,6 +35,7 @@ class StmtPrinter {
     std::vector<const Assert*> preconditions;
     Expr dynamicSharedBytes = nullptr;
     std::optional<int64_t> minBlocks;
+    bool runsFreely = false, hasWgmma = false;
   };
 
   // statements.cpp
@@ -75,6 +76,9 @@ class StmtPrinter {
   int64_t fixedLengthOf(const Buffer& buffer);
   HeapRegion openRegion(Body body);
   void closeRegion();
+
+  // hopper.cpp
+  void printTensorMap(const Var* var, const Call& call);
 
   // kernels.cpp
   void printLaunch(const For& outermost);

@@ -12,6 +12,7 @@ Commands:
   tirflat run INPUT           Interpret a function on .npy files
   tirflat diff FIRST SECOND   Compare programs by their form, or by what they compute
   tirflat reduce INPUT        Shrink a program while a test still holds
+  tirflat tune INPUT          Time a matmul's tilings on the GPU, and keep the best
 
 Examples:
   tirflat gemm.tir -o gemm.cu                    Compile to CUDA
@@ -36,6 +37,11 @@ constexpr const char* kReduceFooter = R"(
 Examples:
   tirflat reduce big.tir --test ./fails.sh -o small.tir
   tirflat reduce big.tir --test 'tirflat run' --match 'is out of bounds')";
+
+constexpr const char* kTuneFooter = R"(
+Examples:
+  tirflat tune gemm.tir --arch sm_90a -o tiles.json
+  tirflat gemm.tir --arch sm_90a --config tiles.json -o gemm.cu)";
 
 /// Declares options under the heading last given to `group`. Building one is a visible part of a short run,
 /// so one that the arguments cannot name is only listed.
@@ -274,6 +280,23 @@ CommandLine parseReduce(std::span<const std::string> args) {
   return {common, command};
 }
 
+CommandLine parseTune(std::span<const std::string> args) {
+  CommonOptions common;
+  TuneCommand command;
+  Parser parser("tirflat tune", "Checks and times a matmul's tilings on the GPU, and writes the best for --config.",
+                kTuneFooter, args);
+  parser.text("INPUT", "", command.input, "TVMScript. Default: standard input");
+  parser.text("-o,--output", "FILE.json", command.output, "Default: standard output");
+  parser.text("--arch", "sm_NN", command.arch, "Default: the function's CUDA target, else sm_80");
+  parser.text("--function", "NAME", common.function, "Tune this function");
+  parser.texts("--arg", "NAME=NUMBER", command.args, "The value of a scalar or a symbolic size");
+  parser.text("--nvcc", "PATH", command.nvcc, "Default: nvcc");
+  parser.choice("--input-dialect", "classic|tirx", common.inputDialect, "Override the guess at the input's dialect");
+  addMessageOptions(parser, common);
+  if (!parser.parse()) return {common, ShowText{parser.help()}};
+  return {common, command};
+}
+
 /// CLI11 would give `--name=` the next argument as its value.
 std::vector<std::string> withEmptyValuesSplit(std::span<const std::string> args) {
   std::vector<std::string> split;
@@ -293,6 +316,7 @@ CommandLine parseCommandLine(std::span<const std::string> given) {
   if (!args.empty() && args[0] == "run") return parseRun(args.subspan(1));
   if (!args.empty() && args[0] == "diff") return parseDiff(args.subspan(1));
   if (!args.empty() && args[0] == "reduce") return parseReduce(args.subspan(1));
+  if (!args.empty() && args[0] == "tune") return parseTune(args.subspan(1));
   return parseCompile(args);
 }
 

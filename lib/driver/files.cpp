@@ -215,6 +215,14 @@ void writeFiles(std::span<const OutputFile> files, Console& console) {
   for (StagedFile& file : staged) file.commit();
 }
 
+void checkWritable(const std::string& output) {
+  std::error_code error;
+  if (output == "-") return;
+  if (fs::is_directory(output, error)) fail({}, "cannot write '", output, "': ", std::strerror(EISDIR));
+  const fs::path place = fs::exists(output, error) ? fs::path(output) : fs::path(output).parent_path() / ".";
+  if (access(place.c_str(), W_OK) != 0) fail({}, "cannot write '", output, "': ", std::strerror(errno));
+}
+
 bool isSameFile(const std::string& first, const std::string& second) {
   if (isStream(first) || isStream(second)) return false;
   std::error_code error;

@@ -23,6 +23,9 @@ struct OutputFile {
 /// Each file appears whole or not at all, and no existing file is touched until all the new ones have been written.
 void writeFiles(std::span<const OutputFile> files, Console& console);
 
+/// Finds the common mistakes in the path of an output, before the work that they would waste.
+void checkWritable(const std::string& output);
+
 /// Whether both paths name one regular file, or would once it was made.
 bool isSameFile(const std::string& first, const std::string& second);
 

@@ -79,6 +79,15 @@ struct ReduceCommand {
   int timeout = 0;
 };
 
+struct TuneCommand {
+  std::string input = "-";
+  std::string output = "-";
+  std::string arch;
+  std::string nvcc = "nvcc";
+  /// NAME=NUMBER
+  std::vector<std::string> args;
+};
+
 /// `--help`, `--version` and `--list-passes`.
 struct ShowText {
   std::string text;
@@ -91,7 +100,7 @@ struct UsageError {
 
 struct CommandLine {
   CommonOptions common;
-  std::variant<CompileCommand, RunCommand, DiffCommand, ReduceCommand, ShowText> command;
+  std::variant<CompileCommand, RunCommand, DiffCommand, ReduceCommand, TuneCommand, ShowText> command;
 };
 
 /// Throws `UsageError`.

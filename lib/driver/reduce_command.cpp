@@ -1,9 +1,5 @@
 // `tirflat reduce`
 
-#include <unistd.h>
-
-#include <cstring>
-
 #include "driver/files.h"
 #include "driver/session.h"
 #include "driver/shell_test.h"
@@ -19,15 +15,6 @@ using Seconds = ShellTest::Seconds;
 
 /// A candidate has the input's name, since that shows in messages and in the symbols of generated code.
 fs::path candidateName(const std::string& input) { return input == "-" ? "input.tir" : fs::path(input).filename(); }
-
-/// Finds the common mistakes before the work that they would waste.
-void checkWritable(const std::string& output) {
-  std::error_code error;
-  if (output == "-") return;
-  if (fs::is_directory(output, error)) fail({}, "cannot write '", output, "': ", std::strerror(EISDIR));
-  const fs::path place = fs::exists(output, error) ? fs::path(output) : fs::path(output).parent_path() / ".";
-  if (access(place.c_str(), W_OK) != 0) fail({}, "cannot write '", output, "': ", std::strerror(errno));
-}
 
 class Reduction {
  public:

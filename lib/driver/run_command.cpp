@@ -1,7 +1,6 @@
 // `tirflat run`
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "driver/files.h"
 #include "driver/progress_line.h"
@@ -10,30 +9,6 @@
 
 namespace tirflat {
 namespace {
-
-/// The function that `--function` names, or else the only one that nothing calls, or else "main".
-const Function& entryPoint(const LoadedModule& module, std::string_view name) {
-  if (!name.empty()) {
-    const std::vector<size_t> found = findFunctions(module.outline, name);
-    if (found.size() == 1) return module.functions[found[0]];
-    throw UsageError{concat("--function: '", name, "' matches ", found.size(), " functions, and only one can be run")};
-  }
-  if (module.functions.empty()) fail({}, module.source.name, " has no function to run");
-  std::unordered_set<std::string_view> called = module.launched;
-  for (const Function& function : module.functions) {
-    if (module.functions.size() == 1 || function.name == "main") return function;
-    walkExprs(function.body, [&](Expr e) {
-      if (const Call* call = asCall(e, Intrinsic::CallFunction)) called.insert(call->name);
-    });
-  }
-  std::vector<const Function*> entries;
-  for (const Function& function : module.functions) {
-    if (!called.contains(function.name)) entries.push_back(&function);
-  }
-  if (entries.size() == 1) return *entries[0];
-  throw UsageError{concat(module.source.name, " has ", module.functions.size(),
-                          " functions; choose one, as in --function ", module.functions[0].name)};
-}
 
 /// "C: float32 (4, 8) = 1 2 3 4 5 6 7 8 ... 29 30 31 32"
 std::string shortView(const Output& output) {

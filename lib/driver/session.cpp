@@ -8,6 +8,7 @@
 #include "driver/outcome.h"
 #include "driver/threads.h"
 #include "tirflat/ir/verifier.h"
+#include "tirflat/ir/walk.h"
 #include "tirflat/raise/raise.h"
 
 namespace tirflat {
@@ -73,6 +74,29 @@ RunOptions Session::runOptions(const ExecutionOptions& execution) const {
   run.cores = countCores();
   run.inParallel = forEachInParallel;
   return run;
+}
+
+const Function& entryPoint(const LoadedModule& module, std::string_view name) {
+  if (!name.empty()) {
+    const std::vector<size_t> found = findFunctions(module.outline, name);
+    if (found.size() == 1) return module.functions[found[0]];
+    throw UsageError{concat("--function: '", name, "' matches ", found.size(), " functions, and only one can be run")};
+  }
+  if (module.functions.empty()) fail({}, module.source.name, " has no function to run");
+  std::unordered_set<std::string_view> called = module.launched;
+  for (const Function& function : module.functions) {
+    if (module.functions.size() == 1 || function.name == "main") return function;
+    walkExprs(function.body, [&](Expr e) {
+      if (const Call* call = asCall(e, Intrinsic::CallFunction)) called.insert(call->name);
+    });
+  }
+  std::vector<const Function*> entries;
+  for (const Function& function : module.functions) {
+    if (!called.contains(function.name)) entries.push_back(&function);
+  }
+  if (entries.size() == 1) return *entries[0];
+  throw UsageError{concat(module.source.name, " has ", module.functions.size(),
+                          " functions; choose one, as in --function ", module.functions[0].name)};
 }
 
 std::optional<Dialect> dialectNamed(std::string_view name) {

@@ -61,6 +61,9 @@ bool matchesGlob(std::string_view pattern, std::string_view name);
 /// The indices of the functions that `--function` matches, or of all if it is empty. Refuses one that matches none.
 std::vector<size_t> findFunctions(const ModuleOutline& module, std::string_view pattern);
 
+/// The function that `--function` names, or else the only one that nothing calls, or else "main".
+const Function& entryPoint(const LoadedModule& module, std::string_view name);
+
 /// The NAME=VALUE of `--arg`, `--save` or `--specialize`. A mistake in one is a `UsageError`.
 struct Assignment {
   std::string_view name;
@@ -78,5 +81,6 @@ ExitStatus execute(const CompileCommand& command, Session& session);
 ExitStatus execute(const RunCommand& command, Session& session);
 ExitStatus execute(const DiffCommand& command, Session& session);
 ExitStatus execute(const ReduceCommand& command, Session& session);
+ExitStatus execute(const TuneCommand& command, Session& session);
 
 }  // namespace tirflat

@@ -23,6 +23,9 @@ class ShellTest {
   /// Nothing that the command started is left running.
   Result run(const std::string& text, std::optional<Seconds> limit);
 
+  /// Where the text is written. It goes with all that is in it.
+  std::filesystem::path folder() const { return file_.parent_path(); }
+
   // Of the last run.
   Seconds duration() const { return duration_; }
   int status() const { return status_; }

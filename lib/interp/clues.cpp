@@ -100,7 +100,8 @@ void Clues::read(const Function& function, std::vector<std::string_view>& callee
       const bool isExternal = infoOf(call->op).family == Family::External;
       if (isExternal && std::ranges::count(callees, call->name) == 0) callees.push_back(call->name);
       if (isExternal || isLanewise(call->op)) isNonlinear = true, computesIn(type);
-      if (infoOf(call->op).needs == Feature::Wmma || call->op == Intrinsic::PtxMma) computesIn(kFloat32);
+      if (infoOf(call->op).needs == Feature::Wmma || call->op == Intrinsic::PtxMma || call->op == Intrinsic::Wgmma)
+        computesIn(kFloat32);
       if (const auto* scope = call->op == Intrinsic::StorageSync ? call->args[0]->as<StringImm>() : nullptr) {
         hasSharedBarrier |= scope->value == "shared";
         hasDynamicSharedBarrier |= scope->value == "shared.dyn";

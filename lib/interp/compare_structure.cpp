@@ -217,7 +217,9 @@ class Matcher {
         match(a->cast<LetIn>().body, b->cast<LetIn>().body);
         return false;
       case ExprKind::Call:
-        same(a->cast<Call>().name, b->cast<Call>().name, "the callee");
+        // The dialects spell some intrinsics differently.
+        if (a->cast<Call>().op != b->cast<Call>().op || infoOf(a->cast<Call>().op).family == Family::External)
+          same(a->cast<Call>().name, b->cast<Call>().name, "the callee");
         check(a->cast<Call>().op == b->cast<Call>().op, "the calls are of different kinds");
         match(a->cast<Call>().keywords, b->cast<Call>().keywords);
         break;

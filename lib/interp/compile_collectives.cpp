@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "interp/cluster.h"
 #include "interp/intrinsics.h"
 #include "tirflat/support/integer_math.h"
 
@@ -79,6 +80,10 @@ void barrier(Compiler& c, const Call& node) {
   const auto* scope = node.args[0]->as<StringImm>();
   const std::string_view name = scope ? scope->value : "shared";
   if (name == "global") c.refuse(node.loc, "a barrier across the whole grid cannot be run");
+  if (c.runsFreely()) {
+    const auto meeting = name == "warp" ? Cluster::Meeting::Warp : Cluster::Meeting::Block;
+    return c.emit([meeting, at = c.where(node.loc)](Machine& m) { m.cluster->meet(meeting, at); });
+  }
   if (!c.inKernel() || !c.mode().races.threads()) return;  // lockstep needs none
   if (name == "warp") {
     return c.emit([](Machine& m) {
@@ -98,6 +103,7 @@ void barrier(Compiler& c, const Call& node) {
 }
 
 void allReduce(Compiler& c, const Call& node) {
+  if (c.runsFreely()) c.refuse(node.loc, "a kernel that orders itself cannot have T.", node.name, "; use shuffles");
   const auto call = AllReduce::of(node);
   const size_t count = call.values.size();
   const Reducer* reducer = c.reducer();

@@ -38,49 +38,6 @@ bool hasKnownLayout(const PtxMma& mma) {
   return (m == 8 || m == 16) && n == 8 && (k == narrowest || (m == 16 && k == 2 * narrowest));
 }
 
-/// An operand of `mma`, as the lanes of a warp hold it.
-struct HeldTile {
-  Reg registers;
-  /// Where in the tile each item lies, lane by lane.
-  std::span<const int> places;
-
-  static constexpr size_t kMostItems = 32;
-  size_t items() const { return places.size() / kWarpSize; }
-
-  void read(Machine& m, Tile& tile, Lane first, const AccessSite& access) const {
-    std::array<Word, kMostItems> own;
-    for (Lane lane = 0; lane < kWarpSize; ++lane) {
-      m.read(m.column(registers)[first + lane], tile.type, std::span(own).first(items()), access, first + lane);
-      for (size_t i = 0; i < items(); ++i) tile.words[places[lane * items() + i]] = own[i];
-    }
-  }
-  void write(Machine& m, const Tile& tile, Lane first, const AccessSite& access) const {
-    std::array<Word, kMostItems> own;
-    for (Lane lane = 0; lane < kWarpSize; ++lane) {
-      for (size_t i = 0; i < items(); ++i) own[i] = tile.words[places[lane * items() + i]];
-      m.write(m.column(registers)[first + lane], tile.type, std::span(own).first(items()), access, first + lane);
-    }
-  }
-};
-
-HeldTile held(Compiler& c, Reg registers, int rows, int columns, int run, bool transposed) {
-  std::vector<int> places;
-  for (int lane = 0; lane < kWarpSize; ++lane) {
-    for (int i = 0; i < rows * columns / kWarpSize; ++i) {
-      const auto [row, column] = positionOf(lane, i, transposed ? columns : rows, run);
-      places.push_back(transposed ? column * columns + row : row * columns + column);
-    }
-  }
-  return {registers, c.keep<int>(places)};
-}
-
-void checkAligned(Machine& m, Word pointer, int bytes, const AccessSite& access, Lane lane) {
-  const int64_t offset = Pointer::offsetOf(pointer);
-  if (offset % (bytes * 8) == 0) return;
-  m.fault(access.where, lane, m.describe(access, lane), " needs an address that is a multiple of ", bytes,
-          " bytes, but has byte ", offset / 8, " of ", m.memoryAt(pointer, access, lane).name);
-}
-
 /// Warp memory is a row of `count` items for each lane, which T.mma_fill and T.mma_store leave implicit.
 Word ownItems(Machine& m, Word pointer, Word count, int bits, const AccessSite& access, Lane lane) {
   if (m.memoryAt(pointer, access, lane).kind != MemoryKind::Warp) return pointer;
@@ -111,6 +68,24 @@ void loadTransposedBytes(Compiler& c, const Call& node, Reg target) {
 }
 
 }  // namespace
+
+HeldTile held(Compiler& c, Reg registers, int rows, int columns, int run, bool transposed) {
+  std::vector<int> places;
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    for (int i = 0; i < rows * columns / kWarpSize; ++i) {
+      const auto [row, column] = positionOf(lane, i, transposed ? columns : rows, run);
+      places.push_back(transposed ? column * columns + row : row * columns + column);
+    }
+  }
+  return {registers, c.keep<int>(places)};
+}
+
+void checkAligned(Machine& m, Word pointer, int bytes, const AccessSite& access, Lane lane) {
+  const int64_t offset = Pointer::offsetOf(pointer);
+  if (offset % (bytes * 8) == 0) return;
+  m.fault(access.where, lane, m.describe(access, lane), " needs an address that is a multiple of ", bytes,
+          " bytes, but has byte ", offset / 8, " of ", m.memoryAt(pointer, access, lane).name);
+}
 
 void asyncCopy(Compiler& c, const Call& node) {
   if (!c.inKernel()) c.refuse(node.loc, "T.", node.name, " cannot be run outside a kernel");

@@ -64,6 +64,7 @@ void Compiler::body(Body stmts) {
 
 void Compiler::releaseMemories(size_t first) {
   for (; openMemories_.size() > first; openMemories_.pop_back()) {
+    if (runsFreely() && !openMemories_.back()->isPrivate()) continue;  // other warps may still use it
     emit([id = openMemories_.back()->id](Machine& m) { m.release(m.memory(id).storage); });
   }
 }
@@ -122,7 +123,8 @@ void Compiler::stmt(Stmt s) {
 
 void Compiler::let(const Let& node) {
   if (node.value->as<StringImm>()) return;
-  Value bound = value(node.value);
+  const Call* map = asCall(node.value, Intrinsic::TensorMap);
+  Value bound = map ? Value{defineTensorMap(node.var, *map)} : value(node.value);
   frame_->data.bindValue(node.var, node.value);
   if (node.var->type.isHandle()) {
     if (const Var* base = baseOf(node.value))

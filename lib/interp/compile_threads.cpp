@@ -1,18 +1,17 @@
-// Kernels and their launches. Blocks run as if one after another, and a block's threads in lockstep.
+// Kernels and their launches. Blocks run as if one after another, and a block's threads in lockstep,
+// unless the kernel orders itself.
 
 #include <algorithm>
 
+#include "interp/cluster.h"
 #include "interp/compiler.h"
+#include "tirflat/ir/hopper.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::interp {
 namespace {
 
 constexpr uint8_t kAnyJump = 0xff;
-
-bool isHardwareLaunch(const For& loop) {
-  return loop.thread.kind == ThreadKind::Block || loop.thread.kind == ThreadKind::Thread;
-}
 
 bool sharesWork(const Call& call) { return call.op == Intrinsic::AtomicAdd || call.op == Intrinsic::CallFunction; }
 
@@ -24,13 +23,15 @@ void Compiler::kernel(const For& node) {
   std::vector<const For*> launches;
   walkStmts(only(outermost), [&](Stmt s) {
     if (const auto* let = s->as<Let>()) lets.emplace(let->var, let);
-    if (const auto* loop = s->as<For>(); loop && isHardwareLaunch(*loop)) launches.push_back(loop);
+    if (const auto* loop = s->as<For>(); loop && isLaunch(*loop)) launches.push_back(loop);
   });
 
   // A tag has the largest extent that it is launched with. The threads' come first, then the blocks'.
   std::array<Reg, 2 * kThreadAxes> extents;
   extents.fill(constant(1));
   Kernel state{.frame = frame_, .allocatesLocally = true, .firstMemory = memoryCount_};
+  state.runsFreely = tirflat::runsFreely(node.body);
+  const int clusterSize = state.runsFreely ? clusterSizeOf(node.body) : 1;
   for (const For* loop : launches) {
     for (Expr bound : {loop->begin, loop->end, loop->step}) hoistLets(bound, lets, *loop);
     const bool isThread = loop->thread.kind == ThreadKind::Thread;
@@ -48,26 +49,33 @@ void Compiler::kernel(const For& node) {
   Region grid = region(node, Region::Kind::Grid, start);
   // Blocks that depend on each other in any other way race.
   grid.isIndependent = !findExpr(node.body, [](Expr e) { return e->as<Call>() && sharesWork(e->cast<Call>()); });
-  emit(
-      [=, block = state.blockIndex, steps = statementCount_, columns = mostColumns_, at = where(node.loc)](Machine& m) {
-        const Mask host(m);
-        m.beginKernel({m[extents[0]], m[extents[1]], m[extents[2]]}, columns, at);
-        int64_t blocks = 1;
-        for (Reg extent : std::span(extents).last(kThreadAxes)) {
-          if (__builtin_mul_overflow(blocks, m[extent], &blocks)) blocks = INT64_MAX;  // the limit on steps comes first
+  emit([=, block = state.blockIndex, steps = statementCount_, columns = mostColumns_, at = where(node.loc),
+        isFree = state.runsFreely, lastMemory = memoryCount_](Machine& m) {
+    const Mask host(m);
+    m.beginKernel({m[extents[0]], m[extents[1]], m[extents[2]]}, columns, at);
+    int64_t blocks = 1;
+    for (Reg extent : std::span(extents).last(kThreadAxes)) {
+      if (__builtin_mul_overflow(blocks, m[extent], &blocks)) blocks = INT64_MAX;  // the limit on steps comes first
+    }
+    if (const Word across = m[extents[kThreadAxes]]; across % clusterSize != 0) {
+      m.fault(at, 0, "the ", across, " blocks along x are no multiple of the ", clusterSize, " in a cluster");
+    }
+    m.iterate(grid, blocks / clusterSize, [&](Machine& core, int64_t cluster) {
+      const auto runBlock = [&](int rank) {
+        int64_t number = cluster * clusterSize + rank;
+        for (int axis = 0; axis < kThreadAxes; ++axis) {
+          core[block[axis]] = number % core[extents[kThreadAxes + axis]];
+          number /= core[extents[kThreadAxes + axis]];
         }
-        m.iterate(grid, blocks, [&](Machine& core, int64_t number) {
-          for (int axis = 0; axis < kThreadAxes; ++axis) {
-            core[block[axis]] = number % core[extents[kThreadAxes + axis]];
-            number /= core[extents[kThreadAxes + axis]];
-          }
-          core.beginBlock();
-          core.countSteps(steps, core.threads(), at);
-          core.runCatching(code, kAnyJump);
-          core.endBlock();
-        });
-        m.endKernel();
-      });
+        core.countSteps(steps, core.active().size(), at);
+        core.runCatching(code, kAnyJump);
+      };
+      core.beginBlock();
+      isFree ? Cluster(core, clusterSize, start.memories, lastMemory).run(runBlock) : runBlock(0);
+      core.endBlock();
+    });
+    m.endKernel();
+  });
 }
 
 /// Evaluates, ahead of the kernel, the lets in it that the extent of a launch needs.
@@ -129,6 +137,7 @@ void Compiler::threadBody(const For& node, Reg which) {
 }
 
 void Compiler::virtualThreads(const For& node) {
+  if (runsFreely()) refuse(node.loc, "a kernel that orders itself cannot have virtual threads");
   std::vector<const For*>& open = kernel_->virtualThreads;
   // "vthread.x" names one axis however often it is launched, but each plain "vthread" is a new one.
   const auto same = std::find_if(open.begin(), open.end(), [&](const For* outer) {

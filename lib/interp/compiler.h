@@ -37,6 +37,16 @@ struct View {
   std::span<const Reg> corner;
 };
 
+/// A `TensorMap` whose sizes have been evaluated.
+struct CompiledMap {
+  Reg data;
+  DType element;
+  std::span<const Reg> extents, strides;
+  std::span<const int> box;
+  int64_t boxBytes;
+  int swizzle;
+};
+
 /// What is known of the names of one expansion of a function.
 struct Frame {
   const Function& function;
@@ -46,6 +56,7 @@ struct Frame {
   BufferMap<const View*> views;
   /// The memory that a pointer is known to point into.
   VarMap<Memory*> origins;
+  VarMap<const CompiledMap*> tensorMaps;
   /// What a `return` leaves.
   Value result;
 };
@@ -74,6 +85,10 @@ class Compiler {
 
   const Mode& mode() const { return machine_.mode; }
   bool inKernel() const { return kernel_ != nullptr; }
+  /// Whether the code runs under a `Cluster`.
+  bool runsFreely() const { return kernel_ && kernel_->runsFreely; }
+  /// Null unless it is the variable of one.
+  const CompiledMap* tensorMap(Expr e) const { return e->as<Var>() ? frame_->tensorMaps.get(e->as<Var>()) : nullptr; }
   /// Of the enclosing "reduce_scope". Null if there is none.
   const Reducer* reducer() const { return reducer_; }
   /// The memory that a pointer is known to point into, or null.
@@ -239,6 +254,9 @@ class Compiler {
   void requireWithin(const View& source, size_t axis, const Dimension& region, SourceLoc loc);
   Reg placeInTaggedMemory(const Var& var, Reg pointer);
 
+  /// Gives the pointer to its array. In compile_hopper.cpp.
+  Reg defineTensorMap(const Var* var, const Call& node);
+
   // Loops: compile_loops.cpp.
 
   struct LoopBody {
@@ -299,6 +317,7 @@ class Compiler {
     Turns* turns = nullptr;
     /// The memories up to this one were allocated outside.
     uint32_t firstMemory = 0;
+    bool runsFreely = false;
   };
 
   Machine& machine_;

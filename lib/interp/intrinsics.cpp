@@ -5,6 +5,9 @@
 namespace tirflat::interp {
 namespace {
 
+/// So few that the blocks of a persistent kernel take several tiles each.
+constexpr Word kMultiprocessors = 4;
+
 Value ifThenElse(Compiler& c, const Call& node) {
   if (!node.args[0]->type.isScalar()) c.refuse(node.loc, "T.if_then_else needs a scalar condition; use T.Select");
   const auto side = [&](Expr e) { return [&c, e] { return c.value(e); }; };
@@ -112,6 +115,7 @@ Value compileCall(Compiler& c, const Call& node) {
   if (isMath(node.op)) return math(c, node);
   if (isWarpShuffle(node.op)) return warpShuffle(c, node);
   if (isWmma(node.op)) return wmma(c, node), c.zeros(node.type);
+  if (infoOf(node.op).family == Family::Hopper) return hopper(c, node), c.zeros(node.type);
   switch (node.op) {
     case CallFunction:
     case CallExtern:
@@ -146,6 +150,9 @@ Value compileCall(Compiler& c, const Call& node) {
     case VectorLow:
     case VectorHigh:
     case VectorCombine: return vectorPart(c, node);
+    case MultiprocessorCount: return {c.constant(kMultiprocessors)};
+    case HasWgmma: return {c.constant(1)};
+    case ElectSync: return elect(c, node);
     case WarpActiveMask: return activeMask(c);
     case StorageSync: barrier(c, node); break;
     case ThreadAllReduce: allReduce(c, node); break;

@@ -31,5 +31,10 @@ void loadMatrices(Compiler& c, const Call& node);
 void ptxMma(Compiler& c, const Call& node);
 void accumulatorTransfer(Compiler& c, const Call& node);
 void requireMatrixType(DType type, SourceLoc loc);
+void checkAligned(Machine& m, Word pointer, int bytes, const AccessSite& access, Lane lane);
+
+// compile_hopper.cpp
+void hopper(Compiler& c, const Call& node);
+Value elect(Compiler& c, const Call& node);
 
 }  // namespace tirflat::interp

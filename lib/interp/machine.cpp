@@ -122,7 +122,7 @@ void Machine::endBlock() {
     release(memory->storage);
     std::swap(memory->storage, memory->hostStorage);
     memory->awaitsBlock = true;
-    memory->checksRaces = memory->awaitsCopies = false;
+    memory->checksRaces = memory->isOrdered = memory->awaitsCopies = false;
   }
   adopted_.clear();
 }

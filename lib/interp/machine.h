@@ -11,6 +11,8 @@
 
 namespace tirflat::interp {
 
+class Cluster;
+
 /// A register as an operation sees it. It is good until other code runs.
 struct Column {
   Word* words;
@@ -165,7 +167,7 @@ class Machine {
   // Memory: machine_memory.cpp.
 
   Memory& newMemory(std::string_view name, DType dtype, MemoryKind kind, SourceLoc loc);
-  Memory& memory(uint32_t id) { return memories_[id - 1]; }
+  Memory& memory(uint32_t id) { return *byId_[id - 1]; }
   /// Gives each of the memory's owners `bits` that are unset.
   void allocate(Memory& memory, int64_t bits);
   void release(Storage& storage);
@@ -209,6 +211,8 @@ class Machine {
   // Synchronisation: machine_watch.cpp.
 
   RaceDetector races;
+  /// Null unless the warps of a kernel run freely.
+  Cluster* cluster = nullptr;
   /// The turns that wait for the end of the innermost nest of loops that has any.
   std::vector<Turn>* turns = nullptr;
   /// The bytes at `target` have been written by an asynchronous copy.
@@ -218,6 +222,7 @@ class Machine {
   void awaitCopies(int64_t groupsLeft, const Where& where, Lane lane);
 
  private:
+  friend class Cluster;
   friend class Mask;
   class Claims;
   struct Axis {

@@ -215,7 +215,7 @@ inline void Machine::transfer(Memory& memory, DType type, const AccessSite& acce
             return slowly(offset, lane, value);
           if constexpr (isObserved) {
             if (memory.claiming != Claiming::None) claim(memory, slot, lane);
-            if (memory.checksRaces || (memory.awaitsCopies && memory.copiesUnderWay[slot] != 0))
+            if (memory.checksRaces || memory.isOrdered || (memory.awaitsCopies && memory.copiesUnderWay[slot] != 0))
               kWrites ? watchWrite(memory, slot, word, access, lane) : watchRead(memory, slot, access, lane);
           }
           (kWrites ? storage.words.at(slot) : value) = word;

@@ -75,6 +75,8 @@ void Machine::allocate(Memory& memory, int64_t bits) {
 
 void Machine::layOut(Memory& memory, int64_t bits, Lane lanes) {
   Storage& storage = memory.storage;
+  // The warps of a cluster each come to the allocation of the memory that they share.
+  if (memory.isOrdered && !memory.isPrivate() && storage.bits == bits) return;
   release(storage);
   if (bits >= Pointer::kMaxOffset) budget.charge(INT64_MAX, memory.loc);
   storage.bits = bits;
@@ -85,7 +87,8 @@ void Machine::layOut(Memory& memory, int64_t bits, Lane lanes) {
   const bool isShared = inKernel() && memory.kind == MemoryKind::Shared;
   if (!isShared) memory.histories.reset(0);
   memory.movesIntoTasks = false;
-  memory.checksRaces = isShared && (memory.isDynamicShared ? mode.races.dynamicShared : mode.races.shared);
+  memory.isOrdered = cluster != nullptr;
+  memory.checksRaces = isShared && !cluster && (memory.isDynamicShared ? mode.races.dynamicShared : mode.races.shared);
   if (std::exchange(memory.awaitsCopies, false)) memory.copiesUnderWay.reset(0);
   sizeTables(memory, mode.domain != nullptr);
 }

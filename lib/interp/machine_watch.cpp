@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "interp/machine.h"
+#include "interp/cluster.h"
 
 namespace tirflat::interp {
 namespace {
@@ -53,6 +53,10 @@ void Machine::faultUnderWay(const Memory& memory, size_t slot, const AccessSite&
 
 void Machine::watchRead(Memory& memory, size_t slot, const AccessSite& access, Lane lane) {
   if (memory.awaitsCopies && memory.copiesUnderWay[slot] != 0) faultUnderWay(memory, slot, access, lane);
+  if (memory.isOrdered && !access.atomic) {
+    cluster->notePlain(memory, memory.storage.bitOf(slot, lane), memory.storage.grain, ReadWrite::Read, true, access,
+                       lane);
+  }
   if (!memory.checksRaces || access.atomic) return;
   const Touch now = touchOf(memory, access, threadOf(lane), false);
   if (const Touch* earlier = races.read(historyOf(memory, slot), now))
@@ -64,6 +68,10 @@ void Machine::watchWrite(Memory& memory, size_t slot, Word value, const AccessSi
   const bool changes =
       isNumber(old) && isNumber(value) ? ((old ^ value) & lowBits(memory.storage.grain)) != 0 : old != value;
   if (changes && memory.awaitsCopies && memory.copiesUnderWay[slot] != 0) faultUnderWay(memory, slot, access, lane);
+  if (memory.isOrdered) {
+    cluster->notePlain(memory, memory.storage.bitOf(slot, lane), memory.storage.grain,
+                       access.atomic ? ReadWrite::Atomic : ReadWrite::Write, changes, access, lane);
+  }
   if (!memory.checksRaces) return;
   const Touch now = touchOf(memory, access, threadOf(lane), true);
   History& history = historyOf(memory, slot);
@@ -110,6 +118,9 @@ void Machine::awaitCopies(int64_t groupsLeft, const Where& where, Lane lane) {
       const size_t slot = memory.storage.slotOf(bit, lane);
       if (uint32_t& underWay = memory.copiesUnderWay.at(slot); underWay > 0) --underWay;
       if (memory.checksRaces) races.land(historyOf(memory, slot), touchOf(memory, {where}, lane, true));
+    }
+    if (memory.isOrdered) {
+      cluster->notePlain(memory, copy.bit, static_cast<int>(copy.bits), ReadWrite::Write, false, {where}, lane);
     }
     queue.copies.pop_front();
     budget.used -= sizeof(Copy);

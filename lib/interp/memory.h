@@ -44,6 +44,9 @@ struct StorageShape {
   size_t elements() const { return (static_cast<size_t>(bits) + grain - 1) >> std::countr_zero(unsigned(grain)); }
   size_t slots() const { return elements() * owners(); }
   size_t startOf(Lane lane) const { return ownerStep * ((lane < lanes ? lane : lane % lanes) >> ownerShift); }
+  int64_t bitOf(size_t slot, Lane lane) const {
+    return static_cast<int64_t>((slot - startOf(lane)) / elementStep) * grain;
+  }
   size_t slotOf(int64_t bit, Lane lane) const {
     return startOf(lane) + (static_cast<size_t>(bit) >> std::countr_zero(unsigned(grain))) * elementStep;
   }
@@ -118,11 +121,13 @@ struct Memory : MemoryInfo {
   bool movesIntoTasks = false;
   /// For each slot, or each byte if that is larger.
   Paged<History> histories;
+  /// A `Cluster` is told of each access.
+  bool isOrdered = false;
   bool awaitsCopies = false;
   /// For each slot, the asynchronous copies to it that no wait has covered.
   Paged<uint32_t> copiesUnderWay;
 
-  bool isWatched() const { return checksRaces || awaitsCopies; }
+  bool isWatched() const { return checksRaces || isOrdered || awaitsCopies; }
   /// Whether a thread's or a warp's registers hold it.
   bool isPrivate() const { return kind != MemoryKind::Global && kind != MemoryKind::Shared; }
 };

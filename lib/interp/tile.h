@@ -16,6 +16,35 @@ struct Tile {
   std::vector<Word> words;
 };
 
+/// An operand of `mma` or `wgmma`, as the lanes of a warp hold it.
+struct HeldTile {
+  Reg registers;
+  /// Where in the tile each item lies, lane by lane.
+  std::span<const int> places = {};
+
+  static constexpr size_t kMostItems = 128;
+  size_t items() const { return places.size() / kWarpSize; }
+
+  void read(Machine& m, Tile& tile, Lane first, const AccessSite& access) const {
+    std::array<Word, kMostItems> own;
+    for (Lane lane = 0; lane < kWarpSize; ++lane) {
+      m.read(m.column(registers)[first + lane], tile.type, std::span(own).first(items()), access, first + lane);
+      for (size_t i = 0; i < items(); ++i) tile.words[places[lane * items() + i]] = own[i];
+    }
+  }
+  void write(Machine& m, const Tile& tile, Lane first, const AccessSite& access) const {
+    std::array<Word, kMostItems> own;
+    for (Lane lane = 0; lane < kWarpSize; ++lane) {
+      for (size_t i = 0; i < items(); ++i) own[i] = tile.words[places[lane * items() + i]];
+      m.write(m.column(registers)[first + lane], tile.type, std::span(own).first(items()), access, first + lane);
+    }
+  }
+};
+
+class Compiler;
+/// A tile whose rows, or if `transposed` whose columns, are dealt out to a group of four lanes in runs of `run` items.
+HeldTile held(Compiler& c, Reg registers, int rows, int columns, int run, bool transposed);
+
 enum class TileProduct : uint8_t { Multiply, MultiplySaturating, XorBits, AndBits };
 
 /// c += a * b. A sum of floats is rounded once, at its end.

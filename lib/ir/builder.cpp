@@ -59,8 +59,8 @@ DType resultType(const IntrinsicInfo& info, Exprs args, DType given) {
     case ResultRule::Given: break;
     case ResultRule::FirstArgument: return args[0]->type;
     case ResultRule::SecondArgument: return args[1]->type;
-    case ResultRule::Bool: return kBool.withLanes(args[0]->type.lanes);
-    case ResultRule::Int32: return kInt32.withLanes(args[0]->type.lanes);
+    case ResultRule::Bool: return args.empty() ? kBool : kBool.withLanes(args[0]->type.lanes);
+    case ResultRule::Int32: return args.empty() ? kInt32 : kInt32.withLanes(args[0]->type.lanes);
     case ResultRule::UInt32: return kUInt32;
     case ResultRule::Handle: return kHandle;
     case ResultRule::Void: return kVoid;

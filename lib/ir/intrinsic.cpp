@@ -2,7 +2,7 @@
 
 #include <iterator>
 
-#include "tirflat/ir/intrinsic_calls.h"
+#include "tirflat/ir/hopper.h"
 #include "tirflat/support/integer_math.h"
 
 namespace tirflat {
@@ -106,6 +106,45 @@ MemoryOperands mmaStoreOperands(const Call& call) {
   return {offsetPointer(call, 3, Read, call.type, 0, 1), tile};
 }
 
+MemoryOperand mbarrier(int pointer) { return in(kShared, {pointer, Atomic, kNone, 64, 1, 8}); }
+
+MemoryOperands mbarrierOperands(const Call& /*call*/) { return {mbarrier(0)}; }
+
+MemoryOperands boxOperands(const Call& call) {
+  const BoxCopy copy = BoxCopy::of(call);
+  const auto tile = [](int pointer, ReadWrite mode) { return in(kShared, {pointer, mode, kNone, 8, 0, 128}); };
+  const auto array = [](int pointer, ReadWrite mode) { return in(kGlobal, {pointer, mode, kNone, 8, 0, 16}); };
+  const auto rank = static_cast<int>(copy.corner.size());
+  return copy.barrier ? MemoryOperands{array(1, Read), tile(0, Write), mbarrier(rank + 2)}
+                      : MemoryOperands{tile(rank + 1, Read), array(0, Write)};
+}
+
+/// The reads of `wgmma` count as those of its descriptors.
+MemoryOperands descriptorOperands(const Call& /*call*/) {
+  return {in(kShared, {1, Read, kNone, 8, 0, 16}), {0, Write, kNone, 64, 1, 8}};
+}
+
+MemoryOperands pinOperands(const Call& call) { return {{0, Both, kNone, pinnedBy(call).type.bits, 1}}; }
+
+MemoryOperands wgmmaOperands(const Call& call) {
+  const Wgmma product = Wgmma::of(call);
+  MemoryOperands operands;
+  for (int i = 0; i < product.sumRegisters(); ++i) operands.push_back({i, Both, kNone, 32, 1});
+  return operands;
+}
+
+constexpr IntrinsicInfo hopper(Intrinsic op, std::string_view name, uint8_t least, uint8_t most,
+                               MemoryOperands (*operands)(const Call&) = nullptr, bool needsImmediates = false) {
+  return {op,     name,     least,     most,      Void,           ChangesState, Family::Hopper, Feature::Hopper,
+          Thread, operands, Immediate, Immediate, needsImmediates};
+}
+
+constexpr IntrinsicInfo ofWarpgroup(IntrinsicInfo info) {
+  info.needs = Feature::Wgmma;
+  info.issuer = Warp;
+  return info;
+}
+
 constexpr IntrinsicInfo kIntrinsics[] = {
     {Intrinsic::Opaque, "", 0, 255, Given, ChangesState, External},
     {Intrinsic::CallFunction, "", 0, 255, Given, ChangesState, External},
@@ -203,6 +242,30 @@ constexpr IntrinsicInfo kIntrinsics[] = {
     {Intrinsic::PtxMma, "ptx_mma", 13, 14, WrittenFirst, ChangesState, Ptx, Feature::MmaSync, Warp, mmaOperands},
     {Intrinsic::MmaFill, "mma_fill", 3, 3, WrittenFirst, ChangesState, Ptx, Feature::MmaSync, Warp, mmaFillOperands},
     {Intrinsic::MmaStore, "mma_store", 6, 6, WrittenFirst, ChangesState, Ptx, Feature::MmaSync, Warp, mmaStoreOperands},
+    {Intrinsic::MultiprocessorCount, "multiprocessor_count", 0, 0, Int32, Pure},
+    {Intrinsic::HasWgmma, "has_wgmma", 0, 0, Bool, Pure},
+    {Intrinsic::TensorMap, "tensor_map", 6, 18, Handle, Pure, Address},
+    {Intrinsic::ElectSync, "cuda.elect_sync", 0, 0, UInt32, ChangesState, Other, Feature::Hopper, Warp},
+    hopper(Intrinsic::ClusterSync, "cuda.cluster_sync", 0, 0),
+    hopper(Intrinsic::MbarrierInit, "ptx.mbarrier.init", 2, 2, mbarrierOperands),
+    hopper(Intrinsic::MbarrierArrive, "ptx.mbarrier.arrive", 1, 2, mbarrierOperands),
+    hopper(Intrinsic::MbarrierExpect, "ptx.mbarrier.arrive.expect_tx", 2, 2, mbarrierOperands),
+    hopper(Intrinsic::MbarrierArriveRemote, "mbarrier_arrive_remote", 2, 2, mbarrierOperands),
+    hopper(Intrinsic::MbarrierWait, "cuda.mbarrier_wait", 2, 2, mbarrierOperands),
+    hopper(Intrinsic::FenceMbarrierInit, "ptx.fence.mbarrier_init", 0, 0),
+    hopper(Intrinsic::FenceProxyAsync, "ptx.fence.proxy.async", 0, 0),
+    hopper(Intrinsic::TmaLoad, "ptx.cp.async.bulk.tensor", 4, 8, boxOperands),
+    hopper(Intrinsic::TmaMulticast, "ptx.cp.async.bulk.tensor", 5, 9, boxOperands),
+    hopper(Intrinsic::TmaStore, "ptx.cp.async.bulk.tensor", 3, 7, boxOperands),
+    hopper(Intrinsic::BulkCommit, "ptx.cp.async.bulk.commit_group", 0, 0),
+    hopper(Intrinsic::BulkWait, "ptx.cp.async.bulk.wait_group", 1, 1, nullptr, kNeedsImmediates),
+    hopper(Intrinsic::BulkWaitRead, "ptx.cp.async.bulk.wait_group.read", 1, 1, nullptr, kNeedsImmediates),
+    hopper(Intrinsic::WgmmaDescriptor, "cuda.wgmma.encode_matrix_descriptor", 5, 5, descriptorOperands),
+    hopper(Intrinsic::WgmmaPin, "cuda.wgmma.noop_barrier", 1, 1, pinOperands),
+    ofWarpgroup(hopper(Intrinsic::WgmmaFence, "ptx.wgmma.fence", 0, 0)),
+    ofWarpgroup(hopper(Intrinsic::WgmmaCommit, "ptx.wgmma.commit_group", 0, 0)),
+    ofWarpgroup(hopper(Intrinsic::WgmmaWait, "ptx.wgmma.wait_group", 1, 1, nullptr, kNeedsImmediates)),
+    ofWarpgroup(hopper(Intrinsic::Wgmma, "ptx.wgmma.mma_async", 11, 255, wgmmaOperands, kNeedsImmediates)),
 };
 
 constexpr bool inOrderOfTheEnum() {

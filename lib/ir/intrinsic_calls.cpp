@@ -1,35 +1,9 @@
 #include "tirflat/ir/intrinsic_calls.h"
 
-#include <charconv>
+#include "ir/arguments.h"
 
 namespace tirflat {
 namespace {
-
-[[noreturn]] void refuse(const Call& call, std::string_view argument, std::string_view need) {
-  fail(call.loc, argument, " of T.", call.name, " must be ", need);
-}
-
-Expr pointerAt(const Call& call, size_t i, std::string_view what) {
-  if (!call.args[i]->type.isHandle() || call.args[i]->as<StringImm>()) refuse(call, what, "a pointer");
-  return call.args[i];
-}
-
-Expr integerAt(const Call& call, size_t i, std::string_view what) {
-  if (!call.args[i]->type.isInteger() || !call.args[i]->type.isScalar()) refuse(call, what, "an integer");
-  return call.args[i];
-}
-
-int literalAt(const Call& call, size_t i, std::string_view what, int least, int most) {
-  const auto value = literalValue(call.args[i]);
-  if (!value || *value < least || *value > most) refuse(call, what, concat("a literal from ", least, " to ", most));
-  return static_cast<int>(*value);
-}
-
-std::string_view stringAt(const Call& call, size_t i, std::string_view what) {
-  const auto* text = call.args[i]->as<StringImm>();
-  if (!text) refuse(call, what, "a string");
-  return text->value;
-}
 
 FragmentRef fragmentAt(const Call& call, size_t data, size_t index) {
   const auto* var = call.args[data]->as<Var>();
@@ -49,20 +23,6 @@ ExprList fragmentArgs(Builder& build, FragmentRef fragment, MmaShape shape) {
 
 OffsetPointer offsetPointerAt(const Call& call, size_t i, std::string_view what) {
   return {pointerAt(call, i, what), integerAt(call, i + 1, "an offset")};
-}
-
-/// Reads "m16n8k16".
-MmaShape ptxShapeOf(const Call& call) {
-  std::string_view rest = stringAt(call, 0, "the shape");
-  const auto sizeAfter = [&](char letter) {
-    int size = 0;
-    if (!rest.starts_with(letter)) return size;
-    rest.remove_prefix(std::from_chars(rest.data() + 1, rest.data() + rest.size(), size).ptr - rest.data());
-    return size;
-  };
-  const MmaShape shape{sizeAfter('m'), sizeAfter('n'), sizeAfter('k')};
-  if (shape.m <= 0 || shape.n <= 0 || shape.k <= 0 || !rest.empty()) refuse(call, "the shape", "like \"m16n8k16\"");
-  return shape;
 }
 
 struct PtxType {
@@ -191,7 +151,7 @@ PtxMma PtxMma::of(const Call& call) {
     refuse(call, "the layouts", R"("row" and "col")");
   }
   if (call.args.size() > 13) fail(call.loc, "T.ptx_mma with a bit operator is not supported; use T.tvm_bmma_sync");
-  return {ptxShapeOf(call),
+  return {ptxShapeAt(call, 0),
           ptxTypeAt(call, 3),
           ptxTypeAt(call, 4),
           ptxTypeAt(call, 5),
@@ -214,6 +174,7 @@ std::optional<PointerStep> asPointerStep(Expr pointer) {
   if (!call || infoOf(call->op).family != Family::Address) return std::nullopt;
   if (call->op == Intrinsic::AddByteOffset) return PointerStep{call->args[0], call->args[1], kUInt8};
   if (call->op == Intrinsic::AccessPointer) return PointerStep{call->args[1], call->args[2], call->args[0]->type};
+  if (call->op == Intrinsic::TensorMap) return PointerStep{call->args[0], nullptr, kUInt8};
   const auto* place = call->args[0]->as<Load>();
   if (!place) return std::nullopt;
   return PointerStep{place->buffer->data, place->buffer->isFlat() ? place->indices[0] : nullptr, place->buffer->dtype};

@@ -12,6 +12,9 @@ constexpr MmaShape kWmma[] = {{16, 16, 16}, {32, 8, 16}, {8, 32, 16}}, kWmma4[] 
 constexpr MmaShape kAmpere16[] = {{16, 8, 16}, {16, 8, 8}}, kTuring16[] = {{16, 8, 8}};
 constexpr MmaShape kAmpere8[] = {{16, 8, 32}, {16, 8, 16}}, kTuring8[] = {{8, 8, 16}};
 constexpr MmaShape kAmpere4[] = {{16, 8, 64}, {16, 8, 32}}, kTuring4[] = {{8, 8, 32}};
+/// With any multiple of this n, up to 256.
+constexpr MmaShape kHopper16[] = {{64, 8, 16}}, kHopper8[] = {{64, 8, 32}};
+constexpr DType kE4M3 = {TypeCode::Float8E4M3FN, 8}, kE5M2 = {TypeCode::Float8E5M2, 8};
 
 // clang-format off
 constexpr MmaInstruction kInstructions[] = {
@@ -28,6 +31,10 @@ constexpr MmaInstruction kInstructions[] = {
     {Intrinsic::PtxMma, kUInt8, kInt32, kAmpere8, 80},       {Intrinsic::PtxMma, kUInt8, kInt32, kTuring8, 75},
     {Intrinsic::PtxMma, kInt4, kInt32, kAmpere4, 80},        {Intrinsic::PtxMma, kInt4, kInt32, kTuring4, 75},
     {Intrinsic::PtxMma, kUInt4, kInt32, kAmpere4, 80},       {Intrinsic::PtxMma, kUInt4, kInt32, kTuring4, 75},
+
+    {Intrinsic::Wgmma, kFloat16, kFloat32, kHopper16, 90},   {Intrinsic::Wgmma, kBFloat16, kFloat32, kHopper16, 90},
+    {Intrinsic::Wgmma, kE4M3, kFloat32, kHopper8, 90},       {Intrinsic::Wgmma, kE5M2, kFloat32, kHopper8, 90},
+    {Intrinsic::Wgmma, kInt8, kInt32, kHopper8, 90},         {Intrinsic::Wgmma, kUInt8, kInt32, kHopper8, 90},
 };
 // clang-format on
 
@@ -63,6 +70,8 @@ int Target::leastArch(Feature feature) {
     case Feature::Wmma: return 70;
     case Feature::MmaSync: return 75;
     case Feature::AsyncCopy: return 80;
+    case Feature::Hopper:
+    case Feature::Wgmma: return 90;
   }
   return 0;
 }

@@ -16,10 +16,10 @@ PassFunction inlineCalls, launchOnce, interleaveVirtualThreads, lowerAllReduces,
 PassFunction vectorize, unroll, specializeAlignment, splitVectors;
 namespace schedule {
 PassFunction inlineProducers, specializeStrides, sinkReductions, fuseEpilogues, promoteScalars, keepOnDevice,
-    tileAttention, tileProducts, tileReductions, tileLoops, swizzleTiles, scheduleC;
+    tileAttention, tileProducts, tileReductions, tileLoops, scheduleC;
 }  // namespace schedule
 namespace tile {
-PassFunction useMma, distribute;
+PassFunction useMma, swizzleTiles, distribute;
 }  // namespace tile
 namespace pipeline {
 PassFunction planDoubleBuffers, stageInRegisters, pipelineLoops, nameAddresses;
@@ -108,7 +108,9 @@ constexpr PassOption kTileOptions[] = {
     size("tile-k", "Depth of a block's tile; 0 chooses it", 256),
     size("warp-m", "Rows of a warp's tile; 0 chooses them", 128),
     size("warp-n", "Columns of a warp's tile; 0 chooses them", 128),
-    size("stages", "Tiles of each operand in shared memory; 0 chooses their number", 8),
+    size("stages", "Tiles of each operand in shared memory; 0 chooses their number", 16),
+    size("cluster", "Blocks that share their tiles of the second operand, under wgmma; 0 chooses their number", 2),
+    size("split-k", "Blocks that share the depth of one tile, under wgmma; 0 chooses their number", 16),
     kMma,
 };
 
@@ -158,7 +160,7 @@ constexpr Pass kPasses[] = {
      .run = tileProducts, .options = kTileOptions, .applies = needsThreads, .needs = kFlatOutsideTiles},
     {.name = "tile-reductions", .summary = "Spreads reductions and scans over threads, with the nests that share their rows",
      .run = tileReductions, .options = kReductionOptions, .applies = needsThreads, .needs = kFlatOutsideTiles},
-    {.name = "use-mma", .summary = "Distributes the kernels that multiply tiles, with ldmatrix and mma.sync",
+    {.name = "use-mma", .summary = "Distributes the kernels that multiply tiles, with mma.sync or wgmma",
      .run = useMma, .applies = asksFor<keys::kTileMma>},
     {.name = "swizzle-tiles", .summary = "Permutes the rows of shared tiles to avoid bank conflicts",
      .run = swizzleTiles, .applies = asksFor<keys::kSwizzle>, .needs = kDistributed},
@@ -182,7 +184,7 @@ constexpr Pass kPasses[] = {
     {.name = "pipeline-loops", .summary = "Runs the stages of annotated loops on different iterations at once",
      .run = pipelineLoops,
      .applies = asksFor<keys::kPipelineStage, keys::kPipelineStep, keys::kDoubleBuffer, keys::kLocalStage,
-                        keys::kBlockLocalStage>,
+                        keys::kBlockLocalStage, keys::kMayLag>,
      .needs = kFlat | kAddressed | kKernels, .establishes = kNoPipelines},
     {.name = "name-addresses",
      .summary = "Names the part of a cp.async or ldmatrix address that a thread computes once", .run = nameAddresses},

@@ -87,11 +87,6 @@ class Warps {
 /// What the flat shared allocations of `body` take at least. A symbolic size counts only with an analyzer to bound it.
 int64_t leastSharedBytes(Body body, Analyzer* analyzer = nullptr);
 
-/// Whether the loop is over `blockIdx` or `threadIdx`.
-inline bool isLaunch(const For& loop) {
-  return loop.thread.kind == ThreadKind::Block || loop.thread.kind == ThreadKind::Thread;
-}
-
 /// The loop, if `s` is one over blocks, threads or virtual threads. A kernel is an outermost such loop.
 const For* asKernel(Stmt s);
 

@@ -45,6 +45,13 @@ enum class Intrinsic : uint8_t {
   /// Counts the bits of an AND, which is a sum of products.
   AndBmmaSync,
   PtxCpAsync, PtxCommitGroup, PtxWaitGroup, PtxLdmatrix, PtxMma, MmaFill, MmaStore,
+  /// Of the GPU that a launcher's kernels will run on: how many multiprocessors it has, and whether they can use wgmma.
+  MultiprocessorCount, HasWgmma,
+  /// `hopper.h` names the arguments of the longer ones from here on.
+  TensorMap, ElectSync, ClusterSync,
+  MbarrierInit, MbarrierArrive, MbarrierExpect, MbarrierArriveRemote, MbarrierWait, FenceMbarrierInit, FenceProxyAsync,
+  TmaLoad, TmaMulticast, TmaStore, BulkCommit, BulkWait, BulkWaitRead,
+  WgmmaDescriptor, WgmmaPin, WgmmaFence, WgmmaCommit, WgmmaWait, Wgmma,
   // clang-format on
 };
 
@@ -79,6 +86,8 @@ enum class Family : uint8_t {
   WarpShuffle,
   Wmma,
   Ptx,
+  /// Starts or orders asynchronous work. A kernel that has one of these does all of its own synchronisation.
+  Hopper,
 };
 
 /// The threads that must arrive at a call together.
@@ -88,7 +97,7 @@ enum class Issuer : uint8_t { Thread, Warp, Block };
 enum class Completion : uint8_t { Immediate, CopyGroup };
 
 /// What the hardware must have.
-enum class Feature : uint8_t { None, Gpu, Wmma, MmaSync, AsyncCopy };
+enum class Feature : uint8_t { None, Gpu, Wmma, MmaSync, AsyncCopy, Hopper, Wgmma };
 
 /// Atomic updates need no order among themselves.
 enum class ReadWrite : uint8_t { None, Read, Write, Both, Atomic };

@@ -67,8 +67,18 @@ inline constexpr std::string_view kSwizzle = "tirflat.swizzle";
 inline constexpr std::string_view kThreads = "tirflat.threads";
 /// On a loop or a local allocation in the tile form: the text of its `ThreadLayout`.
 inline constexpr std::string_view kLayout = "tirflat.layout";
-/// Around the product of two tiles: asks for `mma.sync`.
+/// Around the product of two tiles: asks for `mma.sync`, or for `wgmma` in a kernel that has rings.
 inline constexpr std::string_view kTileMma = "tirflat.tile_mma";
+/// Around shared tiles, the nests that fill them, and their uses: other warps fill so many versions of them ahead.
+inline constexpr std::string_view kRing = "tirflat.ring";
+/// Around a nest that fills a ring's tile alike in all blocks of a cluster.
+inline constexpr std::string_view kMulticast = "tirflat.multicast";
+/// Around a nest that stores a tile of sums: asks for TMA, through so many slots of shared memory for each warp.
+inline constexpr std::string_view kBulkStore = "tirflat.bulk_store";
+/// In a kernel: so many blocks with consecutive numbers run together.
+inline constexpr std::string_view kCluster = "tirflat.cluster";
+/// Around statements that fill shared memory and read none of it: their copies may lag until its end.
+inline constexpr std::string_view kMayLag = "tirflat.may_lag";
 /// On a function: its matmuls fall back to narrow accesses, where others refuse a pointer that is not aligned.
 inline constexpr std::string_view kAnyAlignment = "tirflat.any_alignment";
 /// Around the statements of a kernel that were a call. Its value names the callee.

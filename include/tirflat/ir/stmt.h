@@ -206,6 +206,11 @@ struct Jump : StmtOf<StmtKind::Jump> {
   Expr value = nullptr;
 };
 
+/// Whether the loop is over `blockIdx` or `threadIdx`.
+inline bool isLaunch(const For& loop) {
+  return loop.thread.kind == ThreadKind::Block || loop.thread.kind == ThreadKind::Thread;
+}
+inline bool isAttr(Stmt s, std::string_view key) { return s->as<Attr>() && s->cast<Attr>().key == key; }
 inline bool isLoop(Stmt s) { return s->kind == StmtKind::For || s->kind == StmtKind::While; }
 /// Whether it defines a variable or a buffer for the rest of its body.
 inline bool isDefinition(Stmt s) { return s->kind <= StmtKind::Bind; }

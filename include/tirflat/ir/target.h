@@ -26,7 +26,7 @@ struct MmaInstruction {
 /// Those of WMMA that are matmuls come first.
 std::span<const MmaInstruction> mmaInstructions();
 std::span<const MmaInstruction> wmmaMatmuls();
-/// The one to prefer in the family `Wmma` or `Ptx`. Null if there is none for these types.
+/// The one to prefer in the family `Wmma`, `Ptx` or `Hopper`. Null if there is none for these types.
 const MmaInstruction* findMma(Family family, DType operand, DType accumulator);
 
 /// A generation of NVIDIA GPUs, and what a kernel may ask of it.
@@ -41,7 +41,10 @@ struct Target {
   int maxSharedBytes() const;
 
   static int leastArch(Feature feature);
-  bool has(Feature feature) const { return arch >= leastArch(feature); }
+  /// No later generation has `wgmma`.
+  bool has(Feature feature) const {
+    return feature == Feature::Wgmma ? arch == 90 && suffix == "a" : arch >= leastArch(feature);
+  }
   bool has(const MmaInstruction& instruction) const { return arch >= instruction.leastArch; }
 
   /// Reads "sm_80" or "sm_90a".

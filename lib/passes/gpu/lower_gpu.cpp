@@ -3,6 +3,7 @@
 #include "passes/gpu/lower_gpu.h"
 #include "passes/utils/launches.h"
 
+#include "tirflat/ir/hopper.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat {
@@ -22,6 +23,8 @@ bool reduces(Body body) {
 }
 
 void lowerAllReducesIn(Builder& build, Kernel& kernel) {
+  if (runsFreely(kernel.body) && reduces(kernel.body))
+    fail(kernel.launches[0].loc, "a kernel that orders itself cannot have an all-reduce; use shuffles");
   // A barrier does not wait for threads that have returned, but a shuffle or a partial sum does need them.
   Body rest = kernel.body;
   while (!rest.empty() && !findReturn(rest.first(1))) rest = rest.subspan(1);
@@ -56,6 +59,8 @@ void synchronize(PassContext& context) {
   SiteCursor cursor(build);
   Aliases aliases(build);
   changeKernels(build, [&](Kernel& kernel) {
+    if (runsFreely(kernel.body))
+      return void(kernel.body = SharedLayout(context, cursor, aliases, kernel).apply(kernel.body));
     // Lifting a barrier out of an uneven loop may add an all-reduce, which needs room and barriers in its turn.
     while (true) {
       const SharedLayout layout(context, cursor, aliases, kernel);

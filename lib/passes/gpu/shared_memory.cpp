@@ -11,7 +11,7 @@
 
 #include "passes/utils/memory_planning.h"
 #include "tirflat/analysis/let_inliner.h"
-#include "tirflat/ir/intrinsic_calls.h"
+#include "tirflat/ir/hopper.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/support/integer_math.h"
 
@@ -106,12 +106,17 @@ SharedLayout::SharedLayout(PassContext& context, SiteCursor& cursor, Aliases& al
 
   std::vector<LiveRange> ranges;
   int64_t apart = 0;
-  bool isDynamic = false;
+  // Where warps run freely, the order of the text says nothing of when a buffer is in use. Any may be swizzled.
+  const bool isFree = runsFreely(kernel.body);
+  bool isDynamic = isFree;
   for (const auto& [allocate, bytes] : arrays) {
     const std::optional<int64_t> size = literalValue(bytes);
     isDynamic |= !size || allocate->buffer->scope().isDynamicShared();
     if (!size) continue;
     ranges.push_back({allocate->buffer->data, *size, *size >= kLeastSaving ? kAlignment : kSmallAlignment});
+    if (isFree)
+      ranges.back().place = apart =
+          roundUp(apart, std::clamp<int64_t>(std::bit_floor<uint64_t>(*size), 1, kSwizzlePeriod));
     apart += roundUp(*size, kSmallAlignment);
   }
   // A pool of bytes that is laid out already stays as it is.
@@ -121,7 +126,7 @@ SharedLayout::SharedLayout(PassContext& context, SiteCursor& cursor, Aliases& al
       equal(lets(first.shape[0]), first.shape[0])) {
     return;
   }
-  const int64_t packed = planMemory(accesses, ranges);
+  const int64_t packed = isFree ? apart : planMemory(accesses, ranges);
   if (!isDynamic && apart <= Target::kMaxStaticSharedBytes && apart - packed < kLeastSaving) return;
 
   build_.loc = arrays[0].allocate->loc;
@@ -131,7 +136,8 @@ SharedLayout::SharedLayout(PassContext& context, SiteCursor& cursor, Aliases& al
   Expr end = build_.index(packed);
   for (const auto& [allocate, bytes] : arrays) {
     if (bytes->as<IntImm>()) continue;
-    const Expr start = build_.mul(build_.floorDiv(build_.add(end, kAlignment - 1), kAlignment), kAlignment);
+    const int64_t alignment = isFree ? kSwizzlePeriod : kAlignment;
+    const Expr start = build_.mul(build_.floorDiv(build_.add(end, alignment - 1), alignment), alignment);
     places_[allocate->buffer->data] = {start, std::nullopt};
     end = build_.add(start, bytes);
   }

@@ -99,6 +99,8 @@ class GpuVerifier {
   }
 
   void checkInstruction(const Call& call, bool inKernel) const {
+    if (infoOf(call.op).needs == Feature::Wgmma && !target_.has(Feature::Wgmma))
+      fail(call.loc, "this T.", call.name, " needs --arch sm_90a, not ", target_);
     if (!target_.has(infoOf(call.op).needs)) require(call, Target::leastArch(infoOf(call.op).needs));
     if (call.op == Intrinsic::AndBmmaSync) require(call, findMma(Family::Wmma, DType::Int(1), kInt32)->leastArch);
     for (const MemoryOperand& operand : memoryOperands(call)) {

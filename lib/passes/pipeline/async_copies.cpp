@@ -1,19 +1,12 @@
 #include "passes/pipeline/async_copies.h"
 
-#include <cmath>
-
+#include "passes/utils/indices.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/intrinsic_calls.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::pipeline {
 namespace {
-
-bool hasOnlyZeroBits(Expr e) {
-  if (const auto* vector = e->as<Broadcast>()) return hasOnlyZeroBits(vector->value);
-  const auto* real = e->as<FloatImm>();
-  return real ? real->value == 0 && !std::signbit(real->value) : isLiteral(e, 0);
-}
 
 class Converter final : public ScopedRewriter {
  public:

@@ -52,6 +52,7 @@ class PipelineLoops final : public ScopedRewriter {
   };
 
   void rewriteStmt(Stmt s, StmtList& out) override {
+    if (isAttr(s, keys::kMayLag)) return letCopiesLag(s->cast<Attr>().body, out);
     if (isHint(s)) return out.append(apply(s->cast<Attr>().body));
     if (Stages::areOn(s)) return writeOut(pipeline(s->cast<For>()), out);
 
@@ -64,6 +65,21 @@ class PipelineLoops final : public ScopedRewriter {
     }
     out.push_back(descend(s));
     enclosure_ = outer;
+  }
+
+  void letCopiesLag(Body body, StmtList& out) {
+    const auto readsShared = [](Expr e) {
+      return e->as<Load>() && e->cast<Load>().buffer->scope().kind == MemoryKind::Shared;
+    };
+    const bool mayLag = context_.target.has(Feature::AsyncCopy) && !findExpr(body, readsShared);
+    bool lags = false;
+    for (const Stmt s : apply(body)) {
+      const std::optional<Body> copies = mayLag ? makeAsynchronous(build, analyzer, aliases_, only(s)) : std::nullopt;
+      out.append(copies.value_or(only(s)));
+      lags |= copies.has_value();
+    }
+    if (lags) out.push_back(build.evaluate(build.call(Intrinsic::PtxCommitGroup, {})));
+    if (lags) out.push_back(build.evaluate(build.call(Intrinsic::PtxWaitGroup, {build.index(0)})));
   }
 
   void startKernel(const For& outermost) {

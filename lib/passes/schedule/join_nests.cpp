@@ -132,14 +132,16 @@ bool commute(Site site, Body a, Body b) {
          std::none_of(first.roots.begin(), first.roots.end(), conflicts);
 }
 
-void assumeCommute(Site site, Body a, Body b) {
+void assumeCommute(Site site, Body a, Body b, const Var* read, const Var* written) {
   if (!site.aliases.argumentsMayOverlap()) return;
   const Accesses first(site.build, site.aliases, a);
   const Accesses second(site.build, site.aliases, b);
   for (const RootAccesses& one : first.roots) {
     for (const RootAccesses& other : second.roots) {
       if ((one.isWritten || other.isWritten) && site.aliases.mayOverlap(one.root, other.root))
-        site.aliases.assumeApart(one.root, other.root, false);
+        site.aliases.assumeApart(
+            one.root, other.root,
+            one.root == read && other.root == written && one.accesses.size() + other.accesses.size() == 2);
     }
   }
 }

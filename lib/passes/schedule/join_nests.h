@@ -20,6 +20,7 @@ std::optional<Body> joinNests(Site site, const ParallelBody& own, const For& oth
 /// Whether neither writes what the other touches, if two arguments are two memories.
 bool commute(Site site, Body a, Body b);
 /// Has the function check that two arguments are two memories, as far as `commute` took them to be.
-void assumeCommute(Site site, Body a, Body b);
+/// `read` and `written` may be one array, if `a` has one access to the first and `b` one to the second.
+void assumeCommute(Site site, Body a, Body b, const Var* read = nullptr, const Var* written = nullptr);
 
 }  // namespace tirflat::schedule

@@ -33,8 +33,10 @@ class Matcher {
     const Accesses accesses(build_, aliases_, only(whole));
     if (!readsOnlyInputs(matmul_.a, accesses) || !readsOnlyInputs(matmul_.b, accesses)) return std::nullopt;
     // What outlives the kernel has to be global. Only `tile-loops` moves other memory there.
-    const auto isStranded = [](const RootAccesses& memory) {
-      return memory.isWritten && !memory.isPrivate && memory.root && memory.root->scope.kind != MemoryKind::Global;
+    const auto isStranded = [&](const RootAccesses& memory) {
+      const Allocate* allocation = aliases_.allocationOf(memory.root);
+      return (memory.isWritten || (allocation && allocation->contents.empty())) && !memory.isPrivate && memory.root &&
+             memory.root->scope.kind != MemoryKind::Global;
     };
     if (std::ranges::any_of(accesses.roots, isStranded)) return std::nullopt;
     for (const For* loop : matmul_.k.loops) {

@@ -18,6 +18,14 @@ bool writesGlobalMemory(Stmt s) {
          findOwnExpr(s, [](Expr e) { return asCall(e, Intrinsic::AtomicAdd) != nullptr; });
 }
 
+/// Whether it is a store that the host could not make, though its result may go unused.
+bool storesFromDevice(Stmt s) {
+  const auto isGlobal = [](Expr e) {
+    return e->as<Load>() && e->cast<Load>().buffer->scope().kind == MemoryKind::Global;
+  };
+  return s->as<Store>() && (s->cast<Store>().buffer->scope().kind == MemoryKind::Shared || findOwnExpr(s, isGlobal));
+}
+
 bool isPure(Expr e) { return !e || e->effect == Effect::Pure; }
 
 class SimplifyIndices final : public ScopedRewriter {
@@ -43,12 +51,13 @@ class PartReplacer final : public Rewriter {
 };
 
 /// Empty if there is none.
-std::string obstacleTo(const For& loop, bool isOutermost, const Aliases& aliases, const Accesses& accesses,
+std::string obstacleTo(const For& loop, bool isOutermost, Vars lets, const Aliases& aliases, const Accesses& accesses,
                        Dependences& dependences) {
   if (leavesLoop(loop.body)) return concat("the loop over ", loop.var->name, " has a break or continue");
   for (const Expr bound : {loop.begin, loop.end, loop.step}) {
     if (!bound || literalValue(bound)) continue;
-    if (!isPure(bound) || (!isOutermost && (accesses.definesPartOf(bound) || !isSafeAnywhere(bound)))) {
+    if (!isPure(bound) ||
+        (!isOutermost && (accesses.definesPartOf(bound) || mentionsAny(bound, lets) || !isSafeAnywhere(bound)))) {
       return concat("the bounds of ", loop.var->name, " are not known ahead of the nest");
     }
   }
@@ -61,8 +70,9 @@ std::string obstacleTo(const For& loop, bool isOutermost, const Aliases& aliases
 }  // namespace
 
 bool needsThreads(const Function& function) {
-  return function.returnType.isVoid() &&
-         findStmt(function.body, &writesGlobalMemory, [](Stmt s) { return !isThreadLoop(s); });
+  if (!function.returnType.isVoid()) return false;
+  return findStmt(function.body, &writesGlobalMemory, [](Stmt s) { return !isThreadLoop(s); }) ||
+         (!hasThreads(function.body) && findStmt(function.body, &storesFromDevice));
 }
 
 bool hasThreads(Body body) { return findStmt(body, &isThreadLoop) != nullptr; }
@@ -149,8 +159,13 @@ ParallelLoops findParallelLoops(Site site, const For& outermost, size_t wanted) 
   ParallelLoops result;
   Dependences dependences(build, analyzer, aliases, accesses);
   VarList parallel;
-  for (const For* loop : Nest::of(outermost).loops()) {
-    std::string obstacle = obstacleTo(*loop, loop == &outermost, aliases, accesses, dependences);
+  const Nest nest = Nest::of(outermost);
+  VarList lets;
+  for (const Stmt header : nest.headers) {
+    if (const auto* let = header->as<Let>()) lets.push_back(let->var);
+  }
+  for (const For* loop : nest.loops()) {
+    std::string obstacle = obstacleTo(*loop, loop == &outermost, lets, aliases, accesses, dependences);
     if (obstacle.empty()) result.loops.push_back(loop), parallel.push_back(loop->var);
     if (result.obstacle.empty()) result.obstacle = std::move(obstacle);
   }
@@ -169,13 +184,6 @@ bool hasFixedBounds(const LoopList& loops, Stmt nest) {
     const auto isFixed = [&](Expr bound) { return isPure(bound) && !mentionsAny(bound, defined); };
     return !loop->step && isFixed(loop->begin) && isFixed(loop->end);
   });
-}
-
-bool isKnownOnEntry(const Function& function, Expr e) {
-  return isPure(e) && !findExpr(e, [&](Expr part) {
-           return part->as<Var>() && !mentionsAny(part, function.symbols) &&
-                  std::ranges::count(function.params, part, &Param::var) == 0;
-         });
 }
 
 bool isWithin(Expr e, int nodes) {
@@ -252,10 +260,6 @@ void FusedLoops::unfuse(Builder& build, Expr position, SmallVector<Replacement>&
     values.push_back({loop.var, build.add(loop.step ? build.mul(digit, loop.step) : digit, loop.begin)});
     position = build.floorDiv(position, count);
   }
-}
-
-Linear strideOf(Analyzer& analyzer, const Linear& index, const Var* var) {
-  return analyzer.refine(index, var, analyzer.linear(var) + 1) - analyzer.refine(index);
 }
 
 LoopList byFallingStride(Analyzer& analyzer, LoopList loops, Expr index) {

@@ -2,6 +2,7 @@
 
 // Loop nests without threads, and which of their loops may run in any order.
 
+#include "passes/utils/indices.h"
 #include "tirflat/analysis/accesses.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/passes/pass.h"
@@ -17,7 +18,8 @@ struct Site {
   Aliases& aliases;
 };
 
-/// Whether code outside every thread loop writes global memory, which on the way to CUDA is the device's.
+/// Whether code outside every thread loop writes global memory, which on the way to CUDA is the device's, or else
+/// whether a function with no threads uses the device's memory in another way.
 bool needsThreads(const Function& function);
 
 bool hasThreads(Body body);
@@ -71,8 +73,6 @@ ParallelLoops findParallelLoops(Site site, const For& outermost, size_t wanted =
 
 /// Whether the loops count by ones, between bounds that read no memory and name nothing that `nest` defines.
 bool hasFixedBounds(const LoopList& loops, Stmt nest);
-/// Whether `e` names only parameters and symbols, and reads no memory.
-bool isKnownOnEntry(const Function& function, Expr e);
 inline bool isPureDefinition(Stmt s) { return isDefinition(s) && ownEffect(s) == Effect::Pure; }
 /// Whether `e` has at most so many nodes.
 bool isWithin(Expr e, int nodes);
@@ -105,9 +105,6 @@ struct FusedLoops {
   /// Adds the value of each loop's variable in iteration number `position`.
   void unfuse(Builder& build, Expr position, SmallVector<Replacement>& values) const;
 };
-
-/// How far `index` moves with one step of `var`. `index` must not be in scope of a guard that fixes `var`.
-Linear strideOf(Analyzer& analyzer, const Linear& index, const Var* var);
 
 /// The loop that moves `index` least comes last.
 LoopList byFallingStride(Analyzer& analyzer, LoopList loops, Expr index);

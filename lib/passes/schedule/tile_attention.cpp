@@ -113,32 +113,51 @@ Mask maskOf(const Attention& attention) {
 class AttentionKernels {
  public:
   AttentionKernels(Site site, const Attention& attention, const RowSplit& split, const PassContext& context,
-                   bool hasVectors)
+                   bool hasVectors, bool usesWgmma = false)
       : site_(site),
         build_(site.build),
         attention_(attention),
         split_(split),
         context_(context),
-        hasVectors_(hasVectors) {}
+        hasVectors_(hasVectors) {
+    choose(usesWgmma);
+  }
+
+  /// Why `wgmma` is no better than these tiles. Empty if it is.
+  std::string_view obstacleToWgmma() {
+    const auto isWide = [&](Expr value, const Side& outer, const Side& depth) {
+      return layoutOf(site_, value, depth.loops, outer.loops).width * bytesOf(value->type) == kVectorBytes;
+    };
+    if (mma_ != MmaKind::MmaSync) return "it takes only floats of 16 bits";
+    if (literalValue(rows_.size).value_or(INT32_MAX) <= kMostRows)
+      return "with so few rows, the memory's speed is the limit";
+    if (std::max(depth_.tile, features_.tile) > 128) return "the sums of so large a head would not fit its registers";
+    if (std::min(depth_.tile, features_.tile) < 64) return "so small a head would fill too little of its tiles";
+    const bool hasVectors = isWide(attention_.query, rows_, depth_) && isWide(attention_.key, keys_, depth_) &&
+                            isWide(attention_.value, features_, keys_);
+    return hasVectors ? "" : "the operands cannot be read 16 bytes at a time";
+  }
 
   Body make() {
-    choose();
     StmtList out;
     const Expr blocks = build_.mul(build_.convert(split_.batch.extent(build_, site_.analyzer), kInt64), rowTiles_);
-    if (literalValue(rows_.size) && isLiteral(rowTiles_, 1) && literalValue(blocks).value_or(0) < kEnoughBlocks / 2)
+    if (mma_ != MmaKind::Wgmma && literalValue(rows_.size) && isLiteral(rowTiles_, 1) &&
+        literalValue(blocks).value_or(0) < kEnoughBlocks / 2)
       shareKeys(blocks, out);
     out.push_back(mainKernel(blocks));
     if (parts_) out.push_back(joiningKernel());
     context_.diagnostics.remark(attention_.output.loc, "attention with an online softmax: tiles of ", rows_.tile,
                                 " rows and ", keys_.tile, " keys, ",
-                                mma_ == MmaKind::MmaSync ? "mma.sync" : "scalar arithmetic",
+                                mma_ == MmaKind::Wgmma     ? "wgmma"
+                                : mma_ == MmaKind::MmaSync ? "mma.sync"
+                                                           : "scalar arithmetic",
                                 parts_ ? ", with the keys in parts that a second kernel joins" : "",
                                 skipsKeys_ ? ", passing over masked keys" : "", hasVectors_ ? "" : "; no vectors");
     return build_.list(out);
   }
 
  private:
-  void choose() {
+  void choose(bool usesWgmma) {
     const auto multiplies = [&](DType a, DType b) {
       return a == b && a.bits == 16 && findMma(Family::Ptx, a, kFloat32);
     };
@@ -164,6 +183,12 @@ class AttentionKernels {
                    std::min(kMostRows, queryBytes / static_cast<int>(depth_.tile * bytesOf(attention_.query->type))));
     const bool isSmall = mma_ == MmaKind::Scalar || rows_.tile == kWarpRows;
     keys_ = fitted(attention_.keys, std::min(kMostRows, (isSmall ? 8 << 10 : 16 << 10) / rowBytes));
+    if (usesWgmma) {
+      // One warpgroup can multiply while the other takes exponentials.
+      mma_ = MmaKind::Wgmma;
+      rows_.tile = 2 * kMostRows;
+      keys_.tile = kMostRows;
+    }
     for (Side* side : {&rows_, &keys_}) {
       if (site_.analyzer.bounds(side->size).hi <= kLongestInInt32) side->size = build_.convert(side->size, kInt32);
     }
@@ -206,6 +231,7 @@ class AttentionKernels {
 
   Stmt mainKernel(Expr blocks) {
     TileBuilder tiles(site_, rows_.tile / kWarpRows * kWarpSize);
+    tiles.hasRings = mma_ == MmaKind::Wgmma;
     const Expr parts = parts_ ? parts_ : build_.index(1);
     const Expr batches = split_.batch.extent(build_, site_.analyzer);
     const Var* block = tiles.startKernel(build_.mul(blocks, parts));
@@ -223,9 +249,20 @@ class AttentionKernels {
     Operand query = operand(attention_.query, rows_, depth_);
     Operand key = operand(attention_.key, keys_, depth_);
     Operand value = operand(attention_.value, features_, keys_);
-    tiles.allocateShared(query, body);
-    body.push_back(tiles.copy(query));
+    const auto rest = [&] { return takeAllKeys(tiles, query, key, value, batch, part); };
+    if (tiles.hasRings) {
+      body.push_back(tiles.ring(1, {&query}, rest));
+    } else {
+      tiles.allocateShared(query, body);
+      body.push_back(tiles.copy(query));
+      body.append(rest());
+    }
+    return tiles.finishKernel(body);
+  }
 
+  /// What a block does once it has its queries.
+  Body takeAllKeys(TileBuilder& tiles, const Operand& query, Operand& key, Operand& value, Expr batch, Expr part) {
+    StmtList body;
     MatrixLayout layout = MatrixLayout::mma(rows_.tile, features_.tile, kWarpRows, features_.tile);
     const MatrixLayout pairs = layout;
     layout.columns = layout.columns.withoutVectors();
@@ -250,13 +287,19 @@ class AttentionKernels {
     const Var* tile = build_.var("key_tile", keys_.size->type);
     const Expr trips = tiles.define("key_tiles", build_.convert(count, tile->type), body);
     keys_.origin = build_.mul(build_.add(first, tile), keys_.tile);
-    StmtList steps;
-    for (Operand* each : {&key, &value}) tiles.allocateShared(*each, steps);
-    for (const Operand* each : {&key, &value}) steps.push_back(tiles.copy(*each));
-    steps.push_back(build_.attr(keys::kPipelineStep, takeKeys(tiles, query, key, value, layout)));
-    const For& loop = build_.loop(tile, trips, steps)->cast<For>();
-    const bool isAsync = context_.target.has(Feature::AsyncCopy);
-    body.push_back(isAsync ? build_.stmt(Stages{{0, 0, 1}, {0, 1, 2}, {0}}.annotate(build_, loop)) : &loop);
+    const auto uses = [&] { return takeKeys(tiles, query, key, value, layout); };
+    if (tiles.hasRings) {
+      constexpr int kStages = 4;
+      body.push_back(build_.loop(tile, trips, {tiles.ring(kStages, {&key, &value}, uses)}));
+    } else {
+      StmtList steps;
+      for (Operand* each : {&key, &value}) tiles.allocateShared(*each, steps);
+      for (const Operand* each : {&key, &value}) steps.push_back(tiles.copy(*each));
+      steps.push_back(build_.attr(keys::kPipelineStep, uses()));
+      const For& loop = build_.loop(tile, trips, steps)->cast<For>();
+      const bool isAsync = context_.target.has(Feature::AsyncCopy);
+      body.push_back(isAsync ? build_.stmt(Stages{{0, 0, 1}, {0, 1, 2}, {0}}.annotate(build_, loop)) : &loop);
+    }
 
     const auto result = [&](Expr row, Expr column) {
       const Expr sum = build_.load(sums_, {row, column});
@@ -265,7 +308,8 @@ class AttentionKernels {
           partSums_, {build_.add(build_.mul(partIndex(batch, row, part), features_.size), column)}, sum)});
     };
     const bool storesPairs = hasVectors_ && *literalValue(features_.size) % 2 == 0;
-    StmtList results = {tiles.forEachElement(storesPairs ? pairs : layout, rows_, features_, result)};
+    const Stmt sums = tiles.forEachElement(storesPairs ? pairs : layout, rows_, features_, result);
+    StmtList results;
     if (parts_) {
       const Var* row = build_.var("i");
       const Expr index = partIndex(batch, row, part);
@@ -273,8 +317,8 @@ class AttentionKernels {
                                      {build_.store(partMaxima_, {index}, build_.load(maxima_, {row})),
                                       build_.store(partWeights_, {index}, build_.load(weights_, {row}))}));
     }
-    body.push_back(build_.attr(keys::kIndependent, results));
-    return tiles.finishKernel(body);
+    body.push_back(tiles.results(sums, results));
+    return build_.list(body);
   }
 
   /// What a block does with one tile of keys and values.
@@ -287,10 +331,10 @@ class AttentionKernels {
     const Buffer* scores = tiles.allocate("scores", kFloat32, layout, body);
     Operand weights{attention_.value, &rows_, &keys_, {true, 1}};
     // Tensor cores take their first operand from the registers that they left a result in.
-    weights.tile = mma_ == MmaKind::MmaSync ? tiles.allocate("weights", attention_.weight, layout, body)
-                                            : build_.buffer("weights", attention_.weight,
-                                                            {build_.index(rows_.tile), build_.index(keys_.tile)},
-                                                            Scope::named("shared.dyn"));
+    weights.tile = mma_ != MmaKind::Scalar ? tiles.allocate("weights", attention_.weight, layout, body)
+                                           : build_.buffer("weights", attention_.weight,
+                                                           {build_.index(rows_.tile), build_.index(keys_.tile)},
+                                                           Scope::named("shared.dyn"));
     if (mma_ == MmaKind::Scalar) body.push_back(build_.allocate(weights.tile));
     body.push_back(tiles.spread(layout, [&](Expr i, Expr j) {
       return build_.list({build_.store(scores, {i, j}, real(0))});
@@ -405,7 +449,7 @@ class AttentionKernels {
       return withLocalScalars(build_, build_.list(body));
     };
     const Stmt all = tiles.forEachElement({{}, ThreadLayout::striped(1, features_.tile, 1, 1)}, row, features_, join);
-    return tiles.finishKernel({build_.attr(keys::kIndependent, only(all))});
+    return tiles.finishKernel({tiles.results(all)});
   }
 
   const Site site_;
@@ -474,10 +518,24 @@ class TileAttention final : public UnboundRewriter {
       if (!analyzer.decide(isShort) && !(sizesFit && findExpr(sizesFit, [&](Expr e) { return equal(e, isShort); })))
         sizesFit = build.both(sizesFit, isShort);
     }
+    StmtList others;
     appendVersions(
         site(), sizesFit,
-        [&](bool hasVectors) { return AttentionKernels(site(), own, split, context, hasVectors).make(); }, kernels);
+        [&](bool hasVectors) { return AttentionKernels(site(), own, split, context, hasVectors).make(); }, others);
+    const auto plan = [&] { return AttentionKernels(site(), own, split, context, true, true).make(); };
+    suitsWgmma(own, split, sizesFit)
+        ? appendWgmmaVersion(site(), sizesFit, {&split.rows, &own.keys}, plan, others, kernels)
+        : kernels.append(others);
     return true;
+  }
+
+  bool suitsWgmma(const Attention& attention, const RowSplit& split, Expr sizesFit) {
+    if (!mayUseWgmma(context)) return false;
+    const Analyzer::Scope scope(analyzer);
+    if (sizesFit) analyzer.assume(sizesFit);
+    const std::string_view obstacle = AttentionKernels(site(), attention, split, context, true).obstacleToWgmma();
+    if (!obstacle.empty()) context.diagnostics.remark(attention.output.loc, "wgmma is not used: ", obstacle);
+    return obstacle.empty();
   }
 
   /// The stages move down to `last`, and their temporaries go. Empty if nothing can tell.
@@ -505,9 +563,26 @@ class TileAttention final : public UnboundRewriter {
     }
     if (!commute(site(), attention.stages, passed)) return "a nest between its stages changes what they read";
     passed.push_back(&last);
-    assumeCommute(site(), attention.stages, passed);
+    const Store* result = resultOverQuery(attention);
+    assumeCommute(site(), attention.stages, passed,
+                  result ? aliases.rootOf(attention.query->cast<Load>().buffer->data) : nullptr,
+                  result ? aliases.rootOf(result->buffer->data) : nullptr);
     findParallelLoops(site(), last, 1);
     return {};
+  }
+
+  /// The store of the results, if each lies where its row's query does. A block has read its queries by then.
+  const Store* resultOverQuery(const Attention& attention) {
+    const auto* query = attention.query->as<Load>();
+    const Store* store = attention.output.epilogue.empty() ? nullptr : attention.output.epilogue.back()->as<Store>();
+    if (!query || !store || attention.depth.loops.size() != 1 || attention.features.loops.size() != 1) return nullptr;
+    const For &depth = *attention.depth.loops[0], &features = *attention.features.loops[0];
+    const auto isWhole = [&](const Buffer* buffer) { return buffer->isFlat() && aliases.isParameter(buffer->data); };
+    const bool fits =
+        isWhole(query->buffer) && isWhole(store->buffer) && query->type.bits == store->value->type.bits &&
+        analyzer.provesEqual(depth.begin, features.begin) && analyzer.provesEqual(depth.end, features.end) &&
+        analyzer.provesEqual(substitute(build, query->indices[0], {{depth.var, features.var}}), store->indices[0]);
+    return fits ? store : nullptr;
   }
 };
 

@@ -3,6 +3,7 @@
 #include "passes/schedule/scalars.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/support/override.h"
 
 namespace tirflat::schedule {
 
@@ -13,19 +14,38 @@ int fittedPower(std::optional<int64_t> size, int least, int most) {
 
 Expr TileBuilder::inside(const Side& side, Expr offset) {
   const bool isWhole = analyzer.knownFactor(analyzer.linear(side.size)) % side.tile == 0;
-  return isWhole ? nullptr : build.less(build.add(side.origin, offset), side.size);
+  return isWhole && !hasRings ? nullptr : build.less(build.add(side.origin, offset), side.size);
 }
 
-const Var* TileBuilder::startKernel(Expr blocks) {
+const Var* TileBuilder::startKernel(Expr blocks, std::string_view name) {
   blocks_ = analyzer.simplify(blocks);
   if (literalValue(blocks_)) blocks_ = build.index(*literalValue(blocks_));
-  block_ = build.var("block", blocks_->type);
+  block_ = build.var(name, blocks_->type);
   analyzer.bindRange(block_, build.constant(0, block_->type), blocks_);
   return block_;
 }
 
+const Var* TileBuilder::startPersistentKernel(Expr tiles, int cluster, StmtList& host) {
+  tile_ = startKernel(tiles, "tile");
+  tiles_ = blocks_;
+  cluster_ = cluster;
+  const Expr clusters = build.floorDiv(build.call(Intrinsic::MultiprocessorCount, {}), cluster);
+  const Expr most = build.mul(build.fold(BinaryOp::Max, clusters, 1), cluster);
+  blocks_ = build.define("blocks", build.convert(build.fold(BinaryOp::Min, tiles_, most), kInt32), host);
+  block_ = build.var("block");
+  return tile_;
+}
+
 Stmt TileBuilder::finishKernel(ListArg<Stmt> body) {
-  return build.launch(ThreadAxis::block(0), block_, blocks_, {build.attr(keys::kThreads, body, build.index(threads))});
+  Body whole = body;
+  if (tile_) {
+    For loop = build.loop(tile_, tiles_, body)->cast<For>();
+    loop.begin = build.convert(block_, tile_->type);
+    loop.step = build.convert(blocks_, tile_->type);
+    whole = build.list(
+        {cluster_ > 1 ? build.attr(keys::kCluster, {build.stmt(loop)}, build.index(cluster_)) : build.stmt(loop)});
+  }
+  return build.launch(ThreadAxis::block(0), block_, blocks_, {build.attr(keys::kThreads, whole, build.index(threads))});
 }
 
 Expr TileBuilder::define(std::string_view name, Expr value, StmtList& out) {
@@ -143,6 +163,28 @@ int TileBuilder::fetchAndConvert(const Operand& operand, StmtList& out) {
   return fetches ? 2 : 1;
 }
 
+Stmt TileBuilder::ring(int stages, ListArg<Operand*> operands, FunctionRef<Body()> uses, bool sharesLast) {
+  StmtList body;
+  for (Operand* operand : operands) allocateShared(*operand, body);
+  {
+    // One warp fills a stage. What it computes it unrolls, so that the loads go out together.
+    const Override producer(threads, kWarpSize);
+    for (const Operand* operand : operands) {
+      const bool isCopy = operand->value->as<Load>() || asCall(operand->value, Intrinsic::IfThenElse);
+      const Stmt nest = copy(*operand, isCopy ? kMostUnrolledCopies : 2 * kMostUnrolledCopies);
+      body.push_back(sharesLast && operand == operands.back() ? build.attr(keys::kMulticast, {nest}) : nest);
+    }
+  }
+  body.append(uses());
+  return build.attr(keys::kRing, body, build.index(stages));
+}
+
+Stmt TileBuilder::results(Stmt nest, ListArg<Stmt> others) {
+  StmtList body{hasRings ? build.attr(keys::kBulkStore, {nest}, build.index(kStoreSlots)) : nest};
+  body.append(others);
+  return build.attr(keys::kIndependent, body);
+}
+
 const Load* TileBuilder::read(const Operand& operand, Expr outer, Expr depth) {
   return operand.layout.alongK ? build.load(operand.tile, {outer, depth}) : build.load(operand.tile, {depth, outer});
 }
@@ -151,13 +193,14 @@ Stmt TileBuilder::multiply(const Buffer* sums, const MatrixLayout& layout, const
                            MmaKind mma, int step) {
   const Var* k = build.var("k");
   const Var* steps = build.var("k_step");
-  const Expr depth = mma == MmaKind::MmaSync ? k : build.add(build.mul(steps, step), k);
+  const bool isWhole = mma == MmaKind::MmaSync || mma == MmaKind::Wgmma;
+  const Expr depth = isWhole ? k : build.add(build.mul(steps, step), k);
   const Stmt update = spread({layout.rows, layout.columns.withoutVectors()}, [&](Expr i, Expr j) {
     const Expr term = build.binary(BinaryOp::Mul, build.convert(read(a, i, depth), sums->dtype),
                                    build.convert(read(b, j, depth), sums->dtype));
     return build.list({build.store(sums, {i, j}, build.binary(BinaryOp::Add, build.load(sums, {i, j}), term))});
   });
-  if (mma == MmaKind::MmaSync) return build.attr(keys::kTileMma, {build.loop(k, build.index(a.depth->tile), {update})});
+  if (isWhole) return build.attr(keys::kTileMma, {build.loop(k, build.index(a.depth->tile), {update})});
   return build.loop(steps, build.index(a.depth->tile / step),
                     {build.loop(k, build.index(step), {update}, LoopKind::Unrolled)},
                     mma == MmaKind::Scalar ? LoopKind::Serial : LoopKind::Unrolled);

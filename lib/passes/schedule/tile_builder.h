@@ -38,7 +38,7 @@ class TileBuilder {
   Side side(const FusedLoops& loops, int64_t tile) { return {loops, loops.extent(build, analyzer), tile}; }
   Expr ceilDiv(Expr size, Expr divisor) { return build.add(build.floorDiv(build.sub(size, 1), divisor), 1); }
   Expr tilesAlong(const Side& side) { return ceilDiv(side.size, build.index(side.tile)); }
-  /// Null if the tiles end at the edge. The sum cannot overflow, since a tile's size divides 2^31.
+  /// Null if that need not be asked. The sum cannot overflow, since a tile's size divides 2^31.
   Expr inside(const Side& side, Expr offset);
   /// Adds the values that the loops of `side` have at `offset` in its tile.
   void locate(const Side& side, Expr offset, SmallVector<Replacement>& values) {
@@ -46,7 +46,10 @@ class TileBuilder {
   }
 
   /// Starts a kernel of so many blocks, and gives the number of one.
-  const Var* startKernel(Expr blocks);
+  const Var* startKernel(Expr blocks, std::string_view name = "block");
+  /// Starts a kernel with a block for each multiprocessor, and gives the number of one of the tiles that it takes.
+  /// `tiles` is a multiple of `cluster`.
+  const Var* startPersistentKernel(Expr tiles, int cluster, StmtList& host);
   Stmt finishKernel(ListArg<Stmt> body);
   /// A let for `value`, unless that is a literal.
   Expr define(std::string_view name, Expr value, StmtList& out);
@@ -71,6 +74,10 @@ class TileBuilder {
   /// The same in two steps, if the operand is computed from what it loads: one fetches that into registers, and the
   /// other converts it. Appends both, or else the one copy, and gives their number.
   int fetchAndConvert(const Operand& operand, StmtList& out);
+  /// A ring of the operands' tiles, around what `uses` gives. With `sharesLast`, a cluster loads the last together.
+  Stmt ring(int stages, ListArg<Operand*> operands, FunctionRef<Body()> uses, bool sharesLast = false);
+  /// Marks the nests that store a block's results.
+  Stmt results(Stmt nest, ListArg<Stmt> others = {});
   const Load* read(const Operand& operand, Expr outer, Expr depth);
   /// Adds the product of two tiles to `sums`, `step` of its depth at a time.
   Stmt multiply(const Buffer* sums, const MatrixLayout& layout, const Operand& a, const Operand& b, MmaKind mma,
@@ -85,6 +92,8 @@ class TileBuilder {
   Analyzer& analyzer;
   Aliases& aliases;
   int64_t threads;
+  /// The kernel has rings. Its nests then name each edge of an array, even one that no tile passes, for TMA's sake.
+  bool hasRings = false;
   /// The values of the source's loops that are fixed for a block.
   SmallVector<Replacement> batch;
 
@@ -94,6 +103,10 @@ class TileBuilder {
   const Analyzer::Scope scope_;
   const Var* block_ = nullptr;
   Expr blocks_ = nullptr;
+  /// Of a persistent kernel.
+  const Var* tile_ = nullptr;
+  Expr tiles_ = nullptr;
+  int cluster_ = 1;
 };
 
 /// The least power of two from `least` to `most` that covers `size`, or `most` for a symbolic size.

@@ -13,6 +13,7 @@
 #include "passes/schedule/elementwise.h"
 #include "passes/schedule/scalars.h"
 #include "passes/utils/multi_buffering.h"
+#include "tirflat/analysis/control_flow.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
@@ -116,7 +117,10 @@ class TileLoops final : public UnboundRewriter {
       const ParallelLoops parallel = findParallelLoops(site(), *loop, 1);
       if (!parallel.loops.empty()) return mapNest(*loop, parallel.loops, accesses, out), true;
       obstacle = parallel.obstacle;
-      if (isPure(s) && (accesses.unknownEffect ? passesPointers(*loop) : holdsParallelWork(*loop))) {
+      // A kernel cannot end a loop of the host's.
+      const auto leavesOnDevice = [](Stmt one) { return !isPure(one) && !isLoop(one) && leavesLoop(only(one)); };
+      if (isPure(s) && !findStmt(loop->body, leavesOnDevice) &&
+          (accesses.unknownEffect ? passesPointers(*loop) : holdsParallelWork(*loop))) {
         context.diagnostics.remark(s->loc, "this loop runs serially, and launches kernels from the host: ", obstacle);
         return out.push_back(descend(s)), true;
       }

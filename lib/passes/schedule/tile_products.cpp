@@ -7,6 +7,9 @@
 //           sum += A * B                 A_tile, B_tile = A[...], B[...]   # zeros past the edges
 //       C[i * n + j] = sum               sums[:, :] += A_tile @ B_tile
 //                                    C[...] = sums[:, :]
+//
+// Under `wgmma` the loop over k holds a ring, and each block takes many tiles. Where those are too few for the GPU,
+// blocks share the depth of one, and a second kernel adds their sums in a fixed order.
 
 #include <algorithm>
 
@@ -14,6 +17,7 @@
 #include "passes/utils/stages.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
+#include "tirflat/support/integer_math.h"
 
 namespace tirflat::schedule {
 namespace {
@@ -31,48 +35,68 @@ class MatmulKernel : private TileBuilder {
         n_(side(matmul.n, tiling.n)),
         k_(side(matmul.k, tiling.k)),
         a_{matmul.a, &m_, &k_, a},
-        b_{matmul.b, &n_, &k_, b} {}
+        b_{matmul.b, &n_, &k_, b} {
+    hasRings = tiling.mma == MmaKind::Wgmma;
+  }
 
-  Stmt make(Target target, bool storesPairs) {
+  Body make(Target target, bool storesPairs) {
+    StmtList host;
     const Expr rows = tilesAlong(m_);
     const Expr columns = tilesAlong(n_);
     const Expr groups = build.floorDiv(build.add(rows, kRowsPerGroup - 1), kRowsPerGroup);
-    const int64_t groupRows = literalValue(rows) ? *literalValue(ceilDiv(rows, groups)) : kRowsPerGroup;
+    const int64_t groupRows =
+        literalValue(rows) ? roundUp(*literalValue(ceilDiv(rows, groups)), tiling_.cluster) : kRowsPerGroup;
     const Expr perBatch = build.mul(build.mul(build.convert(groups, kInt64), groupRows), columns);
-    const Var* block = startKernel(build.mul(matmul_.batch.extent(build, analyzer), perBatch));
+    const Expr matrices = build.mul(matmul_.batch.extent(build, analyzer), tiling_.parts);
+    const Var* block = hasRings ? startPersistentKernel(build.mul(matrices, perBatch), tiling_.cluster, host)
+                                : startKernel(build.mul(matrices, perBatch));
     const Expr column = build.floorDiv(block, groupRows);
     const Expr group = build.floorDiv(column, columns);
     const Expr row = build.add(build.mul(build.floorMod(group, groups), groupRows), build.floorMod(block, groupRows));
     StmtList work;
     m_.origin = define("m0", build.mul(build.convert(row, m_.size->type), m_.tile), work);
     n_.origin = define("n0", build.mul(build.convert(build.floorMod(column, columns), n_.size->type), n_.tile), work);
+    const Expr matrix = build.floorDiv(group, groups);
     if (!matmul_.batch.loops.empty()) {
-      matmul_.batch.unfuse(build, define("batch", build.floorDiv(group, groups), work), batch);
+      matmul_.batch.unfuse(build, define("batch", build.floorDiv(matrix, tiling_.parts), work), batch);
+    }
+    if (tiling_.parts > 1) {
+      part_ = define("part", build.floorMod(matrix, tiling_.parts), work);
+      const Expr size = build.mul(build.mul(build.convert(matrices, kInt64), m_.size), n_.size);
+      parts_ = build.buffer("sums_parts", tiling_.accumulator, {build.index(*literalValue(size))});
+      host.push_back(build.allocate(parts_));
     }
     if (!storesPairs || analyzer.knownFactor(analyzer.linear(n_.size)) % 2 != 0) {
       layout_.columns = layout_.columns.withoutVectors();
     }
     sums_ = allocate("sums", tiling_.accumulator, layout_, work);
     start(work);
-    const Stmt loop = mainLoop(target);
+    const Stmt loop = hasRings ? ringLoop() : mainLoop(target);
     work.push_back(tiling_.mma == MmaKind::Wmma ? build.attr(keys::kTensorCore, only(loop)) : loop);
-    const Stmt results = forEachElement(layout_, m_, n_, [&](Expr i, Expr j) {
-      return finish(matmul_, build.load(sums_, {i, j}));
-    });
-    work.push_back(build.attr(keys::kIndependent, only(results)));
+    work.push_back(results(forEachElement(layout_, m_, n_, [&](Expr i, Expr j) {
+      const Expr sum = build.load(sums_, {i, j});
+      return parts_ ? build.list({build.store(partOf(matrix, build.add(m_.origin, i), build.add(n_.origin, j)), sum)})
+                    : finish(matmul_, sum);
+    })));
     const bool hasSpareBlocks = literalValue(rows).value_or(1) % groupRows != 0;
-    return finishKernel(guarded(hasSpareBlocks ? build.less(row, rows) : nullptr, work));
+    host.push_back(finishKernel(guarded(hasSpareBlocks ? build.less(row, rows) : nullptr, work)));
+    if (parts_) host.push_back(joiningKernel());
+    return build.list(host);
   }
 
  private:
+  Stmt fillWith(const Buffer* sums, Expr value) {
+    return spread({layout_.rows, layout_.columns.withoutVectors()}, [&](Expr i, Expr j) {
+      return build.list({build.store(sums, {i, j}, value)});
+    });
+  }
+
   void start(StmtList& out) {
     const bool isConstant = matmul_.start->as<IntImm>() || matmul_.start->as<FloatImm>();
-    const bool isExact = isConstant && matmul_.accumulator->dtype == sums_->dtype;
+    const bool isExact = isConstant && !parts_ && matmul_.accumulator->dtype == sums_->dtype;
     const Expr value = isExact ? matmul_.start : build.constant(0, sums_->dtype);
-    out.push_back(spread({layout_.rows, layout_.columns.withoutVectors()}, [&](Expr i, Expr j) {
-      return build.list({build.store(sums_, {i, j}, value)});
-    }));
-    if (isExact || isZero(matmul_.start)) return;
+    out.push_back(fillWith(sums_, value));
+    if (isExact || parts_ || isZero(matmul_.start)) return;
     out.push_back(forEachElement(layout_, m_, n_, [&](Expr i, Expr j) {
       StmtList body(matmul_.prologue);
       body.push_back(build.store(sums_, {i, j}, matmul_.start));
@@ -112,6 +136,60 @@ class MatmulKernel : private TileBuilder {
     return build.stmt(stages.annotate(build, build.loop(tile, tilesAlong(k_), body)->cast<For>()));
   }
 
+  Stmt ringLoop() {
+    const Var* tile = build.var("k_tile", k_.size->type);
+    const Expr all = tilesAlong(k_);
+    const Expr each = parts_ ? ceilDiv(all, build.index(tiling_.parts)) : nullptr;
+    const Expr first = parts_ ? build.mul(build.convert(part_, tile->type), each) : build.index(0);
+    k_.origin = build.mul(build.add(first, tile), k_.tile);
+    const auto uses = [&] {
+      if (a_.value->type.bits > 8 || !sums_->dtype.isFloat())
+        return build.list({multiply(sums_, layout_, a_, b_, tiling_.mma, tiling_.step)});
+      // With 8-bit floats, wgmma keeps only 13 bits of a sum's fraction, so it gets no more than one tile's terms to
+      // add.
+      StmtList body;
+      const Buffer* terms = allocate("terms", sums_->dtype, layout_, body);
+      body.push_back(fillWith(terms, build.constant(0, terms->dtype)));
+      body.push_back(multiply(terms, layout_, a_, b_, tiling_.mma, tiling_.step));
+      body.push_back(spread({layout_.rows, layout_.columns.withoutVectors()}, [&](Expr i, Expr j) {
+        return build.list(
+            {build.store(sums_, {i, j}, build.add(build.load(sums_, {i, j}), build.load(terms, {i, j})))});
+      }));
+      return build.list(body);
+    };
+    const Expr trips = parts_ ? analyzer.simplify(build.fold(BinaryOp::Min, each, build.sub(all, first))) : all;
+    return build.loop(tile, trips, {ring(tiling_.stages, {&a_, &b_}, uses, tiling_.cluster > 1)});
+  }
+
+  const Load* partOf(Expr matrix, Expr row, Expr column) {
+    const Expr line = build.add(build.mul(build.convert(matrix, parts_->shape[0]->type), m_.size), row);
+    return build.load(parts_, {build.add(build.mul(line, n_.size), column)});
+  }
+
+  /// A thread for each element.
+  Stmt joiningKernel() {
+    constexpr int kThreads = 128;
+    TileBuilder tiles({build, analyzer, aliases}, kThreads);
+    Side row = tiles.side(matmul_.m, 1), columns = tiles.side(matmul_.n, kThreads);
+    const Expr across = tiles.tilesAlong(columns);
+    const Var* block = tiles.startKernel(build.mul(build.mul(matmul_.batch.extent(build, analyzer), row.size), across));
+    const Expr matrix = build.floorDiv(build.floorDiv(block, across), row.size);
+    matmul_.batch.unfuse(build, matrix, tiles.batch);
+    row.origin = build.floorMod(build.floorDiv(block, across), row.size);
+    columns.origin = build.mul(build.floorMod(block, across), kThreads);
+    const auto join = [&](Expr /*row*/, Expr column) {
+      Expr sum = isZero(matmul_.start) ? nullptr : build.convert(matmul_.start, parts_->dtype);
+      for (int part = 0; part < tiling_.parts; ++part) {
+        const Expr term =
+            partOf(build.add(build.mul(matrix, tiling_.parts), part), row.origin, build.add(columns.origin, column));
+        sum = sum ? build.add(sum, term) : term;
+      }
+      return tiles.finish(matmul_, sum);
+    };
+    return tiles.finishKernel(
+        {tiles.results(tiles.forEachElement({{}, ThreadLayout::striped(1, kThreads, 1, 1)}, row, columns, join))});
+  }
+
   Stmt throughRegisters(const Operand& operand) {
     const Stmt staged = build.attr(keys::kLocalStage, {copy(operand, INT32_MAX)});
     return build.attr(build.datum(operand.tile->data), keys::kDoubleBuffer, build.index(1), {staged});
@@ -123,6 +201,9 @@ class MatmulKernel : private TileBuilder {
   Operand a_, b_;
   MatrixLayout layout_ = MatrixLayout::mma(tiling_.m, tiling_.n, tiling_.warpM, tiling_.warpN);
   const Buffer* sums_ = nullptr;
+  /// Null unless blocks share the depth: the sums of all parts, and the block's part.
+  const Buffer* parts_ = nullptr;
+  Expr part_ = nullptr;
 };
 
 class TileMatmuls final : public UnboundRewriter {
@@ -201,23 +282,55 @@ class TileMatmuls final : public UnboundRewriter {
       sizesFit = assumeWideCopies(site(), matmul.a, matmul.k, matmul.m, matmul.batch.loops);
       sizesFit = build.both(sizesFit, assumeWideCopies(site(), matmul.b, matmul.k, matmul.n, matmul.batch.loops));
     }
-    const bool testsPointers = hasFlag(context.function.attributes, keys::kAnyAlignment) ||
+    std::variant<Tiling, std::string> wgmma;
+    if (mayUseWgmma(context)) {
+      const Analyzer::Scope scope(analyzer);
+      if (sizesFit) analyzer.assume(sizesFit);
+      wgmma = chooseWgmmaTiling(stagingOf(matmul, true).problem, context);
+      if (const auto* why = std::get_if<std::string>(&wgmma))
+        context.diagnostics.remark(matmul.loc, "wgmma is not used: ", *why);
+    }
+    const Tiling* fast = mayUseWgmma(context) ? std::get_if<Tiling>(&wgmma) : nullptr;
+    const bool testsPointers = fast || hasFlag(context.function.attributes, keys::kAnyAlignment) ||
                                !isPlain(matmul.a, matmul) || !isPlain(matmul.b, matmul);
-    const auto plan = [&](bool isFirst) { return build.list({kernel(matmul, isFirst || !testsPointers)}); };
-    appendVersions(site(), sizesFit, plan, out, testsPointers);
+    const auto plan = [&](bool isFirst) {
+      Staging staging = stagingOf(matmul, isFirst || !testsPointers);
+      staging.problem.isFallback = fast != nullptr;
+      return kernel(matmul, chooseTiling(staging.problem, context), staging);
+    };
+    StmtList others;
+    appendVersions(site(), sizesFit, plan, fast ? others : out, testsPointers);
+    if (!fast) return;
+    appendWgmmaVersion(
+        site(), sizesFit, {&matmul.m, &matmul.n, &matmul.k},
+        [&] { return kernel(matmul, *fast, stagingOf(matmul, true)); }, others, out);
   }
 
-  Stmt kernel(const Matmul& matmul, bool hasVectors) {
+  struct Staging {
+    OperandLayout a, b;
+    Problem problem;
+    bool hasVectors;
+  };
+
+  Staging stagingOf(const Matmul& matmul, bool hasVectors) {
     const OperandLayout a = layoutOf(site(), matmul.a, matmul.k, matmul.m, hasVectors);
     const OperandLayout b = layoutOf(site(), matmul.b, matmul.k, matmul.n, hasVectors);
     const int bytes = bytesOf(matmul.a->type);
     Problem problem = problemOf(matmul);
     problem.accessBytes = std::min(a.width, b.width) * bytes;
     problem.gathersBytes = bytes == 1 && !(a.alongK && b.alongK);
-    const Tiling tiling = chooseTiling(problem, context);
-    context.diagnostics.remark(matmul.loc, "a matmul of ", matmul.a->type, " into ", matmul.accumulator->dtype, ": ",
-                               tiling, "; copies of ", a.width * bytes, " and ", b.width * bytes, " bytes");
-    return MatmulKernel(site(), matmul, tiling, a, b).make(context.target, hasVectors);
+    problem.isPlain = matmul.a->as<Load>() && matmul.b->as<Load>();
+    return {a, b, problem, hasVectors};
+  }
+
+  Body kernel(const Matmul& matmul, const Tiling& tiling, const Staging& staging) {
+    const int bytes = bytesOf(matmul.a->type);
+    context.diagnostics.remark(
+        matmul.loc, "a matmul of ", matmul.a->type, " into ", matmul.accumulator->dtype, ": ", tiling,
+        tiling.mma == MmaKind::Wgmma
+            ? ", if built with nvcc -arch=sm_90a"
+            : concat("; copies of ", staging.a.width * bytes, " and ", staging.b.width * bytes, " bytes"));
+    return MatmulKernel(site(), matmul, tiling, staging.a, staging.b).make(context.target, staging.hasVectors);
   }
 
   static constexpr size_t kMaxHostLoops = 2;

@@ -58,8 +58,9 @@ Width widestNow(Site site, VectorRequest request, bool inRuns) {
   return {false, fallback};
 }
 
-/// That each parameter is aligned for the vectors of it that `body` takes. Null if it takes none.
-Expr pointersAreAligned(Site site, Body body) {
+/// That each parameter is aligned for the vectors of it that `body` takes, which count as `least` bytes or more.
+/// Null if it takes none.
+Expr pointersAreAligned(Site site, Body body, int64_t least = 0) {
   Builder& build = site.build;
   const Aliases& aliases = site.aliases;
   std::map<uint32_t, std::pair<const Var*, int64_t>> demands;
@@ -72,8 +73,8 @@ Expr pointersAreAligned(Site site, Body body) {
     for (const Load* element : elements) {
       const Var* root = aliases.rootOf(element->buffer->data);
       if (!aliases.isParameter(root) || !aliases.bufferOf(root)) continue;
-      const int64_t bytes = std::min<int64_t>(
-          {layout->digits.back().extent * bytesOf(element->type), kVectorBytes, aliases.bufferOf(root)->alignment});
+      const int64_t bytes = std::min<int64_t>({std::max(layout->digits.back().extent * bytesOf(element->type), least),
+                                               kVectorBytes, aliases.bufferOf(root)->alignment});
       auto& demand = demands[root->id];
       if (bytes > bytesOf(element->type)) demand = {root, std::max(demand.second, bytes)};
     }
@@ -186,6 +187,29 @@ void appendVersions(Site site, Expr condition, FunctionRef<Body(bool)> plan, Stm
   }
   if (testsPointers) condition = site.build.both(condition, pointersAreAligned(site, wide));
   condition ? out.push_back(site.build.ifThen(condition, wide, plan(false))) : out.append(wide);
+}
+
+void appendWgmmaVersion(Site site, Expr condition, ListArg<const FusedLoops*> sides, FunctionRef<Body()> plan,
+                        ListArg<Stmt> otherwise, StmtList& out) {
+  const auto [build, analyzer, aliases] = site;
+  Body fast;
+  {
+    const Analyzer::Scope scope(analyzer);
+    if (condition) analyzer.assume(condition);
+    for (const FusedLoops* side : sides) {
+      const Expr size = side->extent(build, analyzer);
+      for (const Expr test :
+           {build.less(build.index(0), size), build.fold(BinaryOp::LessEqual, size, kLongestBoxSide)}) {
+        if (analyzer.decide(test)) continue;
+        analyzer.assume(test);
+        condition = build.both(condition, test);
+      }
+    }
+    fast = plan();
+  }
+  condition = build.both(build.both(condition, pointersAreAligned(site, fast, kVectorBytes)),
+                         build.call(Intrinsic::HasWgmma, {}));
+  out.push_back(build.ifThen(condition, fast, otherwise));
 }
 
 }  // namespace tirflat::schedule

@@ -47,4 +47,9 @@ Vectors chooseVectors(Site site, const VectorRequest& request);
 void appendVersions(Site site, Expr condition, FunctionRef<Body(bool hasVectors)> plan, StmtList& out,
                     bool testsPointers = true);
 
+/// Appends what `plan` gives, for the launcher to pick if the GPU has `wgmma`, `condition` holds, and TMA can take the
+/// pointers and the extents of `sides`, and `otherwise` for all other calls.
+void appendWgmmaVersion(Site site, Expr condition, ListArg<const FusedLoops*> sides, FunctionRef<Body()> plan,
+                        ListArg<Stmt> otherwise, StmtList& out);
+
 }  // namespace tirflat::schedule

@@ -104,6 +104,7 @@ void Distributor::reduce(const For& loop, const ThreadLayout& layout, Body guard
 /// One all-reduce takes the parts of all the thread's registers, so that they share a barrier.
 void Distributor::allReduce(const Reducer& reducer, std::span<const Load* const> parts, const ThreadLayout& layout,
                             StmtList& out) {
+  if (roles_) return reduceInWarp(reducer, parts, layout, out);
   ExprList threads;
   for (const Counter& axis : axes_) {
     const auto holds = [&](const ThreadLayout::Digit& digit) {
@@ -131,8 +132,34 @@ void Distributor::allReduce(const Reducer& reducer, std::span<const Load* const>
   out.push_back(call.make(build, {build.list(left), build.list(right), build.list(results), build.list(identities)}));
 }
 
+/// Warps with roles share no barrier, so they exchange their parts by shuffles alone.
+void Distributor::reduceInWarp(const Reducer& reducer, std::span<const Load* const> parts, const ThreadLayout& layout,
+                               StmtList& out) {
+  const Expr all = build.integer(UINT32_MAX, kUInt32), lanes = build.index(kWarpSize);
+  const int64_t copies = tiles_.at(parts[0]->buffer->data).copies;
+  for (const auto [extent, kind, stride] : layout.digits) {
+    if (kind == Thread && extent * stride > kWarpSize)
+      fail(build.loc, "in a kernel with rings, the threads of a reduction must lie in one warp");
+    for (int64_t distance = stride; kind == Thread && distance < extent * stride; distance *= 2) {
+      const Var* copy = build.var("i");
+      SmallVector<const Load*> own;
+      ExprList others;
+      StmtList body;
+      for (const Load* part : parts) {
+        own.push_back(build.load(tiles_.at(part->buffer->data).registers, {copy}));
+        const Expr other =
+            build.call(Intrinsic::WarpShuffleXor, {all, own.back(), build.index(distance), lanes, lanes});
+        others.push_back(build.define("other", other, body));
+      }
+      storeAll(build, own, applyReducer(build, reducer, valuesOf(own), others), body);
+      out.push_back(unrolled(copy, copies, body));
+    }
+  }
+}
+
 void Distributor::scan(const For& loop, const ThreadLayout& layout, Body guards, const Reduction& reduction, Body uses,
                        StmtList& out) {
+  if (roles_) fail(loop.loc, "a kernel with rings cannot hold a scan");
   const Reducer& reducer = reduction.reducer;
   const Load* target = reduction.targets[0];
   const int64_t width = layout.registers();

@@ -26,7 +26,6 @@ using enum ThreadLayout::Kind;
 /// More registers than this are taken for memory.
 constexpr int64_t kMostRegisters = 1 << 12;
 
-bool isAttr(Stmt s, std::string_view key) { return s->as<Attr>() && s->cast<Attr>().key == key; }
 bool isTileMma(Stmt s) { return isAttr(s, keys::kTileMma); }
 
 bool hasLayout(Stmt s) {
@@ -36,7 +35,9 @@ bool hasLayout(Stmt s) {
   return !annotations.empty() && findAnnotation(annotations, keys::kLayout);
 }
 
-bool holdsLayout(Stmt s) { return findStmt(only(s), &hasLayout) != nullptr; }
+bool holdsLayout(Stmt s) {
+  return findStmt(only(s), [](Stmt one) { return hasLayout(one) || isAttr(one, keys::kRing); });
+}
 
 /// Nothing unless it is row-major, with a literal shape.
 std::optional<int64_t> elementsOf(const Buffer& buffer) {
@@ -70,6 +71,10 @@ void addDigits(const ThreadLayout& layout, bool ofThreads, SmallVector<ThreadLay
 
 Stmt Distributor::distribute(const Attr& kernel) {
   const Analyzer::Scope scope(analyzer);
+  if (const Stmt inner = findStmt(kernel.body, [](Stmt s) { return isAttr(s, keys::kThreads); })) {
+    fail(inner->loc, "a kernel in the tile form cannot hold another");
+  }
+  if (hasRings(kernel.body)) return specializeWarps(kernel);
   chooseAxes(kernel);
   Body body = spreadBody(kernel.body);
   for (size_t i = 0; i < axes_.size(); ++i) {
@@ -88,7 +93,6 @@ void Distributor::chooseAxes(const Attr& kernel) {
   std::set<int64_t> cuts = {1, threads_};
   bool tellsWarpsApart = false;
   walkStmts(kernel.body, [&](Stmt s) {
-    if (isAttr(s, keys::kThreads)) fail(s->loc, "a kernel in the tile form cannot hold another");
     const auto* loop = s->as<For>();
     const std::optional<ThreadLayout> layout = loop ? ThreadLayout::of(loop->annotations, s->loc) : std::nullopt;
     if (!layout) return;
@@ -163,7 +167,16 @@ void Distributor::spread(Body body, StmtList& out) {
 
 /// `s` has a loop with a layout in it.
 void Distributor::spread(Stmt s, Body before, StmtList& out) {
+  if (isTileMma(s) && roles_) {
+    StmtList products;
+    const Body pins = startWgmmas(s->cast<Attr>(), products);
+    products.push_back(call(Intrinsic::WgmmaWait, {build.index(0)}));
+    for (const Body part : {pins, Body(products), instantiate(build, pins)}) out.append(part);
+    return;
+  }
   if (isTileMma(s)) return out.push_back(multiplyTiles(s->cast<Attr>(), false));
+  if (isAttr(s, keys::kRing)) return consume(s, out);
+  if (isAttr(s, keys::kBulkStore)) return storeInBulk(s->cast<Attr>(), out);
   if (const auto* attr = s->as<Attr>()) {
     uniform(attr->value);
     return out.push_back(build.withBody(*attr, spreadBody(attr->body)));
@@ -193,10 +206,13 @@ void Distributor::spread(Stmt s, Body before, StmtList& out) {
         loop, *layout, [&](StmtList& inner) { spread(loop.body, inner); }, out);
   }
   for (Expr* bound : {&loop.begin, &loop.end, &loop.step}) *bound = uniform(*bound);
+  if (roles_ && consumeOverlapped(loop, out)) return;
+  if (roles_ && hasRings(loop.body)) loop = rolled(loop);
+  const Override repeats(inLoop_, true);
   const Analyzer::Scope scope(analyzer);
   analyzer.bindLoop(loop);
-  out.push_back(isTileMma(loop.body.back()) ? spreadPipelinedProduct(loop)
-                                            : build.withBody(loop, spreadBody(loop.body)));
+  out.push_back(isTileMma(loop.body.back()) && !roles_ ? spreadPipelinedProduct(loop)
+                                                       : build.withBody(loop, spreadBody(loop.body)));
 }
 
 /// `e`, which has to be the same for all the elements at hand.
@@ -412,6 +428,14 @@ void Distributor::rewriteAccess(const Buffer*& buffer, Exprs& indices) {
     buffer = tile->second.registers;
     return;
   }
+  if (roles_ && roles_->staged.contains(buffer->data)) {
+    const Staged& tile = roles_->staged.at(buffer->data);
+    if (indices.size() != 2 || buffer->dtype != tile.versions->dtype || !indices[1]->type.isIndex())
+      fail(build.loc, "'", buffer->name, "' is a ring's tile, so it can only be accessed by single, whole elements");
+    const Expr row = place(build.floorDiv(indices[1], tile.width), tile.rows, indices[0]);
+    indices = build.list({place(tile.stage, tile.height, row), build.floorMod(indices[1], tile.width)});
+    buffer = tile.versions;
+  }
   if (counters_.empty()) return;
   // As one sum, an index differs between registers only by a constant, which costs no instruction.
   ExprList sums(indices);
@@ -452,29 +476,41 @@ namespace {
 
 class DistributeKernels final : public ScopedRewriter {
  public:
-  DistributeKernels(Builder& build, bool productsOnly) : ScopedRewriter(build), productsOnly_(productsOnly) {}
+  DistributeKernels(PassContext& context, bool productsOnly)
+      : ScopedRewriter(context.build), diagnostics_(context.diagnostics), productsOnly_(productsOnly) {}
 
  private:
   Expr rewriteExpr(Expr e) override { return e; }
 
   void rewriteStmt(Stmt s, StmtList& out) override {
     if (!isAttr(s, keys::kThreads)) {
-      const auto* loop = s->as<For>();
-      const Override blocks(inBlock_, loop && loop->isThread() ? loop->thread.kind == ThreadKind::Block : inBlock_);
-      return out.push_back(descend(s));
+      const For* loop = s->as<For>() && s->cast<For>().isThread() ? s->as<For>() : nullptr;
+      const bool isOutermost = !launch_;
+      const Override innermost(launch_, loop ? loop : launch_);
+      s = descend(s);
+      if (isOutermost) out.append(std::exchange(onHost_, {}));
+      return out.push_back(s);
     }
-    if (!inBlock_) fail(s->loc, keys::kThreads, " belongs directly in a launch of blocks");
-    const bool waits = productsOnly_ && !findStmt(only(s), &isTileMma);
-    out.push_back(waits ? s : Distributor(build, analyzer).distribute(s->cast<Attr>()));
+    if (!launch_ || launch_->thread.kind != ThreadKind::Block)
+      fail(s->loc, keys::kThreads, " belongs directly in a launch of blocks");
+    if (productsOnly_ && !findStmt(only(s), &isTileMma)) return out.push_back(s);
+    if (clusterSizeOf(only(s)) > 1 &&
+        (launch_->thread.dimension != 0 || !isLiteral(launch_->begin, 0) || launch_->step))
+      fail(s->loc, "a cluster's blocks lie along blockIdx.x, which must be the innermost launch and count from 0");
+    Distributor distributor(build, analyzer, diagnostics_, launch_->var);
+    out.push_back(distributor.distribute(s->cast<Attr>()));
+    onHost_.append(distributor.onHost);
   }
 
+  Diagnostics& diagnostics_;
   const bool productsOnly_;
-  bool inBlock_ = false;
+  const For* launch_ = nullptr;
+  StmtList onHost_;
 };
 
 }  // namespace
 
-void distribute(PassContext& context) { DistributeKernels(context.build, false).run(); }
-void useMma(PassContext& context) { DistributeKernels(context.build, true).run(); }
+void distribute(PassContext& context) { DistributeKernels(context, false).run(); }
+void useMma(PassContext& context) { DistributeKernels(context, true).run(); }
 
 }  // namespace tirflat::tile

@@ -1,4 +1,5 @@
-// Multiplies two tiles with `ldmatrix` and `mma.sync`. In TVM, the schedule primitive tensorize does this.
+// Multiplies two tiles with `ldmatrix` and `mma.sync`, or with `wgmma`.
+// In TVM, the schedule primitive tensorize does this.
 //
 //   with T.attr(0, "tirflat.tile_mma", 1):                 for k_step in T.unroll(4):
 //       for k, i, j in ...:                          =>        for i in T.unroll(4): T.ptx_ldmatrix(... A_tile ...)
@@ -29,6 +30,10 @@ bool isElement(Expr e, const For& row, const For& column) {
          load->buffer->strides.empty() && !load->buffer->elemOffset && !load->buffer->layout && !load->predicate &&
          literalValue(load->buffer->shape[0]) == row.literalExtent() &&
          literalValue(load->buffer->shape[1]) == column.literalExtent();
+}
+
+void require(const Attr& product, bool holds, std::string_view what) {
+  if (!holds) fail(product.loc, "under ", keys::kTileMma, ", ", what);
 }
 
 }  // namespace
@@ -63,22 +68,40 @@ Stmt Distributor::spreadPipelinedProduct(For loop) {
   return build.withBody(stages->annotate(build, loop), body);
 }
 
-Stmt Distributor::multiplyTiles(const Attr& product, bool isPipelined) {
-  const auto require = [&](bool holds, std::string_view what) {
-    if (!holds) fail(product.loc, "under ", keys::kTileMma, ", ", what);
-  };
+/// The loops and the update under a `tirflat.tile_mma`.
+struct Distributor::TileProduct {
+  const For &k, &i, &j;
+  Expr a, b;
+  /// Of one instruction, and of a warp's part of the tile.
+  MmaShape shape;
+  int64_t warpM, warpN;
+  const Buffer* sums;
+};
+
+const Buffer* Distributor::registersOf(const Load& element, int64_t warpRows, int64_t warpColumns) const {
+  const auto tile = tiles_.find(element.buffer->data);
+  const int64_t rows = *literalValue(element.buffer->shape[0]), columns = *literalValue(element.buffer->shape[1]);
+  const bool fits =
+      tile != tiles_.end() && tile->second.layout == MatrixLayout::mma(rows, columns, warpRows, warpColumns).joined();
+  return fits ? tile->second.registers : nullptr;
+}
+
+Distributor::TileProduct Distributor::parseProduct(const Attr& product, Family family) {
   SmallVector<const For*> loops;
   Body body = product.body;
   for (; body.size() == 1 && body[0]->as<For>() && body[0]->cast<For>().literalExtent(); body = loops.back()->body) {
     loops.push_back(body[0]->as<For>());
   }
   const std::optional<MultiplyAdd> update = body.size() == 1 ? MultiplyAdd::of(body[0]) : std::nullopt;
-  require(update && loops.size() == 3 && sinking_.empty(),
+  require(product, update && loops.size() == 3 && sinking_.empty(),
           "the block must run three loops, over k, i and j, around C[i, j] = C[i, j] + A[i, k] * B[k, j]");
   const For &k = *loops[0], &i = *loops[1], &j = *loops[2];
-  const MmaInstruction* instruction = findMma(Family::Ptx, update->a->type, update->store->value->type);
-  require(instruction && (update->a->type == update->b->type || update->b->type.isInteger()),
-          "the types must be those of an mma.sync instruction");
+  const MmaInstruction* instruction = findMma(family, update->a->type, update->store->value->type);
+  require(product,
+          instruction &&
+              (update->a->type == update->b->type || (update->a->type.isInteger() && update->b->type.isInteger())),
+          family == Family::Ptx ? "the types must be those of an mma.sync instruction"
+                                : "the types must be those of a wgmma instruction");
   const MmaShape shape = instruction->shapes[0];
 
   const auto layoutOf = [](const For& loop) {
@@ -86,23 +109,103 @@ Stmt Distributor::multiplyTiles(const Attr& product, bool isPipelined) {
   };
   const int64_t m = *i.literalExtent(), n = *j.literalExtent(), depth = *k.literalExtent();
   const int64_t warpM = perWarp(layoutOf(i)), warpN = perWarp(layoutOf(j));
-  const auto registersOf = [&](const Load& element, int64_t columns, int64_t warpColumns) -> const Buffer* {
-    const auto tile = tiles_.find(element.buffer->data);
-    const bool fits =
-        tile != tiles_.end() && tile->second.layout == MatrixLayout::mma(m, columns, warpM, warpColumns).joined();
-    return fits ? tile->second.registers : nullptr;
-  };
   const Load* result = build.load(update->store->buffer, update->store->indices);
   const bool hasWholePieces = warpM % 16 == 0 && warpN % 16 == 0 && depth > 0 && depth % shape.k == 0 &&
                               m * n / (warpM * warpN) * kWarpSize == threads_;
-  const Buffer* accumulators = hasWholePieces && isElement(result, i, j) ? registersOf(*result, n, warpN) : nullptr;
-  require(accumulators, "the result must have the layout of mma.sync's accumulators, in whole pieces of 16x16");
+  const Buffer* sums = hasWholePieces && isElement(result, i, j) ? registersOf(*result, warpM, warpN) : nullptr;
+  require(product, sums, "the result must have the layout of mma.sync's accumulators, in whole pieces of 16x16");
+  return {k, i, j, update->a, update->b, shape, warpM, warpN, sums};
+}
+
+Body Distributor::startWgmmas(const Attr& product, StmtList& out) {
+  const TileProduct parts = parseProduct(product, Family::Hopper);
+  const int64_t n = *parts.j.literalExtent(), depth = *parts.k.literalExtent();
+  require(product, parts.warpM == 16 && parts.warpN == n && n <= 256,
+          "wgmma gives each warp 16 whole rows of up to 256");
+  StmtList pins;
+  const auto pin = [&](const Buffer* registers) {
+    const Var* i = build.var("i");
+    pins.push_back(
+        unrolled(i, *literalValue(registers->shape[0]), {call(Intrinsic::WgmmaPin, {build.load(registers, {i})})}));
+  };
+  pin(parts.sums);
+
+  /// An operand for each step of 32 bytes along k.
+  struct Steps {
+    ExprList operands;
+    bool isTransposed = false;
+  };
+  const auto describe = [&](Expr value, const For& outer, Expr warpgroup, std::string_view name) {
+    Steps steps{{}, !isElement(value, outer, parts.k)};
+    const auto staged =
+        value->as<Load>() ? roles_->staged.find(value->cast<Load>().buffer->data) : roles_->staged.end();
+    require(
+        product,
+        staged != roles_->staged.end() &&
+            (!steps.isTransposed || (isElement(value, parts.k, outer) && value->type.bits == 16)),
+        "an operand must be a ring's tile, which only with 16 bits may lie across k; the first may be in registers");
+    const Staged& tile = staged->second;
+    const Load* cell = build.defineCell(name, kUInt64, out);
+    const int panelUnits = static_cast<int>(tile.rows) * kSwizzleBytes / kVectorBytes;
+    const Expr first = rowOf(tile, build.mul(warpgroup, steps.isTransposed ? tile.rows : kWarpgroupRows));
+    out.push_back(build.evaluate(MatrixDescriptor{build.addressOf(cell->buffer, cell->indices), first,
+                                                  steps.isTransposed ? panelUnits : 1, kSwizzlePeriod / kVectorBytes, 3}
+                                     .make(build)));
+    for (int64_t k = 0; k < depth; k += parts.shape.k) {
+      const int64_t bytes = steps.isTransposed
+                                ? k * kSwizzleBytes
+                                : k / tile.width * tile.rows * kSwizzleBytes + k % tile.width * bytesOf(value->type);
+      steps.operands.push_back(build.add(cell, bytes / kVectorBytes));
+    }
+    return steps;
+  };
+  Steps a;
+  const bool mayBeHeld = isElement(parts.a, parts.i, parts.k) && parts.a->type.bits == 16;
+  if (const Buffer* held = mayBeHeld ? registersOf(parts.a->cast<Load>(), parts.warpM, depth) : nullptr) {
+    // Each register holds two of them.
+    const Buffer* pairs = build.buffer({.name = build.text(held->name, "_pairs"),
+                                        .dtype = kUInt32,
+                                        .data = held->data,
+                                        .shape = build.list({build.index(depth / 4)})});
+    pins.push_back(build.declare(pairs));
+    pin(pairs);
+    for (int64_t k = 0; k < depth; k += parts.shape.k) a.operands.push_back(build.load(pairs, {build.index(k / 4)}));
+  } else {
+    a = describe(parts.a, parts.i, build.floorDiv(roles_->warp, kWarpgroupSize / kWarpSize), "a");
+  }
+  const Steps b = describe(parts.b, parts.j, build.index(0), "b");
+  out.push_back(call(Intrinsic::WgmmaFence));
+  for (size_t step = 0; step < a.operands.size(); ++step) {
+    const Wgmma wgmma{{kWarpgroupRows, static_cast<int>(n), parts.shape.k},
+                      parts.sums->dtype,
+                      parts.a->type,
+                      parts.b->type,
+                      build.load(parts.sums, {build.index(0)}),
+                      a.operands[step],
+                      b.operands[step],
+                      build.integer(1, kUInt32),
+                      a.isTransposed,
+                      b.isTransposed};
+    out.push_back(build.evaluate(wgmma.make(build)));
+  }
+  out.push_back(call(Intrinsic::WgmmaCommit));
+  return build.list(pins);
+}
+
+Stmt Distributor::multiplyTiles(const Attr& product, bool isPipelined) {
+  const TileProduct parts = parseProduct(product, Family::Ptx);
+  const For &k = parts.k, &i = parts.i, &j = parts.j;
+  const MmaShape shape = parts.shape;
+  const int64_t m = *i.literalExtent(), n = *j.literalExtent(), depth = *k.literalExtent();
+  const int64_t warpM = parts.warpM, warpN = parts.warpN;
+  const Buffer* accumulators = parts.sums;
 
   const Var* step = build.var("k_step");
   StmtList steps;
   const auto fragmentsOf = [&](Expr value, const For& outer, Expr origin, int64_t pieces, bool isA) {
     const bool alongK = isElement(value, outer, k);
-    require((alongK || isElement(value, k, outer)) && value->cast<Load>().buffer->scope().kind == MemoryKind::Shared,
+    require(product,
+            (alongK || isElement(value, k, outer)) && value->cast<Load>().buffer->scope().kind == MemoryKind::Shared,
             "an operand must be a whole tile in shared memory; the first may be in registers, laid out as a result");
     // A piece is 16 along m or n by 32 bytes along k, of which each lane holds 16 bytes.
     const Buffer* fragments =
@@ -115,12 +218,12 @@ Stmt Distributor::multiplyTiles(const Attr& product, bool isPipelined) {
   };
   const Var* row = build.var("i");
   const Var* column = build.var("j");
-  const bool mayBeHeld = isElement(update->a, i, k) && warpN == n && update->a->type.bits == 16;
-  const Buffer* held = mayBeHeld ? registersOf(update->a->cast<Load>(), depth, depth) : nullptr;
+  const bool mayBeHeld = isElement(parts.a, i, k) && warpN == n && parts.a->type.bits == 16;
+  const Buffer* held = mayBeHeld ? registersOf(parts.a->cast<Load>(), warpM, depth) : nullptr;
   const Expr warpRow = build.mul(threadDigit({m / warpM, ThreadLayout::Thread, kWarpSize * n / warpN}), warpM);
   const Expr warpColumn = build.mul(threadDigit({n / warpN, ThreadLayout::Thread, kWarpSize}), warpN);
-  const Buffer* a = held ? held : fragmentsOf(update->a, i, warpRow, warpM / 16, true);
-  const Buffer* b = fragmentsOf(update->b, j, warpColumn, warpN / 16, false);
+  const Buffer* a = held ? held : fragmentsOf(parts.a, i, warpRow, warpM / 16, true);
+  const Buffer* b = fragmentsOf(parts.b, j, warpColumn, warpN / 16, false);
   const PtxMma mma{shape,
                    a->dtype,
                    b->dtype,

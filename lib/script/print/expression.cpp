@@ -138,6 +138,7 @@ void printCall(Printer& p, const Call& call) {
   if (call.op == Intrinsic::Round && call.type.isFloat() && p.converts()) {
     return print(p, roundHalfAway(p.build, call.args[0]));
   }
+  if (infoOf(call.op).family == Family::Hopper && printInstruction(p, call)) return;
   const DTypeSpelling spelling = spellingOfType(call);
   const bool isExtern = call.op == Intrinsic::CallExtern || call.op == Intrinsic::CallPureExtern;
   bool first = true;

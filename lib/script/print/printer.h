@@ -184,6 +184,9 @@ void printBlockBuffer(Printer& p, const Buffer* buffer);
 // statement.cpp
 
 /// At the current indentation, in the current scope.
+/// Prints nothing and gives false unless TVM spells the call as a PTX instruction.
+bool printInstruction(Printer& p, const Call& call);
+void printTensorMap(Printer& p, const Var* var, const Call& call);
 void printStatements(Printer& p, Body body);
 /// From the colon on, in a scope of its own.
 void printSuite(Printer& p, Body body);

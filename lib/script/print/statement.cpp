@@ -39,6 +39,7 @@ void printPointerAs(Printer& p, Expr value, const Var* var) {
 }
 
 void printLet(Printer& p, const Let& let) {
+  if (const Call* map = asCall(let.value, Intrinsic::TensorMap)) return printTensorMap(p, let.var, *map);
   p.out(p.names.define(let.var), ": ");
   if (p.dialect == Dialect::Tirx) p.out("T.let[");
   printType(p, let.var);

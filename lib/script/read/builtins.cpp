@@ -23,7 +23,8 @@ constexpr Row<BuiltinKind> kBuiltins[] = {
     {"Select", Select}, {"Ramp", Ramp}, {"ramp", Ramp}, {"Broadcast", Broadcast}, {"broadcast", Broadcast},
     {"Shuffle", Shuffle}, {"shuffle", Shuffle}, {"Let", LetIn}, {"min_value", MinValue}, {"max_value", MaxValue},
     {"infinity", Infinity}, {"IntImm", Immediate}, {"FloatImm", Immediate}, {"ptr", Handle}, {"Ptr", Handle},
-    {"buffer_var", Handle}, {"var", Var}, {"Var", NamedVar}, {"call_intrin", CallIntrin}, {"Call", CallNode},
+    {"buffer_var", Handle}, {"TensorMap", Handle},
+    {"var", Var}, {"Var", NamedVar}, {"call_intrin", CallIntrin}, {"Call", CallNode},
     {"load", Load}, {"masked_load", MaskedLoad}, {"ptr_byte_offset", PointerOffset}, {"target", Object},
     {"iter_var", Object}, {"Range", Object}, {"index_map", Object}, {"comm_reducer", Reducer},
 
@@ -64,7 +65,10 @@ constexpr Row<Intrinsic> kTirxSpellings[] = {
     {"ptx_legacy.ldmatrix", Intrinsic::PtxLdmatrix}, {"ptx_legacy.mma", Intrinsic::PtxMma},
     {"cuda.mma_fill", Intrinsic::MmaFill}, {"cuda.mma_fill_legacy", Intrinsic::MmaFill},
     {"cuda.mma_store", Intrinsic::MmaStore}, {"cuda.mma_store_legacy", Intrinsic::MmaStore},
-    {"cuda.atomic_add", Intrinsic::AtomicAdd},
+    {"cuda.atomic_add", Intrinsic::AtomicAdd}, {"cuda.elect_sync", Intrinsic::ElectSync},
+    {"cuda.cluster_sync", Intrinsic::ClusterSync}, {"cuda.mbarrier_wait", Intrinsic::MbarrierWait},
+    {"cuda.wgmma.encode_matrix_descriptor", Intrinsic::WgmmaDescriptor},
+    {"cuda.wgmma.noop_barrier", Intrinsic::WgmmaPin},
 };
 
 constexpr OpaqueResult kInteger{DTypeSpelling::Fixed, kInt32};

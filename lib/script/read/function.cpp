@@ -177,6 +177,7 @@ void readFunction(Reader& r, const FunctionOutline& outline) {
   r.function.attributes = withoutRepeats(r, r.attributes);
   r.function.body = r.takeStatements(0);
   spellOutAsyncScopes(r);
+  bindTensorMaps(r);
   addRootBlock(r);
   findSymbols(r);
 }

@@ -37,7 +37,12 @@ class CallReader {
 
   Expr read() {
     if (isTileLangsForm()) op_ = Intrinsic::Opaque;
-    if (op_ == Intrinsic::Opaque) return readOpaque();
+    if (op_ == Intrinsic::Opaque) return recognizeInstruction(r_, readOpaque());
+    // Of a tensor map, which only a TMA instruction can take.
+    if (op_ == Intrinsic::AddressOf && values_.size() == 1 && values_[0].as<Var>() &&
+        values_[0].expr->type.isHandle()) {
+      return r_.at(loc_).namedCall(Intrinsic::Opaque, infoOf(op_).name, {values_[0].expr}, kHandle);
+    }
     const ResultRule rule = infoOf(op_).result;
     if (op_ == Intrinsic::Dp4a && !type_ && !values_.empty() && !namesType(values_[0]))
       type_ = r_.string("int32", loc_);
@@ -146,7 +151,7 @@ class CallReader {
     return r_.at(loc_).namedCall(op_, callee, operands, toDType(type_));
   }
 
-  Expr readOpaque() {
+  const Call* readOpaque() {
     const OpaqueResult result = opaqueResult(name_);
     if (result.spelling == DTypeSpelling::First) takeTypeFirst();
     if (result.spelling == DTypeSpelling::Last && !type_ && !values_.empty() && namesType(values_.back())) {

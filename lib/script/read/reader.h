@@ -110,6 +110,7 @@ class Reader {
   std::vector<OpenBlock> blocks;
   bool sawBlock = false;
   bool sawAsyncScope = false;
+  bool sawTensorMap = false;
   /// The launch that `T.thread_id` and its kin share.
   For* threadLaunch = nullptr;
   int expressionDepth = 0;
@@ -355,6 +356,9 @@ void expectNames(const StatementCall& call, AssignedNames names, size_t count);
 bool isNeverReassigned(Reader& r, AssignedName assigned);
 /// Turns the attributes that commit and wait for `cp.async` into calls.
 void spellOutAsyncScopes(Reader& r);
+/// The intrinsic that an opaque call of `T.ptx` or `T.cuda` stands for, or else that call.
+Expr recognizeInstruction(Reader& r, const Call* call);
+void bindTensorMaps(Reader& r);
 
 // loop.cpp
 

@@ -6,15 +6,14 @@
 
 #include <algorithm>
 
-#include "tirflat/analysis/thread_layout.h"
-#include "tirflat/arith/scoped_rewriter.h"
+#include "passes/tile/distributor.h"
 #include "tirflat/ir/id_map.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
 #include "tirflat/support/integer_math.h"
 
-namespace tirflat::schedule {
+namespace tirflat::tile {
 namespace {
 
 /// Eight pieces cover the 32 banks.
@@ -63,6 +62,8 @@ class SwizzleTiles final : public ScopedRewriter {
 
 }  // namespace
 
+Body swizzled(Builder& build, Analyzer& analyzer, Body body) { return SwizzleTiles(build, analyzer).apply(body); }
+
 void swizzleTiles(PassContext& context) { SwizzleTiles(context.build).run(); }
 
-}  // namespace tirflat::schedule
+}  // namespace tirflat::tile
