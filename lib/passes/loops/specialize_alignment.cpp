@@ -1,5 +1,5 @@
-// Gives a kernel a second version for the launcher to pick, where a symbolic offset or stride hides that its vectors
-// are aligned. `split-vectors` then keeps them whole in that version, and cuts them up in the other.
+// Gives a kernel a second version for the launcher to pick, in a function whose symbolic offsets or strides may hide
+// that its vectors are aligned. `split-vectors` then keeps them whole in that version, and cuts them up in the other.
 //
 //   t = T.launch_thread("threadIdx.x", 32)          if offset % 4 == 0 and T.is_aligned(A.data, 16):
 //   S[t * 4:+4] = A[t * 4 + offset:+4]         =>       the kernel
@@ -63,7 +63,6 @@ class AlignmentSpecializer final : public ScopedRewriter {
     const Var* root = aliases_.rootOf(buffer->data);
     if (!root || !aliases_.isParameter(root) || !aliases_.bufferOf(root)) return;
     const VarList vars = placingVars(*aliases_.bufferOf(root));
-    if (vars.empty()) return;
 
     const auto alignedLanes = [&] {
       const int64_t most = aliases_.alignmentOf(buffer->data, analyzer, kWidestBytes) / bytes;
@@ -74,8 +73,8 @@ class AlignmentSpecializer final : public ScopedRewriter {
     const Analyzer::Scope scope(analyzer);
     for (const Var* var : vars) analyzer.assume(build.equals(build.floorMod(var, kWidestBytes), 0));
     const int64_t lanes = alignedLanes();
+    if (lanes > 1) demand(root, lanes * bytes);
     if (lanes == given) return;
-    demand(root, lanes * bytes);
     for (const Var* var : vars) {
       if (buffer->data != root || analyzer.dependsOn(ramp->base, {&var, 1})) demand(var, lanes);
     }

@@ -11,9 +11,11 @@
 // TVM has no such pass: its CUDA printer splits vectors as it goes.
 
 #include <algorithm>
+#include <numeric>
 
 #include "passes/loops/nibbles.h"
 #include "tirflat/analysis/aliases.h"
+#include "tirflat/analysis/control_flow.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
@@ -123,7 +125,30 @@ class VectorSplitter final : public ScopedRewriter {
     std::vector<std::pair<const Buffer*, const Buffer*>> views;
   };
 
+  /// Where a test of a pointer has failed, its buffer's `align` counts for nothing until another test holds.
+  void splitVersions(If versions, StmtList& out) {
+    for (const bool holds : {true, false}) {
+      const Analyzer::Scope scope(analyzer);
+      const size_t outer = doubts_.size();
+      analyzer.assume(versions.condition, holds);
+      forEachConjunct(versions.condition, [&](Expr part) {
+        const Call* test = asCall(part, Intrinsic::IsAligned);
+        const Var* root = test ? test->args[0]->as<Var>() : nullptr;
+        if (!root || (holds && std::ranges::count(doubts_, root, &Doubt::first) == 0)) return;
+        doubts_.emplace_back(root, holds ? std::gcd(literalValue(test->args[1]).value_or(1), kWidestBytes) : 1);
+      });
+      Body& body = holds ? versions.thenBody : versions.elseBody;
+      body = apply(body);
+      doubts_.resize(outer);
+    }
+    out.push_back(build.stmt(versions));
+  }
+
   void rewriteStmt(Stmt s, StmtList& out) override {
+    const auto testsPointer = [](Expr e) { return asCall(e, Intrinsic::IsAligned) != nullptr; };
+    if (!inKernel_ && s->as<If>() && findOwnExpr(s, testsPointer) &&
+        !findOwnExpr(s, [](Expr e) { return !e->type.isScalar(); }) && ownEffect(s) == Effect::Pure)
+      return splitVersions(s->cast<If>(), out);
     Statement statement{out, {}};
     Statement* const outer = std::exchange(statement_, &statement);
     bindings_ = &out;
@@ -304,7 +329,10 @@ class VectorSplitter final : public ScopedRewriter {
   int runAt(const LanePlaces& access, int first, int most) {
     const DType type = access.buffer->dtype;
     if (access.sums.empty() || type.isBool() || type.isHandle() || !isPowerOfTwo(type.bits)) return 1;
-    const int64_t alignedBits = aliases_.alignmentOf(access.buffer->data, analyzer, kWidestBytes) * 8;
+    int64_t alignedBytes = kWidestBytes;
+    for (const auto& [root, bytes] : doubts_)
+      alignedBytes = root == aliases_.rootOf(access.buffer->data) ? bytes : alignedBytes;
+    const int64_t alignedBits = aliases_.alignmentOf(access.buffer->data, analyzer, alignedBytes) * 8;
     const int64_t factor = analyzer.knownFactor(access.sums[first]);
     most = std::min(most, static_cast<int>(access.sums.size()) - first);
     int count = 1;
@@ -601,6 +629,9 @@ class VectorSplitter final : public ScopedRewriter {
   /// What must hold for the expression at hand to be evaluated. Null for nothing.
   Expr guard_ = nullptr;
   bool inKernel_ = false;
+  /// Pointers, each with all that is known of its alignment. The last entry counts.
+  using Doubt = std::pair<const Var*, int64_t>;
+  std::vector<Doubt> doubts_;
 };
 
 }  // namespace
