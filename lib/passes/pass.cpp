@@ -64,12 +64,14 @@ void run(const Pass& pass, std::span<const OptionValue> skipping, const PassCont
         run(establisherOf(form), {}, outer, watcher, known);
       }
     }
-    for (const Pass* step : stepsOf(pass, skipping)) run(*step, skipping, outer, watcher, known);
-    if (!pass.run) return;
     Builder build(function);
     build.loc = function.loc;
-    PassContext context{function,       build, outer.diagnostics, outer.target,
-                        outer.memories, pass,  outer.options,     outer.module};
+    const std::optional<Function> before = pass.opens ? std::optional(function) : std::nullopt;
+    PassContext context{function,      build,        outer.diagnostics,          outer.target, outer.memories, pass,
+                        outer.options, outer.module, before ? &*before : nullptr};
+    if (pass.opens && !pass.opens(context)) return;
+    for (const Pass* step : stepsOf(pass, skipping)) run(*step, skipping, outer, watcher, known);
+    if (!pass.run) return;
     pass.run(context);
     build.assertPreconditions();
   });

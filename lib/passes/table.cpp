@@ -17,6 +17,7 @@ PassFunction vectorize, unroll, specializeAlignment, splitVectors;
 namespace schedule {
 PassFunction inlineProducers, specializeStrides, sinkReductions, fuseEpilogues, promoteScalars, keepOnDevice,
     tileAttention, tileProducts, tileReductions, tileLoops, scheduleC;
+bool openCpuTrial(PassContext& context);
 }  // namespace schedule
 namespace tile {
 PassFunction useMma, swizzleTiles, distribute;
@@ -172,7 +173,8 @@ constexpr Pass kPasses[] = {
      .run = distribute, .applies = lacks<kDistributed>, .establishes = kDistributed},
 
     {.name = "schedule-c", .summary = "Gives plain loops the tiles, vectors and threads of a CPU",
-     .run = scheduleC, .options = kCpuOptions, .needs = kDistributed | kNoBlocks},
+     .run = scheduleC, .options = kCpuOptions, .steps = "sink-reductions,fuse-epilogues,promote-scalars",
+     .needs = kDistributed | kNoBlocks, .opens = openCpuTrial},
 
     {.name = "pipeline", .summary = "Overlaps the stages of pipelined and double-buffered loops",
      .steps = "plan-double-buffers,stage-in-registers,pipeline-loops"},

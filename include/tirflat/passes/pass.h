@@ -44,6 +44,8 @@ struct PassContext {
   std::span<const OptionValue> options;
   /// The functions that this one may call. Null for none.
   const ModuleOutline* module = nullptr;
+  /// Of a pass that `opens` a trial: the function before that, for `run` to go back to.
+  const Function* before = nullptr;
 
   // The value of one of the pass's own options, or its default.
   std::string_view choice(std::string_view name) const;
@@ -91,6 +93,8 @@ struct Pass {
   Forms establishes = 0;
   /// The flag that leaves it out, where it is a step of another pass.
   std::string_view skippedBy = {};
+  /// Comes before the steps, if they are a trial. Where it gives false, the pass ends and has changed nothing.
+  bool (*opens)(PassContext&) = nullptr;
 };
 
 /// Every pass, in the order that `--list-passes` shows.

@@ -241,6 +241,7 @@ Body countingFromZero(Builder& build, Body body) {
 /// The condition that no argument overlaps one that is written, which is null for always. Nothing if it is not known.
 std::optional<Expr> whenArgumentsLieApart(Function& function) {
   Builder build(function);
+  build.loc = function.loc;
   Aliases aliases(build);
   if (!aliases.argumentsMayOverlap()) return nullptr;
   const Accesses accesses(build, aliases, function.body);
@@ -261,38 +262,36 @@ std::optional<Expr> whenArgumentsLieApart(Function& function) {
 
 }  // namespace
 
+/// The steps plan the function as if it were noalias.
+bool openCpuTrial(PassContext& context) {
+  Function& function = context.function;
+  Builder& build = context.build;
+  if (context.flag("keep-loops")) return false;
+  if (workOf(function.body) < static_cast<double>(context.integer("least-work")) || !isPlain(function)) return false;
+  const std::optional<Expr> areApart = whenArgumentsLieApart(function);
+  if (!areApart) return false;
+  function.attributes = build.annotate(function.attributes, keys::kNoAlias, build.datum(build.boolean(true)));
+  if (*areApart) function.body = instantiate(build, function.body);
+  inlineWithoutRecomputing(context);
+  function.body = countingFromZero(build, function.body);
+  return true;
+}
+
+/// Arguments that do overlap get the source's loops.
 void scheduleC(PassContext& context) {
   Function& function = context.function;
-  if (context.flag("keep-loops")) return;
-  if (workOf(function.body) < static_cast<double>(context.integer("least-work")) || !isPlain(function)) return;
-
-  // A copy is planned as if it were noalias. Arguments that do overlap get the source's loops.
-  Function planned = function;
-  const std::optional<Expr> areApart = whenArgumentsLieApart(planned);
-  if (!areApart) return;
-  Builder build(planned);
-  build.loc = function.loc;
-  planned.attributes = build.annotate(planned.attributes, keys::kNoAlias, build.datum(build.boolean(true)));
-  if (*areApart) planned.body = instantiate(build, planned.body);
-  PassContext inner{planned,          build,        context.diagnostics, context.target,
-                    context.memories, context.pass, context.options};
-  inlineWithoutRecomputing(inner);
-  planned.body = countingFromZero(build, planned.body);
-  for (const std::string_view name : {"sink-reductions", "fuse-epilogues", "promote-scalars"}) {
-    runNested(*findPass(name), planned, context.diagnostics, inner);
-  }
-  NestPlanner planner(inner);
+  Builder& build = context.build;
+  NestPlanner planner(context);
   planner.run();
-  if (!planner.hasPlanned) return;
+  if (!planner.hasPlanned) return void(function = *context.before);
 
-  if (*areApart) {
-    const auto rest = std::ranges::find_if_not(function.body, [](Stmt s) { return s->as<Assert>(); });
-    StmtList both(Body(function.body.begin(), rest));
-    both.push_back(build.ifThen(*areApart, planned.body, Body(rest, function.body.end())));
-    planned.body = build.list(both);
-  }
-  planned.attributes = function.attributes;
-  function = std::move(planned);
+  const Body planned = std::exchange(function.body, context.before->body);
+  function.attributes = context.before->attributes;
+  const Expr areApart = *whenArgumentsLieApart(function);
+  const auto rest = std::ranges::find_if_not(function.body, [](Stmt s) { return s->as<Assert>(); });
+  StmtList both(Body(function.body.begin(), rest));
+  if (areApart) both.push_back(build.ifThen(areApart, planned, Body(rest, function.body.end())));
+  function.body = areApart ? build.list(both) : planned;
 }
 
 }  // namespace tirflat::schedule
