@@ -21,7 +21,7 @@ void addWords(std::string_view text, char separator, Words& words) {
   while (!text.empty()) {
     std::string word(text.substr(0, text.find(separator)));
     text.remove_prefix(std::min(word.size() + 1, text.size()));
-    for (size_t at = 0; (at = word.find("__")) != std::string::npos;) word.replace(at, 2, "::");
+    for (size_t at = 0; (at = word.find("__")) != std::string::npos;) word[at] = word[at + 1] = ':';
     if (word == "async_" || word == "global_") word.pop_back();
     if (!word.empty() && word != "tile") words.push_back(word == "shared::cta" ? "shared" : word);
   }
