@@ -68,11 +68,15 @@ Array arrayOf(DType type, std::string bytes) {
 }
 
 /// Small integers, whose sums are exact in any order. Those of an integer type may be indices, so none is negative.
+/// A sum in bfloat16 is exact only up to 256, so most of those are 0, and the rest are 1 or -1.
 std::string seededBytes(DType type, size_t bytes, size_t seed) {
   Array array = arrayOf(type, std::string(bytes, '\0'));
   std::minstd_rand random(seed + 1);
   for (size_t i = 0; i < array.size(); ++i) {
-    const auto value = static_cast<int>(type.isFloat() ? random() % 5 - 2 : random() % 2);
+    const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
+    const int value = type == kBFloat16 ? (below(8) == 0 ? 2 * below(2) - 1 : 0)
+                      : type.isFloat()  ? below(5) - 2
+                                        : below(2);
     array.setInteger(i, isNarrowFloat(type) ? formatOf(type).encode(value) : value);
   }
   return std::move(array.bytes);

@@ -237,11 +237,11 @@ class AttentionKernels {
     const Var* block = tiles.startKernel(build_.mul(blocks, parts));
     StmtList body;
     const Expr part = tiles.define("part", build_.floorMod(block, parts), body);
-    const Expr batch = tiles.define("batch", build_.floorMod(build_.floorDiv(block, parts), batches), body);
+    const Expr batch = tiles.definePlace("batch", build_.floorMod(build_.floorDiv(block, parts), batches), body);
     split_.batch.unfuse(build_, batch, tiles.batch);
     // The last rows see the most keys, so they start first.
     const Expr rowTile = build_.sub(build_.sub(rowTiles_, 1), build_.floorDiv(build_.floorDiv(block, parts), batches));
-    rows_.origin = tiles.define("m0", build_.mul(build_.convert(rowTile, rows_.size->type), rows_.tile), body);
+    rows_.origin = tiles.definePlace("m0", build_.mul(build_.convert(rowTile, rows_.size->type), rows_.tile), body);
 
     const auto operand = [&](Expr value, const Side& outer, const Side& depth) {
       return Operand{value, &outer, &depth, layoutOf(site_, value, depth.loops, outer.loops, hasVectors_)};
@@ -523,9 +523,9 @@ class TileAttention final : public UnboundRewriter {
         site(), sizesFit,
         [&](bool hasVectors) { return AttentionKernels(site(), own, split, context, hasVectors).make(); }, others);
     const auto plan = [&] { return AttentionKernels(site(), own, split, context, true, true).make(); };
-    suitsWgmma(own, split, sizesFit)
-        ? appendWgmmaVersion(site(), sizesFit, {&split.rows, &own.keys}, plan, others, kernels)
-        : kernels.append(others);
+    suitsWgmma(own, split, sizesFit) ? appendWgmmaVersion(site(), sizesFit, {&split.batch, &split.rows, &own.keys},
+                                                          {own.query, own.key, own.value}, plan, others, kernels)
+                                     : kernels.append(others);
     return true;
   }
 

@@ -53,6 +53,16 @@ Expr TileBuilder::define(std::string_view name, Expr value, StmtList& out) {
   return literalValue(value) ? value : build.define(name, value, out);
 }
 
+Expr TileBuilder::definePlace(std::string_view name, Expr value, StmtList& out) {
+  if (!hasRings) return define(name, value, out);
+  value = analyzer.simplify(value);
+  const Interval range = analyzer.bounds(value);
+  // The launcher has tested the sizes, so the remainder changes nothing.
+  if (range.lo < 0 || range.hi >= kLongestBoxSide) value = build.floorMod(value, kLongestBoxSide);
+  value = build.convert(value, kInt32);
+  return literalValue(value) ? value : build.define(name, value, out);
+}
+
 Stmt TileBuilder::spread(const Var* var, Expr extent, const ThreadLayout& layout, ListArg<Stmt> body, LoopKind kind) {
   For loop = build.loop(var, extent, body, kind)->cast<For>();
   loop.annotations = layout.annotate(build);

@@ -53,6 +53,8 @@ class TileBuilder {
   Stmt finishKernel(ListArg<Stmt> body);
   /// A let for `value`, unless that is a literal.
   Expr define(std::string_view name, Expr value, StmtList& out);
+  /// The same for a place along a side or a batch. With rings it is an int32, whose limits a box can see.
+  Expr definePlace(std::string_view name, Expr value, StmtList& out);
 
   /// A parallel loop, or with `LoopKind::Serial` a reduction or a scan.
   Stmt spread(const Var* var, Expr extent, const ThreadLayout& layout, ListArg<Stmt> body,

@@ -58,7 +58,7 @@ class MatmulKernel : private TileBuilder {
     n_.origin = define("n0", build.mul(build.convert(build.floorMod(column, columns), n_.size->type), n_.tile), work);
     const Expr matrix = build.floorDiv(group, groups);
     if (!matmul_.batch.loops.empty()) {
-      matmul_.batch.unfuse(build, define("batch", build.floorDiv(matrix, tiling_.parts), work), batch);
+      matmul_.batch.unfuse(build, definePlace("batch", build.floorDiv(matrix, tiling_.parts), work), batch);
     }
     if (tiling_.parts > 1) {
       part_ = define("part", build.floorMod(matrix, tiling_.parts), work);
@@ -301,9 +301,13 @@ class TileMatmuls final : public UnboundRewriter {
     StmtList others;
     appendVersions(site(), sizesFit, plan, fast ? others : out, testsPointers);
     if (!fast) return;
+    // Its sides fit an int32. With no cast in between, loops that are counted as one make one axis of a box.
+    Matmul narrow = matmul;
+    for (FusedLoops* side : {&narrow.m, &narrow.n, &narrow.k})
+      side->isNarrow = std::ranges::all_of(side->loops, [](const For* loop) { return loop->var->type == kInt32; });
     appendWgmmaVersion(
-        site(), sizesFit, {&matmul.m, &matmul.n, &matmul.k},
-        [&] { return kernel(matmul, *fast, stagingOf(matmul, true)); }, others, out);
+        site(), sizesFit, {&matmul.batch, &matmul.m, &matmul.n, &matmul.k}, {matmul.a, matmul.b},
+        [&] { return kernel(narrow, *fast, stagingOf(matmul, true)); }, others, out);
   }
 
   struct Staging {

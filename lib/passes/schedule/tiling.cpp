@@ -122,6 +122,7 @@ std::variant<Tiling, std::string> chooseWgmmaTiling(const Problem& problem, cons
   }
   if (problem.accessBytes < kVectorBytes) return "the operands cannot be read 16 bytes at a time";
   if (problem.gathersBytes) return "it takes operands of 8 bits only where they lie along k";
+  if (std::max({problem.batch, problem.m, problem.n, problem.k}) > kLongestBoxSide) return "a side is too long for TMA";
   const int bytes = bytesOf(problem.a);
   Tiling tiling{.mma = MmaKind::Wgmma, .accumulator = accumulator, .k = kSwizzleBytes / bytes, .step = 32 / bytes};
   if (problem.k.value_or(tiling.k) <= tiling.k / 2 || problem.n.value_or(kAssumedSize) <= kSmallestSide)

@@ -189,21 +189,36 @@ void appendVersions(Site site, Expr condition, FunctionRef<Body(bool)> plan, Stm
   condition ? out.push_back(site.build.ifThen(condition, wide, plan(false))) : out.append(wide);
 }
 
-void appendWgmmaVersion(Site site, Expr condition, ListArg<const FusedLoops*> sides, FunctionRef<Body()> plan,
-                        ListArg<Stmt> otherwise, StmtList& out) {
-  const auto [build, analyzer, aliases] = site;
+void appendWgmmaVersion(Site site, Expr condition, ListArg<const FusedLoops*> sides, ListArg<Expr> operands,
+                        FunctionRef<Body()> plan, ListArg<Stmt> otherwise, StmtList& out) {
+  Builder& build = site.build;
+  Analyzer& analyzer = site.analyzer;
   Body fast;
   {
     const Analyzer::Scope scope(analyzer);
     if (condition) analyzer.assume(condition);
-    for (const FusedLoops* side : sides) {
-      const Expr size = side->extent(build, analyzer);
-      for (const Expr test :
-           {build.less(build.index(0), size), build.fold(BinaryOp::LessEqual, size, kLongestBoxSide)}) {
-        if (analyzer.decide(test)) continue;
+    bool isPossible = true;
+    const auto demand = [&](Expr least, Expr size) {
+      for (const Expr test : {least, build.fold(BinaryOp::LessEqual, size, kLongestBoxSide)}) {
+        const std::optional<bool> holds = analyzer.decide(test);
+        isPossible &= holds.value_or(true);
+        if (holds) continue;
         analyzer.assume(test);
         condition = build.both(condition, test);
       }
+    };
+    for (const FusedLoops* side : sides) {
+      const Expr size = side->extent(build, analyzer);
+      demand(build.less(build.index(0), size), size);
+    }
+    if (!isPossible) return out.append(otherwise);
+    // TMA takes no negative stride or offset.
+    for (const Expr operand : operands) {
+      walk(operand, [&](Expr e) {
+        if (!e->as<Var>() || !e->type.isIndex() || !isKnownOnEntry(build.function(), e)) return;
+        const Expr isNatural = build.fold(BinaryOp::LessEqual, build.index(0), e);
+        if (!analyzer.decide(isNatural)) demand(isNatural, e);
+      });
     }
     fast = plan();
   }

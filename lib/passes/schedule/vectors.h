@@ -48,8 +48,8 @@ void appendVersions(Site site, Expr condition, FunctionRef<Body(bool hasVectors)
                     bool testsPointers = true);
 
 /// Appends what `plan` gives, for the launcher to pick if the GPU has `wgmma`, `condition` holds, and TMA can take the
-/// pointers and the extents of `sides`, and `otherwise` for all other calls.
-void appendWgmmaVersion(Site site, Expr condition, ListArg<const FusedLoops*> sides, FunctionRef<Body()> plan,
-                        ListArg<Stmt> otherwise, StmtList& out);
+/// pointers, the extents of `sides` and the strides of `operands`, and `otherwise` for all other calls.
+void appendWgmmaVersion(Site site, Expr condition, ListArg<const FusedLoops*> sides, ListArg<Expr> operands,
+                        FunctionRef<Body()> plan, ListArg<Stmt> otherwise, StmtList& out);
 
 }  // namespace tirflat::schedule

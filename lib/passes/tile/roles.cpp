@@ -33,6 +33,10 @@ constexpr int64_t kMostConsumers = 3 * kWarpgroupSize;
 bool isRing(Stmt s) { return isAttr(s, keys::kRing); }
 bool isShared(const Buffer* buffer) { return buffer && buffer->scope().kind == MemoryKind::Shared; }
 bool storesToShared(Stmt s) { return s->as<Store>() && isShared(s->cast<Store>().buffer); }
+bool isAllOf(const Buffer& view, const Buffer& tile) {
+  return view.data == tile.data && view.dtype == tile.dtype && view.strides.empty() && !view.elemOffset &&
+         !view.layout && std::ranges::equal(view.shape, tile.shape, {}, &literalValue, &literalValue);
+}
 Stmt nestOf(Stmt fill) {
   return isAttr(fill, keys::kMulticast) && fill->cast<Attr>().body.size() == 1 ? fill->cast<Attr>().body[0] : fill;
 }
@@ -127,16 +131,28 @@ void Distributor::planRing(const Attr& attr, bool repeats) {
   Roles& roles = *roles_;
   Ring ring{.stages = literalValue(attr.value).value_or(0), .uses = attr.body};
   if (ring.stages < 1 || ring.stages > kMostStages) fail(attr.loc, "a ring has from 1 to ", kMostStages, " stages");
+  const Buffer* latest = nullptr;
+  StmtList names;
   for (; !ring.uses.empty(); ring.uses = ring.uses.subspan(1)) {
     const Stmt s = ring.uses[0];
     if (s->as<Allocate>() && isShared(definedBuffer(s))) {
-      ring.tiles.push_back(stageTile(*definedBuffer(s), ring.stages));
+      latest = definedBuffer(s);
+      ring.tiles.push_back(stageTile(*latest, ring.stages));
+    } else if (latest && s->as<Declare>() && isAllOf(*definedBuffer(s), *latest)) {
+      names.push_back(s);  // a tile with annotations is printed as memory and a view
     } else if (findStmt(only(s), &storesToShared) && !hasRings(only(s))) {
       ring.fills.push_back(planFill(s, ring));
     } else {
       break;
     }
   }
+  const auto isTile = [&](Expr e) { return std::ranges::count(ring.tiles, e) > 0; };
+  const auto isView = [&](Stmt s) {
+    return s->as<Declare>() ? isTile(definedBuffer(s)->data) && std::ranges::count(names, s) == 0
+                            : findOwnExpr(s, isTile) != nullptr;
+  };
+  if (const Stmt view = findStmt(attr.body, isView))
+    fail(view->loc, "a ring's tile is cut into panels and stages, so it has no other view and no pointer");
   if (ring.fills.empty()) fail(attr.loc, "a ring starts with shared tiles, and the nests that fill them");
   const auto isBox = [](const Fill& fill) { return fill.box.has_value(); };
   const bool copies = std::ranges::any_of(ring.fills, isBox), computes = !std::ranges::all_of(ring.fills, isBox);
