@@ -76,7 +76,7 @@ class MatmulKernel : private TileBuilder {
     work.push_back(results(forEachElement(layout_, m_, n_, [&](Expr i, Expr j) {
       const Expr sum = build.load(sums_, {i, j});
       return parts_ ? build.list({build.store(partOf(matrix, build.add(m_.origin, i), build.add(n_.origin, j)), sum)})
-                    : finish(matmul_, sum);
+                    : finish(matmul_, hasRings ? withStart(sum) : sum);
     })));
     const bool hasSpareBlocks = literalValue(rows).value_or(1) % groupRows != 0;
     host.push_back(finishKernel(guarded(hasSpareBlocks ? build.less(row, rows) : nullptr, work)));
@@ -91,12 +91,17 @@ class MatmulKernel : private TileBuilder {
     });
   }
 
+  /// With rings the start is added last, since ptxas may serialise `wgmma`s whose sums were loaded.
+  Expr withStart(Expr sum) {
+    return isZero(matmul_.start) ? sum : build.add(build.convert(matmul_.start, sum->type), sum);
+  }
+
   void start(StmtList& out) {
     const bool isConstant = matmul_.start->as<IntImm>() || matmul_.start->as<FloatImm>();
-    const bool isExact = isConstant && !parts_ && matmul_.accumulator->dtype == sums_->dtype;
+    const bool isExact = isConstant && !hasRings && matmul_.accumulator->dtype == sums_->dtype;
     const Expr value = isExact ? matmul_.start : build.constant(0, sums_->dtype);
     out.push_back(fillWith(sums_, value));
-    if (isExact || parts_ || isZero(matmul_.start)) return;
+    if (isExact || hasRings || isZero(matmul_.start)) return;
     out.push_back(forEachElement(layout_, m_, n_, [&](Expr i, Expr j) {
       StmtList body(matmul_.prologue);
       body.push_back(build.store(sums_, {i, j}, matmul_.start));
@@ -178,13 +183,13 @@ class MatmulKernel : private TileBuilder {
     row.origin = build.floorMod(build.floorDiv(block, across), row.size);
     columns.origin = build.mul(build.floorMod(block, across), kThreads);
     const auto join = [&](Expr /*row*/, Expr column) {
-      Expr sum = isZero(matmul_.start) ? nullptr : build.convert(matmul_.start, parts_->dtype);
+      Expr sum = nullptr;
       for (int part = 0; part < tiling_.parts; ++part) {
         const Expr term =
             partOf(build.add(build.mul(matrix, tiling_.parts), part), row.origin, build.add(columns.origin, column));
         sum = sum ? build.add(sum, term) : term;
       }
-      return tiles.finish(matmul_, sum);
+      return tiles.finish(matmul_, withStart(sum));
     };
     return tiles.finishKernel(
         {tiles.results(tiles.forEachElement({{}, ThreadLayout::striped(1, kThreads, 1, 1)}, row, columns, join))});
