@@ -1,6 +1,7 @@
 """For tests of the built program as a process. CTest runs them, and names the build folder."""
 
 import os
+import re
 import subprocess
 import tempfile
 import unittest
@@ -30,3 +31,13 @@ class InFolder(unittest.TestCase):
         done = subprocess.run(command, cwd=self.folder, text=True, check=False, **options)
         self.assertEqual(done.returncode, status, f"{command}\n{done.stdout}\n{done.stderr}")
         return done
+
+    def flags(self) -> list[list[str]]:
+        """The spellings of each flag of each command."""
+        text = self.call(TIRFLAT, "--help").stdout
+        for command in set(re.findall(r"^  tirflat ([a-z]+) ", text, re.MULTILINE)):
+            text += self.call(TIRFLAT, command, "--help").stdout
+        flags = [re.split(r", *", names) for names in re.findall(r"^ +((?:-\w, *)?--[\w-]+)", text, re.MULTILINE)]
+        self.assertIn(["-p", "--pipeline"], flags)
+        self.assertIn(["--save"], flags)
+        return flags

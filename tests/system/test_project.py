@@ -1,4 +1,4 @@
-"""Keeps the lit suite, the manual and the scripts in step with the program."""
+"""Keeps the lit suite and the scripts in step with the program."""
 
 import glob
 import re
@@ -18,14 +18,6 @@ def clear(A: T.Buffer((4, 8), "int32")):
 
 
 class ProjectTest(InFolder):
-    def flags(self) -> list[list[str]]:
-        """The spellings of each flag of each command."""
-        commands: list[list[str]] = [[], ["run"], ["diff"], ["reduce"]]
-        text = "".join(self.call(TIRFLAT, *command, "--help").stdout for command in commands)
-        flags = [re.split(r", *", names) for names in re.findall(r"^ +((?:-\w, *)?--[\w-]+)", text, re.MULTILINE)]
-        self.assertIn(["-p", "--pipeline"], flags)
-        return flags
-
     def missing(self, spellings: list[list[str]], text: str) -> list[str]:
         words = set(re.findall(r"[\w-]+", text))
         return sorted({names[-1] for names in spellings if words.isdisjoint(names)})
@@ -42,9 +34,6 @@ class ProjectTest(InFolder):
         self.assertIn("flatten", passes)
         pipelines = " ".join(re.findall(r" -p +('[^']*'|\S+)", self.run_lines()))
         self.assertEqual(self.missing([[name] for name in passes], pipelines), [])
-
-    def test_the_manual_has_every_flag(self) -> None:
-        self.assertEqual(self.missing(self.flags(), (ROOT / "docs/command-line.md").read_text()), [])
 
     def test_folders_use_only_what_they_may(self) -> None:
         self.call(sys.executable, ROOT / "scripts/check-includes")
