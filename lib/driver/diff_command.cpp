@@ -41,7 +41,9 @@ class Differ {
 
   ExitStatus run() {
     std::vector<Dump> all = dumps();
+    ProgressLine progress("comparing");
     for (Dump& dump : all) {
+      progress.update(&dump - all.data() + 1, " of ", all.size(), ", ", dump.title);
       later_ = std::span(all).subspan(&dump - all.data() + 1);
       const std::string title = dump.title;
       const std::string verdict = guilty_.empty() ? take(std::move(dump)) : "not compared";
@@ -277,7 +279,8 @@ class Differ {
 
   Comparison runBoth(const Program& first, const Program& second, bool secondIsFinal) {
     CompareOptions options{session_.runOptions(command_.execution), arguments_, command_.execution.seed};
-    ProgressLine progress(session_.console, options.run);
+    ProgressLine progress(command_.byProof ? "proving " : "running ", second.function.name);
+    progress.follow(options.run);
     options.proves = command_.byProof;
     options.secondIsFinal = secondIsFinal;
     return compareRuns(first, second, options);

@@ -5,6 +5,7 @@
 
 #include "driver/fault.h"
 #include "driver/files.h"
+#include "driver/progress_line.h"
 #include "driver/session.h"
 #include "driver/threads.h"
 
@@ -64,6 +65,7 @@ int runProcess(std::span<const std::string> args) {
   reportCrashes(args);
   // A limit on the size of files then fails a write, as a full disk does, and the temporary file is removed.
   std::signal(SIGXFSZ, SIG_IGN);
+  ProgressLine::showOnTerminal();
   SystemConsole console;
   return runCommandLine(args, console);
 }

@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "driver/progress_line.h"
 #include "driver/threads.h"
 #include "tirflat/support/diagnostic.h"
 #include "tirflat/support/limits.h"
@@ -45,7 +46,7 @@ class Descriptor {
 /// Whether the call that just failed should be made again. Waits if the descriptor does not block.
 bool shouldRetry(int descriptor, short events) {
   pollfd request{descriptor, events, 0};
-  return errno == EINTR || (errno == EAGAIN && poll(&request, 1, -1) >= 0);
+  return errno == EINTR || (errno == EAGAIN && (poll(&request, 1, -1) >= 0 || errno == EINTR));
 }
 
 std::string readAll(int descriptor, std::string_view name) {
@@ -232,13 +233,21 @@ bool isSameFile(const std::string& first, const std::string& second) {
   return one.filename() == other.filename() && fs::equivalent(one.parent_path(), other.parent_path(), error);
 }
 
-std::string SystemConsole::read() { return readAll(STDIN_FILENO, "standard input"); }
+std::string SystemConsole::read() {
+  const ProgressLine::Pause pause;
+  return readAll(STDIN_FILENO, "standard input");
+}
 
 void SystemConsole::write(std::string_view text) {
+  const ProgressLine::Pause pause;
   if (!writeAll(STDOUT_FILENO, text)) failWithErrno("write", "standard output");
 }
 
-void SystemConsole::writeError(std::string_view text) { writeAll(STDERR_FILENO, text); }
+void SystemConsole::writeError(std::string_view text) {
+  const ProgressLine::Pause pause;
+  writeAll(STDERR_FILENO, text);
+}
+
 bool SystemConsole::inputIsTerminal() const { return isatty(STDIN_FILENO) != 0; }
 bool SystemConsole::errorIsTerminal() const { return isatty(STDERR_FILENO) != 0; }
 

@@ -1,12 +1,14 @@
 #include "driver/module_compiler.h"
 
 #include <algorithm>
+#include <atomic>
 #include <set>
 #include <utility>
 
 #include "driver/json.h"
 #include "driver/offer.h"
 #include "driver/pass_runner.h"
+#include "driver/progress_line.h"
 #include "driver/selection.h"
 #include "driver/threads.h"
 #include "tirflat/ir/keys.h"
@@ -89,9 +91,10 @@ class ModuleCompiler {
     return batches;
   }
 
-  void compileBatch(Batch& batch) const {
+  void compileBatch(Batch& batch) {
     for (const size_t index : batch.indices) {
       Activity activity(module_.functions[index].name);
+      progress_.update(++begun_, " of ", selected_.size(), ", ", activity.function);
       batch.outcome.attempt(activity, module_.functions[index].begin,
                             [&](Diagnostics& diagnostics) { compileFunction(index, batch, activity, diagnostics); });
     }
@@ -163,6 +166,8 @@ class ModuleCompiler {
   Diagnostics generatorMessages_;
   std::optional<CodeGenerator> generator_;
   CompiledModule result_;
+  ProgressLine progress_{"compiling"};
+  std::atomic<size_t> begun_ = 0;
 };
 
 bool isRefused(const Outcome& outcome, const Plan& plan) {
@@ -174,7 +179,9 @@ bool isRefused(const Outcome& outcome, const Plan& plan) {
 CompiledModule compileTheRest(Selection& selection, const Plan& plan, Timing& timing) {
   std::vector<size_t> accepted;
   std::vector<std::pair<size_t, Outcome>> refused;
+  ProgressLine progress("trying each function alone");
   for (const size_t root : selection.roots) {
+    progress.update(accepted.size() + refused.size() + 1, " of ", selection.roots.size());
     Outcome alone = ModuleCompiler(selection, selection.withCallees({root}), plan, timing).compile().outcome;
     isRefused(alone, plan) ? void(refused.emplace_back(root, std::move(alone))) : accepted.push_back(root);
   }
@@ -211,6 +218,7 @@ CompiledModule compileModule(const Source& source, const Plan& plan, Timing& tim
   activity.phase = "reading";
   std::optional<Selection> selection;
   reading.attempt(activity, {}, [&](Diagnostics& diagnostics) {
+    const ProgressLine progress("reading ", source.name);
     const std::optional<Dialect> dialect = dialectNamed(plan.session.options.inputDialect);
     timing.measure("(read)", [&] { selection.emplace(outlineModule(source, dialect, diagnostics), plan); });
     plan.session.log("functions in ", source.name, ": ", selection->module.functions.size());

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "driver/offer.h"
+#include "driver/progress_line.h"
 #include "driver/unified_diff.h"
 #include "tirflat/ir/verifier.h"
 
@@ -98,6 +99,8 @@ void PassRunner::check(bool checksRaces) {
   const Function before = std::exchange(checked_, function_);
   if (isUntouched(before, function_) && !options.run.checkRaces) return;
 
+  ProgressLine progress("checking the pass ", lastRun_->name);
+  progress.follow(options.run);
   const Comparison comparison = compareRuns({before, around_.callees}, {function_, around_.callees}, options);
   if (comparison.verdict == Verdict::Same) return;
   const std::string pass = describe(*lastRun_, *call_->pass);

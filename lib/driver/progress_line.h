@@ -1,35 +1,49 @@
 #pragma once
 
-#include "tirflat/driver/driver.h"
+#include <string>
+
 #include "tirflat/interp/interpreter.h"
 
 namespace tirflat {
 
-/// While it lives, a long run with these options counts its steps on one line of the terminal, if there is one.
+/// Names a piece of work while it lives. Two seconds after the first one began, a line of the terminal shows the oldest
+/// and the newest, and the time. A timer draws it, so the work need not call back. Any thread may make or change one.
 class ProgressLine {
  public:
-  ProgressLine(Console& console, RunOptions& options) : console_(console), limit_(options.stepLimit()) {
-    if (console.errorIsTerminal()) options.progress = [this](int64_t steps) { report(steps); };
+  template <class... Parts>
+  explicit ProgressLine(const Parts&... parts) {
+    if (isOn_) open(concat(parts...));
   }
   ProgressLine(const ProgressLine&) = delete;
-  ~ProgressLine() {
-    if (shown_) console_.writeError(kClearLine);
+  ~ProgressLine();
+
+  /// Says how far the work has come.
+  template <class... Parts>
+  void update(const Parts&... parts) {
+    if (isOn_) setDetail(concat(parts...));
   }
+  /// Shows the steps of the runs that have these options.
+  void follow(RunOptions& options);
+
+  /// Until this is called, and unless standard error is a terminal, every line is idle.
+  static void showOnTerminal();
+
+  /// Keeps the line off the terminal while something else uses it.
+  class Pause {
+   public:
+    Pause();
+    Pause(const Pause&) = delete;
+    ~Pause();
+  };
 
  private:
-  void report(int64_t steps) {
-    constexpr int64_t kMillion = 1'000'000;
-    if (steps < 20 * kMillion) return;
-    console_.writeError(
-        concat(kClearLine, "running: ", steps / kMillion, " million steps, of at most ", limit_ / kMillion));
-    shown_ = true;
-  }
+  void open(std::string_view task);
+  void setDetail(std::string_view detail);
+  static void draw(int signal);
 
-  static constexpr std::string_view kClearLine = "\r\x1b[K";
-
-  Console& console_;
-  int64_t limit_;
-  bool shown_ = false;
+  static inline bool isOn_ = false;
+  std::string task_;
+  std::string detail_;
 };
 
 }  // namespace tirflat

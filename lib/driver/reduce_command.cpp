@@ -1,6 +1,7 @@
 // `tirflat reduce`
 
 #include "driver/files.h"
+#include "driver/progress_line.h"
 #include "driver/session.h"
 #include "driver/shell_test.h"
 #include "driver/threads.h"
@@ -34,7 +35,6 @@ class Reduction {
     } catch (const Stop&) {
       session_.log("interrupted");
     }
-    show("");
     session_.log("reduced ", countLines(source.text), " lines to ", countLines(best_), " in ", tests_, " tests");
     if (timeouts_ > 0) {
       const std::string count = concat("the test ran out of time on ", timeouts_, " of ", tests_, " candidates");
@@ -45,9 +45,8 @@ class Reduction {
 
  private:
   void checkInput() {
-    show("testing the input");
+    progress_.update("testing the input");
     const Result result = test_.run(best_, limit_);
-    show("");
     if (result == Result::Holds) return;
     if (result == Result::Interrupted) throw Stop{};
     Diagnostic error{Severity::Error, {}, "the test does not hold on the input: "};
@@ -61,7 +60,7 @@ class Reduction {
   }
 
   bool holds(const std::string& text, std::string_view edit) {
-    show(concat("reducing ", edit, ": ", countLines(best_), " lines left after ", tests_, " tests"));
+    progress_.update(countLines(best_), " lines left after ", tests_, " tests, trying ", edit);
     const Result result = test_.run(text, limit_);
     if (result == Result::Interrupted) throw Stop{};
     ++tests_;
@@ -72,15 +71,10 @@ class Reduction {
     return true;
   }
 
-  /// On one line of the terminal, unless the log says it all.
-  void show(std::string_view progress) {
-    if (!session_.console.errorIsTerminal() || session_.options.verbose) return;
-    session_.console.writeError(concat("\r\x1b[K", progress));
-  }
-
   const ReduceCommand& command_;
   Session& session_;
   ShellTest test_;
+  ProgressLine progress_{"reducing"};
   std::optional<Seconds> limit_;
   std::string best_;
   int tests_ = 0;

@@ -35,17 +35,6 @@ size_t printableLength(std::string_view text) {
   return isControl ? 0 : utf8Length(text);
 }
 
-/// Input must not be able to drive the terminal, or make a log that is not UTF-8.
-std::string printable(std::string_view text) {
-  std::string out;
-  while (!text.empty()) {
-    const size_t length = printableLength(text);
-    out += length > 0 ? text.substr(0, length) : text[0] == '\t' ? "\t" : "?";
-    text.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return out;
-}
-
 size_t characterStart(std::string_view text, size_t at) {
   for (int i = 0; i < 3 && at > 0 && at < text.size() && continuesCharacter(text[at]); ++i) --at;
   return at;
@@ -97,6 +86,16 @@ bool wantsColor(std::string_view choice, const Console& console) {
 }
 
 }  // namespace
+
+std::string printable(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const size_t length = printableLength(text);
+    out += length > 0 ? text.substr(0, length) : text[0] == '\t' ? "\t" : "?";
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return out;
+}
 
 std::string_view nameOf(Severity severity) {
   constexpr std::string_view kNames[] = {"error", "warning", "remark", "note"};

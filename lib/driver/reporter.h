@@ -48,6 +48,8 @@ class Reporter {
   int errorCount_ = 0;
 };
 
+/// Input must not be able to drive the terminal, or make a log that is not UTF-8.
+std::string printable(std::string_view text);
 std::string_view nameOf(Severity severity);
 /// A message may quote any amount of input, so long words and long messages lose their middles.
 std::string clipMessage(std::string_view message);

@@ -60,7 +60,8 @@ ExitStatus execute(const RunCommand& command, Session& session) {
   std::vector<Output> outputs;
   session.reportingIn(module->source, kExitFailed, [&] {
     RunOptions options = session.runOptions(command.execution);
-    ProgressLine progress(session.console, options);
+    ProgressLine progress("running ", function.name);
+    progress.follow(options);
     const Program program{function, module->functions};
     const auto run = [&](std::optional<uint64_t> seed) { outputs = interpret(program, arguments, options, seed); };
     try {

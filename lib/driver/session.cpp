@@ -6,6 +6,7 @@
 
 #include "driver/files.h"
 #include "driver/outcome.h"
+#include "driver/progress_line.h"
 #include "driver/threads.h"
 #include "tirflat/ir/verifier.h"
 #include "tirflat/ir/walk.h"
@@ -43,6 +44,7 @@ Source Session::readSource(const std::string& path) {
 std::unique_ptr<LoadedModule> Session::load(Source source) {
   auto module = std::make_unique<LoadedModule>();
   module->source = std::move(source);
+  const ProgressLine progress("reading ", module->source.name);
   Outcome outcome;
   Activity activity;
   activity.phase = "reading";

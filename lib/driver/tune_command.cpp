@@ -5,6 +5,7 @@
 #include "driver/files.h"
 #include "driver/json.h"
 #include "driver/module_compiler.h"
+#include "driver/progress_line.h"
 #include "driver/shell_test.h"
 #include "driver/threads.h"
 #include "driver/tune_harness.h"
@@ -151,6 +152,7 @@ class Tuner {
   std::string measure(Candidate& candidate) {
     constexpr int kNotFound = 127;
     constexpr ShellTest::Seconds kLimit{600};
+    progress_.update("building and timing ", nameOf(candidate));
     const ShellTest::Result result = test_.run(candidate.code, kLimit);
     if (result == ShellTest::Result::Interrupted) throw Stop{};
     if (result == ShellTest::Result::TimedOut) return "ran out of time";
@@ -171,6 +173,7 @@ class Tuner {
   const Target target_;
   const std::string nvcc_;
   ShellTest test_;
+  ProgressLine progress_{"tuning"};
   std::optional<TuneHarness> harness_;
 };
 

@@ -213,15 +213,4 @@ TEST_CASE("run reads and saves arrays", "[interp]") {
   CHECK(contains(runTool({"run", "-", "--arg=A=" + folder.write("a.txt", "1 2")}, text).err, "a.txt': this is not"));
 }
 
-TEST_CASE("a long run shows its progress on a terminal alone", "[interp]") {
-  // Statements that are skipped cost steps but no time.
-  std::string body = "\n  for i in range(30000):\n    if i < 0:";
-  for (int i = 0; i < 1000; ++i) body += "\n      O[0] = 1";
-  MemoryConsole console;
-  console.in = functionText(R"(O: T.Buffer((1,), "int32"))", body);
-  console.terminal = GENERATE(false, true);
-  CHECK(runCommandLine(std::vector<std::string>{"run", "-"}, console) == 0);
-  CHECK(contains(console.err, "million steps") == console.terminal);
-}
-
 }  // namespace tirflat

@@ -80,15 +80,4 @@ TEST_CASE("a fault that needs the input's own spelling is reduced by lines", "[r
   CHECK(!contains(result, "module_attrs"));
 }
 
-TEST_CASE("progress shows on a terminal alone, and is wiped", "[reduce]") {
-  MemoryConsole console;
-  console.in = kModule;
-  console.terminal = GENERATE(false, true);
-  const std::vector<std::string> args = {"reduce", "--test", "grep -q fill"};
-  REQUIRE(runCommandLine(args, console) == kExitDone);
-  CHECK(countLines(console.out) == 3);
-  CHECK(contains(console.err, "reducing functions: 23 lines left") == console.terminal);
-  CHECK(console.err.ends_with("\r\x1b[K") == console.terminal);
-}
-
 }  // namespace tirflat
