@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 
+#include "driver/completion.h"
 #include "driver/options.h"
 #include "driver/pipeline.h"
 #include "tirflat/support/text.h"
@@ -42,6 +43,20 @@ constexpr const char* kTuneFooter = R"(
 Examples:
   tirflat tune gemm.tir --arch sm_90a -o tiles.json
   tirflat gemm.tir --arch sm_90a --config tiles.json -o gemm.cu)";
+
+/// The help has a line for each command, which starts with `tirflat`.
+std::vector<Completable> listCommands() {
+  constexpr std::string_view kStart = "  tirflat ";
+  const std::string_view footer = kCompileFooter;
+  std::vector<Completable> commands;
+  for (std::string_view line : splitAt(footer.substr(0, footer.find("\n\n")), '\n')) {
+    if (!line.starts_with(kStart)) continue;
+    line.remove_prefix(kStart.size());
+    commands.push_back(
+        {std::string(line.substr(0, line.find(' '))), "", std::string(line.substr(line.rfind("  ") + 2))});
+  }
+  return commands;
+}
 
 /// Declares options under the heading last given to `group`. Building one is a visible part of a short run,
 /// so one that the arguments cannot name is only listed.
@@ -102,8 +117,9 @@ class Parser {
     return isNeeded(name) ? app_.add_option(name, store, help)->type_name("N")->take_last() : nullptr;
   }
 
-  /// Gives false if help was asked for.
+  /// Gives false if help was asked for, by a user or by a shell.
   bool parse() {
+    if (isCompleting()) return false;
     try {
       app_.parse(std::vector<std::string>(args_.rbegin(), args_.rend()));
     } catch (const CLI::CallForHelp&) {
@@ -117,12 +133,29 @@ class Parser {
     return true;
   }
 
-  std::string help() const { return app_.help(); }
+  std::string help() const { return isCompleting() ? completions() : app_.help(); }
 
  private:
+  /// A shell ends the line with `--complete` and the word at its cursor.
+  bool isCompleting() const { return args_.size() >= 2 && args_[args_.size() - 2] == "--complete"; }
+
+  std::string completions() const {
+    const std::string_view previous = args_.size() > 2 ? std::string_view(args_[args_.size() - 3]) : "";
+    std::vector<Completable> known;
+    if (args_.size() == 2 && app_.get_name() == "tirflat") known = listCommands();
+    for (const CLI::Option* option : app_.get_options()) {
+      const std::string shape = option->get_expected() == 0 ? "" : option->get_type_name();
+      for (const std::string& name : option->get_snames())
+        known.push_back({"-" + name, shape, option->get_description()});
+      for (const std::string& name : option->get_lnames())
+        known.push_back({"--" + name, shape, option->get_description()});
+    }
+    return complete(known, previous, args_.back());
+  }
+
   /// `name` is "INPUT", "--long" or "-s,--long". Short flags may be run together, and -h needs every option.
   bool isNeeded(std::string_view name) {
-    if (name[0] != '-') return true;
+    if (name[0] != '-' || isCompleting()) return true;
     const std::string_view longName = name.substr(name.find("--"));
     longNames_.push_back(longName);
     const char letters[] = {'h', name[1] == '-' ? 'h' : name[1], '\0'};
@@ -301,7 +334,8 @@ CommandLine parseTune(std::span<const std::string> args) {
 std::vector<std::string> withEmptyValuesSplit(std::span<const std::string> args) {
   std::vector<std::string> split;
   for (const std::string& arg : args) {
-    const bool emptyValue = arg.starts_with("--") && arg.find('=') == arg.size() - 1;
+    const bool isAtCursor = !split.empty() && split.back() == "--complete";
+    const bool emptyValue = arg.starts_with("--") && arg.find('=') == arg.size() - 1 && !isAtCursor;
     split.push_back(emptyValue ? arg.substr(0, arg.size() - 1) : arg);
     if (emptyValue) split.emplace_back();
   }

@@ -16,6 +16,10 @@ install(TARGETS tirflat DESTINATION "${program_folder}")
 install(FILES tools/cmake/tirflatConfig.cmake tools/cmake/tirflatAddKernels.cmake
               "${PROJECT_BINARY_DIR}/tirflatConfigVersion.cmake"
         DESTINATION "${share_folder}/cmake/tirflat")
+install(FILES tools/completion/tirflat.bash DESTINATION "${share_folder}/bash-completion/completions" RENAME tirflat
+        COMPONENT completion)
+install(FILES tools/completion/_tirflat DESTINATION "${share_folder}/zsh/site-functions" COMPONENT completion)
+install(FILES tools/completion/tirflat.fish DESTINATION "${share_folder}/fish/vendor_completions.d" COMPONENT completion)
 install(FILES LICENSE README.md DESTINATION "${share_folder}/doc/tirflat" OPTIONAL)
 install(DIRECTORY docs DESTINATION "${share_folder}/doc/tirflat")
 
