@@ -101,13 +101,15 @@ std::string quoted(std::string_view text) {
   return out += '"';
 }
 
+void Writer::markOrigin() { text_ += originMark(origin); }
+
 void Writer::close() {
   --depth_;
   line('}');
 }
 
 void Writer::insertLine(Mark at, std::string_view text) {
-  insertions_.emplace_back(at.offset, concat(std::string(at.indent, ' '), text, '\n'));
+  insertions_.emplace_back(at.offset, concat(std::string(at.indent, ' '), originMark(origin), text, '\n'));
 }
 
 void Writer::insertAtLineStart(Mark at, std::string_view text) {
@@ -125,6 +127,15 @@ std::string Writer::finish() {
   }
   whole.append(text_, copied);
   return whole;
+}
+
+void Writer::finishFunction(std::string_view head, std::string& out) {
+  const std::string mark = originMark(origin);
+  for (size_t at = 0, end = 0; end != head.npos; at = end + 1) {
+    end = head.find('\n', at);
+    append(out, '\n', mark, head.substr(at, end - at));
+  }
+  append(out, " {\n", finish(), mark, "}\n");
 }
 
 }  // namespace tirflat::codegen

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "tirflat/support/text.h"
+#include "tirflat/support/origins.h"
 
 namespace tirflat::codegen {
 
@@ -48,6 +48,8 @@ class Writer {
   void line(const Parts&... parts) {
     lastLine_ = mark();
     text_.append(indent(), ' ');
+    if (origin.known()) [[unlikely]]
+      markOrigin();
     append(text_, parts..., '\n');
   }
   /// A line that ends in an opening brace.
@@ -78,9 +80,15 @@ class Writer {
   void insertAtLineStart(Mark at, std::string_view text);
 
   std::string finish();
+  /// Appends the definition of a function with this body.
+  void finishFunction(std::string_view head, std::string& out);
+
+  /// Of the lines that are being written. It stays unknown unless origins are marked.
+  SourceLoc origin;
 
  private:
   size_t indent() const { return 2 * depth_; }
+  void markOrigin();
 
   std::string text_;
   Mark lastLine_;

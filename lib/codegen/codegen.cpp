@@ -24,6 +24,7 @@ class FunctionPrinter {
  public:
   FunctionPrinter(Unit& unit, const Function& function) : unit_(unit), frame_(unit, function), scope_(frame_) {
     frame_.out = &body_;
+    body_.origin = unit.originOf(function.loc);
   }
 
   /// Appends the definition to `source`.
@@ -44,8 +45,8 @@ class FunctionPrinter {
     statements.printEntryPoint(function.body);
     silenceUnused(start, result);
 
-    append(source, statements.takeDefinitions(), '\n', head.contract, linkage, head.declarator, " {\n", body_.finish(),
-           "}\n");
+    source += statements.takeDefinitions();
+    body_.finishFunction(concat(head.contract, linkage, head.declarator), source);
     return head;
   }
 
@@ -56,7 +57,8 @@ class FunctionPrinter {
         concat("static __device__ ", frame_.type(function.returnType, function.loc), ' ', symbol), defineParameters());
     StmtPrinter statements(frame_, symbol, "");
     statements.printBody(function.body);
-    append(source, statements.takeDefinitions(), '\n', head, " {\n", body_.finish(), "}\n");
+    source += statements.takeDefinitions();
+    body_.finishFunction(head, source);
     return head;
   }
 

@@ -6,6 +6,7 @@
 #include "tirflat/analysis/dependences.h"
 #include "tirflat/ir/hopper.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/support/override.h"
 
 namespace tirflat::codegen {
 namespace {
@@ -51,6 +52,7 @@ void StmtPrinter::printLaunch(const For& outermost) {
   const std::string name = frame_.unit.names.global(concat(symbol_, "_kernel"));
 
   Writer body;
+  body.origin = out().origin;
   Writer* const host = std::exchange(frame_.out, &body);
   VarSet hostWritten = std::move(frame_.written);
   frame_.noteWrites(frame_.accesses.of(first, end));
@@ -74,7 +76,7 @@ void StmtPrinter::printLaunch(const For& outermost) {
   }
   printKernelBody(kernel);
   if (interface.hasWgmma) body.directive("#else\n  __trap();  // wgmma needs nvcc -arch=sm_90a\n#endif");
-  append(kernels_, '\n', head, " {\n", body.finish(), "}\n");
+  body.finishFunction(head, kernels_);
   frame_.onDevice = false;
   frame_.kernelParameters = nullptr;
   kernel_ = nullptr;
@@ -215,7 +217,10 @@ void StmtPrinter::printLaunchCall(const Kernel& kernel, const KernelInterface& i
     }
   }
   if (hasWork) out().open("if (", expr_.index(hasWork), ')');
-  for (const Assert* precondition : interface.preconditions) printAssert(*precondition);
+  for (const Assert* precondition : interface.preconditions) {
+    const Override at(out().origin, frame_.unit.originOf(precondition->loc));
+    printAssert(*precondition);
+  }
   std::vector<std::string> arguments{name, dimensions(kernel, ThreadAxis::block),
                                      dimensions(kernel, ThreadAxis::thread), "0", frame_.useStream()};
   if (const Expr bytes = interface.dynamicSharedBytes) {

@@ -16,6 +16,7 @@
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/rewriter.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/support/override.h"
 
 namespace tirflat::codegen {
 namespace {
@@ -112,7 +113,10 @@ class VectorPrinter {
       }
       out.open("for (", frame_.typeOf(loop_.var), ' ', name, " = 0; ", name, " < ", whole_, "; ", name,
                " += TF_LANES)");
-      for (const Stmt s : body_) printStatement(s);
+      for (const Stmt s : body_) {
+        const Override at(out.origin, frame_.unit.originOf(s->loc));
+        printStatement(s);
+      }
       out.close();
     }
     out.directive("#endif");

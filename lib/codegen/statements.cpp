@@ -5,6 +5,7 @@
 #include "tirflat/analysis/control_flow.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/support/override.h"
 
 namespace tirflat::codegen {
 namespace {
@@ -71,6 +72,7 @@ void StmtPrinter::printBody(Body body) {
   };
   std::vector<Declared> declared;
   for (const Stmt s : body) {
+    const Override at(out().origin, frame_.unit.originOf(s->loc));
     if (const Var* var = print(s)) declared.push_back({var, out().lastLine(), out().mark()});
     checkCalls();
     if (s->kind == StmtKind::Jump) break;
@@ -214,6 +216,7 @@ void StmtPrinter::printIf(const If& first) {
     }
     frame_.analyzer.assume(branch->condition, false);
     branch = next;
+    out().origin = frame_.unit.originOf(branch->loc);
     out().reopen("else if (", test(branch->condition), ')');
     printGuarded(branch->thenBody, branch->condition, true);
   }
@@ -315,6 +318,7 @@ bool StmtPrinter::printIterationApart(Body body) {
     parameters.push_back(concat(frame_.typeOf(var), var->type.isHandle() ? " restrict " : " ", arguments.back()));
   }
   Writer inner;
+  inner.origin = out().origin;
   const Writer::Mark start = inner.mark();
   Writer* const outer = std::exchange(frame_.out, &inner);
   const bool mayFail = printIteration(body);
@@ -322,8 +326,7 @@ bool StmtPrinter::printIterationApart(Body body) {
   if (mayFail) inner.insertLine(start, concat("int ", status_, " = 0;")), inner.line("return ", status_, ';');
 
   const std::string name = frame_.unit.names.global(concat(symbol_, "_iteration"));
-  append(kernels_, '\n', declarator(concat("static ", mayFail ? "int " : "void ", name), parameters), " {\n",
-         inner.finish(), "}\n");
+  inner.finishFunction(declarator(concat("static ", mayFail ? "int " : "void ", name), parameters), kernels_);
   const Code call = callTo(name, joined(arguments));
   mayFail ? out().line("if (", call, ") ", status_, " = ", kOutOfMemory, ';') : out().line(call, ';');
   return mayFail;

@@ -39,6 +39,8 @@ struct Unit {
 
   bool isCuda() const { return options.language == Language::Cuda; }
   std::string_view languageName() const { return isCuda() ? "CUDA" : "C"; }
+  /// For a `Writer`.
+  SourceLoc originOf(SourceLoc loc) const { return options.marksOrigins ? loc : SourceLoc(); }
   /// The function that `call` names, loaded.
   Routine& calleeOf(const Call& call) {
     const auto found = routines.find(call.name);

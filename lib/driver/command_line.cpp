@@ -218,6 +218,7 @@ void addOutputOptions(Parser& parser, CompileCommand& command) {
   parser.text("--symbol-prefix", "PREFIX", command.symbolPrefix, "Default: the input's stem");
   parser.choice("--abi", "tvm-ffi", command.abi, "Add entry points that take DLPack tensors");
   parser.flag("--fast-math", command.fastMath, "Use the GPU's approximate exponential");
+  parser.flag("--line-info", command.lineInfo, "Point debuggers and profilers at the input's lines, with #line");
 }
 
 CommandLine parseCompile(std::span<const std::string> args) {

@@ -26,6 +26,12 @@ void report(const Source& part, const CompiledModule& compiled, const CompileCom
   }
 }
 
+void addLineDirectives(std::string& code, const Source& source, std::string_view output) {
+  LineFinder lines(source);
+  code = withLineDirectives(std::move(code), output == "-" ? "<stdout>" : output, source.name,
+                            [&](SourceLoc loc) { return lines.find(loc).line; });
+}
+
 }  // namespace
 
 ExitStatus execute(const CompileCommand& command, Session& session) {
@@ -43,6 +49,7 @@ ExitStatus execute(const CompileCommand& command, Session& session) {
     if (&part != &parts.front()) files[0].pieces.push_back(concat(kPartSeparator, "\n"));
     isPartial = isPartial || compiled.isPartial;
     if (!compiled.isPartial && (compiled.outcome.failed || session.reporter.errorCount() > errorsBefore)) continue;
+    if (command.lineInfo) addLineDirectives(compiled.output.back(), part, command.output);
     for (std::string& piece : compiled.output) files[0].pieces.push_back(std::move(piece));
     if (!command.header.empty()) files.push_back({command.header, {std::move(compiled.header)}});
     if (!command.manifest.empty()) files.push_back({command.manifest, {std::move(compiled.manifest)}});

@@ -71,7 +71,8 @@ class ModuleCompiler {
     if (!plan_.language) return printModuleHeader(result_.output.emplace_back(), module_, plan_.dialectFor(module_));
     generator_.emplace(
         CodegenOptions{*plan_.language, plan_.symbolPrefix, !plan_.command.header.empty(),
-                       !plan_.command.manifest.empty(), plan_.command.fastMath, plan_.command.abi == "tvm-ffi"},
+                       !plan_.command.manifest.empty(), plan_.command.fastMath, plan_.command.abi == "tvm-ffi",
+                       plan_.command.lineInfo},
         [this](size_t number, CallNeeds needs) { return lowerAgain(number, needs); }, generatorMessages_);
     for (const size_t index : selected_) generator_->declare(module_.functions[index].name);
   }

@@ -39,6 +39,7 @@ struct CompileCommand {
   std::optional<std::string> symbolPrefix;
   std::string abi;
   bool fastMath = false;
+  bool lineInfo = false;
   std::vector<std::string> printAfter;
   /// NAME=VALUE
   std::vector<std::string> specialize;

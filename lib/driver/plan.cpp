@@ -59,8 +59,10 @@ void checkUsage(const CompileCommand& command, const CommonOptions& common, bool
   if (!command.arch.empty() && !Target::named(command.arch)) {
     throw UsageError{concat("--arch: expected a name such as sm_80 or sm_90, found '", command.arch, "'")};
   }
-  if (!command.manifest.empty() || !command.header.empty()) {
-    const std::string_view flag = command.manifest.empty() ? "--header" : "--manifest";
+  if (!command.manifest.empty() || !command.header.empty() || command.lineInfo) {
+    const std::string_view flag = command.lineInfo           ? "--line-info"
+                                  : command.manifest.empty() ? "--header"
+                                                             : "--manifest";
     if (!emitsCode) throw UsageError{concat(flag, " needs CUDA or C output: add --emit cuda or --emit c")};
     if (command.splitInputFile) throw UsageError{concat(flag, " cannot go with --split-input-file")};
   }

@@ -67,8 +67,8 @@ void run(const Pass& pass, std::span<const OptionValue> skipping, const PassCont
     Builder build(function);
     build.loc = function.loc;
     const std::optional<Function> before = pass.opens ? std::optional(function) : std::nullopt;
-    PassContext context{function,      build,        outer.diagnostics,          outer.target, outer.memories, pass,
-                        outer.options, outer.module, before ? &*before : nullptr};
+    PassContext context{function, build,         outer.diagnostics, outer.target,  outer.memories,
+                        pass,     outer.options, outer.module,      outer.figures, before ? &*before : nullptr};
     if (pass.opens && !pass.opens(context)) return;
     for (const Pass* step : stepsOf(pass, skipping)) run(*step, skipping, outer, watcher, known);
     if (!pass.run) return;

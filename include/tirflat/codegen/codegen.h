@@ -7,6 +7,7 @@
 
 #include "tirflat/ir/function.h"
 #include "tirflat/ir/target.h"
+#include "tirflat/support/function_ref.h"
 
 namespace tirflat {
 
@@ -23,6 +24,8 @@ struct CodegenOptions {
   bool fastMath = false;
   /// Each entry point gets a second, in the ABI of apache-tvm-ffi.
   bool tvmFfi = false;
+  /// The source is for `takeOrigins` or `withLineDirectives`.
+  bool marksOrigins = false;
 };
 
 struct EntryParam {
@@ -83,5 +86,9 @@ class CodeGenerator {
   struct File;
   std::unique_ptr<File> file_;
 };
+
+/// Turns the marks of origins in `code`, which will be the file `ownName`, into `#line` directives.
+std::string withLineDirectives(std::string code, std::string_view ownName, std::string_view sourceName,
+                               FunctionRef<int(SourceLoc)> lineOf);
 
 }  // namespace tirflat

@@ -30,6 +30,7 @@ struct OptionValue {
   std::string value;
 };
 
+struct Figures;
 struct ModuleOutline;
 struct Pass;
 
@@ -44,6 +45,8 @@ struct PassContext {
   std::span<const OptionValue> options;
   /// The functions that this one may call. Null for none.
   const ModuleOutline* module = nullptr;
+  /// Null unless a report is being made.
+  Figures* figures = nullptr;
   /// Of a pass that `opens` a trial: the function before that, for `run` to go back to.
   const Function* before = nullptr;
 

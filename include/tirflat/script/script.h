@@ -49,8 +49,9 @@ Function parseFunction(const ModuleOutline& module, size_t index, Diagnostics& d
 
 /// The text of a module is its header, then its functions with one empty line between each two.
 void printModuleHeader(std::string& out, const ModuleOutline& module, Dialect dialect);
-/// Indented as a member of `module`. Refuses what has no meaning in `dialect`.
-void printFunction(std::string& out, const Function& function, const ModuleOutline& module, Dialect dialect);
+/// Indented as a member of `module`. Refuses what has no meaning in `dialect`. `marksOrigins` is for `takeOrigins`.
+void printFunction(std::string& out, const Function& function, const ModuleOutline& module, Dialect dialect,
+                   bool marksOrigins = false);
 
 /// An expression as TVMScript, for a message.
 std::string describe(Expr e);

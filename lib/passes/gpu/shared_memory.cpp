@@ -63,6 +63,18 @@ Expr bytesOf(Builder& build, Analyzer& analyzer, LetInliner& lets, const Accesse
   return build.index(std::max<int64_t>(most, 0));
 }
 
+MemoryFigure figureOf(const Accesses& kernel, const Aliases& aliases, std::span<const LiveRange> ranges, bool isPooled,
+                      bool isFree) {
+  MemoryFigure figure{kernel.statements[0].stmt->loc, static_cast<int>(kernel.statements.size()), isPooled};
+  for (int64_t apart = 0; const LiveRange& range : ranges) {
+    figure.ranges.push_back({std::string(aliases.nameOf(range.data)), aliases.allocationOf(range.data)->loc,
+                             isPooled ? range.place : apart, range.size, isFree ? 0 : range.first,
+                             isFree ? figure.statements - 1 : range.last});
+    apart += range.size;
+  }
+  return figure;
+}
+
 class PoolViews final : public Rewriter {
  public:
   PoolViews(Builder& build, FunctionRef<Expr(const Var*)> addressOf) : Rewriter(build), addressOf_(addressOf) {}
@@ -87,7 +99,7 @@ class PoolViews final : public Rewriter {
 }  // namespace
 
 SharedLayout::SharedLayout(PassContext& context, SiteCursor& cursor, Aliases& aliases, const Kernel& kernel)
-    : build_(context.build) {
+    : build_(context.build), figures_(context.figures) {
   const auto isShared = [](Stmt s) {
     return s->as<Allocate>() && s->cast<Allocate>().buffer->scope().kind == MemoryKind::Shared;
   };
@@ -127,7 +139,9 @@ SharedLayout::SharedLayout(PassContext& context, SiteCursor& cursor, Aliases& al
     return;
   }
   const int64_t packed = isFree ? apart : planMemory(accesses, ranges);
-  if (!isDynamic && apart <= Target::kMaxStaticSharedBytes && apart - packed < kLeastSaving) return;
+  const bool isPooled = isDynamic || apart > Target::kMaxStaticSharedBytes || apart - packed >= kLeastSaving;
+  if (figures_) figure_ = figureOf(accesses, aliases, ranges, isPooled, isFree);
+  if (!isPooled) return;
 
   build_.loc = arrays[0].allocate->loc;
   for (const LiveRange& range : ranges) {
@@ -160,6 +174,7 @@ std::optional<SharedLayout::Span> SharedLayout::spanOf(const Var* data) const {
 }
 
 Body SharedLayout::apply(Body body) const {
+  if (!figure_.ranges.empty()) figures_->memories.push_back(figure_);
   if (!pool_) return body;
   const auto addressOf = [&](const Var* data) {
     const auto place = places_.find(data);

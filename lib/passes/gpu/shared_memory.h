@@ -5,6 +5,7 @@
 
 #include "tirflat/analysis/accesses.h"
 #include "tirflat/analysis/kernel.h"
+#include "tirflat/passes/figures.h"
 #include "tirflat/passes/pass.h"
 
 namespace tirflat {
@@ -31,6 +32,8 @@ class SharedLayout {
   };
 
   Builder& build_;
+  Figures* figures_;
+  MemoryFigure figure_;
   std::unordered_map<const Var*, Placement> places_;
   const Buffer* pool_ = nullptr;
 };

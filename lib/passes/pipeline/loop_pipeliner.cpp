@@ -56,6 +56,7 @@ class LoopPipeliner {
     }
     result_.phases = writePhases(build, analyzer_, request_.loop, schedule, periods);
     summarize(schedule);
+    if (request_.figures) request_.figures->pipelines.push_back(figureOf(schedule));
     return result_;
   }
 
@@ -280,6 +281,23 @@ class LoopPipeliner {
     if (barriers > 0) parts.push_back(concat(barriers, barriers == 1 ? " barrier" : " barriers", " an iteration"));
     result_.hasBarriers = barriers > 0;
     result_.summary = listInProse(parts, "and");
+  }
+
+  PipelineFigure figureOf(const PipelineSchedule& schedule) const {
+    const For& loop = request_.loop;
+    PipelineFigure figure{std::string(loop.var->name), loop.loc, loop.literalExtent()};
+    for (const PipelineSchedule::Slot& slot : schedule.slots) {
+      const PipelineSchedule::Step& step = schedule.steps[slot.step];
+      const auto writes = [&](const Footprint& one) { return one.step == slot.step && one.written; };
+      std::vector<std::string> names;
+      for (const MemoryUse& use : uses_) {
+        if (std::ranges::any_of(use.footprints, writes)) names.emplace_back(aliases_.nameOf(use.memory));
+      }
+      const Stmt work = findStmt<Store, Evaluate>(step.body);
+      figure.steps.push_back({listInProse(names, "and"), work ? work->loc : loop.loc, step.stage, step.isAsync,
+                              slot.barrierFrom.has_value()});
+    }
+    return figure;
   }
 
   Builder& build;

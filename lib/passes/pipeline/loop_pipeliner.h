@@ -6,6 +6,7 @@
 #include "passes/utils/stages.h"
 #include "tirflat/analysis/accesses.h"
 #include "tirflat/analysis/uniformity.h"
+#include "tirflat/passes/figures.h"
 
 namespace tirflat::pipeline {
 
@@ -27,6 +28,8 @@ struct PipelineRequest {
   const Uniformity* uneven = nullptr;
   /// Shared memory that further versions may take.
   int64_t spareSharedBytes = 0;
+  /// May be null.
+  Figures* figures = nullptr;
 };
 
 struct PipelinedLoop {

@@ -106,7 +106,8 @@ class PipelineLoops final : public ScopedRewriter {
     PipelineRequest request{.loop = Stages{}.annotate(build, loop),
                             .maySynchronize = enclosure_.inKernel && !enclosure_.forbidsBarriers && isUniform(&loop),
                             .hasAsyncCopies = context_.target.has(Feature::AsyncCopy),
-                            .threads = enclosure_.inKernel ? kernel_.threadVars() : VarList()};
+                            .threads = enclosure_.inKernel ? kernel_.threadVars() : VarList(),
+                            .figures = context_.figures};
     if (enclosure_.inKernel && !isUniform(&loop)) request.uneven = &*uniformity_;
     walkStmts(loop.body, [&](Stmt s) {
       if (const Var* memory = doubleBuffered(s)) request.doubled.push_back(memory);

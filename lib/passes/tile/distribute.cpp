@@ -477,7 +477,10 @@ namespace {
 class DistributeKernels final : public ScopedRewriter {
  public:
   DistributeKernels(PassContext& context, bool productsOnly)
-      : ScopedRewriter(context.build), diagnostics_(context.diagnostics), productsOnly_(productsOnly) {}
+      : ScopedRewriter(context.build),
+        diagnostics_(context.diagnostics),
+        figures_(context.figures),
+        productsOnly_(productsOnly) {}
 
  private:
   Expr rewriteExpr(Expr e) override { return e; }
@@ -500,9 +503,11 @@ class DistributeKernels final : public ScopedRewriter {
     Distributor distributor(build, analyzer, diagnostics_, launch_->var);
     out.push_back(distributor.distribute(s->cast<Attr>()));
     onHost_.append(distributor.onHost);
+    if (figures_) noteFigures(s->cast<Attr>(), *figures_);
   }
 
   Diagnostics& diagnostics_;
+  Figures* figures_;
   const bool productsOnly_;
   const For* launch_ = nullptr;
   StmtList onHost_;

@@ -8,6 +8,7 @@
 #include "tirflat/analysis/thread_layout.h"
 #include "tirflat/arith/scoped_rewriter.h"
 #include "tirflat/ir/keys.h"
+#include "tirflat/passes/figures.h"
 
 namespace tirflat::tile {
 
@@ -191,6 +192,8 @@ class Distributor final : private ScopedRewriter {
 };
 
 bool hasRings(Body body);
+/// For a kernel whose layouts have been checked.
+void noteFigures(const Attr& kernel, Figures& figures);
 /// `body` with the swizzles that its allocations ask for.
 Body swizzled(Builder& build, Analyzer& analyzer, Body body);
 

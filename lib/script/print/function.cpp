@@ -165,10 +165,13 @@ std::vector<Value> typeVariables(const ModuleEnvironment& environment, Builder& 
 }  // namespace
 }  // namespace script
 
-void printFunction(std::string& out, const Function& function, const ModuleOutline& module, Dialect dialect) {
+void printFunction(std::string& out, const Function& function, const ModuleOutline& module, Dialect dialect,
+                   bool marksOrigins) {
   using namespace script;
   Printer p(out, function, *module.environment, module.dialect, dialect);
   p.indent = p.environment.className.empty() ? 0 : 1;
+  p.marksOrigins = marksOrigins;
+  p.origin = function.loc;
   p.hasBlocks = findStmt<Block>(function.body) != nullptr;
   printDecorator(p);
   Signature signature(p);

@@ -6,6 +6,7 @@
 #include "script/print/namer.h"
 #include "script/print/writer.h"
 #include "script/syntax.h"
+#include "tirflat/support/origins.h"
 
 namespace tirflat::script {
 
@@ -42,6 +43,9 @@ class Printer {
   bool hasDefaultLayouts = false;
   /// Levels of four spaces.
   size_t indent = 0;
+  bool marksOrigins = false;
+  /// Of the lines that are being printed.
+  SourceLoc origin;
 
   bool isClassic() const { return dialect == Dialect::Classic; }
   /// Whether the text was read in a dialect on the other side of the change to `tirx`.
@@ -53,7 +57,11 @@ class Printer {
   void out(const Parts&... parts) {
     (put(parts), ...);
   }
-  void startLine() { writer_.spaces(4 * indent); }
+  void startLine() {
+    if (marksOrigins) [[unlikely]]
+      markOrigin();
+    writer_.spaces(4 * indent);
+  }
   void startStatement() {
     statement_ = {writer_.size(), indent};
     startLine();
@@ -92,6 +100,8 @@ class Printer {
     size_t offset = 0;
     size_t indent = 0;
   };
+
+  [[gnu::noinline]] void markOrigin() { writer_.put(originMark(origin)); }
 
   template <class Part>
   void put(const Part& part) {

@@ -182,6 +182,7 @@ void printAttr(Printer& p, const Attr& attr, bool isLast) {
 }
 
 void printStatement(Printer& p, Stmt s, bool isLast) {
+  const Override at(p.origin, s->loc);
   const auto started = [&]() -> Printer& {
     p.startStatement();
     return p;
