@@ -74,8 +74,10 @@ std::vector<Trial> planTrials(const Pair& pair, const Trials& trials, bool isTho
   if (!std::ranges::includes(first.narrowings, second.narrowings))
     plan.push_back({.values = LowBits, .isNeeded = true});
   add(true, {Rich});
-  if (first.testsForSpecials || second.testsForSpecials)
-    plan.insert(plan.end(), {{Special}, {Special, Sizes::Small, 1}});
+  // Code behind a test for NaN runs only on these, and it takes several to show that a branch of it cannot be taken.
+  for (size_t i = 0; (first.testsForSpecials || second.testsForSpecials) && i < (isThorough ? 8 : 2); ++i)
+    plan.push_back({.values = Special, .variant = i});
+  if (chooses && first.isNonlinear) plan.insert(plan.end(), {{Ends}, {Ends, Sizes::Small, 1}});
   add(chooses, {NearLiterals, Negative, Positive, Rising, Falling, Sparse, Wide, Large, Shares, NearOne});
   add(first.isNonlinear || second.isNonlinear || pair.haveOtherLiterals(),
       {Positive, NearLiterals, Small, Large, Wide, Tiny});

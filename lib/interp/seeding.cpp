@@ -200,7 +200,11 @@ void Seeder::fill(Array& array, DType type, size_t param) {
       const Word level = isHigh ? 0 : wrap(~uint64_t{0}, type);
       setWord(array, i, isSpike ? spike : style_ == Values::Spiked && attempt_ == 0 ? level : integer(type, progress));
     } else {
-      const double value = isSpike ? (isHigh ? 64 : -64) : style_ == Values::Spiked ? !isHigh : real(type, progress);
+      const bool towers = style_ == Values::Ends && (i + isHigh) % rowLength_ == 0;
+      const double value = towers                     ? 1024
+                           : isSpike                  ? (isHigh ? 64 : -64)
+                           : style_ == Values::Spiked ? !isHigh
+                                                      : real(type, progress);
       const double largest = largestReal(type);
       const Word word = fromReal(std::isfinite(value) ? std::clamp(value, -largest, largest) : value, type);
       setWord(array, i, isMinifloat(type) ? word : convert(word, type, array.dtype));

@@ -41,6 +41,9 @@ enum class Values : uint8_t {
   Sparse,
   /// Some are infinite or NaN.
   Special,
+  /// The last element of each row towers over the rest, or in an odd variant the first. A maximum that misses it
+  /// lets an exponential overflow.
+  Ends,
   /// All are 0, or all are 1, but for the `spikes`.
   Spiked,
   /// One parameter is all 0, so that nothing hides a small term.

@@ -96,6 +96,14 @@ class PoolViews final : public Rewriter {
   FunctionRef<Expr(const Var*)> addressOf_;
 };
 
+bool holdsMbarriers(Body body, Aliases& aliases, const Var* data) {
+  return findExpr(body, [&](Expr e) {
+    const Call* init = asCall(e, Intrinsic::MbarrierInit);
+    const Var* base = init ? baseOf(mbarrierOf(*init)) : nullptr;
+    return base && aliases.rootOf(base) == data;
+  });
+}
+
 }  // namespace
 
 SharedLayout::SharedLayout(PassContext& context, SiteCursor& cursor, Aliases& aliases, const Kernel& kernel)
@@ -126,9 +134,11 @@ SharedLayout::SharedLayout(PassContext& context, SiteCursor& cursor, Aliases& al
     isDynamic |= !size || allocate->buffer->scope().isDynamicShared();
     if (!size) continue;
     ranges.push_back({allocate->buffer->data, *size, *size >= kLeastSaving ? kAlignment : kSmallAlignment});
-    if (isFree)
-      ranges.back().place = apart =
-          roundUp(apart, std::clamp<int64_t>(std::bit_floor<uint64_t>(*size), 1, kSwizzlePeriod));
+    // Even a small box starts at its swizzle's period.
+    if (isFree) {
+      const bool isBarriers = holdsMbarriers(kernel.body, aliases, allocate->buffer->data);
+      ranges.back().place = apart = roundUp(apart, isBarriers ? kSmallAlignment : kSwizzlePeriod);
+    }
     apart += roundUp(*size, kSmallAlignment);
   }
   // A pool of bytes that is laid out already stays as it is.

@@ -235,7 +235,7 @@ class TileReductions final : public UnboundRewriter {
   static constexpr int kMostJoins = 16;
 
   /// Nests that share their rows, and what they come to.
-  struct Group {
+  struct Group {  // NOLINT(bugprone-exception-escape): its implicit move is not noexcept
     ParallelBody nest;
     std::variant<RowProgram, std::string> program;
     VarList freed;

@@ -1,5 +1,6 @@
 // The calls after `T.` that give a value other than a call: operators, casts, vectors, types and objects.
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 

@@ -80,6 +80,34 @@ TEST_CASE("inputs reach one left-out term, special values, large indices and lar
                "= tile", "= 0"));
 }
 
+TEST_CASE("a maximum that misses the end of its row shows, though it cancels over the reals", "[interp]") {
+  const std::string softmax = functionText("X: T.Buffer((2, 500)), Y: T.Buffer((2,))", R"(
+    for r in range(2):
+      most = T.alloc_buffer((2,))
+      most[0] = T.float32(-1e30)
+      most[1] = T.float32(0)
+      for k in range(0, 500):
+        most[0] = T.max(most[0], X[r, k])
+      for k in range(500):
+        most[1] = most[1] + T.exp(X[r, k] - most[0])
+      Y[r] = T.log(most[1]) + most[0])");
+  for (const std::string_view range : {"(0, 499)", "(1, 500)"})
+    CHECK(byRunning(softmax, replaced(softmax, "(0, 500)", range)) == Verdict::Different);
+}
+
+TEST_CASE("a branch that cannot be taken behind a test for NaN leaves no doubt", "[interp]") {
+  const auto argmax = [](std::string_view guard) {
+    return functionText("X: T.Buffer((4, 70)), Y: T.Buffer((4,), 'int32')", concat(R"(
+    for r in range(4):
+      Y[r] = -1
+      for k in range(70):
+        if )", guard, R"(:
+          Y[r] = T.max(Y[r], k))"));
+  };
+  const std::string guarded = argmax("T.isnan(X[r, k]) and Y[r] < k");
+  CHECK(byRunning(argmax("T.isnan(X[r, k])"), guarded) == Verdict::Same);
+}
+
 TEST_CASE("inputs that show too little decide nothing", "[interp]") {
   const Comparison rare = compareTexts(ofElement("float32", "x"),
                                        ofElement("float32", "T.Select(x * v + x * x * x == T.float32(777.25), v, x)"));
