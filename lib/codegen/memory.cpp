@@ -72,8 +72,16 @@ Code ExprPrinter::store(const Store& store, bool inParallelLoop) {
     if (!frame_.onDevice && type.isScalar()) {
       return callTo(prelude_.helper("store", type), frame_.use(buffer.data), index(position), value);
     }
-    return callTo(concat(prelude_.helper("write"), '<', frame_.type(type, store.loc), '>'),
-                  address(buffer, position).code, value);
+    Code place = address(buffer, position).code;
+    // Indexed by elements, NVVM 13.0 splits some of these into four stores, whose banks then collide.
+    const bool isAssembled =
+        type.totalBits() == 128 && !isPacked(type) && !store.value->as<Load>() && !store.value->as<Var>();
+    if (isAssembled && buffer.scope().kind == MemoryKind::Shared && frame_.aliases.rootOf(buffer.data) != buffer.data) {
+      const Expr vectors = frame_.analyzer.simplify(frame_.build.floorDiv(position, int64_t{type.lanes}));
+      if (frame_.analyzer.knownFactor(frame_.analyzer.linear(position)) % type.lanes == 0 && frame_.canName(vectors))
+        place = infix(castTo(concat(frame_.type(type, store.loc), '*'), array(buffer, false)), "+", index(vectors));
+    }
+    return callTo(concat(prelude_.helper("write"), '<', frame_.type(type, store.loc), '>'), place, value);
   }
   Code elements = array(buffer, isPacked(type));
   if (!isPacked(type)) return {concat(subscript(std::move(elements), index(position)), " = ", value)};

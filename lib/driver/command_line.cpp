@@ -12,6 +12,7 @@ constexpr const char* kCompileFooter = R"(
 Commands:
   tirflat run INPUT           Interpret a function on .npy files
   tirflat diff FIRST SECOND   Compare programs by their form, or by what they compute
+  tirflat profile INPUT       Count sectors and bank conflicts for each line, with no GPU
   tirflat reduce INPUT        Shrink a program while a test still holds
   tirflat tune INPUT          Time a matmul's tilings on the GPU, and keep the best
 
@@ -33,6 +34,11 @@ Examples:
   tirflat diff before.tir after.tir              Are they the same but for names?
   tirflat diff --run before.tir after.tir        Do they compute the same?
   tirflat diff --run dumps/                      Which dump is the first to differ?)";
+
+constexpr const char* kProfileFooter = R"(
+Examples:
+  tirflat profile transpose.tir
+  tirflat profile gemm.tir --arch sm_90a --arg m=4096 --json)";
 
 constexpr const char* kReduceFooter = R"(
 Examples:
@@ -192,15 +198,19 @@ void addMessageOptions(Parser& parser, CommonOptions& options) {
   parser.flag("-v,--verbose", options.verbose, "Log each step");
 }
 
-void addExecutionOptions(Parser& parser, ExecutionOptions& options) {
-  parser.texts("--arg", "NAME=VALUE", options.args, "A number for a scalar or size, a .npy file for a buffer");
-  parser.flag("--check-races", options.run.checkRaces, "Trap when threads, blocks or parallel iterations race");
-  parser.flag("--allow-unset", options.run.allowUnset, "Read unset memory as zero");
+void addLimits(Parser& parser, ExecutionOptions& options) {
   parser.number("--max-steps", 1, INT64_MAX, options.run.maxSteps, "Stop after this many statements");
   if (CLI::Option* bytes = parser.number("--max-memory", 1, INT64_MAX, options.run.maxMemoryBytes,
                                          "Stop past this much memory, such as 4GB")) {
     bytes->transform(CLI::AsSizeValue(false).description(""))->type_name("BYTES");
   }
+}
+
+void addExecutionOptions(Parser& parser, ExecutionOptions& options) {
+  parser.texts("--arg", "NAME=VALUE", options.args, "A number for a scalar or size, a .npy file for a buffer");
+  parser.flag("--check-races", options.run.checkRaces, "Trap when threads, blocks or parallel iterations race");
+  parser.flag("--allow-unset", options.run.allowUnset, "Read unset memory as zero");
+  addLimits(parser, options);
 }
 
 void addSeed(Parser& parser, ExecutionOptions& options) {
@@ -296,6 +306,25 @@ CommandLine parseDiff(std::span<const std::string> args) {
   return {common, command};
 }
 
+CommandLine parseProfile(std::span<const std::string> args) {
+  CommonOptions common;
+  ProfileCommand command;
+  Parser parser("tirflat profile", "Counts what each load and store of the kernels costs, with no GPU.", kProfileFooter,
+                args);
+  parser.text("INPUT", "", command.compile.input, "TVMScript. Default: standard input");
+  parser.text("-p,--pipeline", "PASSES", command.compile.pipeline, "Passes to run before the rest of the lowering");
+  addInputOptions(parser, common, "Profile the functions that match");
+  parser.text("--arch", "sm_NN", command.compile.arch, "Default: the function's CUDA target, else sm_80");
+  parser.texts("--specialize", "NAME=VALUE", command.compile.specialize, "Fix a scalar, size, stride or offset");
+  parser.texts("--arg", "NAME=VALUE", command.execution.args,
+               "A number for a scalar or size, a .npy file for a buffer");
+  addLimits(parser, command.execution);
+  parser.flag("--json", command.json, "Print JSON in place of a table");
+  addMessageOptions(parser, common);
+  if (!parser.parse()) return {common, ShowText{parser.help()}};
+  return {common, command};
+}
+
 CommandLine parseReduce(std::span<const std::string> args) {
   CommonOptions common;
   ReduceCommand command;
@@ -350,6 +379,7 @@ CommandLine parseCommandLine(std::span<const std::string> given) {
   const std::span<const std::string> args = split;
   if (!args.empty() && args[0] == "run") return parseRun(args.subspan(1));
   if (!args.empty() && args[0] == "diff") return parseDiff(args.subspan(1));
+  if (!args.empty() && args[0] == "profile") return parseProfile(args.subspan(1));
   if (!args.empty() && args[0] == "reduce") return parseReduce(args.subspan(1));
   if (!args.empty() && args[0] == "tune") return parseTune(args.subspan(1));
   return parseCompile(args);

@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "driver/profile.h"
+
 namespace tirflat {
 namespace {
 
@@ -164,6 +166,49 @@ Library describeMessage(const Source& source, LineFinder& lines, const Diagnosti
   return object;
 }
 
+/// A count that a sample has scaled up.
+Library whole(double count) { return count < 0x1p63 ? Library(std::llround(count)) : Library(count); }
+
+Library describeAccess(LineFinder& lines, const AccessProfile& access) {
+  const Position position = lines.find(access.loc);
+  Library object = {{"line", position.line},
+                    {"column", position.column},
+                    {"buffer", access.buffer},
+                    {"memory", access.isShared ? "shared" : "global"},
+                    {"kind", nameOf(access.kind)},
+                    {"bytes_per_lane", access.bytesPerLane},
+                    {"requests", whole(access.requests)},
+                    {"cost", whole(access.cost)},
+                    {"least", whole(access.least)},
+                    {"active_lanes", std::round(10 * access.lanes / access.requests) / 10}};
+  if (!access.cause.empty()) object.update({{"cause", access.cause}, {"fix", access.fix}});
+  for (const std::optional<int64_t> offset : access.worst)
+    object["lanes"].push_back(offset ? Library(*offset) : Library());
+  return object;
+}
+
+Library describeKernel(LineFinder& lines, const KernelProfile& kernel) {
+  Library accesses = Library::array();
+  for (const AccessProfile& access : kernel.accesses) accesses.push_back(describeAccess(lines, access));
+  return {{"function", kernel.function},
+          {"name", nameOf(kernel)},
+          {"line", lines.find(kernel.loc).line},
+          {"launches", kernel.launches},
+          {"blocks", kernel.blocks},
+          {"threads", kernel.threads},
+          {"sampled_blocks", kernel.sampledBlocks},
+          {"global_sectors", whole(kernel.total(false, &AccessProfile::cost))},
+          {"least_global_sectors", whole(kernel.total(false, &AccessProfile::least))},
+          {"shared_wavefronts", whole(kernel.total(true, &AccessProfile::cost))},
+          {"least_shared_wavefronts", whole(kernel.total(true, &AccessProfile::least))},
+          {"flops", whole(kernel.flops)},
+          {"tensor_ops", whole(kernel.tensorOps)},
+          {"shared_bytes", kernel.sharedBytes},
+          {"occupancy", kernel.occupancy},
+          {"limited_by", kernel.occupancyLimit},
+          {"accesses", std::move(accesses)}};
+}
+
 }  // namespace
 
 Json parseJson(std::string_view text) { return TreeBuilder(text).build(); }
@@ -178,6 +223,13 @@ std::string printManifest(const GeneratedCode& code, Language language) {
     functions.push_back({{"name", entry.name}, {"symbol", entry.symbol}, {"params", std::move(params)}});
   }
   return print(manifest, 2);
+}
+
+std::string printProfile(const Source& source, std::span<const KernelProfile> kernels) {
+  LineFinder lines(source);
+  Library described = Library::array();
+  for (const KernelProfile& kernel : kernels) described.push_back(describeKernel(lines, kernel));
+  return print({{"kernels", std::move(described)}}, 2);
 }
 
 std::string printJsonMessage(const Source& source, LineFinder& lines, const Diagnostic& diagnostic) {

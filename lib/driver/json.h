@@ -8,6 +8,7 @@
 
 #include "driver/reporter.h"
 #include "tirflat/codegen/codegen.h"
+#include "tirflat/interp/profile.h"
 
 namespace tirflat {
 
@@ -32,6 +33,9 @@ Json parseJson(std::string_view text);
 
 /// The text of `--manifest`.
 std::string printManifest(const GeneratedCode& code, Language language);
+
+/// The text of `tirflat profile --json`.
+std::string printProfile(const Source& source, std::span<const KernelProfile> kernels);
 
 /// One line of `--diagnostics json`.
 std::string printJsonMessage(const Source& source, LineFinder& lines, const Diagnostic& diagnostic);

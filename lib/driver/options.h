@@ -89,6 +89,13 @@ struct TuneCommand {
   std::vector<std::string> args;
 };
 
+struct ProfileCommand {
+  /// The input, and how it is lowered.
+  CompileCommand compile{.emit = "cuda"};
+  ExecutionOptions execution;
+  bool json = false;
+};
+
 /// `--help`, `--version` and `--list-passes`.
 struct ShowText {
   std::string text;
@@ -101,7 +108,7 @@ struct UsageError {
 
 struct CommandLine {
   CommonOptions common;
-  std::variant<CompileCommand, RunCommand, DiffCommand, ReduceCommand, TuneCommand, ShowText> command;
+  std::variant<CompileCommand, RunCommand, DiffCommand, ReduceCommand, TuneCommand, ProfileCommand, ShowText> command;
 };
 
 /// Throws `UsageError`.

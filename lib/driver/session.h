@@ -79,6 +79,7 @@ std::vector<Argument> readArguments(std::span<const std::string> texts, Console&
 // The commands. Each runs on a stack of `kStackBytes`.
 ExitStatus execute(const CompileCommand& command, Session& session);
 ExitStatus execute(const RunCommand& command, Session& session);
+ExitStatus execute(const ProfileCommand& command, Session& session);
 ExitStatus execute(const DiffCommand& command, Session& session);
 ExitStatus execute(const ReduceCommand& command, Session& session);
 ExitStatus execute(const TuneCommand& command, Session& session);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "interp/compiler.h"
+#include "interp/profiler.h"
 #include "interp/sweep.h"
 
 namespace tirflat::interp {
@@ -151,10 +152,12 @@ Value Compiler::load(const Load& node) {
   const Memory* memory = originOf(node.buffer->data);
   const bool hasOneCopy = inLanes_ && memory && !memory->perLane && !node.predicate;
   Value result;
-  forEachElement(node.buffer, node.indices, node.predicate, node.loc, [&](const Element& place, int part, size_t) {
-    result.push_back(fresh((hasOneCopy ? 0 : perLane()) | place.data.axes | place.offset.axes));
-    emit([=, loaded = result.back()](Machine& m) { m.load(place, type, part, loaded); });
-  });
+  forEachElement(node.buffer, node.indices, node.predicate, node.loc,
+                 [&](const Element& place, int part, size_t which) {
+                   if (which == 0) observe(*this, *node.buffer, node.indices, place, Profiler::Kind::Load);
+                   result.push_back(fresh((hasOneCopy ? 0 : perLane()) | place.data.axes | place.offset.axes));
+                   emit([=, loaded = result.back()](Machine& m) { m.load(place, type, part, loaded); });
+                 });
   return result;
 }
 
@@ -164,6 +167,7 @@ void Compiler::store(const Buffer* buffer, Exprs indices, const Value& stored, E
   const Axes serialAxes = kernel_ ? kernel_->serialAxes : 0;
   noteUse(frame_->origins.get(buffer->data), true);
   forEachElement(buffer, indices, predicate, loc, [&](const Element& place, int part, size_t which) {
+    if (which == 0) observe(*this, *buffer, indices, place, Profiler::Kind::Store);
     const Reg source = stored.empty() ? constant(kNeverSet) : stored[which];
     emit([=](Machine& m) { m.store(place, type, part, source); });
     if (serialAxes == 0) return;

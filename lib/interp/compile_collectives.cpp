@@ -4,6 +4,7 @@
 
 #include "interp/cluster.h"
 #include "interp/intrinsics.h"
+#include "interp/profiler.h"
 #include "tirflat/support/integer_math.h"
 
 namespace tirflat::interp {
@@ -80,6 +81,7 @@ void barrier(Compiler& c, const Call& node) {
   const auto* scope = node.args[0]->as<StringImm>();
   const std::string_view name = scope ? scope->value : "shared";
   if (name == "global") c.refuse(node.loc, "a barrier across the whole grid cannot be run");
+  if (c.mode().profiler) c.emit([](Machine& m) { m.mode.profiler->passBarrier(); });
   if (c.runsFreely()) {
     const auto meeting = name == "warp" ? Cluster::Meeting::Warp : Cluster::Meeting::Block;
     return c.emit([meeting, at = c.where(node.loc)](Machine& m) { m.cluster->meet(meeting, at); });

@@ -1,6 +1,7 @@
 // Expressions, each as one register for each lane of its type.
 
 #include "interp/intrinsics.h"
+#include "interp/profiler.h"
 
 namespace tirflat::interp {
 
@@ -114,6 +115,7 @@ Value Compiler::binary(const Binary& node) {
   }
   const Value right = value(node.right);
   const Overflow overflow = overflowIn(&node);
+  if (node.type.isFloat()) countFlops(*this, node.type.lanes);
   Value result;
   for (size_t i = 0; i < left.size(); ++i) {
     result.push_back(apply(node.op, left[i], right[i], node.left->type, node.loc, overflow));

@@ -2,6 +2,7 @@
 
 #include "interp/cluster.h"
 #include "interp/intrinsics.h"
+#include "interp/profiler.h"
 #include "interp/tile.h"
 #include "tirflat/ir/hopper.h"
 
@@ -38,8 +39,8 @@ void mbarrier(Compiler& c, const Call& node) {
 }
 
 /// Loads or stores, as `event` says, the part of a box that is one unit of shared memory. `index` is of its first
-/// element.
-void transferUnit(Machine& m, const CompiledMap& map, std::span<const int64_t> index, Word unit, const Event& event,
+/// element. Gives its place in the array, or 0 if it lies outside.
+Word transferUnit(Machine& m, const CompiledMap& map, std::span<const int64_t> index, Word unit, const Event& event,
                   const AccessSite& access, Lane lane) {
   const int bits = map.element.bits;
   const int64_t width = m[map.extents[0]];
@@ -60,10 +61,12 @@ void transferUnit(Machine& m, const CompiledMap& map, std::span<const int64_t> i
   for (int bit = present; event.writes && bit < kUnitBytes * 8; bit += bits) {
     m.write(unit + bit, DType::UInt(bits), 0, access, lane);
   }
+  return present > 0 ? place : 0;
 }
 
 void transferBox(Machine& m, const CompiledMap& map, std::span<const int64_t> corner, Word tile, const Event& event,
-                 int rank, const AccessSite& access, Lane lane) {
+                 int rank, Profiler::Site* site, const AccessSite& access, Lane lane) {
+  std::vector<Word> places;
   const int bytes = map.element.bits / 8;
   const int64_t start = Pointer::offsetOf(tile) / 8;
   SmallVector<int64_t, 5> index(corner);
@@ -73,8 +76,9 @@ void transferBox(Machine& m, const CompiledMap& map, std::span<const int64_t> co
       index[axis] = corner[axis] + rest % map.box[axis];
     const Word unit = tile + (swizzled(start + byte, map.swizzle) - start) * 8;
     m.cluster->noteAsynchronous(event, unit, kUnitBytes, rank, access, lane,
-                                [&] { transferUnit(m, map, index, unit, event, access, lane); });
+                                [&] { places.push_back(transferUnit(m, map, index, unit, event, access, lane)); });
   }
+  if (site) m.mode.profiler->notePieces(m, *site, places, lane);
 }
 
 void boxCopy(Compiler& c, const Call& node) {
@@ -91,6 +95,8 @@ void boxCopy(Compiler& c, const Call& node) {
   const bool loads = copy.barrier != nullptr, multicasts = copy.blocks != nullptr;
   const Reg barrier = loads ? c.scalar(copy.barrier) : Reg();
   const Reg blocks = multicasts ? c.scalar(copy.blocks) : Reg();
+  Profiler::Site* const site =
+      siteOf(c, node, map->array, loads ? Profiler::Kind::Load : Profiler::Kind::Store, kUnitBytes);
   forEachThread(c, node, [=, coordinates = c.keep<Reg>(coordinates)](Machine& m, const AccessSite& access, Lane lane) {
     Cluster& cluster = *m.cluster;
     SmallVector<int64_t, 5> corner;
@@ -104,13 +110,14 @@ void boxCopy(Compiler& c, const Call& node) {
     m.countSteps(1, map->boxBytes / kUnitBytes, access.where);
     if (!loads) {
       const Event event = cluster.startInGroup(Event::BulkStore, access.where.loc, lane);
-      return transferBox(m, *map, corner, first, event, cluster.rank(), access, lane);
+      return transferBox(m, *map, corner, first, event, cluster.rank(), site, access, lane);
     }
     const uint64_t mask = multicasts ? m.column(blocks)[lane] : 1 << cluster.rank();
     for (int rank = 0; rank < 16; ++rank) {
       if ((mask >> rank & 1) == 0) continue;
       const Event event = cluster.startLoad(m.column(barrier)[lane], rank, map->boxBytes, access, lane);
-      transferBox(m, *map, corner, first, event, rank, access, lane);
+      // A multicast reads the array once.
+      transferBox(m, *map, corner, first, event, rank, rank == std::countr_zero(mask) ? site : nullptr, access, lane);
     }
   });
 }
@@ -161,6 +168,7 @@ void readDescribed(Machine& m, Reg descriptors, bool isTransposed, int firstRow,
 /// Each warp makes its own 16 rows.
 void wgmma(Compiler& c, const Call& node) {
   const Wgmma product = Wgmma::of(node);
+  if (countsMma(c, {kWarpRows, product.shape.n, product.shape.k})) return;
   const int n = product.shape.n, k = product.shape.k;
   const HeldTile sums = held(c, c.addressOf(*product.sums), kWarpRows, n, 2, false);
   const bool holdsA = product.hasRegistersAsA();
@@ -212,7 +220,7 @@ Reg Compiler::defineTensorMap(const Var* var, const Call& node) {
   for (const Expr stride : map.strides) strides.push_back(scalar(stride));
   int64_t bytes = map.element.bits / 8;
   for (const int side : map.box) bytes *= side;
-  const CompiledMap* made = arena_.make(CompiledMap{scalar(map.data), map.element, keep<Reg>(extents),
+  const CompiledMap* made = arena_.make(CompiledMap{map.data, scalar(map.data), map.element, keep<Reg>(extents),
                                                     keep<Reg>(strides), keep<int>(map.box), bytes, map.swizzle});
   emit([made, access = accessBy(node)](Machine& m) {
     checkAligned(m, m[made->data], kUnitBytes, *access, 0);

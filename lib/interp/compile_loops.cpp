@@ -4,6 +4,7 @@
 #include <map>
 
 #include "interp/compiler.h"
+#include "interp/profiler.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::interp {
@@ -19,10 +20,13 @@ Word stepped(Word value, Word step, Word end) {
 
 }  // namespace
 
-Compiler::LoopBody Compiler::loopBody(Body stmts) {
+Compiler::LoopBody Compiler::loopBody(Body stmts, const For* loop) {
   const int64_t jumpsBefore = jumpCount_;
   const Override statements(statementCount_, 0);
-  const Code code = capture([&] { body(stmts); });
+  const Code code = capture([&] {
+    observeIteration(*this, loop);
+    body(stmts);
+  });
   return {code, std::max<int64_t>(statementCount_, 1), jumpCount_ != jumpsBefore};
 }
 
@@ -37,7 +41,7 @@ void Compiler::serialLoop(const For& node) {
   frame_->data.bindPosition(node.var);
   const Override enclosing(loops_, arena_.make(Enclosing{node.var->name, counter, loops_}));
   const RegionStart start{uses_.size(), memoryCount_};
-  const LoopBody inner = loopBody(node.body);
+  const LoopBody inner = loopBody(node.body, &node);
   const Where at = where(node.loc);
   const bool isChecked = runsAsTasks(node) && mode().races.tasks && perLane() == 0;
   if (verdict.looksIndependent || isChecked) {

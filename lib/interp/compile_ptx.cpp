@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "interp/intrinsics.h"
+#include "interp/profiler.h"
 #include "interp/tile.h"
 
 namespace tirflat::interp {
@@ -103,6 +104,8 @@ void asyncCopy(Compiler& c, const Call& node) {
   const Reg target = pointerAt(c, copy.target, copy.element, node.loc);
   const Reg source = pointerAt(c, copy.source, copy.element, node.loc);
   const Reg enabled = copy.predicate ? c.scalar(copy.predicate) : c.constant(1);
+  observe(c, node, copy.source.base, Profiler::Kind::Load, source, copy.bytes, enabled);
+  observe(c, node, copy.target.base, Profiler::Kind::Store, target, copy.bytes, c.constant(1));
   c.emit([=, bytes = copy.bytes, access = c.accessBy(node)](Machine& m) {
     for (Lane lane : m.active()) {
       const Word from = m.column(source)[lane];
@@ -125,6 +128,17 @@ void loadMatrices(Compiler& c, const Call& node) {
   const Reg target = pointerAt(c, load.target, load.element, node.loc);
   if (load.transposed && load.element.bits == 8) return loadTransposedBytes(c, node, target);
   const Reg source = pointerAt(c, load.source, load.element, node.loc);
+  if (Profiler::Site* site = siteOf(c, node, load.source.base, Profiler::Kind::Load, 16)) {
+    // Only a matmul takes what it loads.
+    return c.emit([=, rows = static_cast<size_t>(load.count * kGroups), access = c.accessBy(node)](Machine& m) {
+      const Column pointers = m.column(source);
+      forEachWarp(m, *access, [&](Lane first) {
+        SmallVector<Word, kWarpSize> starts;
+        for (Lane row = 0; row < rows; ++row) starts.push_back(pointers[first + row]);
+        m.mode.profiler->notePieces(m, *site, starts, first);
+      });
+    });
+  }
   c.emit([=, count = load.count, transposed = load.transposed, access = c.accessBy(node)](Machine& m) {
     forEachWarp(m, *access, [&](Lane first) {
       const Column rows = m.column(source);
@@ -145,6 +159,7 @@ void ptxMma(Compiler& c, const Call& node) {
   const auto mma = PtxMma::of(node);
   for (DType type : {mma.aType, mma.bType, mma.cType}) requireMatrixType(type, node.loc);
   if (!hasKnownLayout(mma)) c.refuse(node.loc, "T.", node.name, " at ", mma.shape, " on ", mma.aType, " cannot be run");
+  if (countsMma(c, mma.shape)) return;
   const auto [rows, columns, depth] = mma.shape;
   const HeldTile heldA = held(c, pointerAt(c, mma.a, mma.aType, node.loc), rows, depth, runOf(mma.aType), false);
   const HeldTile heldB = held(c, pointerAt(c, mma.b, mma.bType, node.loc), depth, columns, runOf(mma.bType), true);
@@ -195,16 +210,20 @@ void accumulatorTransfer(Compiler& c, const Call& node) {
   const DType stored = pointeeOf(args[2]).isVoid() ? type : pointeeOf(args[2]);
   c.requireStorable(stored, node.loc);
   for (DType side : {type, stored}) requireMatrixType(side, node.loc);
-  c.emit([=, tile = c.scalar(args[2]), stride = c.scalar(args[5])](Machine& m) {
+  const Reg tile = c.scalar(args[2]), stride = c.scalar(args[5]);
+  const auto placeOf = [=](Machine& m, Lane lane, int item) {
+    const auto [row, column] = positionOf(static_cast<int>(lane % kWarpSize), item, kSide, kAccumulatorRun);
+    return m.advance(m.column(tile)[lane], m.column(stride)[lane], row * stored.bits, access->where, lane) +
+           column * stored.bits;
+  };
+  c.emit([=, site = siteOf(c, node, args[2], Profiler::Kind::Store, stored.bits / 8)](Machine& m) {
+    for (int i = 0; site && i < kItems; ++i)
+      m.mode.profiler->noteLanes(m, *site, [&](Lane lane) { return placeOf(m, lane, i); });
     for (Lane lane : m.active()) {
       const Word start = ownItems(m, m.column(registers)[lane], kItems, type.bits, *access, lane);
       for (int i = 0; i < kItems; ++i) {
-        const auto [row, column] = positionOf(static_cast<int>(lane % kWarpSize), i, kSide, kAccumulatorRun);
-        const Word line =
-            m.advance(m.column(tile)[lane], m.column(stride)[lane], row * stored.bits, access->where, lane);
         const Word item = m.read(start + i * type.bits, type.element(), *access, lane);
-        m.write(line + column * stored.bits, stored.element(), m.cast(item, type.element(), stored.element()), *access,
-                lane);
+        m.write(placeOf(m, lane, i), stored.element(), m.cast(item, type.element(), stored.element()), *access, lane);
       }
     }
   });

@@ -5,6 +5,7 @@
 
 #include "interp/cluster.h"
 #include "interp/compiler.h"
+#include "interp/profiler.h"
 #include "tirflat/ir/hopper.h"
 #include "tirflat/ir/walk.h"
 
@@ -44,6 +45,7 @@ void Compiler::kernel(const For& node) {
   const Override inKernel(kernel_, &state);
   const Override statements(statementCount_, 1);
   mostColumns_ = 0;
+  Profiler::Kernel* const profiled = mode().profiler ? &mode().profiler->enter(frame_->function, node) : nullptr;
   const RegionStart start{uses_.size(), memoryCount_};
   const Code code = capture([&] { launch(node); });
   Region grid = region(node, Region::Kind::Grid, start);
@@ -60,7 +62,7 @@ void Compiler::kernel(const For& node) {
     if (const Word across = m[extents[kThreadAxes]]; across % clusterSize != 0) {
       m.fault(at, 0, "the ", across, " blocks along x are no multiple of the ", clusterSize, " in a cluster");
     }
-    m.iterate(grid, blocks / clusterSize, [&](Machine& core, int64_t cluster) {
+    const auto runCluster = [&](Machine& core, int64_t cluster) {
       const auto runBlock = [&](int rank) {
         int64_t number = cluster * clusterSize + rank;
         for (int axis = 0; axis < kThreadAxes; ++axis) {
@@ -73,7 +75,13 @@ void Compiler::kernel(const For& node) {
       core.beginBlock();
       isFree ? Cluster(core, clusterSize, start.memories, lastMemory).run(runBlock) : runBlock(0);
       core.endBlock();
-    });
+    };
+    if (profiled) {
+      m.mode.profiler->launch(m, *profiled, blocks / clusterSize, clusterSize, {start.memories, lastMemory},
+                              runCluster);
+    } else {
+      m.iterate(grid, blocks / clusterSize, runCluster);
+    }
     m.endKernel();
   });
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "interp/intrinsics.h"
+#include "interp/profiler.h"
 #include "interp/tile.h"
 
 namespace tirflat::interp {
@@ -85,6 +86,21 @@ class WarpCall {
     }
   }
 
+  /// Shared memory serves eight rows of 16 bytes at a time, as for `ldmatrix`, or four of 32 for wide accumulators.
+  void observe(Profiler::Site& site, const Tile& tile, Word pointer, Word stride, bool columnMajor) const {
+    const int lines = columnMajor ? tile.columns : tile.rows;
+    const int bits = (columnMajor ? tile.rows : tile.columns) * tile.type.bits;
+    const int piece = std::min(bits, 128);
+    const int side = tile.type.bits == 32 && bits > piece ? 2 : 1;
+    site.bytes = piece / 8;
+    std::vector<Word> pieces;
+    for (int bit = 0; bit < bits; bit += side * piece) {
+      for (int i = 0; i < lines * side; ++i)
+        pieces.push_back(pointer + i / side * stride * tile.type.bits + bit + i % side * piece);
+    }
+    m_.mode.profiler->notePieces(m_, site, pieces, first_);
+  }
+
   void expectKind(const Fragment& fragment, MemoryKind kind, std::string_view scope) const {
     if (fragment.memory->kind != kind) fault("needs '", fragment.memory->name, "' to be in ", scope);
   }
@@ -109,6 +125,10 @@ class WarpCall {
 
 void multiply(Machine& m, const WarpCall& warp, TileProduct product, const std::array<FragmentRegs, 4>& operands) {
   WarpCall::Fragment a = warp.fragment(operands[1], {});
+  if (Profiler* profiler = m.mode.profiler) {
+    profiler->tensorOps += 2.0 * a.memory->shape.m * a.memory->shape.n * a.memory->shape.k;
+    return;
+  }
   WarpCall::Fragment b = warp.fragment(operands[2], a.memory->shape);
   WarpCall::Fragment c = warp.fragment(operands[3], a.memory->shape);
   WarpCall::Fragment d = warp.fragment(operands[0], a.memory->shape);
@@ -150,14 +170,19 @@ void wmma(Compiler& c, const Call& node) {
     });
   } else if (node.op == Intrinsic::LoadMatrixSync || node.op == Intrinsic::StoreMatrixSync) {
     const auto transfer = MatrixTransfer::of(node);
+    const bool loads = node.op == Intrinsic::LoadMatrixSync;
+    Profiler::Site* const site =
+        siteOf(c, node, transfer.pointer, loads ? Profiler::Kind::Load : Profiler::Kind::Store, 0);
     emitForWarps([regs = regsOf(transfer.fragment), shape = transfer.shape, start = c.scalar(transfer.pointer),
-                  step = c.scalar(transfer.stride), columnMajor = transfer.columnMajor,
-                  loads = node.op == Intrinsic::LoadMatrixSync](Machine&, const WarpCall& warp) {
+                  step = c.scalar(transfer.stride), columnMajor = transfer.columnMajor, loads,
+                  site](Machine&, const WarpCall& warp) {
       WarpCall::Fragment fragment = warp.fragment(regs, shape);
       const Word pointer = warp.operand(start, "pointer");
       const Word stride = warp.operand(step, "stride");
       warp.checkAlignment(fragment.tile, pointer, stride, columnMajor);
-      if (loads) {
+      if (site) {
+        warp.observe(*site, fragment.tile, pointer, stride, columnMajor);
+      } else if (loads) {
         warp.read(fragment.tile, pointer, stride, columnMajor);
         warp.write(fragment);
       } else {

@@ -39,6 +39,7 @@ struct View {
 
 /// A `TensorMap` whose sizes have been evaluated.
 struct CompiledMap {
+  Expr array;
   Reg data;
   DType element;
   std::span<const Reg> extents, strides;
@@ -270,7 +271,7 @@ class Compiler {
     size_t uses;
     uint32_t memories;
   };
-  LoopBody loopBody(Body stmts);
+  LoopBody loopBody(Body stmts, const For* loop = nullptr);
   void serialLoop(const For& node);
   void laneLoops(const For& node, int depth);
   Region region(const For& node, Region::Kind kind, RegionStart start);

@@ -1,5 +1,6 @@
 #include "interp/intrinsics.h"
 
+#include "interp/profiler.h"
 #include "tirflat/ir/walk.h"
 
 namespace tirflat::interp {
@@ -76,6 +77,7 @@ Value atomicAdd(Compiler& c, const Call& node) {
     return old;
   };
   const Reg pointer = c.scalar(node.args[0]);
+  observe(c, node, node.args[0], Profiler::Kind::Atomic, pointer, node.args[1]->type.totalBits() / 8, c.constant(1));
   Value result;
   for (Reg term : c.value(node.args[1])) {
     const Reg place = c.advance(pointer, c.constant(static_cast<Word>(result.size())), type.bits, node.loc);
@@ -112,6 +114,7 @@ Value regroup(Compiler& c, Value lanes, DType from, DType to) {
 Value compileCall(Compiler& c, const Call& node) {
   using enum Intrinsic;
   const Exprs args = node.args;
+  if (isMath(node.op) && node.type.isFloat()) countFlops(c, node.type.lanes * (node.op == Fma ? 2 : 1));
   if (isMath(node.op)) return math(c, node);
   if (isWarpShuffle(node.op)) return warpShuffle(c, node);
   if (isWmma(node.op)) return wmma(c, node), c.zeros(node.type);
@@ -150,7 +153,8 @@ Value compileCall(Compiler& c, const Call& node) {
     case VectorLow:
     case VectorHigh:
     case VectorCombine: return vectorPart(c, node);
-    case MultiprocessorCount: return {c.constant(kMultiprocessors)};
+    case MultiprocessorCount:
+      return {c.constant(c.mode().profiler ? c.mode().profiler->multiprocessors() : kMultiprocessors)};
     case HasWgmma: return {c.constant(1)};
     case ElectSync: return elect(c, node);
     case WarpActiveMask: return activeMask(c);

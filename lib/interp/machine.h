@@ -12,6 +12,7 @@
 namespace tirflat::interp {
 
 class Cluster;
+class Profiler;
 
 /// A register as an operation sees it. It is good until other code runs.
 struct Column {
@@ -46,6 +47,7 @@ struct Mode {
   /// Notes the elements of the parameters that are touched.
   bool notesReads = false;
   Domain* domain = nullptr;
+  Profiler* profiler = nullptr;
   /// A limit besides the user's.
   int64_t mostSteps = INT64_MAX;
 };

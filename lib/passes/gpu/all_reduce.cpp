@@ -11,6 +11,8 @@
 //
 // TVM's matching pass is LowerThreadAllreduce.
 
+#include <algorithm>
+
 #include "passes/gpu/lower_gpu.h"
 #include "passes/utils/store_all.h"
 #include "tirflat/analysis/reduction.h"
@@ -144,10 +146,16 @@ class Emitter {
   /// Shared memory with `count` slots for each group.
   struct Slots {
     const Buffer* buffer;
-    Expr first;
+    Expr count;
   };
 
-  Expr part(const Slots& slots, Expr slot) { return build_.load(slots.buffer, {build_.add(slots.first, slot)}); }
+  /// Where a warp's lanes are all of different groups, groups lie side by side, and so in different banks.
+  Expr placeOf(const Slots& slots, Expr slot) {
+    return groups_.spacing >= kWarpSize ? build_.add(build_.mul(slot, groups_.groupCount), groups_.group)
+                                        : build_.add(build_.mul(groups_.group, slots.count), slot);
+  }
+
+  Expr part(const Slots& slots, Expr slot) { return build_.load(slots.buffer, {placeOf(slots, slot)}); }
 
   /// The threads for which `writes` holds put their values in a slot, and all wait for that.
   SmallVector<Slots> publish(Expr count, Expr slot, Expr writes) {
@@ -158,8 +166,8 @@ class Emitter {
     for (const Expr value : values_) {
       const Buffer* buffer = build_.buffer("partials", value->type, {size}, Scope::named("shared"));
       out_.push_back(build_.allocate(buffer));
-      parts.push_back({buffer, build_.mul(groups_.group, count)});
-      stores.push_back(build_.store(buffer, {build_.add(parts.back().first, slot)}, value));
+      parts.push_back({buffer, count});
+      stores.push_back(build_.store(buffer, {placeOf(parts.back(), slot)}, value));
     }
     emitWhere(writes, stores);
     out_.push_back(build_.barrier());
@@ -225,6 +233,48 @@ class AllReduceLowering final : public Rewriter {
   const Reducer* reducer_ = nullptr;
 };
 
+/// Whether it only computes values for its own thread.
+bool isPrivateWork(Stmt top) {
+  return !findStmt(only(top), [](Stmt s) {
+    const Buffer* target = s->as<Store>()      ? s->cast<Store>().buffer
+                           : s->as<Allocate>() ? s->cast<Allocate>().buffer
+                                               : nullptr;
+    const bool isPlain = target ? target->scope().kind == MemoryKind::Local : s->as<Let>() || s->as<For>();
+    return !isPlain || findOwnExpr(s, [](Expr e) { return e->effect == Effect::ChangesState; });
+  });
+}
+
+/// The condition without which `s` does nothing. Null unless there is one that no store can change.
+Expr guardOf(Stmt s) {
+  if (const auto* loop = s->as<For>(); loop && loop->body.size() == 1 && ownEffect(s) == Effect::Pure) {
+    const Expr inner = guardOf(loop->body[0]);
+    return inner && !mentions(inner, loop->var) ? inner : nullptr;
+  }
+  const auto* guard = s->as<If>();
+  return guard && guard->elseBody.empty() && ownEffect(s) == Effect::Pure ? guard->condition : nullptr;
+}
+
+/// Often one thread of each group stores the result, and the kernel ends. The others then need not gather the parts.
+Body sinkIntoLastGuard(Builder& build, Body body) {
+  const Expr condition = body.empty() ? nullptr : guardOf(body.back());
+  if (!condition) return body;
+  const auto staysOutside = [&](Stmt s) {
+    return !isPrivateWork(s) || (s->as<Let>() && mentions(condition, s->cast<Let>().var));
+  };
+  size_t first = body.size() - 1;
+  while (first > 0 && !staysOutside(body[first - 1])) --first;
+  StmtList guarded(body.subspan(first, body.size() - 1 - first));
+  const auto readsShared = [](Expr e) {
+    return e->as<Load>() && e->cast<Load>().buffer->scope().kind == MemoryKind::Shared;
+  };
+  if (!findExpr(guarded, readsShared)) return body;
+  guarded.append(body.back()->as<If>() ? body.back()->cast<If>().thenBody : body.last(1));
+  StmtList result(body.first(first));
+  build.loc = body.back()->loc;
+  result.push_back(build.ifThen(condition, guarded));
+  return build.list(result);
+}
+
 }  // namespace
 
 void storeResult(Builder& build, Expr result, Expr value, StmtList& out) {
@@ -240,7 +290,8 @@ void storeResult(Builder& build, Expr result, Expr value, StmtList& out) {
 }
 
 Body lowerAllReduces(Builder& build, const Kernel& kernel) {
-  return AllReduceLowering(build, kernel).apply(kernel.body);
+  const Body lowered = AllReduceLowering(build, kernel).apply(kernel.body);
+  return std::ranges::equal(lowered, kernel.body) ? lowered : sinkIntoLastGuard(build, lowered);
 }
 
 }  // namespace tirflat

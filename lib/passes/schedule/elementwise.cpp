@@ -19,7 +19,8 @@ int64_t threadsPerBlock(std::optional<int64_t> total, int width) {
   constexpr int64_t kSmall = 64;
   constexpr int64_t kEnoughBlocks = 128;
   const int64_t large = width > 1 ? 128 : 256;
-  return !total || *total >= large * width * kEnoughBlocks ? large : std::clamp<int64_t>(ceilDiv(*total, width), 1, kSmall);
+  return !total || *total >= large * width * kEnoughBlocks ? large
+                                                           : std::clamp<int64_t>(ceilDiv(*total, width), 1, kSmall);
 }
 
 /// Whether `load` is evaluated in every iteration, and names nothing that `body` defines.

@@ -101,7 +101,8 @@ TEST_CASE("a branch that cannot be taken behind a test for NaN leaves no doubt",
     for r in range(4):
       Y[r] = -1
       for k in range(70):
-        if )", guard, R"(:
+        if )",
+                                                                                   guard, R"(:
           Y[r] = T.max(Y[r], k))"));
   };
   const std::string guarded = argmax("T.isnan(X[r, k]) and Y[r] < k");
