@@ -102,7 +102,7 @@ class AttentionMatcher {
   }
 
   /// If `e` reads the result of folding a term for each key with `op`: that term, and what the fold starts from.
-  std::pair<Expr, Expr> foldOf(Expr e, BinaryOp op) {
+  std::pair<Expr, Expr> foldOf(Expr e, BinaryOp op, SourceLoc& loc) {
     const auto* load = bare(e)->as<Load>();
     const auto [outermost, store] = load ? definitionOf(*load) : std::pair<const For*, const Store*>();
     if (!outermost) return {};
@@ -121,6 +121,7 @@ class AttentionMatcher {
       return {};
     }
     values->push_back({loop.var, keys.var});
+    loc = loop.body.back()->loc;
     return {bare(substitute(build_, fold->terms[0], *values)), fold->initial[0]};
   }
 
@@ -137,7 +138,7 @@ class AttentionMatcher {
     }
     if (!quotient) return false;
     numerator = bare(numerator);
-    const auto [summand, zero] = foldOf(quotient->right, BinaryOp::Add);
+    const auto [summand, zero] = foldOf(quotient->right, BinaryOp::Add, found_.sumLoc);
     if (!summand || !isZero(zero) || !isSameValue(analyzer_, summand, numerator)) return false;
 
     if (const auto choice = asChoice(numerator); choice && isZero(choice->ifFalse)) {
@@ -147,8 +148,9 @@ class AttentionMatcher {
     const Call* power = asCall(numerator, Intrinsic::Exp);
     const Binary* shifted = power ? asBinary(bare(power->args[0]), BinaryOp::Sub) : nullptr;
     if (!shifted) return false;
+    found_.powerLoc = power->loc;
     found_.score = bare(shifted->left);
-    const auto [candidate, floor] = foldOf(shifted->right, BinaryOp::Max);
+    const auto [candidate, floor] = foldOf(shifted->right, BinaryOp::Max, found_.maximumLoc);
     if (!candidate || !floor->as<FloatImm>() || !isSameValue(analyzer_, candidate, found_.score)) return false;
     found_.floor = floor->cast<FloatImm>().value;
     return true;
@@ -164,6 +166,7 @@ class AttentionMatcher {
       return false;
     const std::optional<SmallVector<Replacement>> values = iterationOf(*outermost, *store, read->cast<Load>());
     if (!values) return false;
+    found_.logitLoc = first->loc;
     found_.depth = first->k;
     found_.query = analyzer_.simplify(substitute(build_, first->a, *values));
     found_.key = analyzer_.simplify(substitute(build_, first->b, *values));

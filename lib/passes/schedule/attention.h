@@ -27,6 +27,8 @@ struct Attention {
   /// The nests that make the logits, their maxima and the sums of the weights, and the temporaries that they store.
   StmtList stages;
   VarList temporaries;
+  /// Where the source computes each of these.
+  SourceLoc logitLoc, maximumLoc, powerLoc, sumLoc;
 };
 
 /// A `T.Select` or a `T.if_then_else`.

@@ -11,6 +11,7 @@
 
 #include "passes/schedule/cpu_loops.h"
 #include "tirflat/analysis/control_flow.h"
+#include "tirflat/support/override.h"
 
 namespace tirflat::schedule {
 namespace {
@@ -185,6 +186,7 @@ class PanelMultiplier {
 }  // namespace
 
 Body multiplyPanels(Site site, const Matmul& matmul, bool usesThreads) {
+  const Override at(site.build.loc, matmul.loc);
   return PanelMultiplier(site, matmul).multiply(usesThreads);
 }
 

@@ -14,6 +14,7 @@
 #include "passes/schedule/scalars.h"
 #include "tirflat/analysis/reduction.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/support/override.h"
 
 namespace tirflat::schedule {
 namespace {
@@ -113,6 +114,7 @@ class Jammer {
   }
 
   void foldRuns(const For& loop, const Store& store, Expr term, StmtList& out) {
+    const Override at(build_.loc, store.loc);
     const Buffer* terms = build_.buffer("terms", term->type, {build_.index(lanes_.most * kRunLength)});
     const auto slot = [&](Expr lane, Expr k) {
       return build_.load(terms, {build_.add(build_.mul(lane, kRunLength), k)});

@@ -6,6 +6,7 @@
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/support/integer_math.h"
+#include "tirflat/support/override.h"
 
 namespace tirflat::schedule {
 namespace {
@@ -141,8 +142,10 @@ class Transposition {
     };
     const auto fill = [&](Expr j, Expr i) {
       StmtList stores;
-      for (size_t which = 0; which < staged_.size(); ++which)
+      for (size_t which = 0; which < staged_.size(); ++which) {
+        const Override at(build_.loc, staged_[which]->loc);
         stores.push_back(build_.store(element(which, j, i), staged_[which]));
+      }
       return build_.list(stores);
     };
     const auto use = [&](Expr i, Expr j) {

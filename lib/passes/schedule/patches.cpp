@@ -14,6 +14,7 @@
 #include "tirflat/analysis/reduction.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/support/integer_math.h"
+#include "tirflat/support/override.h"
 
 namespace tirflat::schedule {
 namespace {
@@ -172,6 +173,7 @@ class Patches {
       const MatrixLayout layout{ThreadLayout::striped(y_.patchLength(), 1, 1, 1),
                                 ThreadLayout::striped(count / width, 1, 1, width)};
       if (count == 0) return;
+      const Override from(build_.loc, source_->loc);
       body.push_back(tiles.spread(layout, [&](Expr i, Expr j) {
         const Expr column = build_.add(j, first);
         return build_.list({build_.store(at(i, column), inPatch(operand_, i, column))});

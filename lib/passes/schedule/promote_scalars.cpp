@@ -114,6 +114,8 @@ Body ScalarPromoter::promote(Body body, VarList& freed, bool readsBack) {
       continue;
     }
     if (!startsWithStore) before.push_back(build.store(scalar, loadIf(build, *touched, first)));
+    const auto write = std::find_if(memory.accesses.rbegin(), memory.accesses.rend(), std::mem_fn(&Access::writes));
+    const Override at(build.loc, write == memory.accesses.rend() ? first.loc : (*write)->loc);
     const Stmt back = build.store(first.buffer, {first.element()}, scalar);
     after.push_back(*touched ? build.ifThen(*touched, {back}) : back);
   }

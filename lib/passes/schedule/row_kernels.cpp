@@ -4,6 +4,7 @@
 #include "passes/schedule/tile_builder.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/support/override.h"
 
 namespace tirflat::schedule {
 namespace {
@@ -98,6 +99,7 @@ class RowKernels {
 
   void run(const RowStep& step, StmtList& out) {
     if (step.kind == RowStep::Scalar) return out.append(step.body);
+    const Override at(build_.loc, step.loc);
     StmtList body(step.reduction ? updateOf(build_, *step.reduction, step.reduction->terms) : Body());
     body.append(step.body);
     out.push_back(sweep(body, step.reduction ? LoopKind::Serial : LoopKind::Parallel));
@@ -105,6 +107,7 @@ class RowKernels {
 
   void wholeRow(StmtList& out) {
     for (size_t i = 0; i < steps_.size(); ++i) {
+      const Override at(build_.loc, steps_[i].loc.known() ? steps_[i].loc : build_.loc);
       while (plan_.keepsRow && kept_ < kMostKeptValues && keepSharedValue(i, out)) ++kept_;
       if (steps_[i].reduction) restart(*steps_[i].reduction, out);
       run(steps_[i], out);
@@ -202,16 +205,18 @@ class RowKernels {
       }));
     }
     if (end == steps_.size()) return;
+    const Override at(build_.loc, steps_[end].loc);
     const Reduction& reduction = *steps_[end].reduction;
     for (size_t i = 0; i < reduction.targets.size(); ++i)
       out.push_back(build_.store(reduction.targets[i], reduction.reducer.identities[i]));
-    run({RowStep::Reduce, {}, reduction}, out);
+    run({RowStep::Reduce, {}, reduction, build_.loc}, out);
     for (size_t i = 0; i < reduction.targets.size(); ++i)
       out.push_back(build_.store(partial(end, i, part_), reduction.targets[i]));
   }
 
   /// A scan takes only the parts before the block's own.
   void joinParts(size_t step, StmtList& out) {
+    const Override at(build_.loc, steps_[step].loc);
     const Reduction& reduction = *steps_[step].reduction;
     const Var* part = build_.var("part", parts_->type);
     ExprList terms;

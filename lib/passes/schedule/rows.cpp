@@ -4,6 +4,7 @@
 #include "passes/utils/store_all.h"
 #include "tirflat/analysis/dependences.h"
 #include "tirflat/ir/walk.h"
+#include "tirflat/support/override.h"
 
 namespace tirflat::schedule {
 namespace {
@@ -104,7 +105,9 @@ class RowMatcher {
     };
     if (findStmt(body, isOther))
       return concat("the loop over ", outermost.var->name, " holds more than lets, stores and guards");
-    if (!findStmt(body, storesScalar)) return program_.steps.push_back({RowStep::Map, body}), "";
+    const Stmt store = findStmt<Store>(body);
+    const Override at(build_.loc, store ? store->loc : outermost.loc);
+    if (!findStmt(body, storesScalar)) return program_.steps.push_back({RowStep::Map, body, {}, build_.loc}), "";
 
     const bool isScan = body.size() > 1 && storesScalar(body[0]) && !findStmt(body.subspan(1), storesScalar);
     const std::optional<Reduction> reduction =
@@ -170,7 +173,7 @@ class RowMatcher {
     }
     reduction.reducer = {build_.list(left), build_.list(right), build_.list(results), build_.list(identities)};
     if (!before.empty()) scalar(before);
-    program_.steps.push_back({uses.empty() ? RowStep::Reduce : RowStep::Scan, uses, reduction});
+    program_.steps.push_back({uses.empty() ? RowStep::Reduce : RowStep::Scan, uses, reduction, build_.loc});
     if (!after.empty()) scalar(after);
   }
 
@@ -294,6 +297,7 @@ Body withScanAccumulators(Site site, Body body) {
            !equal(e, build.load(next->buffer, next->indices)) && !equal(e, build.load(first->buffer, first->indices));
   };
   if (findExpr(sum->terms[0], readsOutput)) return body;
+  const Override at(build.loc, next->loc);
   const Var* k = build.var("k", loop->var->type);
   const Expr iteration = build.add(k, early);
   Expr term = inIteration(sum->terms[0], iteration);

@@ -24,6 +24,8 @@ struct RowStep {
   /// Of a sweep, what it does for one element besides reducing.
   Body body = {};
   std::optional<Reduction> reduction = std::nullopt;
+  /// Of a sweep, that of its first store.
+  SourceLoc loc = {};
 };
 
 /// Rows are independent. Sweeps meet only in the row's scalars, and in elements that they all reach at the same `k`.

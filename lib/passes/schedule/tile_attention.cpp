@@ -22,6 +22,7 @@
 #include "tirflat/analysis/uniformity.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/support/integer_math.h"
+#include "tirflat/support/override.h"
 
 namespace tirflat::schedule {
 namespace {
@@ -139,6 +140,7 @@ class AttentionKernels {
   }
 
   Body make() {
+    const Override at(build_.loc, attention_.output.loc);
     StmtList out;
     const Expr blocks = build_.mul(build_.convert(split_.batch.extent(build_, site_.analyzer), kInt64), rowTiles_);
     if (mma_ != MmaKind::Wgmma && literalValue(rows_.size) && isLiteral(rowTiles_, 1) &&
@@ -327,6 +329,7 @@ class AttentionKernels {
     MatrixLayout layout = MatrixLayout::mma(rows_.tile, keys_.tile, kWarpRows, keys_.tile);
     layout.columns = layout.columns.withoutVectors();
     const int step = mma_ == MmaKind::Scalar ? 4 : 16;
+    const Override at(build_.loc, attention_.logitLoc);
     StmtList body;
     const Buffer* scores = tiles.allocate("scores", kFloat32, layout, body);
     Operand weights{attention_.value, &rows_, &keys_, {true, 1}};
@@ -360,12 +363,15 @@ class AttentionKernels {
     };
     const Load* maximum = build_.load(maxima_, {i});
     const Load* weight = build_.load(weights_, {i});
+    if (!attention_.score->as<Var>()) build_.loc = attention_.score->loc;
     along(layout.columns, LoopKind::Parallel,
           [&](Expr j) { return StmtList{build_.store(score(j), inSource(attention_.score, j, real(-INFINITY)))}; });
+    build_.loc = attention_.maximumLoc;
     const Load* scale = build_.defineCell("scale", kFloat32, row);
     row.push_back(build_.store(scale, maximum));
     along(layout.columns, LoopKind::Serial,
           [&](Expr j) { return StmtList{build_.store(maximum, build_.binary(BinaryOp::Max, maximum, score(j)))}; });
+    build_.loc = attention_.powerLoc;
     row.push_back(build_.store(scale, exp(scale, maximum)));
     row.push_back(build_.store(weight, build_.mul(weight, scale)));
     along(layout.columns, LoopKind::Parallel, [&](Expr j) {
@@ -374,8 +380,10 @@ class AttentionKernels {
         power = build_.select(inSource(attention_.counts, j, build_.boolean(false)), power, real(0));
       return StmtList{build_.store(score(j), power), build_.store(weights.tile, {i, j}, score(j))};
     });
+    build_.loc = attention_.sumLoc;
     along(layout.columns, LoopKind::Serial,
           [&](Expr j) { return StmtList{build_.store(weight, build_.add(weight, score(j)))}; });
+    build_.loc = attention_.output.loc;
     along(sumsLayout.columns, LoopKind::Parallel, [&](Expr j) {
       return StmtList{build_.store(sums_, {i, j}, build_.mul(build_.load(sums_, {i, j}), scale))};
     });
@@ -494,6 +502,7 @@ class TileAttention final : public UnboundRewriter {
 
   /// Takes the stages from `out`.
   bool tile(const For& last, StmtList& out, StmtList& kernels) {
+    const Override at(build.loc, last.loc);
     const std::variant<Attention, std::string> match = matchAttention(site(), out, last);
     const Attention* attention = std::get_if<Attention>(&match);
     const std::string obstacle = attention ? obstacleTo(*attention, out, last) : std::get<std::string>(match);

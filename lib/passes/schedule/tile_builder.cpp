@@ -12,6 +12,10 @@ int fittedPower(std::optional<int64_t> size, int least, int most) {
   return most;
 }
 
+const Load& Operand::source() const {
+  return findExpr(value, [](Expr e) { return e->as<Load>(); })->cast<Load>();
+}
+
 Expr TileBuilder::inside(const Side& side, Expr offset) {
   const bool isWhole = analyzer.knownFactor(analyzer.linear(side.size)) % side.tile == 0;
   return isWhole && !hasRings ? nullptr : build.less(build.add(side.origin, offset), side.size);
@@ -103,7 +107,8 @@ const Buffer* TileBuilder::allocate(std::string_view name, DType type, const Mat
 }
 
 void TileBuilder::allocateShared(Operand& operand, StmtList& out, std::optional<int> padding) {
-  const Load& source = findExpr(operand.value, [](Expr e) { return e->as<Load>(); })->cast<Load>();
+  const Load& source = operand.source();
+  const Override at(build.loc, source.loc);
   const int64_t rows = (operand.layout.alongK ? operand.outer : operand.depth)->tile;
   const int64_t columns = (operand.layout.alongK ? operand.depth : operand.outer)->tile + padding.value_or(0);
   operand.tile = build.buffer(build.text(aliases.nameOf(source.buffer->data), "_tile"), operand.value->type,
@@ -116,6 +121,7 @@ void TileBuilder::allocateShared(Operand& operand, StmtList& out, std::optional<
 }
 
 Stmt TileBuilder::fill(const Operand& operand, int64_t unrolled, StmtList* fetch) {
+  const Override at(build.loc, operand.source().loc);
   const int width = operand.layout.width;
   const Side& down = operand.layout.alongK ? *operand.outer : *operand.depth;
   const Side& across = operand.layout.alongK ? *operand.depth : *operand.outer;

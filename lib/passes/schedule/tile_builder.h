@@ -25,6 +25,9 @@ struct Operand {
   const Side* depth;
   OperandLayout layout;
   const Buffer* tile = nullptr;
+
+  /// The first load in `value`.
+  const Load& source() const;
 };
 
 /// The body of a nest over a tile, given the row and the column within it.

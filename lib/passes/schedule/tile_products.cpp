@@ -18,6 +18,7 @@
 #include "tirflat/ir/walk.h"
 #include "tirflat/passes/pass.h"
 #include "tirflat/support/integer_math.h"
+#include "tirflat/support/override.h"
 
 namespace tirflat::schedule {
 namespace {
@@ -97,6 +98,7 @@ class MatmulKernel : private TileBuilder {
   }
 
   void start(StmtList& out) {
+    const Override at(build.loc, matmul_.start->as<Var>() ? matmul_.loc : matmul_.start->loc);
     const bool isConstant = matmul_.start->as<IntImm>() || matmul_.start->as<FloatImm>();
     const bool isExact = isConstant && !hasRings && matmul_.accumulator->dtype == sums_->dtype;
     const Expr value = isExact ? matmul_.start : build.constant(0, sums_->dtype);
@@ -110,6 +112,7 @@ class MatmulKernel : private TileBuilder {
   }
 
   Stmt mainLoop(Target target) {
+    const Override at(build.loc, matmul_.loc);
     const Var* tile = build.var("k_tile", k_.size->type);
     k_.origin = build.mul(tile, k_.tile);
     StmtList body;
@@ -142,6 +145,7 @@ class MatmulKernel : private TileBuilder {
   }
 
   Stmt ringLoop() {
+    const Override at(build.loc, matmul_.loc);
     const Var* tile = build.var("k_tile", k_.size->type);
     const Expr all = tilesAlong(k_);
     const Expr each = parts_ ? ceilDiv(all, build.index(tiling_.parts)) : nullptr;

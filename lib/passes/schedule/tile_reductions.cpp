@@ -16,6 +16,7 @@
 #include "tirflat/analysis/uniformity.h"
 #include "tirflat/ir/walk.h"
 #include "tirflat/support/integer_math.h"
+#include "tirflat/support/override.h"
 
 namespace tirflat::schedule {
 namespace {
@@ -257,6 +258,7 @@ class TileReductions final : public UnboundRewriter {
   /// Tiles the first of `rest` with the nests before and after it that can join it. Gives how many of `rest` it took.
   size_t tile(Body rest, StmtList& out) {
     const For& outermost = rest[0]->cast<For>();
+    const Override at(build.loc, outermost.loc);
     const Analyzer::Scope scope(analyzer);
     const Nest nest = Nest::of(outermost);
     // A scan stores its first element ahead of its loop, so its rows are not empty.
