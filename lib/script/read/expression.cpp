@@ -3,7 +3,7 @@
 #include <cstring>
 #include <utility>
 
-#include "script/read/reader.h"
+#include "script/read/listener.h"
 #include "script/syntax.h"
 #include "tirflat/support/limits.h"
 
@@ -148,6 +148,7 @@ Value parseAtom(Reader& r) {
     Symbol* symbol = r.lex.token().symbol;
     r.lex.advance();
     Value value = symbol->binding.is(Kind::Absent) ? r.lookUpGlobal(symbol, loc) : symbol->binding;
+    if (r.listener) r.listener->noteUse(r, symbol, loc);
     value.loc = loc;
     return value;
   }
@@ -245,13 +246,16 @@ Value parseBuiltin(Reader& r, Symbol* name, SourceLoc loc) {
 }
 
 Value parseMember(Reader& r, Value object) {
+  const SourceLoc nameLoc = r.lex.loc();
   Symbol* name = r.lex.expectName();
   const SourceLoc loc = object.loc;
   if (!object.is(Kind::Namespace)) return readMember(r, object, name, loc);
   switch (object.space) {
     case Namespace::Tir: return parseBuiltin(r, name, loc);
     case Namespace::Ir: return makeObject(r, r.build.text("I.", name->text), ArgumentList(r, name->text, loc));
-    case Namespace::Module: return {.kind = Kind::Function, .loc = loc, .symbol = name};
+    case Namespace::Module:
+      if (r.listener) r.listener->note(name->text, nameLoc, {Kind::Function});
+      return {.kind = Kind::Function, .loc = loc, .symbol = name};
     case Namespace::LayoutAxes: return {.kind = Kind::LayoutAxis, .loc = loc, .expr = r.build.string(name->text)};
     case Namespace::TilePrimitives: refuseTilePrimitive(loc);
     case Namespace::Tvm:

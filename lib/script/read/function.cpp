@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "script/read/listener.h"
 #include "script/read/primfn.h"
 #include "script/syntax.h"
 
@@ -10,24 +11,6 @@ namespace script {
 namespace {
 
 using State = VarInfo::State;
-
-void parseDecorators(Reader& r) {
-  SmallVector<Keyword> kept;
-  while (r.lex.accept(Tok::At)) {
-    const SourceLoc loc = r.lex.loc();
-    while (r.lex.accept(Tok::Name) && r.lex.accept(Tok::Dot)) continue;
-    if (r.lex.at(Tok::LeftParen)) {
-      const ArgumentList arguments(r, "prim_func", loc);
-      if (!arguments.positional.empty()) fail(arguments.positional[0].loc, "T.prim_func takes its arguments by name");
-      for (const Keyword& keyword : arguments.keywords) {
-        if (keyword.name == "private") r.function.isPrivate = toBool(keyword.value);
-        if (keyword.name != "private" && keyword.name != "check_well_formed") kept.push_back(keyword);
-      }
-    }
-    endStatement(r);
-  }
-  r.function.decorations = toAnnotations(r, kept);
-}
 
 /// The integer type of `T.int64`, with the lexer at `T`. Void for anything else.
 DType acceptIntegerType(Lexer& lex) {
@@ -90,6 +73,65 @@ const Var* scalarParameter(Reader& r, AssignedName assigned, Value annotation) {
   return var;
 }
 
+void addRootBlock(Reader& r) {
+  const OpenBlock& root = r.blocks.back();
+  if (root.buffers.empty() && !(r.sawBlock && needsRootBlock(r.function.body))) return;
+  Block block;
+  block.name = kRootBlock;
+  block.buffers = r.build.list(root.buffers);
+  block.body = r.function.body;
+  r.function.body = r.build.list<Stmt>({r.at(r.function.loc).stmt(block)});
+}
+
+/// The free variables that the computation uses are the caller's to give.
+void findSymbols(Reader& r) {
+  std::erase_if(r.freeVars, [&](const Var* var) {
+    const VarInfo& info = r.vars.get(var);
+    return info.state == State::Defined || info.state == State::LetBound;
+  });
+  if (r.freeVars.empty()) return;
+  VarList used;
+  forEachUsed(r.function, r.freeVars, [&](const Var* var, SourceLoc use) {
+    const VarInfo& info = r.vars.get(var);
+    if (info.threadTag) fail(use, "the thread '", var->name, "' is used outside its T.launch_thread");
+    if (info.state == State::Copied)
+      fail(use, "'", var->name, "' is used outside the statement that gives it its value");
+    used.push_back(var);
+  });
+  std::sort(used.begin(), used.end(), [](const Var* a, const Var* b) { return a->id < b->id; });
+  r.function.symbols = r.build.list(used);
+}
+
+void parseScript(Reader& r, const FunctionOutline& outline) {
+  r.lex.seek(outline.begin, outline.end);
+  if (r.listener) return parseFunctionLeniently(r);
+  parseDecorators(r);
+  parseSignature(r);
+  r.blocks.back().firstVar = r.function.varCount;
+  parseSuite(r);
+  if (!r.lex.at(Tok::End)) r.lex.unexpected("the end of the function");
+}
+
+}  // namespace
+
+void parseDecorators(Reader& r) {
+  SmallVector<Keyword> kept;
+  while (r.lex.accept(Tok::At)) {
+    const SourceLoc loc = r.lex.loc();
+    while (r.lex.accept(Tok::Name) && r.lex.accept(Tok::Dot)) continue;
+    if (r.lex.at(Tok::LeftParen)) {
+      const ArgumentList arguments(r, "prim_func", loc);
+      if (!arguments.positional.empty()) fail(arguments.positional[0].loc, "T.prim_func takes its arguments by name");
+      for (const Keyword& keyword : arguments.keywords) {
+        if (keyword.name == "private") r.function.isPrivate = toBool(keyword.value);
+        if (keyword.name != "private" && keyword.name != "check_well_formed") kept.push_back(keyword);
+      }
+    }
+    endStatement(r);
+  }
+  r.function.decorations = toAnnotations(r, kept);
+}
+
 void parseParameter(Reader& r) {
   const SourceLoc loc = r.lex.loc();
   const AssignedName assigned{r.lex.expectName(), loc};
@@ -130,44 +172,6 @@ void parseSignature(Reader& r) {
   if (const Value type = parseExpression(r)) r.function.returnType = toDType(type);
 }
 
-void addRootBlock(Reader& r) {
-  const OpenBlock& root = r.blocks.back();
-  if (root.buffers.empty() && !(r.sawBlock && needsRootBlock(r.function.body))) return;
-  Block block;
-  block.name = kRootBlock;
-  block.buffers = r.build.list(root.buffers);
-  block.body = r.function.body;
-  r.function.body = r.build.list<Stmt>({r.at(r.function.loc).stmt(block)});
-}
-
-/// The free variables that the computation uses are the caller's to give.
-void findSymbols(Reader& r) {
-  std::erase_if(r.freeVars, [&](const Var* var) {
-    const VarInfo& info = r.vars.get(var);
-    return info.state == State::Defined || info.state == State::LetBound;
-  });
-  if (r.freeVars.empty()) return;
-  VarList used;
-  forEachUsed(r.function, r.freeVars, [&](const Var* var, SourceLoc use) {
-    const VarInfo& info = r.vars.get(var);
-    if (info.threadTag) fail(use, "the thread '", var->name, "' is used outside its T.launch_thread");
-    if (info.state == State::Copied)
-      fail(use, "'", var->name, "' is used outside the statement that gives it its value");
-    used.push_back(var);
-  });
-  std::sort(used.begin(), used.end(), [](const Var* a, const Var* b) { return a->id < b->id; });
-  r.function.symbols = r.build.list(used);
-}
-
-void parseScript(Reader& r, const FunctionOutline& outline) {
-  r.lex.seek(outline.begin, outline.end);
-  parseDecorators(r);
-  parseSignature(r);
-  r.blocks.back().firstVar = r.function.varCount;
-  parseSuite(r);
-  if (!r.lex.at(Tok::End)) r.lex.unexpected("the end of the function");
-}
-
 void readFunction(Reader& r, const FunctionOutline& outline) {
   const Reader::Mark scope = r.openScope(outline.begin);
   r.blocks.emplace_back();
@@ -181,8 +185,6 @@ void readFunction(Reader& r, const FunctionOutline& outline) {
   addRootBlock(r);
   findSymbols(r);
 }
-
-}  // namespace
 
 const Var* introduceSize(Reader& r, Symbol* symbol, SourceLoc loc) {
   if (r.newSizes == Reader::NewSizes::None || !r.signature) return nullptr;

@@ -4,12 +4,15 @@
 #include <array>
 #include <cstring>
 
+#include "script/read/listener.h"
 #include "script/read/primfn.h"
 #include "tirflat/support/function_ref.h"
 
 namespace tirflat {
 namespace script {
 namespace {
+
+constexpr std::string_view kDecorator = "@T.prim_func";
 
 constexpr std::array<bool, 256> kStopsSkimming = [] {
   std::array<bool, 256> table{};
@@ -102,13 +105,15 @@ bool isConstant(Value value) {
 
 class Outliner {
  public:
-  Outliner(ModuleOutline& module, ModuleEnvironment& environment, Diagnostics& diagnostics)
+  Outliner(ModuleOutline& module, ModuleEnvironment& environment, Diagnostics& diagnostics, Listener* listener)
       : module_(module),
         environment_(environment),
         r_(module, environment, environment.owner, *environment.owner.arena, diagnostics),
         lex_(r_.lex),
         text_(module.source->text),
-        end_{static_cast<uint32_t>(text_.size())} {}
+        end_{static_cast<uint32_t>(text_.size())} {
+    r_.listener = listener;
+  }
 
   void run() {
     lex_.seek({0}, end_);
@@ -144,12 +149,35 @@ class Outliner {
       const bool maySkip = outer < 0 && sawImport_;
       const SourceLoc start = lex_.lineStart();
       try {
+        if (r_.listener) refuseDamage(r_);
         parseMember(outer >= 0);
       } catch (const InputError& refusal) {
-        if (!maySkip || definesTir(statementAt(start))) throw;
-        skip(statementAt(start), refusal);
+        const std::string_view statement = statementAt(start);
+        const bool isHalfTyped = r_.listener && kDecorator.starts_with(statement.substr(0, statement.find('\n')));
+        const bool isSkipped = maySkip && !definesTir(statement) && !isHalfTyped;
+        if (!isSkipped && !r_.listener) throw;
+        isSkipped ? skip(statement, refusal) : recover(start, statement, refusal);
       }
     }
+  }
+
+  /// For an editor: a broken function is still a function, and the members of a broken class are still read.
+  void recover(SourceLoc start, std::string_view statement, const InputError& refusal) {
+    const SourceLoc end{static_cast<uint32_t>(statement.data() + statement.size() - text_.data())};
+    lex_.seek(start, end_);
+    while (lex_.at(Tok::At)) skipLine();
+    const Diagnostic* damage = findDamage(r_.listener->damage, lex_);
+    r_.diagnostics.add(damage ? *damage : refusal.diagnostic);
+    if (lex_.loc().offset >= end.offset) return;
+    if (!lex_.at(Tok::Def) && statement.find("def ") != statement.npos) return skipLine();
+    if (lex_.at(Tok::Def) || (statement.starts_with('@') && !lex_.at(Tok::Class))) {
+      lex_.advance();
+      lex_.accept(Tok::Tilde);
+      const std::string_view name = lex_.at(Tok::Name) ? lex_.token().symbol->text : "";
+      environment_.returnTypes.emplace(name, kVoid);
+      module_.functions.push_back({name, start, end});
+    }
+    lex_.seek(end, end_);
   }
 
   void parseMember(bool inClass) {
@@ -367,22 +395,25 @@ class Outliner {
 };
 
 }  // namespace
+
+void readOutline(ModuleOutline& module, Diagnostics& diagnostics, Listener* listener) {
+  const auto environment = std::make_shared<ModuleEnvironment>();
+  module.environment = environment;
+  if (isPrimfnText(*module.source)) return outlinePrimfns(module, *environment);
+  environment->hasMutableScalars = hasMutableScalars(module.source->text, module.dialect);
+  try {
+    Outliner(module, *environment, diagnostics, listener).run();
+  } catch (InputError& error) {
+    explainUnreadable(*module.source, error.diagnostic);
+    throw;
+  }
+}
+
 }  // namespace script
 
 ModuleOutline outlineModule(const Source& source, std::optional<Dialect> dialect, Diagnostics& diagnostics) {
-  const auto environment = std::make_shared<ModuleEnvironment>();
-  ModuleOutline module{&source, dialect ? *dialect : script::guessDialect(source.text), {}, environment};
-  if (script::isPrimfnText(source)) {
-    script::outlinePrimfns(module, *environment);
-    return module;
-  }
-  environment->hasMutableScalars = script::hasMutableScalars(source.text, module.dialect);
-  try {
-    script::Outliner(module, *environment, diagnostics).run();
-  } catch (InputError& error) {
-    script::explainUnreadable(source, error.diagnostic);
-    throw;
-  }
+  ModuleOutline module{&source, dialect ? *dialect : script::guessDialect(source.text)};
+  script::readOutline(module, diagnostics, nullptr);
   return module;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "script/read/listener.h"
 #include "tirflat/ir/keys.h"
 #include "tirflat/support/limits.h"
 
@@ -35,19 +36,6 @@ Value copyConstant(Reader& r, Value constant) {
   return r.list(items, constant.loc, constant.kind);
 }
 
-Value globalNamed(Reader& r, Symbol* symbol, SourceLoc use) {
-  const auto found = r.environment.globals.find(symbol->text);
-  if (found == r.environment.globals.end()) return predefined(r, symbol->text);
-  const std::vector<Value>& definitions = found->second;
-  const auto later = std::partition_point(definitions.begin(), definitions.end(),
-                                          [&](const Value& value) { return value.loc.offset < use.offset; });
-  if (later == definitions.begin()) return predefined(r, symbol->text);
-  const Value value = later[-1];
-  r.build.loc = use;
-  if (!value.is(Kind::Type) || !value.type->declares) return copyConstant(r, value);
-  return Value::of(r.declareFree(symbol->text, {value.type->dtype}, use, true), use);
-}
-
 bool isInComprehension(Lexer lex) {
   while (!lex.at(Tok::End) && !lex.at(Tok::Newline) && !lex.at(Tok::For)) lex.advance();
   return lex.at(Tok::For);
@@ -76,6 +64,19 @@ bool isInComprehension(Lexer lex) {
 
 }  // namespace
 
+Value globalNamed(Reader& r, Symbol* symbol, SourceLoc use) {
+  const auto found = r.environment.globals.find(symbol->text);
+  if (found == r.environment.globals.end()) return predefined(r, symbol->text);
+  const std::vector<Value>& definitions = found->second;
+  const auto later = std::partition_point(definitions.begin(), definitions.end(),
+                                          [&](const Value& value) { return value.loc.offset < use.offset; });
+  if (later == definitions.begin()) return predefined(r, symbol->text);
+  const Value value = later[-1];
+  r.build.loc = use;
+  if (!value.is(Kind::Type) || !value.type->declares) return copyConstant(r, value);
+  return Value::of(r.declareFree(symbol->text, {value.type->dtype}, use, true), use);
+}
+
 Reader::Reader(const ModuleOutline& module, const ModuleEnvironment& environment, Function& function, Arena& scratch,
                Diagnostics& diagnostics)
     : module(module),
@@ -94,7 +95,7 @@ Reader::Reader(const ModuleOutline& module, const ModuleEnvironment& environment
 
 Reader::Mark Reader::openScope(SourceLoc loc) {
   if (++depth_ > kMaxStatementDepth) fail(loc, "statements are nested more than ", kMaxStatementDepth, " deep");
-  return {shadowed_.size(), bodies_.size(), hints_.size()};
+  return mark();
 }
 
 void Reader::closeScope(Mark mark) {
@@ -126,6 +127,7 @@ void Reader::bind(Symbol* symbol, Value value) {
   symbol->binding = value;
   symbol->bindingDepth = depth_;
   symbol->lastDefinition = value.loc;
+  if (listener) listener->noteBinding(symbol, shadowed_.back().binding);
 }
 
 Value Reader::lookUpGlobal(Symbol* symbol, SourceLoc loc) {

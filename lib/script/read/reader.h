@@ -15,6 +15,8 @@
 
 namespace tirflat::script {
 
+struct Listener;
+
 using ValueList = SmallVector<Value>;
 
 /// A name that a statement defines.
@@ -102,6 +104,8 @@ class Reader {
   Arena& scratch;
   SymbolTable symbols;
   Lexer lex;
+  /// Null unless the text is read for an editor.
+  Listener* listener = nullptr;
 
   VarMap<VarInfo> vars;
   std::vector<const Var*> freeVars;
@@ -145,6 +149,7 @@ class Reader {
   struct Mark {
     size_t bindings, bodies, hints;
   };
+  Mark mark() const { return {shadowed_.size(), bodies_.size(), hints_.size()}; }
   Mark openScope(SourceLoc loc);
   void closeScope(Mark mark);
   int depth() const { return depth_; }
@@ -203,6 +208,9 @@ class Reader {
   BufferMap<size_t> lastHint_;
   int depth_ = 0;
 };
+
+/// What a name means outside the function. Absent if nothing.
+Value globalNamed(Reader& r, Symbol* symbol, SourceLoc use);
 
 // expression.cpp: the grammar of expressions.
 

@@ -1,12 +1,9 @@
 // The grammar of statements.
 
-#include "script/read/reader.h"
+#include "script/read/listener.h"
 
 namespace tirflat::script {
 namespace {
-
-/// An `else` belongs to the `if` that stands at its own indentation.
-bool acceptClause(Reader& r, Tok keyword, int indent) { return r.lex.indent() == indent && r.lex.accept(keyword); }
 
 void parseBody(Reader& r, Body& body, SourceLoc loc) {
   const Reader::Mark scope = r.openScope(loc);
@@ -15,18 +12,22 @@ void parseBody(Reader& r, Body& body, SourceLoc loc) {
   r.closeScope(scope);
 }
 
-/// From the condition on.
+/// From the condition on. An `else` belongs to the `if` that stands at its own indentation.
 void parseIf(Reader& r, SourceLoc loc, int indent) {
   If branch;
   branch.condition = toCondition(r, parseExpression(r));
   parseBody(r, branch.thenBody, loc);
   const SourceLoc next = r.lex.loc();
-  if (acceptClause(r, Tok::Else, indent)) {
+  if (r.lex.indent() == indent && r.lex.accept(Tok::Else)) {
     parseBody(r, branch.elseBody, next);
-  } else if (acceptClause(r, Tok::Elif, indent)) {
+  } else if (r.lex.indent() == indent && r.lex.at(Tok::Elif)) {
     const Reader::Mark scope = r.openScope(next);
     r.openBody(nullptr, branch.elseBody, next);
-    parseIf(r, next, indent);
+    const auto parseClause = [&] {
+      r.lex.advance();
+      parseIf(r, next, indent);
+    };
+    r.listener ? readOrSkip(r, parseClause) : parseClause();
     r.closeScope(scope);
   }
   r.emit(r.at(loc).stmt(branch));
@@ -92,6 +93,7 @@ bool acceptAssignedNames(Reader& r, SmallVector<AssignedName>& names) {
 }
 
 void parseAssignment(Reader& r, AssignedNames names) {
+  for (const AssignedName& name : r.listener ? names : AssignedNames()) r.listener->noteUse(r, name.symbol, name.loc);
   if (r.lex.accept(Tok::Colon)) {
     const Value annotation = parseExpression(r);
     return assignAnnotated(r, names[0], annotation, r.lex.accept(Tok::Assign) ? parseExpression(r) : Value{});
@@ -121,6 +123,8 @@ void parseOtherStatement(Reader& r, SourceLoc loc) {
 bool atStatementEnd(const Reader& r) {
   return r.lex.at(Tok::Newline) || r.lex.at(Tok::Semicolon) || r.lex.at(Tok::End);
 }
+
+}  // namespace
 
 void parseStatement(Reader& r) {
   const SourceLoc loc = r.lex.loc();
@@ -152,8 +156,6 @@ void parseStatement(Reader& r) {
   endStatement(r);
 }
 
-}  // namespace
-
 void endStatement(Reader& r) {
   if (!atStatementEnd(r)) r.lex.unexpected("the end of the line");
   r.lex.accept(Tok::Semicolon);
@@ -173,6 +175,7 @@ bool parseAssignedNames(Reader& r, SmallVector<AssignedName>& names) {
 }
 
 void parseSuite(Reader& r) {
+  if (r.listener) return parseSuiteLeniently(r);
   const int outer = r.lex.indent();
   r.lex.expect(Tok::Colon, "':'");
   if (!r.lex.accept(Tok::Newline) && !r.lex.at(Tok::End)) r.lex.indentRestOfLine();
