@@ -17,6 +17,7 @@ target_link_libraries(tirflat_core PUBLIC Threads::Threads)
 set_property(SOURCE lib/driver/command_line.cpp APPEND PROPERTY COMPILE_DEFINITIONS TIRFLAT_VERSION="${PROJECT_VERSION}")
 tirflat_use_package(lib/driver/command_line.cpp CLI11::CLI11)
 tirflat_use_package(lib/driver/json.cpp nlohmann_json::nlohmann_json)
+tirflat_use_package(lib/lsp/server.cpp nlohmann_json::nlohmann_json)
 tirflat_use_package(lib/driver/log.cpp spdlog::spdlog_header_only)
 # The interpreter's loops over lanes become vector instructions only at -O3.
 set_source_files_properties(lib/interp/compile_accesses.cpp lib/interp/compile_arithmetic.cpp lib/interp/machine_accesses.cpp

@@ -15,6 +15,7 @@ Commands:
   tirflat profile INPUT       Count sectors and bank conflicts for each line, with no GPU
   tirflat reduce INPUT        Shrink a program while a test still holds
   tirflat tune INPUT          Time a matmul's tilings on the GPU, and keep the best
+  tirflat lsp                 Give an editor messages, hovers, definitions and an outline
 
 Examples:
   tirflat gemm.tir -o gemm.cu                    Compile to CUDA
@@ -173,7 +174,8 @@ class Parser {
 
   [[noreturn]] void refuse(const std::string& extra) const {
     if (extra.size() < 2 || extra[0] != '-') {
-      throw UsageError{concat("unexpected argument '", extra, "': ", app_.get_name(), " takes one input")};
+      const std::string_view count = app_.get_option_no_throw("INPUT") ? "one" : "no";
+      throw UsageError{concat("unexpected argument '", extra, "': ", app_.get_name(), " takes ", count, " input")};
     }
     const std::string name = extra.substr(0, extra.find('='));
     throw UsageError{concat("unknown option '", name, "'", didYouMean(name, longNames_))};
@@ -360,6 +362,16 @@ CommandLine parseTune(std::span<const std::string> args) {
   return {common, command};
 }
 
+CommandLine parseLsp(std::span<const std::string> args) {
+  CommonOptions common;
+  bool isIgnored = false;
+  Parser parser("tirflat lsp", "Speaks the Language Server Protocol on standard input and output.", "", args);
+  parser.choice("--input-dialect", "classic|tirx", common.inputDialect, "Override the guess at each text's dialect");
+  parser.flag("--stdio", isIgnored, "Does nothing. Some clients always pass it");
+  if (!parser.parse()) return {common, ShowText{parser.help()}};
+  return {common, LspCommand{}};
+}
+
 /// CLI11 would give `--name=` the next argument as its value.
 std::vector<std::string> withEmptyValuesSplit(std::span<const std::string> args) {
   std::vector<std::string> split;
@@ -382,6 +394,7 @@ CommandLine parseCommandLine(std::span<const std::string> given) {
   if (!args.empty() && args[0] == "profile") return parseProfile(args.subspan(1));
   if (!args.empty() && args[0] == "reduce") return parseReduce(args.subspan(1));
   if (!args.empty() && args[0] == "tune") return parseTune(args.subspan(1));
+  if (!args.empty() && args[0] == "lsp") return parseLsp(args.subspan(1));
   return parseCompile(args);
 }
 

@@ -238,6 +238,15 @@ std::string SystemConsole::read() {
   return readAll(STDIN_FILENO, "standard input");
 }
 
+std::string SystemConsole::readSome() {
+  char bytes[size_t{64} << 10];
+  while (true) {
+    const ssize_t count = ::read(STDIN_FILENO, bytes, sizeof bytes);
+    if (count >= 0) return {bytes, static_cast<size_t>(count)};
+    if (!shouldRetry(STDIN_FILENO, POLLIN)) failWithErrno("read", "standard input");
+  }
+}
+
 void SystemConsole::write(std::string_view text) {
   const ProgressLine::Pause pause;
   if (!writeAll(STDOUT_FILENO, text)) failWithErrno("write", "standard output");

@@ -33,6 +33,7 @@ bool isSameFile(const std::string& first, const std::string& second);
 class SystemConsole final : public Console {
  public:
   std::string read() override;
+  std::string readSome() override;
   void write(std::string_view text) override;
   void writeError(std::string_view text) override;
   bool inputIsTerminal() const override;

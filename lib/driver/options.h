@@ -96,6 +96,8 @@ struct ProfileCommand {
   bool json = false;
 };
 
+struct LspCommand {};
+
 /// `--help`, `--version` and `--list-passes`.
 struct ShowText {
   std::string text;
@@ -108,7 +110,9 @@ struct UsageError {
 
 struct CommandLine {
   CommonOptions common;
-  std::variant<CompileCommand, RunCommand, DiffCommand, ReduceCommand, TuneCommand, ProfileCommand, ShowText> command;
+  std::variant<CompileCommand, RunCommand, DiffCommand, ReduceCommand, TuneCommand, ProfileCommand, LspCommand,
+               ShowText>
+      command;
 };
 
 /// Throws `UsageError`.

@@ -83,5 +83,6 @@ ExitStatus execute(const ProfileCommand& command, Session& session);
 ExitStatus execute(const DiffCommand& command, Session& session);
 ExitStatus execute(const ReduceCommand& command, Session& session);
 ExitStatus execute(const TuneCommand& command, Session& session);
+ExitStatus execute(const LspCommand& command, Session& session);
 
 }  // namespace tirflat

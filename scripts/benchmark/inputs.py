@@ -210,6 +210,13 @@ def chained_lets(count: int) -> str:
     return module([kernel("main", "x0: T.let[T.int32] = t", *lets, f"B[t, 0] = A[t, x{count - 1}]")])
 
 
+def edited_texts(lines: int) -> dict[str, str]:
+    """Each has at least so many lines, and ends in a store."""
+    varied = varied_module(200 * lines)
+    end = varied.index("\n    @T.prim_func", len("".join(varied.splitlines(keepends=True)[:lines])))
+    return {"many functions": varied[:end], "one function": many_statements(lines)}
+
+
 GROWING: dict[str, Callable[[int], str]] = {
     "functions": many_functions,
     "statements": many_statements,

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "tirflat/driver/driver.h"
@@ -11,6 +12,7 @@ namespace tirflat {
 /// Streams held in strings.
 struct MemoryConsole final : Console {
   std::string read() override { return in; }
+  std::string readSome() override { return std::exchange(in, {}); }
   void write(std::string_view text) override { out += text; }
   void writeError(std::string_view text) override { err += text; }
   bool errorIsTerminal() const override { return terminal; }

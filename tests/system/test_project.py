@@ -47,7 +47,7 @@ class ProjectTest(InFolder):
             [
                 "lib/interp/a.cpp:2: error: interp may not use arith",
                 "lib/passes/b.cpp:1: error: script/lexer.h is private to lib/script",
-                "lib/passes/b.cpp:2: error: only lib/driver/json.cpp may use nlohmann",
+                "lib/passes/b.cpp:2: error: only lib/driver/json.cpp and lib/lsp/server.cpp may use nlohmann",
                 "lib/passes/gpu/c.cpp:2: error: passes/gpu may not use passes/wmma; "
                 "move what they share to passes/utils",
             ],

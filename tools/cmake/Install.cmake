@@ -20,6 +20,7 @@ install(FILES tools/completion/tirflat.bash DESTINATION "${share_folder}/bash-co
         COMPONENT completion)
 install(FILES tools/completion/_tirflat DESTINATION "${share_folder}/zsh/site-functions" COMPONENT completion)
 install(FILES tools/completion/tirflat.fish DESTINATION "${share_folder}/fish/vendor_completions.d" COMPONENT completion)
+install(DIRECTORY tools/vscode DESTINATION "${share_folder}/tirflat")
 install(FILES LICENSE README.md DESTINATION "${share_folder}/doc/tirflat" OPTIONAL)
 install(DIRECTORY docs DESTINATION "${share_folder}/doc/tirflat")
 

@@ -22,6 +22,8 @@ class Console {
   virtual ~Console() = default;
   /// All of standard input.
   virtual std::string read() = 0;
+  /// As much of it as has come, once that is at least a byte. Empty at its end.
+  virtual std::string readSome() = 0;
   virtual void write(std::string_view text) = 0;
   virtual void writeError(std::string_view text) = 0;
   virtual bool inputIsTerminal() const { return false; }
