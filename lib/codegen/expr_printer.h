@@ -72,6 +72,7 @@ class ExprPrinter {
   Code load(const Load& load);
   void requireReachable(const Buffer& buffer, SourceLoc loc);
   Code array(const Buffer& buffer, bool reads = true);
+  Code destination(const Store& store, Expr position);
   Code bitPosition(Expr position, DType type);
   Code castPointer(Pointer pointer, DType element, bool isConst);
 

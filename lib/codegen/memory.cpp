@@ -59,6 +59,23 @@ Code ExprPrinter::load(const Load& load) {
   return load.type.minValue() < 0 ? wrapped(std::move(bits), load.type) : bits;
 }
 
+/// A vector that is made of scalars is indexed in whole vectors. If it is indexed in elements, NVVM 13.0 leaves the
+/// first store of an unrolled loop in pieces, which multiplies its sectors or wavefronts.
+Code ExprPrinter::destination(const Store& store, Expr position) {
+  const Buffer& buffer = *store.buffer;
+  const DType type = store.value->type;
+  const bool isAssembled = type.totalBits() >= 64 && !isPacked(type) && !store.value->as<Load>();
+  if (isAssembled && buffer.scope().kind != MemoryKind::Local) {
+    Analyzer& analyzer = frame_.analyzer;
+    const Expr vectors = analyzer.simplify(frame_.build.floorDiv(position, int64_t{type.lanes}));
+    if (analyzer.knownFactor(analyzer.linear(position)) % type.lanes == 0 && frame_.canName(vectors)) {
+      Code first = castTo(concat(frame_.type(type, store.loc), '*'), array(buffer, false));
+      return isLiteral(vectors, 0) ? first : infix(std::move(first), "+", index(vectors));
+    }
+  }
+  return address(buffer, position).code;
+}
+
 Code ExprPrinter::store(const Store& store, bool inParallelLoop) {
   const Buffer& buffer = *store.buffer;
   const DType type = store.value->type;
@@ -72,16 +89,8 @@ Code ExprPrinter::store(const Store& store, bool inParallelLoop) {
     if (!frame_.onDevice && type.isScalar()) {
       return callTo(prelude_.helper("store", type), frame_.use(buffer.data), index(position), value);
     }
-    Code place = address(buffer, position).code;
-    // Indexed by elements, NVVM 13.0 splits some of these into four stores, whose banks then collide.
-    const bool isAssembled =
-        type.totalBits() == 128 && !isPacked(type) && !store.value->as<Load>() && !store.value->as<Var>();
-    if (isAssembled && buffer.scope().kind == MemoryKind::Shared && frame_.aliases.rootOf(buffer.data) != buffer.data) {
-      const Expr vectors = frame_.analyzer.simplify(frame_.build.floorDiv(position, int64_t{type.lanes}));
-      if (frame_.analyzer.knownFactor(frame_.analyzer.linear(position)) % type.lanes == 0 && frame_.canName(vectors))
-        place = infix(castTo(concat(frame_.type(type, store.loc), '*'), array(buffer, false)), "+", index(vectors));
-    }
-    return callTo(concat(prelude_.helper("write"), '<', frame_.type(type, store.loc), '>'), place, value);
+    return callTo(concat(prelude_.helper("write"), '<', frame_.type(type, store.loc), '>'),
+                  destination(store, position), value);
   }
   Code elements = array(buffer, isPacked(type));
   if (!isPacked(type)) return {concat(subscript(std::move(elements), index(position)), " = ", value)};

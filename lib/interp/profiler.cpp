@@ -116,11 +116,11 @@ Profiler::Kernel& Profiler::enter(const Function& function, const For& launch) {
     kernel = &kernels_.emplace_back(
         Kernel{{std::string(function.name), number, launch.loc.known() ? launch.loc : function.loc}});
   }
-  return *(compiling_ = kernel);
+  return *(kernel_ = kernel);
 }
 
 Profiler::Site& Profiler::site(SourceLoc loc, std::string_view buffer, Kind kind, int bytes) {
-  return compiling_->sites.emplace_back(Site{loc.known() ? loc : compiling_->profile.loc, buffer, kind, bytes});
+  return kernel_->sites.emplace_back(Site{loc.known() ? loc : kernel_->profile.loc, buffer, kind, bytes});
 }
 
 void Profiler::launch(Machine& m, Kernel& kernel, int64_t count, int clusterSize, std::pair<uint32_t, uint32_t> own,
@@ -128,6 +128,7 @@ void Profiler::launch(Machine& m, Kernel& kernel, int64_t count, int clusterSize
   if (count <= 0) return;
   flops = tensorOps = 0;
   versions_.clear();
+  kernel_ = &kernel;
   // A loop on the host may launch it again and again, and each launch then goes on where the last one stopped.
   const int64_t earlier = kernel.profile.sampledBlocks / clusterSize;
   const int64_t step = goldenStep(count);
@@ -183,7 +184,8 @@ void Profiler::notePieces(Machine& m, Site& site, std::span<const Word> pointers
   if (memory.isParameter) site.buffer = memory.name;
   const int64_t warp = firstWarp_ + lane / kWarpSize;
   if (site.kind != Kind::Load) ++versions_[memory.id];
-  if (!site.isReusable || !isInRegisters(site, memory.id, pointers, warp)) count(site, offsets, warp);
+  if (site.isPlain && site.kind == Kind::Load && isInRegisters(site, memory.id, pointers, warp)) return;
+  if (!site.isPlain || !site.isShared || !awaitsMerging(site, memory.id, offsets, warp)) count(site, offsets, warp);
 }
 
 /// The compiler loads a value once in straight code, and moves a load that does not change out of its loop.
@@ -195,9 +197,52 @@ bool Profiler::isInRegisters(const Site& site, uint32_t memory, std::span<const 
   return !loaded_.try_emplace(key, &site).second || (before != loadedBefore_.end() && before->second == &site);
 }
 
-void Profiler::passBackEdge() { loadedBefore_ = std::exchange(loaded_, {}); }
+/// The compiler knows how shared memory is aligned, and so makes one vector of a thread's adjacent accesses.
+bool Profiler::awaitsMerging(Site& site, uint32_t memory, std::span<const int64_t> offsets, int64_t warp) {
+  const int64_t first = firstActive(offsets);
+  int64_t width = 16;
+  for (const int64_t offset : offsets) {
+    while (offset != Request::kIdle && (offset - first) % width != 0) width /= 2;
+  }
+  if (width <= site.bytes) return false;
+  Pieces blank{.warp = warp};
+  uint64_t key = scramble(warp * kWarpSize + width) + memory;
+  key = scramble(key) + (site.kind == Kind::Load ? versions_[memory] : -1);
+  for (size_t lane = 0; lane < offsets.size(); ++lane)
+    key = scramble(key) + (blank.starts[lane] = offsets[lane] & -width);
+  Site*& slot = pieces_.try_emplace(key, blank).first->second.sites[first & (width - 1)];
+  return !slot && (slot = &site);
+}
+
+void Profiler::mergePieces() {
+  for (auto& [key, pieces] : std::exchange(pieces_, {})) {
+    auto& [starts, warp, sites] = pieces;
+    for (size_t bytes = 1; bytes < sites.size(); bytes *= 2) {
+      for (size_t at = 0; at < sites.size(); at += 2 * bytes) {
+        Site *&low = sites[at], *&high = sites[at + bytes];
+        if (!low || !high || low->bytes != high->bytes || std::cmp_not_equal(low->bytes, bytes)) continue;
+        if (!low->doubled) low->doubled = &site(low->loc, low->buffer, low->kind, 2 * low->bytes);
+        low = low->doubled;
+        low->isShared = true;
+        high = nullptr;
+      }
+    }
+    for (int64_t at = 0; at < std::ssize(sites); ++at) {
+      if (!sites[at]) continue;
+      std::array offsets = starts;
+      for (int64_t& offset : offsets) offset += offset == Request::kIdle ? 0 : at;
+      count(*sites[at], offsets, warp);
+    }
+  }
+}
+
+void Profiler::passBackEdge() {
+  mergePieces();
+  loadedBefore_ = std::exchange(loaded_, {});
+}
 
 void Profiler::passBarrier() {
+  mergePieces();
   for (auto& [memory, version] : versions_) ++version;
 }
 
@@ -257,7 +302,7 @@ void observe(Compiler& c, const Buffer& buffer, Exprs indices, const Element& el
   const auto bytes = static_cast<int>(ceilDiv(bits * (indices.empty() ? 1 : indices.back()->type.lanes), 8));
   profiler->sawGather |= element.offset.isData;
   Profiler::Site* site = &profiler->site(element.access->where.loc, buffer.name, kind, bytes);
-  site->isReusable = kind == Profiler::Kind::Load && !element.offset.isData;
+  site->isPlain = !element.offset.isData;
   c.emit([=](Machine& m) {
     const Column data = m.column(element.data), offset = m.column(element.offset);
     m.mode.profiler->noteLanes(m, *site, [&](Lane lane) { return data[lane] + offset[lane] * bits; });

@@ -23,8 +23,10 @@ class Profiler {
     Kind kind;
     int bytes;
     bool isShared = false;
-    /// A plain load, which the CUDA compiler leaves out if a register still has the value.
-    bool isReusable = false;
+    /// A plain access at an address that no data chooses, which the CUDA compiler may leave out or merge with others.
+    bool isPlain = false;
+    /// Stands for it where it leads a merged access of twice the bytes.
+    Site* doubled = nullptr;
     /// Of the launch at hand, and of those before, scaled to their grids.
     struct Counts {
       double requests = 0, cost = 0, least = 0, lanes = 0;
@@ -72,18 +74,30 @@ class Profiler {
   };
 
  private:
+  /// The shared accesses of a warp, within one aligned vector of each lane, that wait to be merged.
+  struct Pieces {
+    std::array<int64_t, kWarpSize> starts;
+    int64_t warp;
+    /// The site of the access that starts at each byte.
+    std::array<Site*, 16> sites = {};
+  };
+
+  bool awaitsMerging(Site& site, uint32_t memory, std::span<const int64_t> offsets, int64_t warp);
+  void mergePieces();
   bool isInRegisters(const Site& site, uint32_t memory, std::span<const Word> pointers, int64_t warp);
   void count(Site& site, std::span<const int64_t> offsets, int64_t warp);
 
   Target target_;
   std::deque<Kernel> kernels_;
   std::map<const For*, Kernel*> byLaunch_;
-  Kernel* compiling_ = nullptr;
+  /// The one that is being compiled, or run.
+  Kernel* kernel_ = nullptr;
   /// Numbers the warps of all blocks that have run.
   int64_t firstWarp_ = 0;
   /// The loads of this iteration and of the one before, by a hash of the warp, its addresses and their memory's
   /// version.
   std::unordered_map<uint64_t, const Site*> loaded_, loadedBefore_;
+  std::map<uint64_t, Pieces> pieces_;
   /// For each memory that has been stored to, a number that changes whenever its contents may have.
   std::unordered_map<uint32_t, int64_t> versions_;
 };

@@ -256,6 +256,13 @@ Expr guardOf(Stmt s) {
 
 /// Often one thread of each group stores the result, and the kernel ends. The others then need not gather the parts.
 Body sinkIntoLastGuard(Builder& build, Body body) {
+  if (const auto* attr = body.empty() ? nullptr : body.back()->as<Attr>()) {
+    Attr inner = *attr;
+    inner.body = sinkIntoLastGuard(build, attr->body);
+    StmtList result(body);
+    result.back() = build.stmt(inner);
+    return build.list(result);
+  }
   const Expr condition = body.empty() ? nullptr : guardOf(body.back());
   if (!condition) return body;
   const auto staysOutside = [&](Stmt s) {

@@ -9,6 +9,7 @@
 //                                              S[i] = S_1[0]
 
 #include <algorithm>
+#include <functional>
 #include <unordered_map>
 
 #include "passes/schedule/nest.h"
