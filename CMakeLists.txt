@@ -9,6 +9,7 @@ option(TIRFLAT_FUZZ "Build the libFuzzer targets, with sanitizers; needs clang" 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/tools/cmake")
 include(BuildFlags)
 include(Dependencies)
+include(ReportPage)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS lib/*.cpp)
 add_library(tirflat_core STATIC ${sources})
@@ -19,6 +20,7 @@ tirflat_use_package(lib/driver/command_line.cpp CLI11::CLI11)
 tirflat_use_package(lib/driver/json.cpp nlohmann_json::nlohmann_json)
 tirflat_use_package(lib/lsp/server.cpp nlohmann_json::nlohmann_json)
 tirflat_use_package(lib/driver/log.cpp spdlog::spdlog_header_only)
+tirflat_embed_page(lib/driver/report/report.cpp)
 # The interpreter's loops over lanes become vector instructions only at -O3.
 set_source_files_properties(lib/interp/compile_accesses.cpp lib/interp/compile_arithmetic.cpp lib/interp/machine_accesses.cpp
   lib/interp/tile.cpp PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>" SKIP_PRECOMPILE_HEADERS ON)

@@ -13,6 +13,7 @@ Commands:
   tirflat run INPUT           Interpret a function on .npy files
   tirflat diff FIRST SECOND   Compare programs by their form, or by what they compute
   tirflat profile INPUT       Count sectors and bank conflicts for each line, with no GPU
+  tirflat report INPUT        Write a page that shows the passes, the code and the profile
   tirflat reduce INPUT        Shrink a program while a test still holds
   tirflat tune INPUT          Time a matmul's tilings on the GPU, and keep the best
   tirflat lsp                 Give an editor messages, hovers, definitions and an outline
@@ -40,6 +41,11 @@ constexpr const char* kProfileFooter = R"(
 Examples:
   tirflat profile transpose.tir
   tirflat profile gemm.tir --arch sm_90a --arg m=4096 --json)";
+
+constexpr const char* kReportFooter = R"(
+Examples:
+  tirflat report gemm.tir -o gemm.html           What did each pass do?
+  tirflat report dumps/ -o dumps.html            Another compiler's dumps, with a verdict on each)";
 
 constexpr const char* kReduceFooter = R"(
 Examples:
@@ -219,6 +225,11 @@ void addSeed(Parser& parser, ExecutionOptions& options) {
   parser.number("--seed", 0, INT64_MAX, options.seed, "Choose other seeded inputs");
 }
 
+void addPipeline(Parser& parser, CompileCommand& command) {
+  CLI::Option* passes = parser.text("-p,--pipeline", "PASSES", command.pipeline, "name,name{key=value key=value},...");
+  if (passes) passes->join(',');
+}
+
 void addOutputOptions(Parser& parser, CompileCommand& command) {
   parser.group("Output");
   parser.text("-o,--output", "FILE", command.output, "Default: standard output");
@@ -242,10 +253,7 @@ CommandLine parseCompile(std::span<const std::string> args) {
   parser.text("INPUT", "", command.input, "TVMScript. Default: standard input");
   parser.flag("--version", version, "Show the version");
   parser.flag("--list-passes", listPasses, "Show the passes and their options");
-  if (CLI::Option* passes =
-          parser.text("-p,--pipeline", "PASSES", command.pipeline, "name,name{key=value key=value},...")) {
-    passes->join(',');
-  }
+  addPipeline(parser, command);
   addInputOptions(parser, common, "Keep the functions that match, as in 'fused_*', and their callees");
   parser.texts("--specialize", "NAME=VALUE", command.specialize, "Fix a scalar, size, stride or offset");
   parser.flag("--keep-going", command.keepGoing, "Report each refused function, and write the others");
@@ -327,6 +335,29 @@ CommandLine parseProfile(std::span<const std::string> args) {
   return {common, command};
 }
 
+CommandLine parseReport(std::span<const std::string> args) {
+  CommonOptions common;
+  ReportCommand command;
+  CompileCommand& compile = command.compile;
+  Parser parser("tirflat report", "Writes one page that shows what the compiler did.", kReportFooter, args);
+  parser.text("INPUT", "", compile.input, "TVMScript, or a folder or log of dumps. Default: standard input");
+  parser.text("-o,--output", "FILE.html", compile.output, "Default: standard output");
+  addPipeline(parser, compile);
+  parser.choice("--emit", "tir|cuda|c", compile.emit, "Default: cuda");
+  parser.text("--arch", "sm_NN", compile.arch, "Default: the function's CUDA target, else sm_80");
+  addInputOptions(parser, common, "Show the functions that match, and their callees");
+  parser.texts("--specialize", "NAME=VALUE", compile.specialize, "Fix a scalar, size, stride or offset");
+  parser.group("For the profile, or the verdicts on dumps");
+  addExecutionOptions(parser, command.execution);
+  addSeed(parser, command.execution);
+  addMessageOptions(parser, common);
+  if (!parser.parse()) return {common, ShowText{parser.help()}};
+  // A recorder follows one function at a time, and links the code to the source by the marks of `--line-info`.
+  compile.jobs = 1;
+  compile.lineInfo = compile.emit != "tir";
+  return {common, command};
+}
+
 CommandLine parseReduce(std::span<const std::string> args) {
   CommonOptions common;
   ReduceCommand command;
@@ -392,6 +423,7 @@ CommandLine parseCommandLine(std::span<const std::string> given) {
   if (!args.empty() && args[0] == "run") return parseRun(args.subspan(1));
   if (!args.empty() && args[0] == "diff") return parseDiff(args.subspan(1));
   if (!args.empty() && args[0] == "profile") return parseProfile(args.subspan(1));
+  if (!args.empty() && args[0] == "report") return parseReport(args.subspan(1));
   if (!args.empty() && args[0] == "reduce") return parseReduce(args.subspan(1));
   if (!args.empty() && args[0] == "tune") return parseTune(args.subspan(1));
   if (!args.empty() && args[0] == "lsp") return parseLsp(args.subspan(1));

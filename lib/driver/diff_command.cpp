@@ -1,26 +1,18 @@
 // `tirflat diff`. Each file is compared with the one before it, so the first to differ names the guilty step.
 
+#include "driver/diff_command.h"
+
 #include <algorithm>
 #include <charconv>
 #include <unordered_map>
 #include <utility>
 
 #include "driver/progress_line.h"
-#include "driver/series.h"
-#include "driver/session.h"
 #include "tirflat/interp/compare.h"
 #include "tirflat/raise/raise.h"
 
 namespace tirflat {
 namespace {
-
-/// A file, or a part of a log.
-struct Dump {
-  std::string title;
-  /// Nothing for a file that has not been read yet, whose path is the title.
-  std::optional<Source> source;
-  bool isLogged = source.has_value();
-};
 
 size_t countBarriers(std::string_view text) {
   constexpr std::string_view kBarrier = "tvm_storage_sync";
@@ -39,20 +31,15 @@ class Differ {
  public:
   Differ(const DiffCommand& command, Session& session) : command_(command), session_(session) {}
 
-  ExitStatus run() {
-    std::vector<Dump> all = dumps();
+  ExitStatus run(std::vector<Dump> all, VerdictSink tell) {
     ProgressLine progress("comparing");
     for (Dump& dump : all) {
       progress.update(&dump - all.data() + 1, " of ", all.size(), ", ", dump.title);
       later_ = std::span(all).subspan(&dump - all.data() + 1);
       const std::string title = dump.title;
-      const std::string verdict = guilty_.empty() ? take(std::move(dump)) : "not compared";
-      if (isSeries()) session_.console.write(concat(title, ": ", verdict, '\n'));
+      tell(title, hasDiffered_ ? "not compared" : take(std::move(dump)));
     }
-    if (!guilty_.empty()) {
-      if (isSeries()) session_.console.write(concat("the first that differs: ", guilty_, '\n'));
-      return kExitFailed;
-    }
+    if (hasDiffered_) return kExitFailed;
     if (!unchecked_.empty()) {
       session_.reporter.report({Severity::Error, {}, concat("could not decide: ", unchecked_)});
       isDecided_ = false;
@@ -70,24 +57,6 @@ class Differ {
 
  private:
   bool isSeries() const { return command_.inputs.size() == 1; }
-
-  std::vector<Dump> dumps() {
-    constexpr std::string_view kRule = "tirflat diff needs at least two inputs, or a folder or a log of dumps; ";
-    const std::string& input = command_.inputs[0];
-    std::vector<Dump> all;
-    try {
-      if (const std::optional<std::vector<std::string>> paths = isSeries() ? listDumps(input) : command_.inputs) {
-        for (const std::string& path : *paths) all.push_back({path});
-      } else {
-        for (LoggedDump& dump : splitLog(session_.readSource(input)))
-          all.push_back({dump.title, std::move(dump.source)});
-      }
-    } catch (const InputError& error) {
-      throw UsageError{concat(kRule, error.diagnostic.message)};
-    }
-    if (all.size() < 2) throw UsageError{concat(kRule, "'", input, "' holds no two dumps")};
-    return all;
-  }
 
   /// Gives whether `read` succeeded. A comparison of results goes on if not, since that says nothing of the results.
   bool attempt(FunctionRef<void()> read) {
@@ -143,7 +112,7 @@ class Differ {
     const std::string_view noun = dump.isLogged ? "the dump " : "";
     heading_ = concat(noun, next.title, " differs from ", noun, last_.title, ": ");
     const ExitStatus status = compareModules(*last_.module, *next.module);
-    if (status == kExitFailed) guilty_ = next.title;
+    hasDiffered_ = status == kExitFailed;
     if (status == kExitUndecided) isDecided_ = false;
     // A dump that cannot be run is passed over, so that the next one is still checked.
     if (!std::exchange(secondCannotRun_, false)) last_ = std::move(next);
@@ -298,8 +267,7 @@ class Differ {
   std::span<Dump> later_;
   /// "b.tir differs from a.tir: "
   std::string heading_;
-  /// The title of the first dump that differs.
-  std::string guilty_;
+  bool hasDiffered_ = false;
   /// Why the end of the series has not been compared. Empty if it has.
   std::string unchecked_;
   bool isDecided_ = true;
@@ -307,8 +275,39 @@ class Differ {
   bool secondCannotRun_ = false;
 };
 
+std::vector<Dump> seriesIn(const std::string& input, Session& session) {
+  constexpr std::string_view kRule = "tirflat diff needs at least two inputs, or a folder or a log of dumps; ";
+  std::optional<std::vector<Dump>> dumps;
+  try {
+    dumps = listDumps(input);
+    if (!dumps) dumps = splitLog(session.readSource(input));
+  } catch (const InputError& error) {
+    throw UsageError{concat(kRule, error.diagnostic.message)};
+  }
+  if (dumps->size() < 2) throw UsageError{concat(kRule, "'", input, "' holds no two dumps")};
+  return std::move(*dumps);
+}
+
 }  // namespace
 
-ExitStatus execute(const DiffCommand& command, Session& session) { return Differ(command, session).run(); }
+ExitStatus compareDumps(std::vector<Dump> dumps, const DiffCommand& command, Session& session, VerdictSink tell) {
+  return Differ(command, session).run(std::move(dumps), tell);
+}
+
+ExitStatus execute(const DiffCommand& command, Session& session) {
+  if (command.inputs.size() > 1) {
+    std::vector<Dump> files;
+    for (const std::string& path : command.inputs) files.push_back({path});
+    return compareDumps(std::move(files), command, session, [](std::string_view, const std::string&) {});
+  }
+  std::string guilty;
+  const auto print = [&](std::string_view title, const std::string& verdict) {
+    session.console.write(concat(title, ": ", verdict, '\n'));
+    if (verdict.starts_with("differs")) guilty = title;
+  };
+  const ExitStatus status = compareDumps(seriesIn(command.inputs[0], session), command, session, print);
+  if (!guilty.empty()) session.console.write(concat("the first that differs: ", guilty, '\n'));
+  return status;
+}
 
 }  // namespace tirflat

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "driver/profile.h"
+#include "driver/report/report.h"
 
 namespace tirflat {
 namespace {
@@ -209,6 +210,66 @@ Library describeKernel(LineFinder& lines, const KernelProfile& kernel) {
           {"accesses", std::move(accesses)}};
 }
 
+Library parseEach(std::span<const std::string> texts) {
+  Library values = Library::array();
+  for (const std::string& text : texts) values.push_back(Library::parse(text));
+  return values;
+}
+
+Library describeStep(const Step& step) {
+  Library object = {{"name", step.name},       {"summary", step.summary},     {"within", step.within},
+                    {"verdict", step.verdict}, {"firstLine", step.firstLine}, {"messages", parseEach(step.messages)},
+                    {"edits", step.edits},     {"added", step.added},         {"origins", step.origins}};
+  if (step.milliseconds) object["ms"] = *step.milliseconds;
+  return object;
+}
+
+Library describeHistory(const History& history, LineFinder& lines) {
+  const auto lineOf = [&](SourceLoc loc) { return loc.known() ? lines.find(loc).line : 0; };
+  const auto each = [](const auto& items, const auto& describe) {
+    Library values = Library::array();
+    for (const auto& item : items) values.push_back(describe(item));
+    return values;
+  };
+  const auto tile = [&](const TileFigure& it) -> Library {
+    return {{"name", it.name},
+            {"line", lineOf(it.loc)},
+            {"layout", concat(it.layout)},
+            {"columns", it.columns},
+            {"isBuffer", it.isBuffer}};
+  };
+  const auto range = [&](const MemoryFigure::Range& it) -> Library {
+    return {{"name", it.name},  {"line", lineOf(it.loc)}, {"place", it.place},
+            {"size", it.bytes}, {"first", it.first},      {"last", it.last}};
+  };
+  const auto memory = [&](const MemoryFigure& it) -> Library {
+    return {{"line", lineOf(it.loc)},
+            {"statements", it.statements},
+            {"isPool", it.isPool},
+            {"ranges", each(it.ranges, range)}};
+  };
+  const auto stage = [&](const PipelineFigure::Step& it) -> Library {
+    return {{"writes", it.writes},
+            {"line", lineOf(it.loc)},
+            {"stage", it.stage},
+            {"isAsync", it.isAsync},
+            {"followsBarrier", it.followsBarrier}};
+  };
+  const auto pipeline = [&](const PipelineFigure& it) -> Library {
+    return {{"name", it.name},
+            {"line", lineOf(it.loc)},
+            {"iterations", it.iterations ? Library(*it.iterations) : Library()},
+            {"steps", each(it.steps, stage)},
+            {"isRing", it.isRing}};
+  };
+  return {{"name", history.name},
+          {"line", lineOf(history.loc)},
+          {"steps", each(history.steps, describeStep)},
+          {"tiles", each(history.figures.tiles, tile)},
+          {"memories", each(history.figures.memories, memory)},
+          {"pipelines", each(history.figures.pipelines, pipeline)}};
+}
+
 }  // namespace
 
 Json parseJson(std::string_view text) { return TreeBuilder(text).build(); }
@@ -230,6 +291,21 @@ std::string printProfile(const Source& source, std::span<const KernelProfile> ke
   Library described = Library::array();
   for (const KernelProfile& kernel : kernels) described.push_back(describeKernel(lines, kernel));
   return print({{"kernels", std::move(described)}}, 2);
+}
+
+std::string printReport(const Report& report) {
+  Library data = {{"title", report.title},
+                  {"messages", parseEach(report.messages)},
+                  {"histories", Library::array()},
+                  {"profileMessages", parseEach(report.profileMessages)}};
+  const Source none;
+  LineFinder lines(report.source ? *report.source : none);
+  for (const History& history : report.histories) data["histories"].push_back(describeHistory(history, lines));
+  if (report.source) data["source"] = report.source->text;
+  if (!report.language.empty())
+    data["code"] = {{"language", report.language}, {"text", report.code}, {"origins", report.codeOrigins}};
+  if (!report.profile.empty()) data["profile"] = Library::parse(report.profile);
+  return print(data, -1);
 }
 
 std::string printJsonMessage(const Source& source, LineFinder& lines, const Diagnostic& diagnostic) {

@@ -12,6 +12,8 @@
 
 namespace tirflat {
 
+struct Report;
+
 /// A JSON value that remembers where it was read, so that a message can point at it.
 struct Json {
   enum class Kind : uint8_t { Null, Boolean, Integer, Real, String, Array, Object };
@@ -36,6 +38,9 @@ std::string printManifest(const GeneratedCode& code, Language language);
 
 /// The text of `tirflat profile --json`.
 std::string printProfile(const Source& source, std::span<const KernelProfile> kernels);
+
+/// The data in the page of `tirflat report`.
+std::string printReport(const Report& report);
 
 /// One line of `--diagnostics json`.
 std::string printJsonMessage(const Source& source, LineFinder& lines, const Diagnostic& diagnostic);

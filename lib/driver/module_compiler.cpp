@@ -27,6 +27,7 @@ constexpr size_t kBatchesPerRound = 16;
 struct Batch {
   std::span<const size_t> indices;
   Timing timing;
+  Recorder* recorder = nullptr;
   Outcome outcome;
   std::string text;
   std::string trace;
@@ -39,11 +40,11 @@ class ModuleCompiler {
   ModuleCompiler(const Selection& selection, std::span<const size_t> selected, const Plan& plan, Timing& timing)
       : selection_(selection), module_(selection.module), selected_(selected), plan_(plan), timing_(timing) {}
 
-  CompiledModule compile() {
+  CompiledModule compile(Recorder* recorder = nullptr) {
     Activity activity;
     activity.phase = "reading";
     if (!result_.outcome.attempt(activity, {}, [&](Diagnostics&) { prepare(); })) return std::move(result_);
-    std::vector<Batch> batches = makeBatches();
+    std::vector<Batch> batches = makeBatches(recorder);
     const int jobs = plan_.command.jobs > 0 ? plan_.command.jobs : batches.size() > 1 ? countCores() : 1;
     // One thread waits for no other, so it hands each batch on while that is in the cache.
     const size_t beforeBackEnd = jobs == 1 ? 1 : kBatchesPerRound * static_cast<size_t>(jobs);
@@ -81,12 +82,12 @@ class ModuleCompiler {
     return module_.functions[index].end.offset - module_.functions[index].begin.offset;
   }
 
-  std::vector<Batch> makeBatches() const {
+  std::vector<Batch> makeBatches(Recorder* recorder) const {
     std::vector<Batch> batches;
     for (std::span<const size_t> rest = selected_; !rest.empty();) {
       size_t count = 0;
       for (size_t bytes = 0; count < rest.size() && bytes < kBatchBytes; ++count) bytes += bytesOf(rest[count]);
-      batches.push_back({rest.first(count), Timing(plan_.command.timing)});
+      batches.push_back({rest.first(count), Timing(plan_.command.timing), recorder});
       rest = rest.subspan(count);
     }
     return batches;
@@ -113,7 +114,7 @@ class ModuleCompiler {
       function->attributes = Builder(*function).annotate(function->attributes, keys::kNoAlias, nullptr);
     // What one thread calls has no threads to be spread over.
     const Pass* skipped = needs.onDevice ? findPass("schedule") : nullptr;
-    const PassRunner::Surroundings around{plan_, module_, callees_, batch.trace, batch.timing, skipped};
+    const PassRunner::Surroundings around{plan_, module_, callees_, batch.trace, batch.timing, skipped, batch.recorder};
     PassRunner(around, *function, activity, diagnostics).run();
     if (plan_.language) return batch.lowered.push_back(std::move(*function));
 
@@ -213,7 +214,7 @@ CompiledModule compileTheRest(Selection& selection, const Plan& plan, Timing& ti
 
 }  // namespace
 
-CompiledModule compileModule(const Source& source, const Plan& plan, Timing& timing) {
+CompiledModule compileModule(const Source& source, const Plan& plan, Timing& timing, Recorder* recorder) {
   Outcome reading;
   Activity activity;
   activity.phase = "reading";
@@ -226,7 +227,7 @@ CompiledModule compileModule(const Source& source, const Plan& plan, Timing& tim
   });
   CompiledModule compiled;
   if (!reading.failed) {
-    compiled = ModuleCompiler(*selection, selection->all, plan, timing).compile();
+    compiled = ModuleCompiler(*selection, selection->all, plan, timing).compile(recorder);
     if (plan.command.keepGoing && isRefused(compiled.outcome, plan))
       compiled = compileTheRest(*selection, plan, timing);
     compiled.isPartial = compiled.isPartial || (plan.command.keepGoing && !isRefused(compiled.outcome, plan));

@@ -6,6 +6,8 @@
 
 namespace tirflat {
 
+class Recorder;
+
 /// The texts are of no use if the outcome has failed, unless they are partial.
 struct CompiledModule {
   Outcome outcome;
@@ -20,6 +22,7 @@ struct CompiledModule {
 };
 
 /// A broken function does not stop the others. The result is the same on any number of threads.
-CompiledModule compileModule(const Source& source, const Plan& plan, Timing& timing);
+/// A `recorder` needs a plan with one job.
+CompiledModule compileModule(const Source& source, const Plan& plan, Timing& timing, Recorder* recorder = nullptr);
 
 }  // namespace tirflat

@@ -98,6 +98,12 @@ struct ProfileCommand {
 
 struct LspCommand {};
 
+struct ReportCommand {
+  /// Its input may also be a folder or a log of dumps, and its output is the page.
+  CompileCommand compile{.emit = "cuda"};
+  ExecutionOptions execution;
+};
+
 /// `--help`, `--version` and `--list-passes`.
 struct ShowText {
   std::string text;
@@ -111,7 +117,7 @@ struct UsageError {
 struct CommandLine {
   CommonOptions common;
   std::variant<CompileCommand, RunCommand, DiffCommand, ReduceCommand, TuneCommand, ProfileCommand, LspCommand,
-               ShowText>
+               ReportCommand, ShowText>
       command;
 };
 

@@ -5,6 +5,7 @@
 
 #include "driver/offer.h"
 #include "driver/progress_line.h"
+#include "driver/report/recorder.h"
 #include "driver/unified_diff.h"
 #include "tirflat/ir/verifier.h"
 
@@ -44,10 +45,14 @@ void PassRunner::run() {
   if (checking_) checked_ = function_;
   Builder build(function_);
   const std::span<const TaggedMemory> memories = around_.plan.session.configuration.memories;
+  Recorder* const recorder = around_.recorder;
+  Figures* const figures = recorder ? &recorder->begin(function_, around_.module, diagnostics_) : nullptr;
   for (const PassCall& call : around_.plan.pipeline) {
     call_ = &call;
-    runPass({function_, build, diagnostics_, target_, memories, *call.pass, call.options, &around_.module},
-            [&](const Pass& pass, FunctionRef<void()> work) { watch(pass, work); });
+    runPass({function_, build, diagnostics_, target_, memories, *call.pass, call.options, &around_.module, figures},
+            [&](const Pass& pass, FunctionRef<void()> work) {
+              recorder ? recorder->watch(pass, [&] { watch(pass, work); }) : watch(pass, work);
+            });
   }
   // Barriers come late, so only the final program has to be free of races.
   if (checking_ && lastRun_) around_.timing.measure("(check)", [&] { check(/*checksRaces=*/true); });

@@ -6,6 +6,8 @@
 
 namespace tirflat {
 
+class Recorder;
+
 /// Takes one function through the steps of a plan, and does what the flags that watch passes ask for.
 class PassRunner {
  public:
@@ -19,6 +21,8 @@ class PassRunner {
     Timing& timing;
     /// Left out wherever it would run.
     const Pass* skipped = nullptr;
+    /// Null unless a report is being made.
+    Recorder* recorder = nullptr;
   };
 
   PassRunner(const Surroundings& around, Function& function, Activity& activity, Diagnostics& diagnostics);

@@ -142,6 +142,7 @@ void Reporter::report(const Source& source, std::span<const Diagnostic> diagnost
       diagnostic.message += " [--Werror]";
     }
     if (diagnostic.severity == Severity::Error) ++errorCount_;
+    if (transcript) transcript->push_back(printJsonMessage(source, lines, diagnostic));
     if (options_.diagnostics == "json") {
       out += printJsonMessage(source, lines, diagnostic);
     } else {

@@ -40,6 +40,9 @@ class Reporter {
   /// A warning counts under `--Werror`.
   int errorCount() const { return errorCount_; }
 
+  /// Unless it is null, this gets each message that is shown, as `--diagnostics json` would print it.
+  std::vector<std::string>* transcript = nullptr;
+
  private:
   void appendText(std::string& out, const Source& source, LineFinder& lines, const Diagnostic& diagnostic) const;
 

@@ -39,7 +39,7 @@ std::string titleOf(std::string_view line) {
 
 }  // namespace
 
-std::optional<std::vector<std::string>> listDumps(const std::string& folder) {
+std::optional<std::vector<Dump>> listDumps(const std::string& folder) {
   std::error_code error;
   if (!fs::is_directory(folder, error)) return std::nullopt;
   std::vector<std::string> paths;
@@ -51,18 +51,20 @@ std::optional<std::vector<std::string>> listDumps(const std::string& folder) {
   }
   if (error) fail({}, "cannot read '", folder, "': ", error.message());
   std::ranges::sort(paths, {}, [](const std::string& path) { return std::pair(sortKey(path), path); });
-  return paths;
+  std::vector<Dump> dumps;
+  for (std::string& path : paths) dumps.push_back({std::move(path)});
+  return dumps;
 }
 
-std::vector<LoggedDump> splitLog(const Source& log) {
-  std::vector<LoggedDump> dumps;
+std::vector<Dump> splitLog(const Source& log) {
+  std::vector<Dump> dumps;
   // The compiler's other messages lie between the dumps. One starts with the first line after a body that is no Python.
   enum class Place : uint8_t { Between, Header, Body } place = Place::Between;
   int number = log.firstLine;
   for (const std::string_view line : splitAt(log.text, '\n')) {
     ++number;
     if (std::string title = titleOf(line); !title.empty()) {
-      dumps.push_back({std::move(title), {log.name, {}, number}});
+      dumps.push_back({std::move(title), Source{log.name, {}, number}});
       place = Place::Header;
       continue;
     }
@@ -70,7 +72,7 @@ std::vector<LoggedDump> splitLog(const Source& log) {
     const bool isPython = line.empty() || std::string_view(" \t\r#@").find(line[0]) != line.npos ||
                           line.starts_with("class ") || line.starts_with("def ");
     if (place == Place::Body && !isPython) place = Place::Between;
-    if (place != Place::Between) append(dumps.back().source.text, line, '\n');
+    if (place != Place::Between) append(dumps.back().source->text, line, '\n');
   }
   return dumps;
 }

@@ -10,17 +10,20 @@
 
 namespace tirflat {
 
-/// The paths of the scripts in `folder`, in natural order: "9_a.py" comes before "10_b.py". Nothing if it is no folder.
-std::optional<std::vector<std::string>> listDumps(const std::string& folder);
-
-struct LoggedDump {
-  /// "after tirx.VectorizeLoop"
+/// A file, or a part of a log.
+struct Dump {
+  /// A path, or else "after tirx.VectorizeLoop".
   std::string title;
-  Source source;
+  /// Nothing for a file that has not been read yet.
+  std::optional<Source> source;
+  bool isLogged = source.has_value();
 };
 
+/// The scripts in `folder`, in natural order: "9_a.py" comes before "10_b.py". Nothing if it is no folder.
+std::optional<std::vector<Dump>> listDumps(const std::string& folder);
+
 /// The dumps under the headings that TVM's PrintAfterAll and PrintBeforeAll write. None if there is no such heading.
-std::vector<LoggedDump> splitLog(const Source& log);
+std::vector<Dump> splitLog(const Source& log);
 
 /// After the packed API, a compiler works on the host's functions and on the kernels in turn. If `dump`, which has
 /// these `functions`, is such a half of `whole`, this appends the other half to it. Gives whether it did.

@@ -81,6 +81,7 @@ ExitStatus execute(const CompileCommand& command, Session& session);
 ExitStatus execute(const RunCommand& command, Session& session);
 ExitStatus execute(const ProfileCommand& command, Session& session);
 ExitStatus execute(const DiffCommand& command, Session& session);
+ExitStatus execute(const ReportCommand& command, Session& session);
 ExitStatus execute(const ReduceCommand& command, Session& session);
 ExitStatus execute(const TuneCommand& command, Session& session);
 ExitStatus execute(const LspCommand& command, Session& session);

@@ -1,6 +1,8 @@
 #include "driver/unified_diff.h"
 
 #include <algorithm>
+#include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "tirflat/support/text.h"
@@ -13,7 +15,6 @@ constexpr size_t kContextLines = 3;
 constexpr int kMaxEdits = 2000;
 
 using Lines = std::span<const std::string_view>;
-/// One of ' ', '-' and '+' for each line of the diff.
 using Script = std::string;
 
 /// Myers's algorithm. `reach_[d][i]` is how far into `a` a script gets with `d` edits of which `i` are removals.
@@ -54,19 +55,38 @@ class ShortestScript {
   std::vector<std::vector<size_t>> reach_;
 };
 
-Script editScript(Lines a, Lines b) {
-  const size_t head = std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin();
-  a = a.subspan(head);
-  b = b.subspan(head);
-  const size_t tail = std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).first - a.rbegin();
-  return Script(head, ' ') + ShortestScript(a.first(a.size() - tail), b.first(b.size() - tail)).find() +
-         Script(tail, ' ');
+/// A line that only one side has is sure to be an edit, so the search does without those, as that of GNU diff does.
+Script searchCommonLines(Lines a, Lines b) {
+  const std::unordered_set<std::string_view> inA(a.begin(), a.end()), inB(b.begin(), b.end());
+  std::vector<std::string_view> commonA, commonB;
+  std::ranges::copy_if(a, std::back_inserter(commonA), [&](std::string_view line) { return inB.contains(line); });
+  std::ranges::copy_if(b, std::back_inserter(commonB), [&](std::string_view line) { return inA.contains(line); });
+  Script script;
+  size_t x = 0, y = 0, added = 0;
+  for (const char edit : ShortestScript(commonA, commonB).find() + ' ') {
+    for (; x < a.size() && !inB.contains(a[x]); ++x) script += '-';
+    for (; y < b.size() && !inA.contains(b[y]); ++y) ++added;
+    if (edit == ' ') script.append(std::exchange(added, 0), '+');
+    edit == '+' ? void(++added) : script.push_back(edit);
+    if (edit != '+') ++x;
+    if (edit != '-') ++y;
+  }
+  script.pop_back();
+  return script;
 }
 
 /// An empty range goes by the line before it.
 std::string lineRange(size_t first, size_t end) { return concat(end > first ? first + 1 : first, ",", end - first); }
 
 }  // namespace
+
+Script editScript(Lines a, Lines b) {
+  const size_t head = std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin();
+  a = a.subspan(head);
+  b = b.subspan(head);
+  const size_t tail = std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).first - a.rbegin();
+  return Script(head, ' ') + searchCommonLines(a.first(a.size() - tail), b.first(b.size() - tail)) + Script(tail, ' ');
+}
 
 std::string unifiedDiff(std::string_view before, std::string_view after) {
   const std::vector<std::string_view> a = splitAt(before, '\n');

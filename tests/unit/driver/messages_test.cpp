@@ -145,6 +145,8 @@ TEST_CASE("a diff has hunks with three lines of context", "[driver]") {
         "@@ -1,4 +1,4 @@\n-a\n+A\n b\n c\n d\n@@ -10,4 +10,3 @@\n j\n k\n l\n-m\n");
   const std::string before(3000, 'a'), after(3000, 'b');
   CHECK(patch(before, unifiedDiff(asLines(before), asLines(after))) == after);
+  // However many lines are new, those between them stay.
+  CHECK(unifiedDiff(asLines(before + "c" + before), asLines(after + "c" + after)).find("\n c\n") != std::string::npos);
 }
 
 TEST_CASE("a diff turns one text into the other with the fewest edits", "[driver]") {
