@@ -1,14 +1,20 @@
 #include <cuda_fp16.h>
-#include <stdio.h>
+#include <cstdio>
+#include <vector>
 
 #include "matmul.h"
 
 int main() {
-  const int size = 4096 * 4096;
+  const size_t count = 4096 * 4096;
+  const std::vector<half> ones(count, half(1.0f));
   half* A;
   float* C;
-  if (cudaMallocManaged(&A, size * sizeof(half)) || cudaMallocManaged(&C, size * sizeof(float))) return 1;
-  for (int i = 0; i < size; ++i) A[i] = 1.0f;
-  if (matmul_main(A, A, C, cudaStreamPerThread) || cudaDeviceSynchronize()) return 1;
-  printf("%g\n", C[0]);  // 4096
+  if (cudaMalloc(&A, count * sizeof(half)) || cudaMalloc(&C, count * sizeof(float))) return 1;
+  if (cudaMemcpy(A, ones.data(), count * sizeof(half), cudaMemcpyHostToDevice)) return 1;
+
+  if (matmul_main(A, A, C, /*stream=*/0)) return 1;
+
+  float first;
+  if (cudaMemcpy(&first, C, sizeof first, cudaMemcpyDeviceToHost)) return 1;
+  printf("%g\n", first);  // 4096
 }

@@ -4,6 +4,9 @@
 //
 // Dividing by a stride splits it into `i == k` and `t * 4 + j == t * 4 + 1`, and that into `t == t` and `j == 1`.
 // Each side is a run of its own, so `t == t` says that the same thread makes both accesses.
+//
+// That is delinearization, followed by injectivity. The other rules are the GCD test, disjoint ranges, the same in each
+// phase of a small remainder as in `S[k % 2 * 64 + t]`, and guards that leave both runs the same value.
 
 #include <algorithm>
 #include <numeric>

@@ -1,4 +1,4 @@
-// Statements. Where the lanes can part ways, a `Mask` holds those that take each way.
+// Statements. Where the lanes can diverge, a `Mask` holds those that take each branch.
 
 #include <algorithm>
 

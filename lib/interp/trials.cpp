@@ -252,12 +252,12 @@ std::optional<Comparison> Trials::shortfall() const {
         return other.isExtreme && other.taken == decision.taken && other.nearest == decision.nearest;
       };
       if (!decision.isOpen() || (decision.isExtreme && std::ranges::any_of(decisions_[1 - side], isLike))) continue;
-      Comparison result = undecided("they agree on the inputs tried, but those did not take every way through them");
+      Comparison result = undecided("they agree on the inputs tried, but those did not take every branch");
       result.trap = Diagnostic{Severity::Note, decision.loc,
                                decision.isExtreme
                                    ? concat("this never chose its ", decision.taken[0] ? "first" : "second", " operand")
                                    : concat("this was never ", decision.taken[0] ? "true" : "false")};
-      result.trap->note({}, "--arg can give inputs that take the other way");
+      result.trap->note({}, "--arg can give inputs that take the other branch");
       result.inSecond = side == kSecond;
       return result;
     }

@@ -143,7 +143,7 @@ Wgmma Wgmma::of(const Call& call) {
   }
   size_t next = product.sumRegisters();
   const auto require = [&](size_t count) {
-    if (next + count > end) refuse(call, "the operands", "the sums, A, B, whether to add, and the immediates");
+    if (next + count > end) refuse(call, "the operands", "the accumulators, A, B, whether to add, and the immediates");
   };
   require(3);
   product.sums = registersAt(call, 0, product.sumRegisters());

@@ -426,7 +426,7 @@ class StatementWriter : Writer {
   void loop() {
     const std::string var = fresh("k");
     const int extent = pick({1, 2, 2, 3, 4, 4});
-    // Virtual threads that part ways may be refused.
+    // Virtual threads that diverge may be refused.
     const bool mayPart = virtuals_ == 1;
     switch (below(mayPart ? 9 : 6)) {
       case 2: {

@@ -11,7 +11,6 @@ In output and excerpts, "..." stands for any lines, or for any part of one line.
 program or Python module is missing, and `build` marks the commands that build the program under test.
 """
 
-import glob
 import importlib.util
 import os
 import re
@@ -30,8 +29,14 @@ FENCE = re.compile(r"^```(\w*)(.*)\n((?:.*\n)*?)```$", re.MULTILINE)
 # scripts/test installs apache-tvm-ffi in the second.
 MODULES = [str(ROOT / "tools/python"), str(BUILD / "python-packages")]
 sys.path[:0] = MODULES
+PROGRAMS = [
+    TIRFLAT.parent,
+    Path(sys.executable).parent,
+    BUILD / "python-packages/bin",
+    *Path("/usr/lib").glob("llvm-*/bin"),
+]
 ENVIRONMENT = os.environ | {
-    "PATH": os.pathsep.join([str(TIRFLAT.parent), os.environ["PATH"], *glob.glob("/usr/lib/llvm-*/bin")]),
+    "PATH": os.pathsep.join([*map(str, PROGRAMS), os.environ["PATH"]]),
     "PYTHONPATH": os.pathsep.join(MODULES),
     "TIRFLAT": str(TIRFLAT),
     "TIRFLAT_CACHE": "cache",
@@ -47,7 +52,7 @@ def pattern(shown: str) -> str:
 
 def is_available(name: str) -> bool:
     """Other people's programs are slow, and gain nothing from a second run under the sanitizers."""
-    return not SANITIZED and bool(shutil.which(name) or importlib.util.find_spec(name))
+    return not SANITIZED and bool(shutil.which(name, path=ENVIRONMENT["PATH"]) or importlib.util.find_spec(name))
 
 
 def prose(page: Path) -> str:

@@ -201,7 +201,7 @@ class BarrierPlacer {
     const bool diverges = uniformity_.diverges(&original);
     divergence_ += diverges ? 1 : 0;
     const Sequence first = placeIn(original.thenBody, statement.inner[0], statement.site, summary);
-    // Where the threads part, some are in one branch while others are in the other.
+    // Where the threads diverge, some are in one branch while others are in the other.
     Summary head = summary;
     if (diverges) hazards_.add(head.exit, first.summary.exit);
     const Sequence second = placeIn(original.elseBody, statement.inner[1], statement.site, head);

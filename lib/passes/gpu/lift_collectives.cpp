@@ -1,4 +1,4 @@
-// All threads of a block must reach a barrier or an all-reduce, so a branch in which they part is split around it:
+// All threads of a block must reach a barrier or an all-reduce, so a divergent branch is split around it:
 //
 //   if tx < n:                     if tx < n:
 //       S[tx] = A[tx]                  S[tx] = A[tx]

@@ -188,7 +188,7 @@ class InlineProducers final : public UnboundRewriter {
     if (last == at) return {};
     if (!recomputes_ && isRecomputed(producer, uses)) return "its elements are read more than once";
     if (isBetweenMatmuls(stages, producer))
-      return "one matmul's epilogue makes it once, where the next would many times";
+      return "one matmul's epilogue computes it once, and the next matmul would do so many times";
     struct Assumption {
       const Var *input, *output;
       bool mayBeSame;

@@ -132,7 +132,8 @@ class AttentionKernels {
     if (mma_ != MmaKind::MmaSync) return "it takes only floats of 16 bits";
     if (literalValue(rows_.size).value_or(INT32_MAX) <= kMostRows)
       return "with so few rows, the memory's speed is the limit";
-    if (std::max(depth_.tile, features_.tile) > 128) return "the sums of so large a head would not fit its registers";
+    if (std::max(depth_.tile, features_.tile) > 128)
+      return "the accumulators of so large a head would not fit in registers";
     if (std::min(depth_.tile, features_.tile) < 64) return "so small a head would fill too little of its tiles";
     const bool hasVectors = isWide(attention_.query, rows_, depth_) && isWide(attention_.key, keys_, depth_) &&
                             isWide(attention_.value, features_, keys_);

@@ -112,7 +112,7 @@ void Distributor::chooseAxes(const Attr& kernel) {
   int64_t stride = 1;
   for (const int64_t cut : cuts) {
     if (cuts.size() > std::size(kNames) || cut % stride != 0 || cut > threads_) {
-      fail(kernel.loc, "the reductions and products of this kernel do not divide its ", threads_,
+      fail(kernel.loc, "the reductions and matmuls of this kernel do not divide its ", threads_,
            " threads into three axes; give them the same thread digits");
     }
     const bool isByWarps = cuts.size() == 2 && *cuts.begin() == kWarpSize;

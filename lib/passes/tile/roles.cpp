@@ -221,7 +221,7 @@ Distributor::Fill Distributor::planFill(Stmt s, const Ring& ring) {
   if (fill.box) fill.map = makeMap(*fill.box, tile->rows / fill.blocks);
   const Store& store = findStmt(only(s), &storesToShared)->cast<Store>();
   diagnostics_.remark(s->loc, store.buffer->name,
-                      !fill.box         ? " is filled by producer warps, since it is no box of an array"
+                      !fill.box         ? " is filled by producer warps, since it is no strided slice of an array"
                       : fill.blocks > 1 ? " is loaded by TMA, for the whole cluster"
                                         : " is loaded by TMA");
   return fill;
