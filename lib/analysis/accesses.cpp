@@ -30,6 +30,10 @@ class AccessCollector {
   }
 
   RootAccesses& entryFor(const Var* root) {
+    constexpr size_t kFewRoots = 8;  // which are found sooner than a pointer is hashed
+    for (RootAccesses& known : std::span(found_.roots).first(std::min(found_.roots.size(), kFewRoots))) {
+      if (known.root == root) return known;
+    }
     const auto [place, isNew] = found_.places_.try_emplace(root, found_.roots.size());
     if (isNew) found_.roots.push_back({root});
     return found_.roots[place->second];
@@ -101,6 +105,7 @@ class AccessCollector {
 
   /// A pointer that is used as a value escapes.
   void visit(Expr e, const ControlSite* site) {
+    if (e->isPlain) return;
     if (!isPointer(e)) return visitOperands(e, site);
     visitPointer(e, site);
     for (const Address& address : aliases_.addressesOf(e)) {
@@ -203,7 +208,7 @@ class AccessCollector {
   }
 
   /// `access` counts elements of `bits` each, from `first` after `pointer`.
-  void add(Access access, Expr pointer, Expr first, int bits) {
+  void add(Access& access, Expr pointer, Expr first, int bits) {
     const Addresses addresses = aliases_.addressesOf(pointer, first, bits);
     access.isCertain &= addresses.size() == 1;
     access.pointer = baseOf(pointer);
@@ -217,12 +222,12 @@ class AccessCollector {
     }
   }
 
-  void add(Access access) {
+  void add(const Access& given) {
+    Access& access = found_.all.emplace_back(given);
     if (!access.root()) noteUnknownEffect();
     access.statement = statement_;
     access.loc = build_.loc;
     entryFor(access.root()).isWritten |= access.writes();
-    found_.all.push_back(access);
   }
 
   Builder& build_;

@@ -4,6 +4,7 @@
 
 #include "arith/atoms.h"
 #include "arith/facts.h"
+#include "arith/memo.h"
 #include "tirflat/ir/builder.h"
 #include "tirflat/ir/data_values.h"
 
@@ -33,6 +34,15 @@ struct Split {
   Linear rest;
 };
 
+/// An expression as the simplifier has read it.
+struct Reading {
+  Linear sum;
+  /// The expression as it was written, with its literals folded and whatever is inside its atoms simplified.
+  Expr plain = nullptr;
+  /// The value is the sum only modulo the range of its type.
+  bool isData = false;
+};
+
 /// The state behind an `Analyzer`, and its arithmetic on sums. Each group of members has a file of its own.
 class Algebra {
  public:
@@ -44,12 +54,41 @@ class Algebra {
   DataValues data;
   std::array<int64_t, static_cast<size_t>(Rule::Count)> ruleCounts{};
 
+  /// For the simplifier, which lasts only for one question. `mode` holds what else an answer depends on.
+  struct Operation {
+    Expr node;
+    int mode;
+    Reading reading;
+  };
+  Memo<Operation> operations;
+  struct Simplification {
+    Expr original, result;
+  };
+  Memo<Simplification> simplifications;
+  struct Emission {
+    const Atom* atom;
+    Expr expr;
+  };
+  Memo<Emission> emissions;
+  /// A point at which a goal was false. These are kept under no epoch, and tried against the facts of the day.
+  struct Sample {
+    const Atom* atom;
+    Interval value;
+  };
+  struct Refutation {
+    Linear goal;
+    SmallVector<Sample> point;
+  };
+  Memo<Refutation> refutations;
+
   void fired(Rule rule) { ++ruleCounts[static_cast<size_t>(rule)]; }
 
   // bounds.cpp
   Interval bounds(const Atom* atom) {
     const Interval known = facts.of(atom).range;
-    return atom->kind == AtomKind::Var && known.finite() ? known : derivedBounds(atom, known);
+    if (atom->kind == AtomKind::Var && known.finite()) return known;
+    const bool isCached = atom->id < cachedBounds_.size() && cachedBounds_[atom->id].epoch == facts.epoch();
+    return isCached ? cachedBounds_[atom->id].bounds : derivedBounds(atom, known);
   }
   Interval bounds(const Linear& sum);
   /// The same, where a value with no bound of its own has those of its type.
@@ -77,8 +116,8 @@ class Algebra {
   Linear valueOf(const Atom* atom);
   /// `kind` is any that has operands.
   Linear apply(AtomKind kind, const Linear& left, const Linear& right);
-  Linear floorDiv(const Linear& x, const Linear& divisor);
-  Linear floorMod(const Linear& x, const Linear& divisor);
+  Linear floorDiv(const Linear& x, const Linear& divisor) { return divide(AtomKind::FloorDiv, x, divisor); }
+  Linear floorMod(const Linear& x, const Linear& divisor) { return divide(AtomKind::FloorMod, x, divisor); }
   /// The split of `x` by `divisor` whose rest lies from 0 up to the divisor, if there is one without a division.
   std::optional<Split> splitExactly(const Linear& x, const Linear& divisor);
 
@@ -95,6 +134,9 @@ class Algebra {
   Fit fit(const Linear& sum, DType type);
 
  private:
+  Linear divide(AtomKind kind, const Linear& x, const Linear& divisor);
+  Linear quotientOf(const Linear& x, const Linear& divisor);
+  Linear remainderOf(const Linear& x, const Linear& divisor);
   Interval derivedBounds(const Atom* atom, Interval known);
   Interval termBounds(const Linear& sum);
   Interval typeBounds(const Atom* atom);
@@ -107,30 +149,35 @@ class Algebra {
     Interval bounds;
   };
   std::vector<CachedBounds> cachedBounds_;
-  struct CachedProof {
-    uint64_t epoch;
+  struct Proof {
     Linear goal;
     bool holds;
   };
-  /// The latest searches. One statement asks the same of a division for each index that has it.
-  std::vector<CachedProof> cachedProofs_;
-  size_t proofCount_ = 0;
+  Memo<Proof> proofs_;
+  struct Division {
+    AtomKind kind;
+    Linear dividend, divisor, result;
+  };
+  Memo<Division> divisions_;
 };
 
 /// `total + part * scale`
 inline Interval addScaled(Interval total, Interval part, int64_t scale) {
   // Nearly all numbers are too small to need saturating arithmetic, or have no bound at all.
-  constexpr int64_t kSmall = int64_t{1} << 30;
-  const auto isPlain = [](Interval x, int64_t most) {
-    return (!x.hasLower() || std::abs(x.lo) <= most) && (!x.hasUpper() || std::abs(x.hi) <= most);
+  constexpr int64_t kInfinity = Interval::kInfinity;
+  const auto add = [factor = std::abs(scale)](int64_t& end, int64_t step, int64_t none) {
+    if (end == none || step == none) return end = none, true;
+    return !__builtin_mul_overflow(step, factor, &step) && !__builtin_add_overflow(end, step, &end) &&
+           end > -kInfinity / 2 && end < kInfinity / 2;
   };
-  if (scale == 0 || std::abs(scale) > kSmall || !isPlain(part, kSmall) || !isPlain(total, kSmall * kSmall))
-    return total + part * Interval::point(scale);
-  if (scale < 0) part = {-part.hi, -part.lo};
-  return {total.hasLower() && part.hasLower() ? total.lo + part.lo * std::abs(scale) : -Interval::kInfinity,
-          total.hasUpper() && part.hasUpper() ? total.hi + part.hi * std::abs(scale) : Interval::kInfinity};
+  const Interval step = scale < 0 ? Interval{-part.hi, -part.lo} : part;
+  Interval sum = total;
+  if (scale != 0 && add(sum.lo, step.lo, -kInfinity) && add(sum.hi, step.hi, kInfinity)) return sum;
+  return total + part * Interval::point(scale);
 }
 
+/// `a + b * scale`
+Linear combine(const Linear& a, const Linear& b, int64_t scale);
 inline Linear overflow() { return INT64_MIN; }
 /// The x for which `coefficient * x + others` may be 0 or more.
 Interval solutions(int64_t coefficient, Interval others);

@@ -89,7 +89,16 @@ bool Analyzer::isData(Expr e) { return algebra_->data.isData(e); }
 
 void Analyzer::assume(Expr condition, bool holds) { Simplifier(*algebra_).assume(condition, holds); }
 
-Expr Analyzer::simplify(Expr e) { return Simplifier(*algebra_).apply(e); }
+Expr Analyzer::simplify(Expr e) {
+  if (!e || e->as<IntImm>()) return e;
+  // A guard is decided first, and then simplified.
+  const uint64_t epoch = algebra_->facts.epoch();
+  const auto isSame = [&](const Algebra::Simplification& known) { return known.original == e; };
+  if (const auto* known = algebra_->simplifications.find(epoch, e->hash, isSame)) return known->result;
+  const Expr result = Simplifier(*algebra_).apply(e);
+  algebra_->simplifications.add(epoch, e->hash) = {e, result};
+  return result;
+}
 
 Interval Analyzer::bounds(Expr e) {
   if (const auto value = literalValue(e)) return Interval::point(*value);

@@ -7,12 +7,6 @@
 namespace tirflat {
 namespace {
 
-uint64_t hashOf(const Linear& sum, uint64_t hash) {
-  constexpr uint64_t kPrime = 0x100000001B3;
-  for (const Term& term : sum.terms) hash = (hash * kPrime + term.atom->id) * kPrime + term.coefficient;
-  return hash * kPrime + sum.constant;
-}
-
 bool holdsInPlace(const Linear& sum) {
   const void* terms = sum.terms.data();
   return !std::less<const void*>()(terms, &sum) && std::less<const void*>()(terms, &sum + 1);
@@ -78,9 +72,9 @@ const Atom* AtomTable::product(Factors factors) {
 }
 
 Factors factorsOf(const Atom* atom) {
-  if (atom->kind != AtomKind::Product) return {atom};
-  Factors factors = factorsOf(atom->left.single());
-  factors.push_back(atom->right.single());
+  Factors factors;
+  anyFactor(atom, [&](const Atom* factor) { return factors.push_back(factor), false; });
+  std::reverse(factors.begin(), factors.end());
   return factors;
 }
 

@@ -57,6 +57,21 @@ constexpr BinaryOp operatorOf(AtomKind kind) {
 }
 /// The factors of a product, or the atom itself.
 Factors factorsOf(const Atom* atom);
+/// Whether `test` holds for one of those.
+bool anyFactor(const Atom* atom, const auto& test) {
+  for (; atom->kind == AtomKind::Product; atom = atom->left.terms[0].atom) {
+    if (test(atom->right.terms[0].atom)) return true;
+  }
+  return test(atom);
+}
+inline bool hasFactor(const Atom* atom, const Atom* factor) {
+  return anyFactor(atom, [&](const Atom* own) { return own == factor; });
+}
+inline uint64_t hashOf(const Linear& sum, uint64_t hash = 0) {
+  constexpr uint64_t kPrime = 0x100000001B3;
+  for (const Term& term : sum.terms) hash = (hash * kPrime + term.atom->id) * kPrime + term.coefficient;
+  return hash * kPrime + sum.constant;
+}
 /// The number of atoms in a sum, at any depth.
 uint32_t sizeOf(const Linear& sum);
 

@@ -120,12 +120,10 @@ Interval Algebra::typeBounds(const Linear& sum) {
 
 Interval Algebra::derivedBounds(const Atom* atom, Interval known) {
   if (atom->id >= cachedBounds_.size()) cachedBounds_.resize(2 * size_t{atom->id} + 32);
-  if (cachedBounds_[atom->id].epoch != facts.epoch()) {
-    cachedBounds_[atom->id] = {facts.epoch(), known};  // a guard on the operands may lead back to this atom
-    const Interval derived = operandBounds(atom);
-    const Interval both = derived.intersect(known);
-    cachedBounds_[atom->id] = {facts.epoch(), both.lo <= both.hi ? both : derived};  // empty only in dead code
-  }
+  cachedBounds_[atom->id] = {facts.epoch(), known};  // a guard on the operands may lead back to this atom
+  const Interval derived = operandBounds(atom);
+  const Interval both = derived.intersect(known);
+  cachedBounds_[atom->id] = {facts.epoch(), both.lo <= both.hi ? both : derived};  // empty only in dead code
   return cachedBounds_[atom->id].bounds;
 }
 
@@ -147,7 +145,7 @@ Interval Algebra::bounds(const Linear& sum) {
       const Term& first = constraint.terms[0];
       if (first.atom != term.atom || term.coefficient % first.coefficient != 0) return false;
       const int64_t times = term.coefficient / first.coefficient;
-      const Interval rest = termBounds(Linear(sum).add(constraint, -times));
+      const Interval rest = termBounds(combine(sum, constraint, -times));
       tight = tight.intersect(times > 0 ? Interval{rest.lo, kInfinity} : Interval{-kInfinity, rest.hi});
       return false;
     });

@@ -1,7 +1,6 @@
 // From a sum back to an expression.
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 #include "arith/algebra.h"
@@ -14,6 +13,8 @@ class Emitter {
   Emitter(Algebra& algebra, DType type) : algebra_(algebra), build_(algebra.build), type_(type) {}
 
   Expr emit(const Linear& sum) {
+    if (sum.terms.empty()) return literal(sum.constant);
+    if (sum.single()) return emit(sum.single());
     if (const Atom* shared = sharedFactor(sum)) {
       // i * m * n + j * n + k is (i * m + j) * n + k, with a multiplication less.
       const auto [quotient, rest] = algebra_.divideTerms(sum, Linear(shared));
@@ -32,10 +33,7 @@ class Emitter {
     for (const Term& product : sum.terms) {
       if (!isProduct(product)) continue;
       for (const Atom* factor : factorsOf(product.atom)) {
-        const ptrdiff_t count = std::count_if(sum.terms.begin(), sum.terms.end(), [&](Term term) {
-          const Factors factors = factorsOf(term.atom);
-          return std::find(factors.begin(), factors.end(), factor) != factors.end();
-        });
+        const auto count = std::ranges::count_if(sum.terms, [&](Term term) { return hasFactor(term.atom, factor); });
         if (count > most) {
           most = count;
           best = factor;
@@ -47,10 +45,9 @@ class Emitter {
 
   /// Added terms before subtracted ones, and then the larger stride first.
   static bool comesFirst(Term a, Term b) {
-    const auto key = [](Term t) {
-      return std::tuple(t.coefficient < 0, t.atom->kind != AtomKind::Product, -std::abs(t.coefficient), t.atom->id);
-    };
-    return key(a) < key(b);
+    const auto rank = [](Term t) { return 2 * (t.coefficient < 0) + (t.atom->kind != AtomKind::Product); };
+    if (rank(a) != rank(b)) return rank(a) < rank(b);
+    return a.coefficient != b.coefficient ? std::abs(a.coefficient) > std::abs(b.coefficient) : a.atom->id < b.atom->id;
   }
 
   Expr addTerms(Expr total, Linear sum) {
@@ -73,6 +70,15 @@ class Emitter {
 
   Expr emit(const Atom* atom) {
     if (atom->expr) return build_.convert(atom->expr, type_);
+    const uint64_t epoch = algebra_.facts.epoch();
+    const auto isSame = [&](const Algebra::Emission& known) { return known.atom == atom && known.expr->type == type_; };
+    if (const auto* known = algebra_.emissions.find(epoch, atom->id, isSame)) return known->expr;
+    const Expr e = emitOperation(atom);
+    algebra_.emissions.add(epoch, atom->id) = {atom, e};
+    return e;
+  }
+
+  Expr emitOperation(const Atom* atom) {
     // A quotient may be small although its dividend is not.
     const bool widens =
         atom->kind != AtomKind::Product && type_ != kInt64 && (needsWidth(atom->left) || needsWidth(atom->right));
@@ -92,7 +98,6 @@ class Emitter {
 Interval stepBounds(Algebra& algebra, Term term) {
   Interval product = Interval::point(term.coefficient);
   const Interval whole = algebra.bounds(term.atom);
-  if (term.atom->kind != AtomKind::Product && whole.finite()) return whole * product;
   for (const Atom* factor : factorsOf(term.atom)) {
     const Interval range = algebra.bounds(factor);
     const Interval closed{range.hasLower() ? range.lo : -1, range.hasUpper() ? range.hi : 1};
@@ -112,6 +117,7 @@ Expr Algebra::emit(const Linear& sum, DType type) {
 Algebra::Fit Algebra::fit(const Linear& sum, DType type) {
   if (sum.overflowed) return Fit::Unproved;
   const int64_t limit = type.maxValue();
+  if (sum.terms.empty()) return std::abs(sum.constant) <= std::min(limit, INT64_MAX - 1) ? Fit::Proved : Fit::Unproved;
   Fit result = Fit::Proved;
   // Holds every partial sum, whatever the order of the terms.
   Interval partial = Interval::point(sum.constant).unite({0, 0});
@@ -119,13 +125,17 @@ Algebra::Fit Algebra::fit(const Linear& sum, DType type) {
     const Atom* atom = term.atom;
     if (!atom->expr) {
       result = std::max({result, fit(atom->left, type), fit(atom->right, type)});
+      if (result == Fit::Unproved) return result;
     } else if (atom->expr->type != type && atom->expr->type.maxValue() > limit && !bounds(atom).fits(type)) {
       return Fit::Unproved;
     }
     if (sum.single() && atom->kind != AtomKind::Product) return result;
     if (std::abs(term.coefficient) > limit) return Fit::Unproved;
-    if (!bounds(atom).finite()) result = std::max(result, Fit::IfSizesDo);
-    partial = partial + stepBounds(*this, term).unite({0, 0});
+    const Interval whole = bounds(atom);
+    if (!whole.finite()) result = std::max(result, Fit::IfSizesDo);
+    const bool isOneStep = atom->kind != AtomKind::Product && whole.finite();
+    partial = isOneStep ? addScaled(partial, whole.unite({0, 0}), term.coefficient)
+                        : partial + stepBounds(*this, term).unite({0, 0});
   }
   return partial.finite() && partial.within(-limit, limit) ? result : Fit::Unproved;
 }

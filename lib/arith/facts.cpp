@@ -38,15 +38,10 @@ void Facts::addConstraint(const Linear& sum) {
   }
 }
 
-bool Facts::anyConstraint(const Atom* atom, FunctionRef<bool(const Linear&)> test) const {
-  uint32_t link = of(atom).newestLink;
-  for (size_t seen = 0; link != 0 && seen < kMostConsulted; ++seen, link = links_[link - 1].older) {
-    if (test(*links_[link - 1].constraint)) return true;
-  }
-  return false;
+void Facts::addCondition(Expr condition, bool holds) {
+  conditions_.push_back({condition, holds});
+  epoch_ = ++epochCount_;
 }
-
-void Facts::addCondition(Expr condition, bool holds) { conditions_.push_back({condition, holds}); }
 
 std::optional<bool> Facts::recall(Expr condition) const {
   for (size_t age = 1; age <= std::min(conditions_.size(), kMostConsulted); ++age) {

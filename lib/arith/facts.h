@@ -55,7 +55,13 @@ class Facts {
   bool hasConstraints() const { return !links_.empty(); }
   /// Whether `test` holds for one of the newest constraints that name `atom`. Older ones are passed over,
   /// which keeps a function with many guards linear.
-  bool anyConstraint(const Atom* atom, FunctionRef<bool(const Linear&)> test) const;
+  bool anyConstraint(const Atom* atom, const auto& test) const {
+    uint32_t link = of(atom).newestLink;
+    for (size_t seen = 0; link != 0 && seen < kMostConsulted; ++seen, link = links_[link - 1].older) {
+      if (test(*links_[link - 1].constraint)) return true;
+    }
+    return false;
+  }
 
   /// For conditions that are no inequality between sums.
   void addCondition(Expr condition, bool holds);

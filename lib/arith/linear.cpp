@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arith/algebra.h"
 #include "tirflat/arith/analyzer.h"
 
 namespace tirflat {
@@ -15,25 +16,21 @@ bool addScaled(int64_t& total, int64_t value, int64_t scale) {
 }
 
 /// Appends the terms of `a + scale * b` to `sum`, in order.
-void mergeTerms(Linear& sum, std::span<const Term> a, std::span<const Term> b, int64_t scale) {
+[[gnu::always_inline]] inline void mergeTerms(Linear& sum, std::span<const Term> a, std::span<const Term> b,
+                                              int64_t scale) {
+  Term* out = sum.terms.extend(a.size() + b.size());
   auto next = a.begin();
   for (const auto& [atom, coefficient] : b) {
-    while (next != a.end() && next->atom->id < atom->id) sum.terms.push_back(*next++);
+    while (next != a.end() && next->atom->id < atom->id) *out++ = *next++;
     int64_t total = next != a.end() && next->atom == atom ? next++->coefficient : 0;
     if (!addScaled(total, coefficient, scale)) {
       sum.overflowed = true;
     } else if (total != 0) {
-      sum.terms.push_back({atom, total});
+      *out++ = {atom, total};
     }
   }
-  while (next != a.end()) sum.terms.push_back(*next++);
-}
-
-Linear combine(const Linear& a, const Linear& b, int64_t scale) {
-  Linear sum = a.constant;
-  sum.overflowed = a.overflowed || b.overflowed || !addScaled(sum.constant, b.constant, scale);
-  mergeTerms(sum, a.terms, b.terms, scale);
-  return sum;
+  while (next != a.end()) *out++ = *next++;
+  sum.terms.truncate(out - sum.terms.begin());
 }
 
 /// A sum over expressions that are compared by structure, for when there is no analyzer to make atoms.
@@ -75,10 +72,6 @@ class LooseSum {
 };
 
 }  // namespace
-
-const Atom* Linear::single() const {
-  return terms.size() == 1 && terms[0].coefficient == 1 && constant == 0 && !overflowed ? terms[0].atom : nullptr;
-}
 
 int64_t Linear::coefficientOf(const Atom* atom) const {
   for (const Term& term : terms) {
@@ -125,6 +118,8 @@ Linear& Linear::add(const Linear& other, int64_t scale) {
   // Most sums are built in the order of their atoms.
   if (terms.empty() || terms.back().atom->id < other.terms[0].atom->id) {
     mergeTerms(*this, {}, other.terms, scale);
+  } else if (int64_t scaled = 0; other.terms.size() == 1 && addScaled(scaled, other.terms[0].coefficient, scale)) {
+    add(other.terms[0].atom, scaled);
   } else {
     Linear merged;
     mergeTerms(merged, terms, other.terms, scale);
@@ -132,6 +127,13 @@ Linear& Linear::add(const Linear& other, int64_t scale) {
     overflowed |= merged.overflowed;
   }
   return *this;
+}
+
+Linear combine(const Linear& a, const Linear& b, int64_t scale) {
+  Linear sum = a.constant;
+  sum.overflowed = a.overflowed || b.overflowed || !addScaled(sum.constant, b.constant, scale);
+  mergeTerms(sum, a.terms, b.terms, scale);
+  return sum;
 }
 
 Linear operator+(const Linear& a, const Linear& b) { return combine(a, b, 1); }

@@ -66,11 +66,12 @@ Split Algebra::divideTerms(const Linear& sum, const Linear& divisor) {
   const Term leading = divisor.terms.back();  // a product is newer than its factors
   const Factors wanted = factorsOf(leading.atom);
   for (const Term& term : sum.terms) {
+    if (!hasFactor(term.atom, wanted[0])) continue;
     Factors factors = factorsOf(term.atom);
     if (term.coefficient % leading.coefficient != 0 || !removeFactors(factors, wanted)) continue;
     split.quotient.add(productWithout(factors, factors.size(), term.coefficient / leading.coefficient));
   }
-  split.rest = sum - multiply(split.quotient, divisor);
+  split.rest = split.quotient == 0 ? sum : sum - multiply(split.quotient, divisor);
   return split;
 }
 

@@ -29,14 +29,28 @@ class Sampler {
     constexpr int kPoints = 8;
     for (int point = 0; point < kPoints; ++point) {
       values_.clear();
-      if (valueOf(goal, /*wantsHigh=*/false).hi < 0 && meetsFacts()) return true;
+      if (valueOf(goal, /*wantsHigh=*/false).hi < 0 && meetsFacts()) return remember(goal), true;
       strays_ = true;
     }
     return false;
   }
 
+  /// Each statement of a kernel asks again whether `block < n`, under guards that seldom bear on it.
+  bool stillRefutes(const Linear& goal) {
+    const auto isSame = [&](const Algebra::Refutation& known) { return known.goal == goal; };
+    const Algebra::Refutation* known = algebra_.refutations.find(0, hashOf(goal), isSame);
+    return known && (values_.append(known->point), meetsFacts());
+  }
+
  private:
   static constexpr size_t kMostAtoms = 48;
+
+  void remember(const Linear& goal) {
+    Algebra::Refutation& refutation = algebra_.refutations.add(0, hashOf(goal));
+    refutation.goal = goal;
+    refutation.point.clear();
+    refutation.point.append(values_);
+  }
 
   bool meetsFacts() {
     const auto fails = [&](const Linear& known) { return valueOf(known, true).lo < 0; };
@@ -49,15 +63,16 @@ class Sampler {
   }
 
   /// A point, but while `inner` is being chosen: that and the variables inside it then have no values yet.
-  Interval valueOf(const Linear& sum, bool wantsHigh, const Atom* inner = nullptr) {
+  Interval valueOf(const Linear& sum, bool wantsHigh, const Atom* inner = nullptr, const Atom* omitted = nullptr) {
     Interval total = Interval::point(sum.constant);
-    for (const auto& [atom, coefficient] : sum.terms)
-      total = addScaled(total, valueOf(atom, wantsHigh == (coefficient > 0), inner), coefficient);
+    for (const auto& [atom, coefficient] : sum.terms) {
+      if (atom != omitted) total = addScaled(total, valueOf(atom, wantsHigh == (coefficient > 0), inner), coefficient);
+    }
     return total;
   }
 
   Interval valueOf(const Atom* atom, bool wantsHigh, const Atom* inner) {
-    for (const Value& known : values_) {
+    for (const Algebra::Sample& known : values_) {
       if (known.atom == atom) return known.value;
     }
     if (values_.size() >= kMostAtoms) return {};
@@ -72,8 +87,7 @@ class Sampler {
   Interval choose(const Atom* atom, bool wantsHigh) {
     Interval range = algebra_.bounds(atom);
     algebra_.facts.anyConstraint(atom, [&](const Linear& known) {
-      const int64_t coefficient = known.coefficientOf(atom);
-      range = range.intersect(solutions(coefficient, valueOf(Linear(known).add(atom, -coefficient), true, atom)));
+      range = range.intersect(solutions(known.coefficientOf(atom), valueOf(known, true, atom, atom)));
       return false;
     });
     const bool isHigh = wantsHigh != (strays_ && dice_() % 3 == 0);
@@ -86,12 +100,8 @@ class Sampler {
     return start + Interval::point(isHigh ? distance : -distance);
   }
 
-  struct Value {
-    const Atom* atom;
-    Interval value;
-  };
   Algebra& algebra_;
-  SmallVector<Value, kMostAtoms> values_;
+  SmallVector<Algebra::Sample, kMostAtoms> values_;
   /// After the first point, some atoms go to the end that does not seem to help.
   bool strays_ = false;
   std::minstd_rand dice_;
@@ -103,6 +113,7 @@ class Prover {
 
   /// Short proofs are tried first, since the steps are limited and one wrong turn could use them all.
   bool run(const Linear& goal) {
+    if (Sampler(algebra_).stillRefutes(goal)) return false;
     Sampler sampler(algebra_);
     for (int depth = 1; depth <= kMostDepth && steps_ < kMostSteps; ++depth) {
       reachedDepth_ = false;
@@ -116,9 +127,9 @@ class Prover {
   static constexpr int kMostDepth = 6;
   static constexpr int kMostSteps = 120;
 
-  bool prove(const Linear& sum, int depth) {
-    if (sum.overflowed) return false;
-    const Linear goal = reduced(sum);
+  bool prove(Linear goal, int depth) {
+    if (goal.overflowed) return false;
+    reduce(goal);
     const Interval bounds = algebra_.bounds(goal);
     if (bounds.lo >= 0) return true;
     if (bounds.hi < 0) return false;
@@ -131,13 +142,13 @@ class Prover {
   }
 
   /// Over the integers, g * x + c >= 0 is x + c // g >= 0.
-  static Linear reduced(Linear sum) {
+  static void reduce(Linear& sum) {
+    if (std::ranges::any_of(sum.terms, [](Term term) { return std::abs(term.coefficient) == 1; })) return;
     int64_t common = 0;
     for (const Term& term : sum.terms) common = std::gcd(common, term.coefficient);
-    if (common <= 1) return sum;
+    if (common <= 1) return;
     for (Term& term : sum.terms) term.coefficient /= common;
     sum.constant = floorDiv(sum.constant, common);
-    return sum;
   }
 
   /// Cancels `term` against `known`, which is not negative.
@@ -145,7 +156,9 @@ class Prover {
     const int64_t theirs = known.coefficientOf(term.atom);
     if (theirs == 0 || (theirs < 0) != (term.coefficient < 0)) return false;
     const int64_t scale = std::abs(theirs);  // an integer is not negative as soon as it is above -1
-    return prove((goal * scale + (scale - 1)).add(known, -std::abs(term.coefficient)), depth);
+    const int64_t times = -std::abs(term.coefficient);
+    return prove(scale == 1 ? combine(goal, known, times) : combine(combine(scale - 1, goal, scale), known, times),
+                 depth);
   }
 
   bool eliminate(const Linear& goal, Term term, int depth) {
@@ -216,15 +229,14 @@ class Prover {
 }  // namespace
 
 bool Algebra::provesNonNegative(const Linear& sum) {
-  constexpr size_t kMostCached = 64;
   if (sum.isConstant()) return sum.constant >= 0;
-  for (const CachedProof& known : cachedProofs_) {
-    if (known.epoch == facts.epoch() && known.goal == sum) return known.holds;
-  }
+  const uint64_t hash = hashOf(sum);
+  const auto isSame = [&](const Proof& known) { return known.goal == sum; };
+  if (const Proof* known = proofs_.find(facts.epoch(), hash, isSame)) return known->holds;
   const bool holds = Prover(*this).run(sum);
-  if (cachedProofs_.size() < kMostCached) cachedProofs_.emplace_back();
-  cachedProofs_[proofCount_++ % kMostCached] = {facts.epoch(), sum, holds};
-  return holds;
+  Proof& proof = proofs_.add(facts.epoch(), hash);
+  proof.goal = sum;
+  return proof.holds = holds;
 }
 
 }  // namespace tirflat

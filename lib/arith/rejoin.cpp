@@ -79,14 +79,29 @@ class Rejoiner {
   const Linear& scale_;
 };
 
-/// A quotient by a literal needs a multiple of that as its stride, and a remainder needs the next digit up.
-bool mayJoin(const Linear& sum, Term term) {
-  if (!isDivision(term.atom)) return term.atom->kind == AtomKind::Product;
-  const int64_t m = term.atom->right.value().value_or(0);
+/// A quotient needs a multiple of its divisor as its stride, and a remainder needs the next digit up.
+bool mayJoin(const Linear& sum, Term term, const Atom* factor) {
+  if (!isDivision(factor)) return false;
+  const bool isQuotient = factor->kind == AtomKind::FloorDiv;
+  const auto anyOther = [&](const auto& test) {
+    return std::ranges::any_of(sum.terms, [&](Term other) { return other.atom != term.atom && test(other); });
+  };
+  if (!factor->right.terms.empty()) {
+    const Atom* size = factor->right.terms.back().atom;
+    if (size->kind == AtomKind::Product) size = size->right.single();
+    const auto hasSize = [&](Term multiple) { return hasFactor(multiple.atom, size); };
+    return isQuotient ? hasSize(term) : anyOther(hasSize);
+  }
+  const int64_t m = factor->right.constant;
   int64_t above = 0;
   if (m == 0 || __builtin_mul_overflow(term.coefficient, m, &above)) return true;
-  if (term.atom->kind == AtomKind::FloorDiv) return term.coefficient % m == 0;
+  if (isQuotient) return factor == term.atom && term.coefficient % m == 0;
+  if (factor != term.atom) return anyOther([&](Term next) { return next.coefficient % m == 0; });
   return std::ranges::any_of(sum.terms, [&](Term next) { return !next.atom->var() && next.coefficient == above; });
+}
+
+bool mayJoin(const Linear& sum, Term term) {
+  return !term.atom->expr && anyFactor(term.atom, [&](const Atom* factor) { return mayJoin(sum, term, factor); });
 }
 
 std::optional<Linear> rejoinOnce(Algebra& algebra, const Linear& sum) {
@@ -94,7 +109,7 @@ std::optional<Linear> rejoinOnce(Algebra& algebra, const Linear& sum) {
     if (!mayJoin(sum, term)) continue;
     const Factors factors = factorsOf(term.atom);
     for (size_t i = 0; i < factors.size(); ++i) {
-      if (!isDivision(factors[i])) continue;
+      if (!mayJoin(sum, term, factors[i])) continue;
       const Linear scale = algebra.productWithout(factors, i, term.coefficient);
       if (auto joined = Rejoiner(algebra, sum, factors[i], scale).run()) return joined;
     }
@@ -105,7 +120,7 @@ std::optional<Linear> rejoinOnce(Algebra& algebra, const Linear& sum) {
 }  // namespace
 
 bool Algebra::mayRejoin(const Linear& sum) {
-  return std::ranges::any_of(sum.terms, [&](Term term) { return !term.atom->expr && mayJoin(sum, term); });
+  return std::ranges::any_of(sum.terms, [&](Term term) { return mayJoin(sum, term); });
 }
 
 Linear Algebra::rejoin(const Linear& original) {

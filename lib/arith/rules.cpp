@@ -32,32 +32,33 @@ Split pullOutMultiples(Algebra& algebra, const Linear& x, const Linear& d) {
   return split;
 }
 
-/// The proper divisors of `d` that some terms of `x` are multiples of, the largest first.
-std::vector<Linear> sharedFactors(Algebra& algebra, const Linear& x, const Linear& d) {
-  std::vector<Linear> shared;
-  if (d.terms.size() + (d.constant != 0 ? 1 : 0) > 1) return shared;
+/// Offers the proper divisors of `d` that some terms of `x` are multiples of, the largest first, until one is taken.
+void offerSharedFactors(Algebra& algebra, const Linear& x, const Linear& d, FunctionRef<bool(const Linear&)> take) {
+  if (d.terms.size() + (d.constant != 0 ? 1 : 0) > 1) return;
   const int64_t c = d.terms.empty() ? d.constant : d.terms[0].coefficient;
   if (!d.terms.empty()) {
     const Factors factors = factorsOf(d.terms[0].atom);
+    Factors shared;
     for (size_t i = 0; i < factors.size(); ++i) {
-      if (factors.size() > 2) shared.push_back(algebra.productWithout(factors, i, 1));
-      if (factors.size() > 1 || c > 1) shared.emplace_back(factors[i]);
+      if (factors.size() > 2) shared.push_back(algebra.productWithout(factors, i, 1).single());
+      if (factors.size() > 1 || c > 1) shared.push_back(factors[i]);
     }
-    std::erase_if(shared, [&](const Linear& factor) { return algebra.bounds(factor).lo < 0; });
+    for (const Atom* factor : shared) {
+      if (algebra.bounds(factor).lo >= 0 && take(Linear(factor))) return;
+    }
   }
   SmallVector<int64_t> numbers;
   int64_t commonToAll = c;
   for (const Term& term : x.terms) {
-    numbers.push_back(std::gcd(c, term.coefficient));
-    commonToAll = std::gcd(commonToAll, term.coefficient);
+    const int64_t common = std::abs(term.coefficient) == 1 ? 1 : std::gcd(c, term.coefficient);
+    if (common > 1) numbers.push_back(common);
+    commonToAll = common == 1 || commonToAll == 1 ? 1 : std::gcd(commonToAll, common);
   }
   numbers.push_back(commonToAll);
   std::sort(numbers.begin(), numbers.end(), std::greater<>());
-  shared.reserve(shared.size() + numbers.size());
   for (size_t i = 0; i < numbers.size() && numbers[i] > 1; ++i) {
-    if ((i == 0 || numbers[i] != numbers[i - 1]) && !(d == numbers[i])) shared.emplace_back(numbers[i]);
+    if ((i == 0 || numbers[i] != numbers[i - 1]) && d != numbers[i] && take(numbers[i])) return;
   }
-  return shared;
 }
 
 struct CommonFactor {
@@ -70,20 +71,22 @@ struct CommonFactor {
 
 /// x = a * g + b with 0 <= b < g  =>  x // (g * e) = a // e  and  x % (g * e) = (a % e) * g + b
 std::optional<CommonFactor> cancelCommonFactor(Algebra& algebra, const Linear& x, const Linear& d) {
-  for (const Linear& factor : sharedFactors(algebra, x, d)) {
+  std::optional<CommonFactor> common;
+  offerSharedFactors(algebra, x, d, [&](const Linear& factor) {
     const auto split = algebra.splitExactly(x, factor);
-    if (!split) continue;
-    Split rest = algebra.divideTerms(d, factor);
-    if (d.isConstant()) rest.quotient = d.constant / factor.constant;
+    if (!split) return false;
     algebra.fired(Rule::CommonFactor);
-    return CommonFactor{factor, *split, rest.quotient};
-  }
-  return std::nullopt;
+    common.emplace(CommonFactor{
+        factor, *split, d.isConstant() ? d.constant / factor.constant : algebra.divideTerms(d, factor).quotient});
+    return true;
+  });
+  return common;
 }
 
 /// Data that has wrapped, such as page * 16, is one atom whose coefficient no longer shows its factor g.
 /// x = data + a * g + b with 0 <= b < g  =>  b, which x // (g * e) does not depend on.
 Linear belowWrappedData(Algebra& algebra, const Linear& x, const Linear& d) {
+  if (std::ranges::none_of(x.terms, [](Term term) { return term.atom->kind == AtomKind::Opaque; })) return 0;
   Linear position = x;
   int64_t factor = d.value().value_or(1);
   for (const Term& term : x.terms) {
@@ -187,10 +190,28 @@ std::optional<Split> Algebra::splitExactly(const Linear& x, const Linear& diviso
   return std::nullopt;
 }
 
-Linear Algebra::floorDiv(const Linear& x, const Linear& d) {
+Linear Algebra::divide(AtomKind kind, const Linear& x, const Linear& d) {
+  const bool isQuotient = kind == AtomKind::FloorDiv;
   if (x.overflowed || d.overflowed || d == 0) return overflow();
+  if (areSmallLiterals(x, d)) {
+    return isQuotient ? tirflat::floorDiv(x.constant, d.constant) : tirflat::floorMod(x.constant, d.constant);
+  }
+  const uint64_t hash = hashOf(d, hashOf(x, isQuotient));
+  const auto isSame = [&](const Division& known) {
+    return known.kind == kind && known.dividend == x && known.divisor == d;
+  };
+  if (const Division* known = divisions_.find(facts.epoch(), hash, isSame)) return known->result;
+  Linear result = isQuotient ? quotientOf(x, d) : remainderOf(x, d);
+  Division& division = divisions_.add(facts.epoch(), hash);
+  division.kind = kind;
+  division.dividend = x;
+  division.divisor = d;
+  division.result = result;
+  return result;
+}
+
+Linear Algebra::quotientOf(const Linear& x, const Linear& d) {
   if (d.isConstant() && d.constant < 0) return floorDiv(x * -1, d * -1);
-  if (areSmallLiterals(x, d)) return tirflat::floorDiv(x.constant, d.constant);
   if (bounds(d).lo < 0) return Linear(atoms.operation(AtomKind::FloorDiv, x, d));
   if (const auto split = splitExactly(x, d)) {
     fired(Rule::OnePeriod);
@@ -208,9 +229,7 @@ Linear Algebra::floorDiv(const Linear& x, const Linear& d) {
   return quotient + valueOf(atoms.operation(AtomKind::FloorDiv, rest, d));
 }
 
-Linear Algebra::floorMod(const Linear& x, const Linear& d) {
-  if (x.overflowed || d.overflowed || d == 0) return overflow();
-  if (areSmallLiterals(x, d)) return tirflat::floorMod(x.constant, d.constant);
+Linear Algebra::remainderOf(const Linear& x, const Linear& d) {
   if (bounds(d).lo < 0) return Linear(atoms.operation(AtomKind::FloorMod, x, d));
   if (const auto split = splitExactly(x, d)) {
     fired(Rule::OnePeriod);

@@ -109,7 +109,7 @@ Linear negativeWhen(BinaryOp ordering, const Linear& difference) {
 }
 
 Expr Simplifier::rebuild(const Binary& node, Expr left, Expr right) {
-  const auto isTrivial = [](Expr e) { return isLiteral(e, 0) || isLiteral(e, 1); };
+  const auto isTrivial = [](Expr e) { return e->as<IntImm>() && (e->cast<IntImm>().value & ~int64_t{1}) == 0; };
   const bool folds = isTrivial(left) || isTrivial(right) || (left->as<IntImm>() && right->as<IntImm>());
   if (left == node.left && right == node.right && !folds) return &node;
   return build.fold(node.op, left, right);
@@ -142,6 +142,24 @@ Expr Simplifier::accumulateBinary(const Binary& node, int64_t scale, Linear& sum
       return rebuild(node, accumulate(node.left, scaled, sum), factor);
     }
   }
+  return accumulateOperation(node, scale, sum);
+}
+
+Expr Simplifier::accumulateOperation(const Binary& node, int64_t scale, Linear& sum) {
+  const int mode = simplifying_ + 2 * (inIndex_ && node.op == BinaryOp::Mul);
+  const uint64_t epoch = algebra_.facts.epoch();
+  const auto isSame = [&](const Algebra::Operation& known) { return known.mode == mode && equal(known.node, &node); };
+  const Algebra::Operation* known = algebra_.operations.find(epoch, node.hash + mode, isSame);
+  if (!known) {
+    const Reading reading = readOperation(node);
+    known = &(algebra_.operations.add(epoch, node.hash + mode) = {&node, mode, reading});
+  }
+  sum.add(known->reading.sum, scale);
+  sawData_ |= known->reading.isData;
+  return known->reading.plain == known->node ? &node : known->reading.plain;
+}
+
+Reading Simplifier::readOperation(const Binary& node) {
   const bool multiplies = node.op == BinaryOp::Mul;
   const Reading left = multiplies ? read(node.left) : readExactly(node.left);
   const Reading right = multiplies ? read(node.right) : readExactly(node.right);
@@ -150,18 +168,20 @@ Expr Simplifier::accumulateBinary(const Binary& node, int64_t scale, Linear& sum
   const auto isNatural = [&](const Reading& operand) { return algebra_.bounds(operand.sum).lo >= 0; };
   // The least integer over -1 wraps.
   const bool wraps = node.op == BinaryOp::FloorDiv && left.isData && !isNatural(left) && !isNatural(right);
-  if (isSmall && !wraps && (!truncates || (isNatural(left) && isNatural(right)))) {
-    const Linear value = algebra_.apply(atomKindOf(node.op), left.sum, right.sum);
-    if (!value.overflowed) {
-      if (truncates) algebra_.fired(Rule::TruncationToFloor);
-      sum.add(value, scale);
-      const Expr plain = rebuild(node, left.plain, right.plain);
-      return simplifying_ && !multiplies ? shortest({value, plain, left.isData || right.isData}) : plain;
-    }
+  const bool hasValue = isSmall && !wraps && (!truncates || (isNatural(left) && isNatural(right)));
+  Reading result{hasValue ? algebra_.apply(atomKindOf(node.op), left.sum, right.sum) : overflow(), nullptr,
+                 left.isData || right.isData};
+  if (!result.sum.overflowed) {
+    if (truncates) algebra_.fired(Rule::TruncationToFloor);
+    result.plain = rebuild(node, left.plain, right.plain);
+    if (simplifying_ && !multiplies) result.plain = shortest(result);
+    return result;
   }
-  if (!isSmall && !simplifying_) return accumulateAtom(rebuild(node, left.plain, right.plain), scale, sum);
-  const Expr first = shortest(left);
-  return accumulateAtom(rebuild(node, first, shortest(right)), scale, sum);
+  const bool shortens = isSmall || simplifying_;
+  const Expr first = shortens ? shortest(left) : left.plain;
+  result.sum = 0;
+  result.plain = accumulateAtom(rebuild(node, first, shortens ? shortest(right) : right.plain), 1, result.sum);
+  return result;
 }
 
 Expr Simplifier::accumulateCast(const Cast& node, int64_t scale, Linear& sum) {
@@ -195,6 +215,7 @@ Expr Simplifier::wrapLiterals(Expr plain, int64_t scale, Linear& sum) {
 }
 
 Expr Simplifier::accumulate(Expr e, int64_t scale, Linear& sum) {
+  if (const auto* literal = e->as<IntImm>()) return sum.add(literal->value, scale), e;
   if (e->depth == 1) {
     sawData_ = sawData_ || algebra_.data.isData(e);
     return accumulateAtom(e, scale, sum);
@@ -219,7 +240,7 @@ Expr Simplifier::accumulate(Expr e, int64_t scale, Linear& sum) {
   return uncovered ? accumulate(simplified, scale, sum) : accumulateAtom(simplified, scale, sum);
 }
 
-Simplifier::Reading Simplifier::read(Expr e) {
+Reading Simplifier::read(Expr e) {
   Reading reading{{}, e};
   if (!e->type.isIndex() || !canDrop(e)) {
     const auto value = literalValue(e);
@@ -256,7 +277,7 @@ Linear Simplifier::dataIn(const Linear& sum) {
 
 /// The very value of a sum that may wrap. The position in it stays in view if adding that cannot wrap, as in
 /// page * 16 + slot, or if this is an index, which would then lie out of bounds at an end of int32.
-Simplifier::Reading Simplifier::wrapped(const Reading& reading, bool isIndex) {
+Reading Simplifier::wrapped(const Reading& reading, bool isIndex) {
   const Expr whole = shortest(reading);
   const Linear data = dataIn(reading.sum);
   const Linear position = reading.sum - data;
@@ -278,7 +299,7 @@ Simplifier::Reading Simplifier::wrapped(const Reading& reading, bool isIndex) {
   return {Linear(algebra_.atoms.opaque(whole)), whole, true};
 }
 
-Simplifier::Reading Simplifier::readExactly(Expr e) {
+Reading Simplifier::readExactly(Expr e) {
   const bool inIndex = std::exchange(inIndex_, false);
   Reading reading = read(e);
   inIndex_ = inIndex;
@@ -322,17 +343,16 @@ Expr Simplifier::shortest(const Reading& reading) {
   if (plain->as<IntImm>() || (sum.single() && sum.single()->expr == plain)) return plain;
   const int64_t plainCost = costOf(plain);
   if (leastCostOf(sum) > plainCost) return plain;
-  // Data wraps to the same value in any order, but the positions in it may come to be added up first.
   const DType type = plain->type;
-  const bool safe = isData ? algebra_.fit(sum, type) != Algebra::Fit::Unproved && isSafe(sum - dataIn(sum), type, {})
-                           : isSafe(sum, type, {&sum});
-  if (!safe) return plain;
   const Expr normal = algebra_.emit(sum, type);
-  if (isData && !algebra_.data.isData(normal) && !(normal->as<IntImm>() && plain->effect != Effect::Pure))
-    return plain;  // what uses it must still wrap
+  if (equal(normal, plain)) return plain;
   const int64_t saving = plainCost - costOf(normal);
-  const bool better = saving > 0 || (saving == 0 && algebra_.fit(sum, plain->type) == Algebra::Fit::Proved);
-  return better && !equal(normal, plain) ? normal : plain;
+  if (saving <= 0 && (saving < 0 || algebra_.fit(sum, type) != Algebra::Fit::Proved)) return plain;
+  if (!isData) return saving == 0 || isSafe(sum, type, {&sum}) ? normal : plain;
+  // Data wraps to the same value in any order, but the positions in it may come to be added up first.
+  if (algebra_.fit(sum, type) == Algebra::Fit::Unproved || !isSafe(sum - dataIn(sum), type, {})) return plain;
+  // What uses it must still wrap.
+  return algebra_.data.isData(normal) || (normal->as<IntImm>() && plain->effect != Effect::Pure) ? normal : plain;
 }
 
 /// A comparison of `difference` with 0, with common terms and factors gone. Null if it could overflow.

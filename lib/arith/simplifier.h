@@ -21,14 +21,6 @@ class Simplifier final : public Rewriter {
   void assumeNonNegative(const Linear& sum);
 
  private:
-  struct Reading {
-    Linear sum;
-    /// The expression as it was written, with its literals folded and whatever is inside its atoms simplified.
-    Expr plain;
-    /// The value is the sum only modulo the range of its type.
-    bool isData = false;
-  };
-
   Expr rewriteExpr(Expr e) override;
   void openScope() override { algebra_.facts.openScope(); }
   void closeScope() override { algebra_.facts.closeScope(); }
@@ -42,6 +34,9 @@ class Simplifier final : public Rewriter {
   /// Adds `scale * e` to `sum`, and gives the plain form of `e`.
   Expr accumulate(Expr e, int64_t scale, Linear& sum);
   Expr accumulateBinary(const Binary& node, int64_t scale, Linear& sum);
+  /// For an operator that is no sum or multiple.
+  Expr accumulateOperation(const Binary& node, int64_t scale, Linear& sum);
+  Reading readOperation(const Binary& node);
   Expr accumulateCast(const Cast& node, int64_t scale, Linear& sum);
   Expr accumulateAtom(Expr simplified, int64_t scale, Linear& sum);
   Expr wrapLiterals(Expr plain, int64_t scale, Linear& sum);

@@ -6,12 +6,16 @@ namespace tirflat::codegen {
 namespace {
 
 Precedence precedenceOf(std::string_view op) {
-  if (op == "+" || op == "-") return Precedence::Sum;
-  if (op == "*" || op == "/" || op == "%") return Precedence::Product;
-  if (op == "&&") return Precedence::And;
-  if (op == "||") return Precedence::Or;
-  if (op == "<<" || op == ">>" || op == "&" || op == "|" || op == "^") return Precedence::Bitwise;
-  return Precedence::Comparison;
+  switch (op[0]) {
+    case '+':
+    case '-': return Precedence::Sum;
+    case '*':
+    case '/':
+    case '%': return Precedence::Product;
+    case '&': return op.size() == 2 ? Precedence::And : Precedence::Bitwise;
+    case '|': return op.size() == 2 ? Precedence::Or : Precedence::Bitwise;
+    default: return op == "<<" || op == ">>" || op == "^" ? Precedence::Bitwise : Precedence::Comparison;
+  }
 }
 
 /// The loosest right operand that needs no brackets.
@@ -28,7 +32,8 @@ Precedence operandLimit(Precedence op) {
 }  // namespace
 
 std::string bracketed(Code code, Precedence loosest) {
-  return code.precedence > loosest ? concat('(', code, ')') : std::move(code.text);
+  if (code.precedence > loosest) code.text.insert(0, 1, '(') += ')';
+  return std::move(code.text);
 }
 
 Code prefix(std::string_view op, Code operand) {
@@ -56,7 +61,9 @@ Code conditional(Code condition, Code ifTrue, const Code& ifFalse) {
 }
 
 Code subscript(Code array, const Code& index) {
-  return {concat(bracketed(std::move(array), Precedence::Primary), '[', index, ']')};
+  std::string text = bracketed(std::move(array), Precedence::Primary);
+  append(text, '[', index, ']');
+  return {std::move(text)};
 }
 
 std::string joined(const std::vector<std::string>& items) {

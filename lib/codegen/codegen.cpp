@@ -163,7 +163,7 @@ void checkSymbol(const Function& function, const Unit& unit) {
 
 /// Keeps variables from hiding the external functions that are called.
 void claimExternalNames(const Function& function, Unit& unit) {
-  walkExprs(function.body, [&](Expr e) {
+  walkNonPlain(function.body, [&](Expr e) {
     const auto* call = e->as<Call>();
     if (!call || (call->op != Intrinsic::CallExtern && call->op != Intrinsic::CallPureExtern)) return;
     if (!isIdentifier(call->name) || isKeyword(call->name)) {
@@ -177,7 +177,7 @@ void claimExternalNames(const Function& function, Unit& unit) {
 bool needsDevice(Body body, Unit& unit) {
   bool found = false;
   const auto inspect = [&](const auto& self, Expr e) -> void {
-    if (asCall(e, Intrinsic::AddressOf)) return;
+    if (e->isPlain || asCall(e, Intrinsic::AddressOf)) return;
     if (const auto* load = e->as<Load>()) found |= load->buffer->scope().kind != MemoryKind::Local;
     if (const auto* call = e->as<Call>()) {
       found |=

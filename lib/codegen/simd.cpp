@@ -309,4 +309,11 @@ bool holdsRegisterTile(const For& loop) {
          findStmt(loop.body, &isVectorized);
 }
 
+bool stepsRegisterTile(const For& loop) {
+  const For* tile = loop.body.size() == 1 ? loop.body[0]->as<For>() : nullptr;
+  const auto isRolled = [](Stmt s) { return isLoop(s) && !isVectorized(s); };
+  return loop.loopKind == LoopKind::Serial && loop.annotations.empty() && tile && holdsRegisterTile(*tile) &&
+         !findStmt(tile->body, isRolled);
+}
+
 }  // namespace tirflat::codegen

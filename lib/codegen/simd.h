@@ -14,5 +14,8 @@ std::optional<Code> printWholeVectors(ExprPrinter& p, const For& loop);
 
 /// Whether it is a short `T.unroll` loop around vectors, which stay in registers only once it is unrolled.
 bool holdsRegisterTile(const For& loop);
+/// Whether it is a serial loop around one such tile. GCC copies the tile's registers at the end of each iteration and
+/// loads an operand again for each use, which costs far less once two iterations are written out.
+bool stepsRegisterTile(const For& loop);
 
 }  // namespace tirflat::codegen

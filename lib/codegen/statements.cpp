@@ -12,11 +12,12 @@ namespace {
 
 /// Whether printing `e` puts lines before its statement, or work after it.
 bool needsOwnStatement(Expr e) {
-  return findExpr(e, [](Expr part) { return part->kind == ExprKind::LetIn || asCall(part, Intrinsic::CallFunction); });
+  return findNonPlain(e,
+                      [](Expr part) { return part->kind == ExprKind::LetIn || asCall(part, Intrinsic::CallFunction); });
 }
 
 bool threadsCooperate(Body body) {
-  return findExpr(body, [](Expr e) { return e->as<Call>() && infoOf(e->cast<Call>().op).needs != Feature::None; });
+  return findNonPlain(body, [](Expr e) { return e->as<Call>() && infoOf(e->cast<Call>().op).needs != Feature::None; });
 }
 
 /// Whether it has vectors, and does nothing but allocate, compute and store.
@@ -27,7 +28,7 @@ bool gainsFromRestrict(Body body) {
   const auto isOtherValue = [](Expr e) {
     return e->effect == Effect::ChangesState || e->type.isHandle() || e->as<LetIn>();
   };
-  return findStmt(body, &isVectorized) && !findStmt(body, isOther) && !findExpr(body, isOtherValue);
+  return findStmt(body, &isVectorized) && !findStmt(body, isOther) && !findNonPlain(body, isOtherValue);
 }
 
 /// A type that also holds the step past the loop's last value.
@@ -247,6 +248,7 @@ void StmtPrinter::printLoop(const For& loop) {
   if (runsInParallel(loop)) return printParallelLoop(loop, header, first);
   if (frame_.onDevice) printUnrollPragma(loop);
   if (!frame_.unit.isCuda() && holdsRegisterTile(loop)) out().line("#pragma GCC unroll ", *loop.literalExtent());
+  if (!frame_.unit.isCuda() && stepsRegisterTile(loop)) out().line("#pragma GCC unroll 2");
   out().open(header);
   if (!isOwn) out().line(first);
   ++region_.loopDepth;

@@ -19,12 +19,38 @@ uint64_t hashOf(std::string_view text) { return std::hash<std::string_view>()(te
 
 bool isIntegral(DType type) { return type.isInteger() || type.isBool(); }
 
-/// What the operator needs of its operands, or "" if `type` will do.
-std::string_view unmetNeed(BinaryOp op, DType type) {
-  if (op == BinaryOp::And || op == BinaryOp::Or) return type.isBool() ? "" : "bools";
-  if (op >= BinaryOp::ShiftLeft) return isIntegral(type) ? "" : "integers";
-  if (op == BinaryOp::Equal || op == BinaryOp::NotEqual) return type.isVoid() ? "values" : "";
-  return isIntegral(type) || type.isFloat() ? "" : "numbers";
+/// What a node records of its operands.
+struct Summary {
+  uint32_t hash;
+  bool isPlain;
+  Effect effect = Effect::Pure;
+  int depth = 0;
+
+  void include(Expr operand) {
+    if (!operand) return;
+    hash = mix(hash, operand->hash);
+    isPlain &= operand->isPlain;
+    effect = std::max(effect, operand->effect);
+    depth = std::max<int>(depth, operand->depth);
+  }
+  void include(Exprs operands) {
+    for (const Expr operand : operands) include(operand);
+  }
+};
+
+/// In place: a node that is put together on the stack and then copied stalls the processor.
+template <class T>
+const T* make(Arena& arena, const ExprNode& header, auto... fields) {
+  return new (arena.allocate(sizeof(T))) T{header, fields...};
+}
+
+/// What the operator needs of its operands, or null if `type` will do.
+const char* unmetNeed(BinaryOp op, DType type) {
+  if (op == BinaryOp::And || op == BinaryOp::Or) return type.isBool() ? nullptr : "bools";
+  if (isIntegral(type)) return nullptr;
+  if (op >= BinaryOp::ShiftLeft) return "integers";
+  if (op == BinaryOp::Equal || op == BinaryOp::NotEqual) return type.isVoid() ? "values" : nullptr;
+  return type.isFloat() ? nullptr : "numbers";
 }
 
 DType vectorOf(DType element, int64_t lanes, SourceLoc loc) {
@@ -101,40 +127,34 @@ void checkGeometry(const Buffer& buffer) {
 }  // namespace
 
 template <class T>
-ExprNode Builder::header(DType type, uint64_t seed, std::initializer_list<Expr> operands, Exprs more) {
-  ExprNode header{T::kKind, Effect::Pure, 0, type, mix(static_cast<uint32_t>(T::kKind), seed), loc};
-  const auto include = [&](Expr operand) {
-    if (!operand) return;
-    header.effect = std::max(header.effect, operand->effect);
-    header.depth = std::max(header.depth, operand->depth);
-    header.hash = mix(header.hash, operand->hash);
-  };
-  for (const Expr operand : operands) include(operand);
-  for (const Expr operand : more) include(operand);
-  if (++header.depth > kMaxExpressionDepth) {
+ExprNode Builder::header(DType type, uint64_t seed, const auto&... operands) {
+  constexpr bool kMayBePlain = T::kKind <= ExprKind::Select && T::kKind != ExprKind::StringImm;
+  Summary summary{mix(static_cast<uint32_t>(T::kKind), seed), kMayBePlain && type.isScalar() && !type.isHandle()};
+  (summary.include(operands), ...);
+  if (summary.depth >= kMaxExpressionDepth) {
     fail(loc, "this expression is more than ", kMaxExpressionDepth, " levels deep; bind parts of it to variables");
   }
-  return header;
+  return {T::kKind, summary.effect, static_cast<uint16_t>(summary.depth + 1), summary.isPlain, type, summary.hash, loc};
 }
 
 Expr Builder::integer(int64_t value, DType type) {
   if (!isIntegral(type) || !type.isScalar()) fail(loc, "an integer literal cannot have the type ", type);
   if (type.bits < 64 && (value < type.minValue() || value > type.maxValue())) fail(loc, value, " does not fit ", type);
-  return arena_.make(IntImm{header<IntImm>(type, value), value});
+  return make<IntImm>(arena_, header<IntImm>(type, value), value);
 }
 
 Expr Builder::real(double value, DType type) {
   if (!type.isFloat() || !type.isScalar()) fail(loc, "a float literal cannot have the type ", type);
-  return arena_.make(FloatImm{header<FloatImm>(type, std::bit_cast<uint64_t>(value)), value});
+  return make<FloatImm>(arena_, header<FloatImm>(type, std::bit_cast<uint64_t>(value)), value);
 }
 
 Expr Builder::string(std::string_view value) {
-  return arena_.make(StringImm{header<StringImm>(kHandle, hashOf(value)), value});
+  return make<StringImm>(arena_, header<StringImm>(kHandle, hashOf(value)), value);
 }
 
 const Var* Builder::var(std::string_view name, DType type, bool isSize) {
   const uint32_t id = function_.varCount++;
-  return arena_.make(Var{header<Var>(type, id), id, kVoid, isSize, name, {}});
+  return make<Var>(arena_, header<Var>(type, id), id, kVoid, isSize, name, Scope{});
 }
 
 const Var* Builder::pointer(std::string_view name, DType pointee, Scope scope) {
@@ -152,27 +172,27 @@ const Var* Builder::renew(const Var* original) {
 Expr Builder::unary(UnaryOp op, Expr operand) {
   if (op == UnaryOp::Not && !operand->type.isBool()) fail(loc, "'not' needs a bool, but has ", operand->type);
   if (!isIntegral(operand->type)) fail(loc, "T.bitwise_not needs an integer, but has ", operand->type);
-  return arena_.make(Unary{header<Unary>(operand->type, static_cast<uint64_t>(op), {operand}), op, operand});
+  return make<Unary>(arena_, header<Unary>(operand->type, static_cast<uint64_t>(op), operand), op, operand);
 }
 
 Expr Builder::binary(BinaryOp op, Expr left, Expr right) {
   const DType type = left->type;
   if (type != right->type) fail(loc, "the operands must have one type, but are ", type, " and ", right->type);
-  if (const auto need = unmetNeed(op, type); !need.empty()) fail(loc, "this operator needs ", need, ", but has ", type);
+  if (const char* need = unmetNeed(op, type)) fail(loc, "this operator needs ", need, ", but has ", type);
   const DType result = isComparison(op) ? kBool.withLanes(type.lanes) : type;
-  return arena_.make(Binary{header<Binary>(result, static_cast<uint64_t>(op), {left, right}), op, left, right});
+  return make<Binary>(arena_, header<Binary>(result, static_cast<uint64_t>(op), left, right), op, left, right);
 }
 
 Expr Builder::cast(DType type, Expr operand) {
   if (type.lanes != operand->type.lanes || type.isVoid() || operand->type.isVoid()) {
     fail(loc, "cannot cast ", operand->type, " to ", type);
   }
-  return arena_.make(Cast{header<Cast>(type, type.bits, {operand}), operand});
+  return make<Cast>(arena_, header<Cast>(type, type.bits, operand), operand);
 }
 
 Expr Builder::select(Expr condition, Expr ifTrue, Expr ifFalse) {
   checkChoice(condition, ifTrue, ifFalse, loc);
-  return arena_.make(Select{header<Select>(ifTrue->type, 0, {condition, ifTrue, ifFalse}), condition, ifTrue, ifFalse});
+  return make<Select>(arena_, header<Select>(ifTrue->type, 0, condition, ifTrue, ifFalse), condition, ifTrue, ifFalse);
 }
 
 DType accessType(const Buffer& buffer, Exprs indices, SourceLoc loc) {
@@ -192,10 +212,10 @@ DType accessType(const Buffer& buffer, Exprs indices, SourceLoc loc) {
 }
 
 const Load* Builder::load(const Buffer* buffer, ListArg<Expr> indices, Expr predicate) {
-  ExprNode node = header<Load>(accessType(*buffer, indices, loc), buffer->id, {predicate}, indices);
+  ExprNode node = header<Load>(accessType(*buffer, indices, loc), buffer->id, predicate, indices);
   if (predicate && !predicate->type.isBool()) fail(loc, "a predicate must be a bool, but is ", predicate->type);
   node.effect = std::max(node.effect, Effect::ReadsMemory);
-  return arena_.make(Load{node, buffer, list(indices), predicate});
+  return make<Load>(arena_, node, buffer, list(indices), predicate);
 }
 
 Expr Builder::ramp(Expr base, Expr stride, int lanes) {
@@ -203,13 +223,13 @@ Expr Builder::ramp(Expr base, Expr stride, int lanes) {
     fail(loc, "a ramp needs a base and a stride of one scalar type, but has ", base->type, " and ", stride->type);
   }
   if (lanes == 1) return base;
-  return arena_.make(Ramp{header<Ramp>(vectorOf(base->type, lanes, loc), 0, {base, stride}), base, stride});
+  return make<Ramp>(arena_, header<Ramp>(vectorOf(base->type, lanes, loc), 0, base, stride), base, stride);
 }
 
 Expr Builder::broadcast(Expr value, int lanes) {
   if (!value->type.isScalar() || value->type.isVoid()) fail(loc, "cannot broadcast a value of type ", value->type);
   if (lanes == 1) return value;
-  return arena_.make(Broadcast{header<Broadcast>(vectorOf(value->type, lanes, loc), 0, {value}), value});
+  return make<Broadcast>(arena_, header<Broadcast>(vectorOf(value->type, lanes, loc), 0, value), value);
 }
 
 Expr Builder::shuffle(ListArg<Expr> vectors, ListArg<Expr> indices) {
@@ -228,15 +248,13 @@ Expr Builder::shuffle(ListArg<Expr> vectors, ListArg<Expr> indices) {
       fail(loc, "each index of this shuffle must be an integer from 0 to ", lanes - 1);
     }
   }
-  ExprList operands(vectors);
-  operands.append(indices);
   const DType type = vectorOf(element, std::ssize(indices), loc);
-  return arena_.make(Shuffle{header<Shuffle>(type, 0, {}, operands), list(vectors), list(indices)});
+  return make<Shuffle>(arena_, header<Shuffle>(type, 0, vectors, indices), list(vectors), list(indices));
 }
 
 Expr Builder::letIn(const Var* var, Expr value, Expr body) {
   if (var->type != value->type) fail(loc, "'", var->name, "' is ", var->type, ", but its value is ", value->type);
-  return arena_.make(LetIn{header<LetIn>(body->type, var->id, {value, body}), var, value, body});
+  return make<LetIn>(arena_, header<LetIn>(body->type, var->id, value, body), var, value, body);
 }
 
 const Call* Builder::namedCall(Intrinsic op, std::string_view name, ListArg<Expr> args, DType type,
@@ -248,13 +266,13 @@ const Call* Builder::namedCall(Intrinsic op, std::string_view name, ListArg<Expr
     const DType word = bytes->type;
     if (!word.isInteger() || word.totalBits() != 32) fail(loc, "T.dp4a takes four 8-bit integers, not ", word);
   }
-  ExprNode node = header<Call>(resultType(info, args, type), static_cast<uint64_t>(op), {}, args);
+  ExprNode node = header<Call>(resultType(info, args, type), static_cast<uint64_t>(op), args);
   if (const auto* place = op == Intrinsic::AddressOf ? args[0]->as<Load>() : nullptr) {
     node.effect = Effect::Pure;
     for (const Expr index : place->indices) node.effect = std::max(node.effect, index->effect);
   }
   node.effect = std::max(node.effect, info.effect);
-  return arena_.make(Call{node, op, name, list(args), list(keywords)});
+  return make<Call>(arena_, node, op, name, list(args), list(keywords));
 }
 
 const Call* Builder::call(Intrinsic op, ListArg<Expr> args, DType type) {
@@ -265,7 +283,7 @@ const Call* Builder::withArgs(const Call& original, ListArg<Expr> args) {
   return namedCall(original.op, original.name, args, original.type, original.keywords);
 }
 
-Expr Builder::datumRef(const Datum* datum) { return arena_.make(DatumRef{header<DatumRef>(kHandle, 0), datum}); }
+Expr Builder::datumRef(const Datum* datum) { return make<DatumRef>(arena_, header<DatumRef>(kHandle, 0), datum); }
 
 const Buffer* Builder::buffer(Buffer description) {
   if (!description.loc.known()) description.loc = loc;

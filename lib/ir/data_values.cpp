@@ -24,6 +24,8 @@ void DataValues::bindValue(const Var* var, Expr value) {
 }
 
 bool DataValues::isData(Expr e) {
+  if (e->as<IntImm>() || (e->as<Var>() && origins_.get(e->as<Var>()) == Origin::Position)) return false;
+  if (const auto* binary = e->as<Binary>(); binary && e->isPlain) return isData(binary->left) || isData(binary->right);
   const auto isSource = [&](Expr part) {
     const auto* var = part->as<Var>();
     if (!var) return asCall(part, Intrinsic::Reinterpret) != nullptr;

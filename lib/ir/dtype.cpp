@@ -78,14 +78,6 @@ void appendScalar(std::string& out, DType type) {
 
 }  // namespace
 
-int64_t DType::minValue() const { return isSigned() ? -maxValue() - 1 : 0; }
-
-int64_t DType::maxValue() const {
-  if (isBool()) return 1;
-  const int valueBits = isSigned() ? bits - 1 : bits;
-  return valueBits >= 63 ? INT64_MAX : (int64_t{1} << valueBits) - 1;
-}
-
 std::optional<DType> parseDType(std::string_view name) {
   if (name.empty()) return kVoid;
   const size_t cross = name.find('x');

@@ -47,7 +47,11 @@ SmallVector<Expr, 4> operandsOf(Expr e) {
 bool equal(Expr a, Expr b) {
   if (a == b) return true;
   if (!a || !b || a->hash != b->hash || a->kind != b->kind || a->type != b->type) return false;
-  return sameFields(a, b) && equal(operandsOf(a), operandsOf(b));
+  if (!sameFields(a, b)) return false;
+  if (const auto* binary = a->as<Binary>()) {
+    return equal(binary->left, b->cast<Binary>().left) && equal(binary->right, b->cast<Binary>().right);
+  }
+  return a->depth == 1 ? b->depth == 1 : equal(operandsOf(a), operandsOf(b));
 }
 
 bool equal(Exprs a, Exprs b) {

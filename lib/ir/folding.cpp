@@ -107,7 +107,8 @@ void Builder::promote(Expr& left, Expr& right) {
 }
 
 Expr Builder::fold(BinaryOp op, Expr left, Expr right) {
-  promote(left, right);
+  if (left->type != right->type) promote(left, right);
+  if (!left->as<IntImm>() && !right->as<IntImm>()) return binary(op, left, right);
   const DType type = left->type;
   const auto a = literalValue(left);
   const auto b = literalValue(right);

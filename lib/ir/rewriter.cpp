@@ -28,9 +28,13 @@ bool same(BlockAxis a, BlockAxis b) {
 /// `items` with `map` applied to each, or `items` itself if none changed.
 template <class T, class F>
 std::span<const T> mapEach(Builder& build, std::span<const T> items, const F& map) {
+  if (items.empty()) return items;
   SmallVector<T> result;
-  for (const T& item : items) result.push_back(map(item));
-  const bool kept = std::equal(items.begin(), items.end(), result.begin(), [](T a, T b) { return same(a, b); });
+  bool kept = true;
+  for (const T& item : items) {
+    result.push_back(map(item));
+    kept &= same(item, result.back());
+  }
   return kept ? items : build.list(result);
 }
 
@@ -38,6 +42,7 @@ class Substitution final : public Rewriter {
  public:
   Substitution(Builder& build, std::span<const Replacement> replacements, bool renew) : Rewriter(build) {
     renewsDefinitions = renew;
+    skipsPlain = true;
     for (const auto& [var, value] : replacements) replace(var, build.convert(value, var->type));
   }
 };
@@ -78,9 +83,29 @@ void Rewriter::run() { build.function().body = apply(build.function().body); }
 
 Expr Rewriter::apply(Expr e) {
   if (!e) return nullptr;
+  if (skipsPlain && e->isPlain) return replacesPlain_ ? applyToPlain(e) : e;
   if (e->kind == ExprKind::Var) return rewriteExpr(e);  // its location is that of its definition
   const Override at(build.loc, e->loc.known() ? e->loc : build.loc);
   return rewriteExpr(e);
+}
+
+/// Sums and products are most of what is rewritten, and need no hook to have their variables replaced.
+Expr Rewriter::applyToPlain(Expr e) {
+  if (e->kind == ExprKind::IntImm) return e;
+  if (e->kind == ExprKind::Var) return replacementOf(e->cast<Var>());
+  const auto* node = e->as<Binary>();
+  Expr left = node ? applyToPlain(node->left) : nullptr;
+  Expr right = node ? applyToPlain(node->right) : nullptr;
+  if (node && left == node->left && right == node->right) return e;
+  const Override at(build.loc, e->loc.known() ? e->loc : build.loc);
+  if (!node) return descend(e);
+  if (left->type != right->type) build.promote(left, right);
+  return build.binary(node->op, left, right);
+}
+
+Expr Rewriter::replacementOf(const Var& var) const {
+  const auto found = replacedIds_ >> var.id % 64 & 1 ? vars_.find(&var) : vars_.end();
+  return found == vars_.end() ? &var : found->second;
 }
 
 Exprs Rewriter::apply(Exprs list) {
@@ -196,11 +221,7 @@ Expr Rewriter::descend(Expr e) {
     case ExprKind::IntImm:
     case ExprKind::FloatImm:
     case ExprKind::StringImm: return e;
-    case ExprKind::Var: {
-      if (vars_.empty()) return e;
-      const auto found = vars_.find(&e->cast<Var>());
-      return found == vars_.end() ? e : found->second;
-    }
+    case ExprKind::Var: return replacementOf(e->cast<Var>());
     case ExprKind::Unary: {
       const auto& node = e->cast<Unary>();
       const Expr operand = apply(node.operand);
@@ -211,7 +232,7 @@ Expr Rewriter::descend(Expr e) {
       Expr left = apply(node.left);
       Expr right = apply(node.right);
       if (left == node.left && right == node.right) return e;
-      build.promote(left, right);
+      if (left->type != right->type) build.promote(left, right);
       return build.binary(node.op, left, right);
     }
     case ExprKind::Cast: {
@@ -359,7 +380,9 @@ Stmt Rewriter::descend(Stmt s) {
 
 Body mapStmts(Builder& build, Body body, FunctionRef<void(Stmt, StmtList&)> map, FunctionRef<bool(Stmt)> enters) {
   struct Mapper final : Rewriter {
-    Mapper(Builder& build, decltype(map) map, decltype(enters) enters) : Rewriter(build), map_(map), enters_(enters) {}
+    Mapper(Builder& build, decltype(map) map, decltype(enters) enters) : Rewriter(build), map_(map), enters_(enters) {
+      skipsPlain = true;
+    }
     Expr rewriteExpr(Expr e) override { return e; }
     void rewriteStmt(Stmt s, StmtList& out) override { map_(enters_(s) ? descend(s) : s, out); }
     decltype(map) map_;

@@ -32,6 +32,61 @@ struct Each {
   }
 };
 
+// The searches are templates, so that only the caller's own test is called through a pointer.
+
+/// The first statement that `find` gives for a body directly under `s`.
+Stmt findInBodies(Stmt s, const auto& find) {
+  const auto first = [&](auto... bodies) {
+    Stmt found = nullptr;
+    return ((found = find(bodies)) || ...) ? found : nullptr;
+  };
+  switch (s->kind) {
+    case StmtKind::For: return first(s->cast<For>().body);
+    case StmtKind::While: return first(s->cast<While>().body);
+    case StmtKind::Attr: return first(s->cast<Attr>().body);
+    case StmtKind::If: return first(s->cast<If>().thenBody, s->cast<If>().elseBody);
+    case StmtKind::Block: return first(s->cast<Block>().matches, s->cast<Block>().init, s->cast<Block>().body);
+    default: return nullptr;
+  }
+}
+
+template <class Test>
+Stmt findStmtIn(Body body, const Test& test) {
+  for (const Stmt s : body) {
+    if (test(s)) return s;
+    if (const Stmt found = findInBodies(s, [&](Body inner) { return findStmtIn(inner, test); })) return found;
+  }
+  return nullptr;
+}
+
+enum class Nodes : uint8_t { All, NonPlain };
+
+template <Nodes kNodes, class Test>
+Expr findIn(Expr e, const Test& test) {
+  if (kNodes == Nodes::NonPlain && e->isPlain) return nullptr;
+  if (test(e)) return e;
+  Expr found = nullptr;
+  if (const auto* binary = e->as<Binary>()) {  // most nodes, so spared the callback
+    return (found = findIn<kNodes>(binary->left, test)) ? found : findIn<kNodes>(binary->right, test);
+  }
+  if (e->depth > 1) forEachOperand(e, [&](Expr operand) { found = found ? found : findIn<kNodes>(operand, test); });
+  return found;
+}
+
+template <Nodes kNodes, class Test>
+Expr findIn(Stmt s, const Test& test) {
+  Expr found = nullptr;
+  forEachExpr(s, [&](Expr e) { found = found ? found : findIn<kNodes>(e, test); });
+  return found;
+}
+
+template <Nodes kNodes, class Test>
+Expr findIn(Body body, const Test& test) {
+  Expr found = nullptr;
+  findStmtIn(body, [&](Stmt s) { return (found = findIn<kNodes>(s, test)) != nullptr; });
+  return found;
+}
+
 }  // namespace
 
 void forEachOperand(Expr e, FunctionRef<void(Expr)> visit) {
@@ -91,50 +146,32 @@ void forEachExpr(Stmt s, FunctionRef<void(Expr)> visit) {
 }
 
 void forEachBody(Stmt s, FunctionRef<void(Body)> visit) {
-  if (const auto* loop = s->as<For>()) return visit(loop->body);
-  if (const auto* loop = s->as<While>()) return visit(loop->body);
-  if (const auto* attr = s->as<Attr>()) return visit(attr->body);
-  if (const auto* branch = s->as<If>()) {
-    visit(branch->thenBody);
-    visit(branch->elseBody);
-  } else if (const auto* block = s->as<Block>()) {
-    visit(block->matches);
-    visit(block->init);
-    visit(block->body);
-  }
+  findInBodies(s, [&](Body inner) { return visit(inner), Stmt{}; });
 }
 
 void walk(Expr e, FunctionRef<void(Expr)> visit) {
-  visit(e);
-  if (e->depth > 1) forEachOperand(e, [&](Expr operand) { walk(operand, visit); });
+  findIn<Nodes::All>(e, [&](Expr part) { return visit(part), false; });
 }
 
 void walkStmts(Body body, FunctionRef<void(Stmt)> visit) {
-  for (const Stmt s : body) {
-    visit(s);
-    forEachBody(s, [&](Body inner) { walkStmts(inner, visit); });
-  }
+  findStmtIn(body, [&](Stmt s) { return visit(s), false; });
 }
 
 void walkExprs(Body body, FunctionRef<void(Expr)> visit) {
-  walkStmts(body, [&](Stmt s) { forEachExpr(s, [&](Expr e) { walk(e, visit); }); });
+  findIn<Nodes::All>(body, [&](Expr part) { return visit(part), false; });
 }
 
-Expr findExpr(Expr e, FunctionRef<bool(Expr)> test) {
-  if (test(e)) return e;
-  Expr found = nullptr;
-  if (const auto* binary = e->as<Binary>()) {  // most nodes, so spared the callback
-    return (found = findExpr(binary->left, test)) ? found : findExpr(binary->right, test);
-  }
-  if (e->depth > 1) forEachOperand(e, [&](Expr operand) { found = found ? found : findExpr(operand, test); });
-  return found;
+void walkNonPlain(Body body, FunctionRef<void(Expr)> visit) {
+  findIn<Nodes::NonPlain>(body, [&](Expr part) { return visit(part), false; });
 }
 
-Expr findOwnExpr(Stmt s, FunctionRef<bool(Expr)> test) {
-  Expr found = nullptr;
-  forEachExpr(s, [&](Expr e) { found = found ? found : findExpr(e, test); });
-  return found;
-}
+Expr findExpr(Expr e, FunctionRef<bool(Expr)> test) { return findIn<Nodes::All>(e, test); }
+Expr findExpr(Body body, FunctionRef<bool(Expr)> test) { return findIn<Nodes::All>(body, test); }
+Expr findOwnExpr(Stmt s, FunctionRef<bool(Expr)> test) { return findIn<Nodes::All>(s, test); }
+
+Expr findNonPlain(Expr e, FunctionRef<bool(Expr)> test) { return findIn<Nodes::NonPlain>(e, test); }
+Expr findNonPlain(Body body, FunctionRef<bool(Expr)> test) { return findIn<Nodes::NonPlain>(body, test); }
+Expr findOwnNonPlain(Stmt s, FunctionRef<bool(Expr)> test) { return findIn<Nodes::NonPlain>(s, test); }
 
 Effect ownEffect(Stmt s) {
   Effect effect = Effect::Pure;
@@ -142,27 +179,13 @@ Effect ownEffect(Stmt s) {
   return effect;
 }
 
-Expr findExpr(Body body, FunctionRef<bool(Expr)> test) {
-  Expr found = nullptr;
-  findStmt(body, [&](Stmt s) { return (found = findOwnExpr(s, test)) != nullptr; });
-  return found;
-}
-
-Stmt findStmt(Body body, FunctionRef<bool(Stmt)> test) {
-  for (const Stmt s : body) {
-    if (test(s)) return s;
-    Stmt found = nullptr;
-    forEachBody(s, [&](Body inner) { found = found ? found : findStmt(inner, test); });
-    if (found) return found;
-  }
-  return nullptr;
-}
+Stmt findStmt(Body body, FunctionRef<bool(Stmt)> test) { return findStmtIn(body, test); }
 
 Stmt findStmt(Body body, FunctionRef<bool(Stmt)> test, FunctionRef<bool(Stmt)> enters) {
   for (const Stmt s : body) {
-    Stmt found = test(s) ? s : nullptr;
-    if (enters(s)) forEachBody(s, [&](Body inner) { found = found ? found : findStmt(inner, test, enters); });
-    if (found) return found;
+    if (test(s)) return s;
+    if (!enters(s)) continue;
+    if (const Stmt found = findInBodies(s, [&](Body inner) { return findStmt(inner, test, enters); })) return found;
   }
   return nullptr;
 }
@@ -170,7 +193,7 @@ Stmt findStmt(Body body, FunctionRef<bool(Stmt)> test, FunctionRef<bool(Stmt)> e
 bool mentions(Expr e, const Var* var) { return mentionsAny(e, {&var, 1}); }
 
 bool mentionsAny(Expr e, Vars vars) {
-  return findExpr(e, [&](Expr node) {
+  return findIn<Nodes::All>(e, [&](Expr node) {
            return node->kind == ExprKind::Var && std::find(vars.begin(), vars.end(), node) != vars.end();
          }) != nullptr;
 }

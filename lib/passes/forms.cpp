@@ -24,7 +24,7 @@ bool definesUnsizedTaggedMemory(Stmt s) {
 
 bool usesShapedBuffer(Stmt s) {
   return definesShapedBuffer(s) || (s->as<Store>() && !hasFlatGeometry(*s->cast<Store>().buffer)) ||
-         findOwnExpr(s, [](Expr e) { return e->as<Load>() && !hasFlatGeometry(*e->cast<Load>().buffer); });
+         findOwnNonPlain(s, [](Expr e) { return e->as<Load>() && !hasFlatGeometry(*e->cast<Load>().buffer); });
 }
 
 bool isTileKernel(Stmt s) { return s->as<Attr>() && s->cast<Attr>().key == keys::kThreads; }
@@ -35,7 +35,7 @@ bool isFlatOutsideTiles(const Function& function) {
 
 bool lacksAddress(Stmt s) {
   return (s->as<Allocate>() && s->cast<Allocate>().buffer->scope().isTagged()) || definesUnsizedTaggedMemory(s) ||
-         findOwnExpr(s, [](Expr e) { return asCall(e, Intrinsic::AccessPointer) != nullptr; });
+         findOwnNonPlain(s, [](Expr e) { return asCall(e, Intrinsic::AccessPointer) != nullptr; });
 }
 
 bool launches(Stmt s) { return s->as<For>() && isLaunch(s->cast<For>()); }

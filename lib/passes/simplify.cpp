@@ -36,7 +36,7 @@ class Simplify final : public ScopedRewriter {
 
  private:
   Expr rewriteExpr(Expr e) override {
-    if (inExpression_) return descend(e);
+    if (inExpression_) return e->isPlain ? e : descend(e);
     inExpression_ = true;
     e = descend(e);  // loads follow a buffer whose geometry was simplified
     inExpression_ = false;
@@ -107,8 +107,9 @@ class DropDeadLets final : public Rewriter {
 
  private:
   Expr rewriteExpr(Expr e) override {
-    if (const auto* var = e->as<Var>()) used_[var] = true;
-    return descend(e);
+    if (!e->isPlain && !e->as<Var>()) return descend(e);
+    walk(e, [&](Expr part) { part->as<Var>() ? void(used_[part->as<Var>()] = true) : void(); });
+    return e;
   }
 
   void rewriteBody(Body body, StmtList& out) override {

@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,9 +53,9 @@ def arrays_for(text: str, sizes: dict[str, int]) -> Iterator[Any]:
             yield values.astype(param["dtype"])
 
 
-def against_tvm(text: str, sizes: dict[str, int], targets: dict[str, Any]) -> Times:
+def against_tvm(text: str, sizes: dict[str, int], targets: dict[str, Any], flags: Sequence[str] = ()) -> Times:
     functions = {name: tvm.tirx.build(tvm.script.from_source(text), target).main for name, target in targets.items()}
-    kernels = tirflat.load(text)
+    kernels = tirflat.load(text, flags=flags)
     functions["tirflat"] = kernels[next(iter(kernels))].build()
     arrays = list(arrays_for(text, sizes))
     ours, theirs = ([tvm.runtime.tensor(array) for array in arrays] for _ in range(2))
@@ -142,7 +142,8 @@ def scheduled() -> Iterator[tuple[str, Times]]:
     window = te.compute((32, 56, 56), lambda c, i, j: te.sum(x[c, i + r, j + s] * w[c, r, s], axis=[r, s]))
     modules["depthwise convolution"] = in_vectors([x, w], window)
     for name, module in modules.items():
-        yield name, against_tvm(module.script(), {}, {"native": NATIVE})
+        # TVM always fuses a multiplication with an addition, so the C compiler may too.
+        yield name, against_tvm(module.script(), {}, {"native": NATIVE}, ["-ffp-contract=fast"])
 
 
 def product() -> Iterator[tuple[str, Times]]:

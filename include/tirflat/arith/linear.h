@@ -28,7 +28,9 @@ struct Linear {
   bool isConstant() const { return terms.empty() && !overflowed; }
   std::optional<int64_t> value() const { return isConstant() ? std::optional(constant) : std::nullopt; }
   /// The atom, if this is exactly one atom.
-  const Atom* single() const;
+  const Atom* single() const {
+    return terms.size() == 1 && terms[0].coefficient == 1 && constant == 0 && !overflowed ? terms[0].atom : nullptr;
+  }
   int64_t coefficientOf(const Atom* atom) const;
   /// Of the term that is the variable alone. It may be inside other atoms too.
   int64_t coefficientOf(const Var* var) const;
@@ -39,6 +41,7 @@ struct Linear {
   Linear& add(const Linear& other, int64_t scale = 1);
   Linear& add(const Atom* atom, int64_t coefficient);
   bool operator==(const Linear& other) const;
+  bool operator==(int64_t value) const { return isConstant() && constant == value; }
 };
 
 Linear operator+(const Linear& a, const Linear& b);

@@ -172,8 +172,9 @@ class Builder {
   void assertPreconditions();
 
  private:
+  /// Each of `operands` is an expression, which may be null, or a list of them.
   template <class T>
-  ExprNode header(DType type, uint64_t seed, std::initializer_list<Expr> operands = {}, Exprs more = {});
+  ExprNode header(DType type, uint64_t seed, const auto&... operands);
 
   Function& function_;
   Arena& arena_;

@@ -57,8 +57,11 @@ struct DType {
   constexpr int totalBits() const { return bits * lanes; }
 
   /// The range of an integer or bool lane. For uint64, `maxValue` stops at the largest int64.
-  int64_t minValue() const;
-  int64_t maxValue() const;
+  constexpr int64_t minValue() const { return isSigned() ? -maxValue() - 1 : 0; }
+  constexpr int64_t maxValue() const {
+    const int valueBits = isBool() ? 1 : isSigned() ? bits - 1 : bits;
+    return valueBits >= 63 ? INT64_MAX : (int64_t{1} << valueBits) - 1;
+  }
 
   constexpr bool operator==(const DType&) const = default;
 };

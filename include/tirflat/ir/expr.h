@@ -26,7 +26,10 @@ struct ExprNode {
   ExprKind kind;
   /// The strongest effect in this whole expression.
   Effect effect;
-  uint16_t depth;
+  uint16_t depth : 15;
+  /// Only operators and casts on scalar numbers, down to the literals and variables. That is most of a program, and a
+  /// search for a load, a call, a let, a pointer or a vector passes over it.
+  uint16_t isPlain : 1;
   DType type;
   /// Equal for expressions that are `equal`.
   uint32_t hash;

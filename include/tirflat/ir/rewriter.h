@@ -27,7 +27,11 @@ class Rewriter {
 
   /// From here on, every use of `var` becomes `value`, which is not rewritten again. A pointer that is the `data`
   /// of a buffer can only become another variable, which its allocation then defines.
-  void replace(const Var* var, Expr value) { vars_[var] = value; }
+  void replace(const Var* var, Expr value) {
+    vars_[var] = value;
+    replacedIds_ |= uint64_t{1} << var->id % 64;
+    replacesPlain_ |= var->isPlain;
+  }
   /// From here on, every access and region of `buffer` names `other`.
   void replace(const Buffer* buffer, const Buffer* other) { buffers_[buffer] = other; }
 
@@ -54,6 +58,8 @@ class Rewriter {
 
   /// Makes every definition that `descend` meets define a new variable or buffer.
   bool renewsDefinitions = false;
+  /// Says that the hooks change nothing plain, so they are not shown it. Its variables are still replaced.
+  bool skipsPlain = false;
 
   // `descend` tells what is known where. `ScopedRewriter` listens.
   virtual void openScope() {}
@@ -71,6 +77,8 @@ class Rewriter {
   class Draft;
 
   const Var* define(const Var* var);
+  Expr replacementOf(const Var& var) const;
+  Expr applyToPlain(Expr e);
   Expr applyWhere(Expr condition, bool holds, Expr e);
   Body applyWhere(Expr condition, bool holds, Body body);
   Expr descendCall(const Call& call);
@@ -79,6 +87,9 @@ class Rewriter {
   const TileLayout* apply(const TileLayout* layout);
 
   std::unordered_map<const Var*, Expr> vars_;
+  /// A bit for each id in `vars_`, modulo 64, which spares most variables the search.
+  uint64_t replacedIds_ = 0;
+  bool replacesPlain_ = false;
   std::unordered_map<const Buffer*, const Buffer*> buffers_;
 };
 

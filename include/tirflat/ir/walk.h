@@ -22,10 +22,15 @@ void walk(Expr e, FunctionRef<void(Expr)> visit);
 void walkStmts(Body body, FunctionRef<void(Stmt)> visit);
 /// Every expression node of every statement at any depth.
 void walkExprs(Body body, FunctionRef<void(Expr)> visit);
+/// Of those, the ones that are not plain.
+void walkNonPlain(Body body, FunctionRef<void(Expr)> visit);
 
 /// The first node, parents first, for which `test` holds. Null if there is none.
 Expr findExpr(Expr e, FunctionRef<bool(Expr)> test);
 Expr findExpr(Body body, FunctionRef<bool(Expr)> test);
+/// The same for a `test` that holds for nothing plain, which is then not looked into. See `ExprNode::isPlain`.
+Expr findNonPlain(Expr e, FunctionRef<bool(Expr)> test);
+Expr findNonPlain(Body body, FunctionRef<bool(Expr)> test);
 Stmt findStmt(Body body, FunctionRef<bool(Stmt)> test);
 /// The first statement of one of these kinds.
 template <class... Nodes>
@@ -35,8 +40,9 @@ Stmt findStmt(Body body) {
 /// Looks into the bodies of only those statements that it `enters`.
 Stmt findStmt(Body body, FunctionRef<bool(Stmt)> test, FunctionRef<bool(Stmt)> enters);
 
-// These two look at the expressions of `s` itself, and not at those of its bodies.
+// These look at the expressions of `s` itself, and not at those of its bodies.
 Expr findOwnExpr(Stmt s, FunctionRef<bool(Expr)> test);
+Expr findOwnNonPlain(Stmt s, FunctionRef<bool(Expr)> test);
 Effect ownEffect(Stmt s);
 
 /// Whether `e` names the variable itself. `Analyzer::dependsOn` also looks through lets.

@@ -51,11 +51,16 @@ class SmallVector {
     data_[size_++] = item;
   }
   void append(std::span<const T> items) {
-    if (size_ + items.size() > capacity_) reserve(2 * (size_ + items.size()));
     // Through locals, or each store might change the size for all that the compiler knows.
-    T* next = end();
-    size_ += static_cast<uint32_t>(items.size());
+    T* next = extend(items.size());
     for (const T& item : items) *next++ = item;
+  }
+  /// Adds `count` elements that have no values yet, and gives the first.
+  T* extend(size_t count) {
+    if (size_ + count > capacity_) reserve(2 * (size_ + count));
+    T* first = end();
+    size_ += static_cast<uint32_t>(count);
+    return first;
   }
 
  private:

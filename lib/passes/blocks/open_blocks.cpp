@@ -20,7 +20,7 @@ namespace {
 
 class BlockOpener final : public Rewriter {
  public:
-  explicit BlockOpener(Builder& build) : Rewriter(build), lets_(build) {}
+  explicit BlockOpener(Builder& build) : Rewriter(build), lets_(build) { skipsPlain = true; }
 
   OpenedBlocks result;
 

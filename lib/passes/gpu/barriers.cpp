@@ -288,7 +288,7 @@ void testInBodyIfContinued(Builder& build, Stmt s, StmtList& out) {
 /// Whether `s` itself loads what one of its atomics may change. All threads have to load before any adds.
 bool loadsBesideAtomic(const Aliases& aliases, Stmt s) {
   if (ownEffect(s) != Effect::ChangesState) return false;
-  return findOwnExpr(s, [&](Expr e) {
+  return findOwnNonPlain(s, [&](Expr e) {
     const Call* atomic = asCall(e, Intrinsic::AtomicAdd);
     const Call* address = atomic ? asCall(atomic->args[0], Intrinsic::AddressOf) : nullptr;
     return atomic && findOwnExpr(s, [&](Expr other) {

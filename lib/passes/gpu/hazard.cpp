@@ -58,7 +58,7 @@ Hazards::Hazards(Builder& build, Analyzer& analyzer, Aliases& aliases, const Ker
     if (std::any_of(root.accesses.begin(), root.accesses.end(), isCopy)) copyTargets_.push_back(root.root);
   }
   shuffles_ = writesArguments_ &&
-              findExpr(kernel.body, [](Expr e) { return e->as<Call>() && isWarpShuffle(e->cast<Call>().op); });
+              findNonPlain(kernel.body, [](Expr e) { return e->as<Call>() && isWarpShuffle(e->cast<Call>().op); });
 }
 
 void Hazards::add(Pending& set, std::span<const Access> accesses) {

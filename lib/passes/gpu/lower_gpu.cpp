@@ -19,7 +19,7 @@ void changeKernels(Builder& build, FunctionRef<void(Kernel&)> change) {
 }
 
 bool reduces(Body body) {
-  return findExpr(body, [](Expr e) { return asCall(e, Intrinsic::ThreadAllReduce); });
+  return findNonPlain(body, [](Expr e) { return asCall(e, Intrinsic::ThreadAllReduce); });
 }
 
 void lowerAllReducesIn(Builder& build, Kernel& kernel) {

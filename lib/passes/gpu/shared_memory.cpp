@@ -77,7 +77,9 @@ MemoryFigure figureOf(const Accesses& kernel, const Aliases& aliases, std::span<
 
 class PoolViews final : public Rewriter {
  public:
-  PoolViews(Builder& build, FunctionRef<Expr(const Var*)> addressOf) : Rewriter(build), addressOf_(addressOf) {}
+  PoolViews(Builder& build, FunctionRef<Expr(const Var*)> addressOf) : Rewriter(build), addressOf_(addressOf) {
+    skipsPlain = true;
+  }
 
  private:
   void rewriteStmt(Stmt s, StmtList& out) override {

@@ -250,7 +250,7 @@ class Interleaver final : public MultiBuffering, public GuardPusher {
 /// Lowers the innermost virtual threads first.
 class VirtualThreadLowering final : public ScopedRewriter {
  public:
-  explicit VirtualThreadLowering(Builder& build) : ScopedRewriter(build), aliases_(build) {}
+  explicit VirtualThreadLowering(Builder& build) : ScopedRewriter(build), aliases_(build) { skipsPlain = true; }
 
  private:
   void rewriteStmt(Stmt s, StmtList& out) override {

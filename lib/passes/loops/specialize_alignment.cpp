@@ -41,7 +41,7 @@ class AlignmentSpecializer final : public ScopedRewriter {
  private:
   void rewriteStmt(Stmt s, StmtList& out) override {
     const auto testsPointer = [](Expr e) { return asCall(e, Intrinsic::IsAligned) != nullptr; };
-    if (s->as<If>() && findOwnExpr(s, testsPointer)) return out.push_back(s);
+    if (s->as<If>() && findOwnNonPlain(s, testsPointer)) return out.push_back(s);
     if (inKernel_ || !asKernel(s)) return out.push_back(descend(s));
     inKernel_ = true;
     descend(s);
@@ -102,7 +102,7 @@ class AlignmentSpecializer final : public ScopedRewriter {
 void specializeAlignment(PassContext& context) {
   const auto isPlaced = [](const Param& param) { return param.buffer && !placingVars(*param.buffer).empty(); };
   if (std::ranges::any_of(context.function.params, isPlaced) &&
-      findExpr(context.function.body, [](Expr e) { return e->kind == ExprKind::Ramp; })) {
+      findNonPlain(context.function.body, [](Expr e) { return e->kind == ExprKind::Ramp; })) {
     AlignmentSpecializer(context.build).run();
   }
 }

@@ -36,7 +36,7 @@ bool mayWriteMemory(Expr e) {
     return call && (call->op == Intrinsic::AtomicAdd ||
                     (infoOf(call->op).family == Family::External && infoOf(call->op).effect == Effect::ChangesState));
   };
-  return e->effect == Effect::ChangesState && findExpr(e, writes);
+  return e->effect == Effect::ChangesState && findNonPlain(e, writes);
 }
 
 /// Whether one operand may write what another uses. They run from left to right, but C leaves their order open.
@@ -81,7 +81,7 @@ bool needsSplitting(Expr e) {
 const Call* choiceOfVectorLets(Expr e) {
   const Call* choice = e->type.isScalar() ? nullptr : asCall(e, Intrinsic::IfThenElse);
   const auto isLet = [](Expr part) { return part->kind == ExprKind::LetIn; };
-  return choice && choice->args[0]->type.isScalar() && findExpr(e, isLet) ? choice : nullptr;
+  return choice && choice->args[0]->type.isScalar() && findNonPlain(e, isLet) ? choice : nullptr;
 }
 
 bool worksOnPairs(Expr e) {
@@ -92,9 +92,9 @@ bool worksOnPairs(Expr e) {
 
 /// A vector as consecutive pieces, each a scalar or a vector that the target has.
 struct Pieces {
-  std::vector<Expr> values;
+  ExprList values;
   /// The first lane of each.
-  std::vector<int> starts;
+  SmallVector<int> starts;
   int lanes = 0;
 
   Pieces(std::initializer_list<Expr> pieces = {}) {
@@ -116,7 +116,7 @@ struct LanePlaces {
 
 class VectorSplitter final : public ScopedRewriter {
  public:
-  using ScopedRewriter::ScopedRewriter;
+  explicit VectorSplitter(Builder& build) : ScopedRewriter(build) { skipsPlain = true; }
 
  private:
   /// The statement at hand: the list that it goes to, and the views of vector buffers that are declared for it there.
@@ -146,8 +146,8 @@ class VectorSplitter final : public ScopedRewriter {
 
   void rewriteStmt(Stmt s, StmtList& out) override {
     const auto testsPointer = [](Expr e) { return asCall(e, Intrinsic::IsAligned) != nullptr; };
-    if (!inKernel_ && s->as<If>() && findOwnExpr(s, testsPointer) &&
-        !findOwnExpr(s, [](Expr e) { return !e->type.isScalar(); }) && ownEffect(s) == Effect::Pure)
+    if (!inKernel_ && s->as<If>() && findOwnNonPlain(s, testsPointer) &&
+        !findOwnNonPlain(s, [](Expr e) { return !e->type.isScalar(); }) && ownEffect(s) == Effect::Pure)
       return splitVersions(s->cast<If>(), out);
     Statement statement{out, {}};
     Statement* const outer = std::exchange(statement_, &statement);
@@ -255,7 +255,7 @@ class VectorSplitter final : public ScopedRewriter {
       if (source && target && source != target) return aliases_.mayOverlap(source, target);
       return !(lanesAreApart && load->buffer == store.buffer && equal(load->indices, store.indices));
     };
-    return findOwnExpr(&store, conflicts);
+    return findOwnNonPlain(&store, conflicts);
   }
 
   Pieces splitLoad(const Load& load) {
@@ -263,7 +263,7 @@ class VectorSplitter final : public ScopedRewriter {
     Pieces result;
     Pieces mask = load.predicate ? split(load.predicate) : Pieces{};
     LanePlaces access = placesOf(load.buffer, load.indices[0]);
-    const std::vector<int> sources = load.predicate ? std::vector<int>() : dropRepeats(access);
+    const SmallVector<int> sources = load.predicate ? SmallVector<int>() : dropRepeats(access);
     const auto lanes = static_cast<int>(access.positions.size());
     while (result.lanes < lanes) {
       const int count = runAt(access, result.lanes, load.predicate ? 1 : lanes);
@@ -275,24 +275,24 @@ class VectorSplitter final : public ScopedRewriter {
       result.add(piece);
     }
     if (lanes == load.type.lanes) return result;
-    result = bindAll(std::move(result));
+    result = bindAll(result);
     Pieces repeated;
     for (const int source : sources) repeated.add(take(result, source, 1));
     return repeated;
   }
 
   /// Leaves each element once that neighbouring lanes share, as those of packed weights do. Gives each lane's place.
-  static std::vector<int> dropRepeats(LanePlaces& access) {
-    LanePlaces distinct{access.buffer, {}, {}};
-    std::vector<int> sources;
+  static SmallVector<int> dropRepeats(LanePlaces& access) {
+    SmallVector<int> sources;
+    size_t kept = 0;
     for (size_t i = 0; i < access.sums.size(); ++i) {
-      if (i == 0 || access.sums[i] != access.sums[i - 1]) {
-        distinct.positions.push_back(access.positions[i]);
-        distinct.sums.push_back(access.sums[i]);
+      if (i == 0 || access.sums[i] != access.sums[kept - 1]) {
+        access.positions[kept] = access.positions[i];
+        access.sums[kept++] = access.sums[i];
       }
-      sources.push_back(static_cast<int>(distinct.sums.size()) - 1);
+      sources.push_back(static_cast<int>(kept) - 1);
     }
-    if (!sources.empty()) access = distinct;
+    if (kept > 0) access.positions.resize(kept), access.sums.resize(kept);
     return sources;
   }
 
@@ -313,6 +313,7 @@ class VectorSplitter final : public ScopedRewriter {
     const int perElement = buffer->dtype.lanes;
     if (perElement > 1) access.buffer = scalarViewOf(buffer);
     Pieces elements = split(index);
+    access.positions.reserve(static_cast<size_t>(elements.lanes) * perElement);
     for (int i = 0; i < elements.lanes; ++i) {
       const Expr element = take(elements, i, 1);
       const Expr first =
@@ -320,6 +321,7 @@ class VectorSplitter final : public ScopedRewriter {
       for (int64_t lane = 0; lane < perElement; ++lane) access.positions.push_back(build.add(first, lane));
     }
     if (inKernel_) {
+      access.sums.reserve(access.positions.size());
       for (const Expr position : access.positions) access.sums.push_back(analyzer.linear(position));
     }
     return access;
@@ -350,7 +352,7 @@ class VectorSplitter final : public ScopedRewriter {
   /// A variable with the value, so that it can be used more than once.
   Expr bind(Expr value, std::string_view name = {}) {
     if (isLeaf(value)) return value;
-    const Expr source = findExpr(value, [](Expr e) { return e->kind == ExprKind::Load; });
+    const Expr source = findNonPlain(value, [](Expr e) { return e->kind == ExprKind::Load; });
     if (name.empty()) name = source ? build.text(source->cast<Load>().buffer->name, "_v") : "v";
     if (guard_) value = build.call(Intrinsic::IfThenElse, {guard_, value, build.constant(0, value->type)}, value->type);
     const Var* var = build.var(name, value->type);
@@ -430,7 +432,7 @@ class VectorSplitter final : public ScopedRewriter {
         const auto& let = e->cast<LetIn>();
         Pieces value = bindAll(split(let.value), let.var->name);
         if (let.var->type.isScalar()) replace(let.var, value.values[0]);
-        vectorLets_[let.var] = std::move(value);
+        vectorLets_[let.var] = value;
         return split(let.body);
       }
       case ExprKind::Select: {
@@ -451,11 +453,12 @@ class VectorSplitter final : public ScopedRewriter {
 
   Pieces splitLanewise(Expr e) {
     std::vector<Pieces> operands;
+    operands.reserve(2);
     forEachOperand(e, [&](Expr operand) {
       operands.push_back(split(operand->type.isScalar() ? build.broadcast(operand, e->type.lanes) : operand));
       // Every operand is evaluated, in order, although C's `?:`, `&&` and `||` would skip one.
       if (e->effect == Effect::ChangesState && !e->as<Call>() && operand->effect != Effect::Pure) {
-        operands.back() = bindAll(std::move(operands.back()));
+        operands.back() = bindAll(operands.back());
       }
     });
     Pieces result;
@@ -606,7 +609,7 @@ class VectorSplitter final : public ScopedRewriter {
     const auto unsignedOf = [](DType type) { return type.bits == 1 ? DType::Int(1) : DType::UInt(type.bits); };
     const DType work = DType::UInt(std::max<int>({from.bits, to.bits, kRegisterBits}));
     Pieces source = split(call.args[0]);
-    if (to.bits < from.bits) source = bindAll(std::move(source));
+    if (to.bits < from.bits) source = bindAll(source);
     Pieces result;
     for (int first = 0; first < call.type.totalBits(); first += to.bits) {
       Expr bits = nullptr;
@@ -641,7 +644,8 @@ void splitVectors(PassContext& context) {
   const auto changesStore = [](Stmt s) {
     return s->as<Store>() && (s->cast<Store>().predicate || valueMustComeFirst(s->cast<Store>()));
   };
-  if (findExpr(body, [](Expr e) { return needsSplitting(e) || needsSequencing(e); }) || findStmt(body, changesStore)) {
+  if (findNonPlain(body, [](Expr e) { return needsSplitting(e) || needsSequencing(e); }) ||
+      findStmt(body, changesStore)) {
     VectorSplitter(context.build).run();
   }
 }

@@ -46,7 +46,7 @@ VarMap<bool> findRegisterIndices(Body body) {
     if (!isInRegisters(buffer->scope())) return;
     for (const Expr index : indices) mark(index);
   };
-  walkExprs(body, [&](Expr e) {
+  walkNonPlain(body, [&](Expr e) {
     if (const auto* load = e->as<Load>()) markAccess(load->buffer, load->indices);
     const auto* call = e->as<Call>();
     if (!call) return;

@@ -10,8 +10,9 @@ namespace {
 
 class Converter final : public ScopedRewriter {
  public:
-  Converter(Builder& build, Analyzer& outer, const Aliases& aliases)
-      : ScopedRewriter(build, outer), aliases_(aliases) {}
+  Converter(Builder& build, Analyzer& outer, const Aliases& aliases) : ScopedRewriter(build, outer), aliases_(aliases) {
+    skipsPlain = true;
+  }
 
   bool failed = false;
   int copies = 0;

@@ -39,7 +39,9 @@ int64_t sizeOf(Body body) {
 class PipelineLoops final : public ScopedRewriter {
  public:
   explicit PipelineLoops(PassContext& context)
-      : ScopedRewriter(context.build), context_(context), aliases_(context.build) {}
+      : ScopedRewriter(context.build), context_(context), aliases_(context.build) {
+    skipsPlain = true;
+  }
 
  private:
   /// What surrounds a statement.
@@ -71,7 +73,7 @@ class PipelineLoops final : public ScopedRewriter {
     const auto readsShared = [](Expr e) {
       return e->as<Load>() && e->cast<Load>().buffer->scope().kind == MemoryKind::Shared;
     };
-    const bool mayLag = context_.target.has(Feature::AsyncCopy) && !findExpr(body, readsShared);
+    const bool mayLag = context_.target.has(Feature::AsyncCopy) && !findNonPlain(body, readsShared);
     bool lags = false;
     for (const Stmt s : apply(body)) {
       const std::optional<Body> copies = mayLag ? makeAsynchronous(build, analyzer, aliases_, only(s)) : std::nullopt;

@@ -25,6 +25,7 @@ class PlanDoubleBuffers final : public ScopedRewriter {
  public:
   explicit PlanDoubleBuffers(PassContext& context)
       : ScopedRewriter(context.build), context_(context), aliases_(context.build) {
+    skipsPlain = true;
     walkStmts(context.function.body, [&](Stmt s) {
       if (const Var* memory = doubleBuffered(s)) requests_[memory] = s;
     });

@@ -274,19 +274,13 @@ class TileReductions final : public UnboundRewriter {
     std::vector<size_t> absorbed;
     for (size_t i = out.size(); i-- > 0 && std::ssize(absorbed) < kMostJoins;) {
       if (isPureDefinition(out[i])) continue;
-      if (!join(group, out[i], Order::OtherFirst) &&
+      const std::optional<Body> both = joined(group.nest, out[i], Order::OtherFirst);
+      if (!(both && grow(group, *both)) &&
           !(!group.rows() && loops.empty() && out[i]->as<Store>() && absorb(group, out[i])))
         break;
       absorbed.push_back(i);
     }
-    size_t taken = 1;
-    StmtList definitions;
-    for (size_t i = 1; i < rest.size() && i <= 2 * kMostJoins && group.rows(); ++i) {
-      if (isPureDefinition(rest[i])) continue;
-      if (!join(group, rest[i], Order::OtherLast)) break;
-      definitions.append(rest.subspan(taken, i - taken));
-      taken = i + 1;
-    }
+    const Body following = group.rows() ? joinFollowing(group, rest.subspan(1)) : Body();
     std::optional<RowPlanner> planner;
     if (group.rows()) planner.emplace(site(), *group.rows(), context.diagnostics);
     const std::string obstacle = planner ? planner->obstacle() : std::get<std::string>(group.program);
@@ -295,10 +289,10 @@ class TileReductions final : public UnboundRewriter {
     if (!planner || !obstacle.empty()) return 0;
     if (!loops.empty()) findParallelLoops(site(), outermost, loops.size());
     for (const size_t i : absorbed) std::copy(out.begin() + i + 1, out.end(), out.begin() + i), out.pop_back();
-    for (const Stmt definition : definitions) apply(definition, out);
+    for (const Stmt s : following) isPureDefinition(s) ? apply(s, out) : void();
     planner->appendKernels(out);
     freed.append(group.freed);
-    return taken;
+    return 1 + following.size();
   }
 
   Group read(const ParallelBody& nest) {
@@ -319,20 +313,41 @@ class TileReductions final : public UnboundRewriter {
     return true;
   }
 
-  bool join(Group& group, Stmt other, Order order) {
-    if (hasThreads(only(other)) || isDefinition(other) || commute(site(), group.nest.body, only(other))) return false;
-    std::optional<Body> joined;
-    if (group.nest.loops.empty()) {
-      StmtList both(order == Order::OtherFirst ? only(other) : group.nest.body);
-      both.append(order == Order::OtherFirst ? group.nest.body : only(other));
-      joined = build.list(both);
-    } else if (other->as<For>()) {
-      joined = joinNests(site(), group.nest, other->cast<For>(), order, true);
+  std::optional<Body> joined(const ParallelBody& nest, Stmt other, Order order) {
+    if (hasThreads(only(other)) || isDefinition(other) || commute(site(), nest.body, only(other))) return std::nullopt;
+    if (!nest.loops.empty()) {
+      return other->as<For>() ? joinNests(site(), nest, other->cast<For>(), order, true) : std::nullopt;
     }
-    if (!joined) return false;
-    const Group larger = read({group.nest.loops, *joined});
+    StmtList both(order == Order::OtherFirst ? only(other) : nest.body);
+    both.append(order == Order::OtherFirst ? nest.body : only(other));
+    return build.list(both);
+  }
+
+  bool grow(Group& group, Body body) {
+    const Group larger = read({group.nest.loops, body});
     if (larger.rows()) group = larger;
     return larger.rows() != nullptr;
+  }
+
+  /// Gives the part of `rest` that it took. Reading a group is most of the work, so the longer one has grown, the more
+  /// nests join it before it is read again.
+  Body joinFollowing(Group& group, Body rest) {
+    rest = rest.first(std::min<size_t>(rest.size(), 2 * kMostJoins));
+    size_t taken = 0;
+    for (size_t wanted = 1; wanted > 0;) {
+      ParallelBody nest = group.nest;
+      size_t end = taken, count = 0;
+      for (size_t i = taken; i < rest.size() && count < wanted; ++i) {
+        if (isPureDefinition(rest[i])) continue;
+        const std::optional<Body> both = joined(nest, rest[i], Order::OtherLast);
+        if (!both) rest = rest.first(i);
+        if (both) nest.body = *both, end = i + 1, ++count;
+      }
+      const bool grew = count > 0 && grow(group, nest.body);
+      if (grew) taken = end;
+      wanted = grew ? (taken + 1) / 2 : count / 2;
+    }
+    return rest.first(taken);
   }
 
   std::optional<ScalarPromoter> promoter_;

@@ -28,7 +28,9 @@ class Flatten final : public ScopedRewriter {
         diagnostics_(context.diagnostics),
         uses_(uses),
         policy_(symbolicIndexNamed(context.choice("symbolic-index"))),
-        lineBytes_(context.integer("cache-line")) {}
+        lineBytes_(context.integer("cache-line")) {
+    skipsPlain = true;
+  }
 
   void flattenFunction() {
     Function& function = build.function();

@@ -20,7 +20,7 @@ namespace {
 
 class Lower final : public ScopedRewriter {
  public:
-  explicit Lower(PassContext& context) : ScopedRewriter(context.build), context_(context) {}
+  explicit Lower(PassContext& context) : ScopedRewriter(context.build), context_(context) { skipsPlain = true; }
 
   void lowerFunction() {
     Function& function = context_.function;

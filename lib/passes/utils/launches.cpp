@@ -105,7 +105,7 @@ class AxisSurvey {
 /// Replaces each launch by its body.
 class LaunchRemover final : public Rewriter {
  public:
-  LaunchRemover(Builder& build, const Kernel& kernel) : Rewriter(build), kernel_(kernel) {}
+  LaunchRemover(Builder& build, const Kernel& kernel) : Rewriter(build), kernel_(kernel) { skipsPlain = true; }
 
  private:
   Expr rewriteExpr(Expr e) override { return changesExprs_ ? descend(e) : e; }

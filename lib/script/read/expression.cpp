@@ -212,6 +212,9 @@ Value parseSubscript(Reader& r, Value base) {
 }
 
 Value parseCall(Reader& r, Value callee) {
+  if (const auto integer = callee.is(Kind::Builtin) ? r.lex.acceptBracketedInteger() : std::nullopt) {
+    return callBuiltin(r, callee.symbol, {callee.symbol->text, callee.loc, {&*integer, 1}});
+  }
   if (callee.is(Kind::Builtin)) return callBuiltin(r, callee.symbol, ArgumentList(r, callee.symbol->text, callee.loc));
   if (callee.is(Kind::Function)) {
     return callFunction(r, callee.symbol->text, ArgumentList(r, callee.symbol->text, callee.loc));

@@ -54,6 +54,15 @@ constexpr std::array<ByteInfo, 256> kBytes = [] {
 ByteInfo infoOf(char c) { return kBytes[static_cast<unsigned char>(c)]; }
 bool isDigit(char c) { return c >= '0' && c <= '9'; }
 
+constexpr int kSafeDigits = 18;
+
+/// Moves `p` past the digits. Their value is right if there are at most `kSafeDigits`.
+uint64_t readDigits(const char*& p) {
+  uint64_t value = 0;
+  for (; isDigit(*p); ++p) value = value * 10 + static_cast<uint64_t>(*p - '0');
+  return value;
+}
+
 const char* endOfLine(const char* p) { return p + std::strcspn(p, "\n"); }
 
 Tok twoByteOperator(char first, char second) {
@@ -167,7 +176,7 @@ int skipIndentation(const char*& p) {
   int width = 0;
   for (;; ++p) {
     const char* first = p;
-    while (*p == ' ') ++p;
+    p += std::strspn(p, " ");
     width += static_cast<int>(p - first);
     if (*p == '\t') {
       width = std::min(width / 8 * 8 + 8, 1 << 28);
@@ -281,13 +290,10 @@ void Lexer::lexName() {
 }
 
 void Lexer::lexNumber() {
-  constexpr int kSafeDigits = 18;
   const char* first = cursor_;
   const char* p = first;
-  uint64_t value = 0;
-  for (; isDigit(*p); ++p) value = value * 10 + static_cast<uint64_t>(*p - '0');
   token_.kind = Tok::Integer;
-  token_.integer = value;
+  token_.integer = readDigits(p);
   if (isNameCharacter(*p) || *p == '.' || p - first > kSafeDigits) {
     const bool decimal = (first[1] | 0x20) != 'x';
     while (isNameCharacter(*p) || *p == '.' || ((*p == '+' || *p == '-') && decimal && (p[-1] | 0x20) == 'e')) ++p;
@@ -332,6 +338,17 @@ void Lexer::lexOperator() {
     ++cursor_;
   }
   token_.kind = kind;
+}
+
+std::optional<Value> Lexer::acceptBracketedInteger() {
+  const char* p = cursor_;
+  const uint64_t value = readDigits(p);
+  if (!at(Tok::LeftParen) || p == cursor_ || *p != ')' || p - cursor_ > kSafeDigits || p >= end_) return std::nullopt;
+  const Value integer = Value::ofInteger(static_cast<int64_t>(value), locOf(cursor_));
+  cursor_ = p + 1;
+  --brackets_;
+  advance();
+  return integer;
 }
 
 Symbol* Lexer::expectName() {

@@ -46,6 +46,8 @@ class Lexer {
     if (!accept(kind)) unexpected(spelling);
   }
   Symbol* expectName();
+  /// Passes `(digits)` if that comes next, as in `T.int64(4)`, which is a third of a model's text.
+  std::optional<Value> acceptBracketedInteger();
   [[noreturn]] void unexpected(std::string_view wanted) const;
 
   /// The first character after the current token that is no blank.

@@ -1,7 +1,6 @@
 // What stands outside the functions. Their bodies are only skimmed, since this is the one step that threads cannot
 // share.
 
-#include <array>
 #include <cstring>
 
 #include "script/read/listener.h"
@@ -14,17 +13,10 @@ namespace {
 
 constexpr std::string_view kDecorator = "@T.prim_func";
 
-constexpr std::array<bool, 256> kStopsSkimming = [] {
-  std::array<bool, 256> table{};
-  for (const char c : std::string_view("\n#\"'\\")) table[c] = true;
-  table[0] = true;
-  return table;
-}();
-
 /// From within a line to its newline, or to the end of the text. Strings may span lines.
 const char* skimLine(const char* p, const char* end) {
   while (true) {
-    while (!kStopsSkimming[static_cast<unsigned char>(*p)]) ++p;
+    p += std::strcspn(p, "\n#\"'\\");
     if (*p == '\n' || p == end) return p;
     if (*p == '#') {
       p += std::strcspn(p, "\n");
