@@ -57,6 +57,7 @@ class ExprPrinter {
   Code unary(const Unary& unary);
   Code binary(const Binary& binary);
   std::pair<Code, Code> operands(Expr left, Expr right);
+  bool staysUnfused(const Binary& binary);
   Code floatArithmetic(const Binary& binary);
   Code narrowArithmetic(const Binary& binary);
   Code integerArithmetic(const Binary& binary);

@@ -139,6 +139,13 @@ void Frame::requireOneAxis(const Buffer& buffer, SourceLoc loc) const {
        " memory has one; remove its axis_separators");
 }
 
+bool Frame::hasSoftmax() {
+  const auto isExp = [](Expr e) { return asCall(e, Intrinsic::Exp) != nullptr; };
+  const auto isMax = [](Expr e) { return e->type.isFloat() && asBinary(e, BinaryOp::Max); };
+  if (!hasSoftmax_) hasSoftmax_ = findNonPlain(function.body, isExp) && findExpr(function.body, isMax);
+  return *hasSoftmax_;
+}
+
 std::string_view Frame::placeName() const { return !unit.isCuda() ? "C" : onDevice ? "a kernel" : "CUDA host code"; }
 
 }  // namespace tirflat::codegen

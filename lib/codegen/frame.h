@@ -68,6 +68,8 @@ class Frame {
   /// "const float*" for a pointer.
   std::string typeOf(const Var* var);
   void requireOneAxis(const Buffer& buffer, SourceLoc loc) const;
+  /// Whether it takes both exponentials and maxima of floats.
+  bool hasSoftmax();
   /// "CUDA host code"
   std::string_view placeName() const;
 
@@ -105,6 +107,7 @@ class Frame {
 
   VarMap<Variable> variables_;
   std::optional<VarMap<FragmentType>> fragments_;
+  std::optional<bool> hasSoftmax_;
   uint32_t definitions_ = 0;
 };
 

@@ -165,6 +165,12 @@ Code ExprPrinter::binary(const Binary& binary) {
   return integerArithmetic(binary);
 }
 
+/// A softmax relies on `x * scale - maximum` being 0 where the rounded product is the maximum. Fused, it is the error
+/// of that rounding, which in a row of huge masks overflows the exponential.
+bool ExprPrinter::staysUnfused(const Binary& binary) {
+  return binary.op == BinaryOp::Sub && frame_.onDevice && frame_.hasSoftmax();
+}
+
 Code ExprPrinter::floatArithmetic(const Binary& binary) {
   Code left = widened(binary.left);
   const auto* factor = binary.right->as<FloatImm>();
@@ -179,6 +185,7 @@ Code ExprPrinter::floatArithmetic(const Binary& binary) {
     if (frame_.unit.isCuda()) return library(name);
     return prelude_.helper(name, binary.left->type == kFloat64 ? kFloat64 : kFloat32);
   };
+  if (staysUnfused(binary)) return callTo(binary.type == kFloat64 ? "__dsub_rn" : "__fsub_rn", left, right);
   switch (binary.op) {
     case BinaryOp::Min: return callTo(extreme("fmin"), left, right);
     case BinaryOp::Max: return callTo(extreme("fmax"), left, right);
@@ -200,7 +207,8 @@ Code ExprPrinter::narrowArithmetic(const Binary& binary) {
                                 : binary.op == BinaryOp::Sub ? "sub"
                                                              : "mul";
   const Code left = print(binary.left);
-  return callTo(concat("__h", name, binary.type.isScalar() ? "" : "2"), left, print(binary.right));
+  return callTo(concat("__h", name, binary.type.isScalar() ? "" : "2", staysUnfused(binary) ? "_rn" : ""), left,
+                print(binary.right));
 }
 
 Code ExprPrinter::integerArithmetic(const Binary& binary) {
