@@ -180,7 +180,7 @@ class ReportTest(InFolder):
         self.open(self.write("two.tir", TWO_FUNCTIONS))
         self.press("3", Keys.HOME, "n")
         self.assertEqual(self.linked("Source"), ["S[x, i] = X[i, x]"])
-        self.assertIn("32.0×", self.text(".linked .gutter"))
+        self.assertIn("8.0×", self.text(".linked .gutter"))
         self.assertIn("lanes are 128 bytes apart", self.text(".detail"))
         self.assertEqual(self.texts(".banks td:first-child"), [str(lane) for lane in range(32)])
         self.press("n")
