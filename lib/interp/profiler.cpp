@@ -210,13 +210,15 @@ bool Profiler::awaitsMerging(Site& site, uint32_t memory, std::span<const int64_
   key = scramble(key) + (site.kind == Kind::Load ? versions_[memory] : -1);
   for (size_t lane = 0; lane < offsets.size(); ++lane)
     key = scramble(key) + (blank.starts[lane] = offsets[lane] & -width);
-  Site*& slot = pieces_.try_emplace(key, blank).first->second.sites[first & (width - 1)];
+  const auto [entry, isNew] = piecesByHash_.try_emplace(key, pieces_.size());
+  if (isNew) pieces_.push_back(blank);
+  Site*& slot = pieces_[entry->second].sites[first & (width - 1)];
   return !slot && (slot = &site);
 }
 
 void Profiler::mergePieces() {
-  for (auto& [key, pieces] : std::exchange(pieces_, {})) {
-    auto& [starts, warp, sites] = pieces;
+  piecesByHash_.clear();
+  for (auto& [starts, warp, sites] : std::exchange(pieces_, {})) {
     for (size_t bytes = 1; bytes < sites.size(); bytes *= 2) {
       for (size_t at = 0; at < sites.size(); at += 2 * bytes) {
         Site *&low = sites[at], *&high = sites[at + bytes];

@@ -97,7 +97,9 @@ class Profiler {
   /// The loads of this iteration and of the one before, by a hash of the warp, its addresses and their memory's
   /// version.
   std::unordered_map<uint64_t, const Site*> loaded_, loadedBefore_;
-  std::map<uint64_t, Pieces> pieces_;
+  /// In the program's order, so that the first of equally bad requests is the one shown.
+  std::vector<Pieces> pieces_;
+  std::unordered_map<uint64_t, size_t> piecesByHash_;
   /// For each memory that has been stored to, a number that changes whenever its contents may have.
   std::unordered_map<uint32_t, int64_t> versions_;
 };

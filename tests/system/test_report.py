@@ -69,7 +69,8 @@ def main(A: T.Buffer((8,), "float32"), n: T.int32):
 
 
 def fill(value: int, extra: str = "") -> str:
-    return f'@T.prim_func\ndef main(A: T.Buffer((8,), "int32")):\n    for i in range(8):\n        A[i] = {value}{extra}\n'
+    head = '@T.prim_func\ndef main(A: T.Buffer((8,), "int32")):\n'
+    return f"{head}    for i in range(8):\n        A[i] = {value}{extra}\n"
 
 
 @unittest.skipUnless(HAS_BROWSER, "needs chromedriver and selenium")

@@ -34,6 +34,7 @@ function(tirflat_embed_page source)
   tirflat_policy_hash(style_hash "${style}")
   tirflat_policy_hash(script_hash "${script}")
   string(CONFIGURE "${html}" page @ONLY)
-  file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/generated/report_page.inc" CONTENT "R\"page(@page@)page\"" @ONLY)
+  file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/generated/driver/report/page.inc"
+       CONTENT "R\"page(@page@)page\"" @ONLY)
   set_property(SOURCE "${source}" APPEND PROPERTY INCLUDE_DIRECTORIES "${PROJECT_BINARY_DIR}/generated")
 endfunction()

@@ -30,7 +30,7 @@ void History::add(Step step, std::string text, std::vector<int> origins) {
 std::string printPage(const Report& report) {
   // The build makes this string from the files in page/.
   static constexpr std::string_view kPage =
-#include "report_page.inc"
+#include "driver/report/page.inc"
       ;
   constexpr std::string_view kSlot = "{{data}}";
   const size_t slot = kPage.find(kSlot);
