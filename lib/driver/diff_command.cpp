@@ -305,8 +305,15 @@ ExitStatus execute(const DiffCommand& command, Session& session) {
     session.console.write(concat(title, ": ", verdict, '\n'));
     if (verdict.starts_with("differs")) guilty = title;
   };
-  const ExitStatus status = compareDumps(seriesIn(command.inputs[0], session), command, session, print);
-  if (!guilty.empty()) session.console.write(concat("the first that differs: ", guilty, '\n'));
+  const std::vector<Dump> dumps = seriesIn(command.inputs[0], session);
+  const ExitStatus status = compareDumps(dumps, command, session, print);
+  if (guilty.empty()) return status;
+  if (const Dump* other = findSameNumber(dumps, guilty)) {
+    session.reporter.report({.severity = Severity::Warning,
+                             .message = concat(guilty, " has the same number as ", other->title,
+                                               "; if one is left from an earlier build, empty the folder and retry")});
+  }
+  session.console.write(concat("the first that differs: ", guilty, '\n'));
   return status;
 }
 

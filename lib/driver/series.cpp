@@ -56,6 +56,18 @@ std::optional<std::vector<Dump>> listDumps(const std::string& folder) {
   return dumps;
 }
 
+const Dump* findSameNumber(std::span<const Dump> files, const std::string& path) {
+  const auto numberOf = [](const std::string& file) {
+    const std::string name = fs::path(file).filename().string();
+    const auto digits = static_cast<size_t>(std::ranges::find_if_not(name, &isDigit) - name.begin());
+    return name.substr(0, name[digits] == '_' ? digits : 0);
+  };
+  const std::string number = numberOf(path);
+  const auto other = std::ranges::find_if(
+      files, [&](const Dump& file) { return file.title != path && numberOf(file.title) == number; });
+  return number.empty() || other == files.end() ? nullptr : &*other;
+}
+
 std::vector<Dump> splitLog(const Source& log) {
   std::vector<Dump> dumps;
   // The compiler's other messages lie between the dumps. One starts with the first line after a body that is no Python.

@@ -22,6 +22,9 @@ struct Dump {
 /// The scripts in `folder`, in natural order: "9_a.py" comes before "10_b.py". Nothing if it is no folder.
 std::optional<std::vector<Dump>> listDumps(const std::string& folder);
 
+/// Another of the files whose name starts with "N_" as `path`'s does, as when two builds fill one folder.
+const Dump* findSameNumber(std::span<const Dump> files, const std::string& path);
+
 /// The dumps under the headings that TVM's PrintAfterAll and PrintBeforeAll write. None if there is no such heading.
 std::vector<Dump> splitLog(const Source& log);
 

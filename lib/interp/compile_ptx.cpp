@@ -130,7 +130,7 @@ void loadMatrices(Compiler& c, const Call& node) {
   const Reg source = pointerAt(c, load.source, load.element, node.loc);
   if (Profiler::Site* site = siteOf(c, node, load.source.base, Profiler::Kind::Load, 16)) {
     // Only a matmul takes what it loads.
-    return c.emit([=, rows = static_cast<size_t>(load.count * kGroups), access = c.accessBy(node)](Machine& m) {
+    return c.emit([=, rows = static_cast<size_t>(load.count) * kGroups, access = c.accessBy(node)](Machine& m) {
       const Column pointers = m.column(source);
       forEachWarp(m, *access, [&](Lane first) {
         SmallVector<Word, kWarpSize> starts;

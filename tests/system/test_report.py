@@ -191,6 +191,8 @@ class ReportTest(InFolder):
         self.assertRegex(self.text(".empty"), "^This function cannot be profiled: .*'n'")
 
     def test_a_size_can_be_given_for_the_profile(self) -> None:
+        done = self.call(TIRFLAT, "report", self.write("two.tir", TWO_FUNCTIONS), "-o", "report.html")
+        self.assertRegex(done.stderr, "warning: the profile is incomplete: .*'n'")
         self.open(self.write("two.tir", TWO_FUNCTIONS), "--function", "clear", "--arg", "n=4096")
         self.press("3")
         self.assertIn("512 sectors", self.text(".accesses"))

@@ -25,9 +25,17 @@ ExitStatus addProfile(const Plan& plan, const ExecutionOptions& execution, Repor
     if (message.severity != Severity::Remark && std::ranges::count(report.messages, json) == 0)
       report.profileMessages.push_back(std::move(json));
   }
-  if (!profile.outcome.faulted) return kExitDone;
-  session.reporter.report(source, profile.outcome.messages);
-  return kExitFault;
+  if (profile.outcome.faulted) {
+    session.reporter.report(source, profile.outcome.messages);
+    return kExitFault;
+  }
+  const auto error = std::ranges::find(profile.outcome.messages, Severity::Error, &Diagnostic::severity);
+  if (error != profile.outcome.messages.end()) {
+    // The page has a place of its own for these.
+    const Override quiet(session.reporter.transcript, nullptr);
+    session.reporter.report(source, {Severity::Warning, error->loc, "the profile is incomplete: " + error->message});
+  }
+  return kExitDone;
 }
 
 ExitStatus addPasses(const Plan& plan, const ExecutionOptions& execution, Report& report, Session& session) {

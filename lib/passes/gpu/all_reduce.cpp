@@ -149,10 +149,10 @@ class Emitter {
     Expr count;
   };
 
-  /// Where a warp's lanes are all of different groups, groups lie side by side, and so in different banks.
+  /// Where neighbouring lanes are of different groups, groups lie side by side, and so in different banks.
   Expr placeOf(const Slots& slots, Expr slot) {
-    return groups_.spacing >= kWarpSize ? build_.add(build_.mul(slot, groups_.groupCount), groups_.group)
-                                        : build_.add(build_.mul(groups_.group, slots.count), slot);
+    return groups_.spacing > 1 ? build_.add(build_.mul(slot, groups_.groupCount), groups_.group)
+                               : build_.add(build_.mul(groups_.group, slots.count), slot);
   }
 
   Expr part(const Slots& slots, Expr slot) { return build_.load(slots.buffer, {placeOf(slots, slot)}); }

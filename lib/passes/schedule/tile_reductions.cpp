@@ -76,6 +76,7 @@ class RowPlanner {
     const Vectors vectors = chooseVectors(site_, request);
     const auto plan = [&](bool hasVectors) {
       const int width = hasVectors ? vectors.width : 1;
+      isFallback_ = !hasVectors;
       program_.rows.run = isByColumns_ && hasVectors ? vectors.run : 1;
       if (isByColumns_) return kernels(planColumns(width), width);
       return length() ? kernels(planRows(width, length()), width)
@@ -105,7 +106,7 @@ class RowPlanner {
   Body kernels(const RowPlan& plan, int width) {
     diagnostics_.remark(program_.loc, program_.count(RowStep::Scan) > 0 ? "a scan" : "a reduction", " in ",
                         program_.sweeps(), program_.sweeps() == 1 ? " sweep" : " sweeps", ", in vectors of ", width,
-                        ": ", plan);
+                        isFallback_ ? " where the arguments rule out wider ones: " : ": ", plan);
     return makeRowKernels(site_, program_, plan);
   }
 
@@ -184,6 +185,7 @@ class RowPlanner {
   /// What the sweeps load and store along the row.
   SmallVector<const Load*> elements_;
   bool isByColumns_ = false;
+  bool isFallback_ = false;
 };
 
 /// Whether an iteration of a loop in `s` may read what the one before it stored.
