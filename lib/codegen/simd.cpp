@@ -86,6 +86,8 @@ bool isArithmetic(Expr e) {
   return binary && (binary->op <= BinaryOp::Div || binary->op == BinaryOp::Min || binary->op == BinaryOp::Max);
 }
 
+bool isSum(Expr e) { return asBinary(e, BinaryOp::Add) || asBinary(e, BinaryOp::Sub); }
+
 const Call* asMath(Expr e) {
   const auto* call = e->as<Call>();
   return call && infoOf(call->op).family == Family::Math ? call : nullptr;
@@ -220,7 +222,8 @@ class VectorPrinter {
   Code vector(Expr e) {
     Code code = unrounded(e);
     const auto* binary = e->as<Binary>();
-    const bool isExact = !isArithmetic(e) || !varies(e) || (binary && binary->op > BinaryOp::Div);
+    const bool picksExact = binary && binary->op > BinaryOp::Div && !isSum(binary->left) && !isSum(binary->right);
+    const bool isExact = !isArithmetic(e) || !varies(e) || picksExact;
     return e->type == kFloat16 && !isExact ? callTo(helper("tf_round", e->type), code) : code;
   }
 
@@ -234,7 +237,9 @@ class VectorPrinter {
       return vector(isHeld(cast->operand->type) ? cast->operand : build_.cast(kFloat32, cast->operand));
     }
     const auto& binary = e->cast<Binary>();
-    const Code left = vector(binary.left), right = vector(binary.right);
+    // Rounding keeps order and turns no sum into a zero, so it can wait until after a minimum or maximum.
+    const auto operand = [&](Expr x) { return binary.op > BinaryOp::Div && isSum(x) ? unrounded(x) : vector(x); };
+    const Code left = operand(binary.left), right = operand(binary.right);
     if (binary.op > BinaryOp::Div) return callTo(binary.op == BinaryOp::Min ? "tf_minima" : "tf_maxima", left, right);
     constexpr std::string_view kSymbols[] = {"+", "-", "*", "/"};
     return infix(left, kSymbols[static_cast<size_t>(binary.op)], right);
