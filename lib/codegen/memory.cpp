@@ -1,5 +1,7 @@
 // Loads, stores and addresses.
 
+#include <algorithm>
+
 #include "codegen/expr_printer.h"
 #include "tirflat/analysis/layout.h"
 
@@ -59,13 +61,25 @@ Code ExprPrinter::load(const Load& load) {
   return load.type.minValue() < 0 ? wrapped(std::move(bits), load.type) : bits;
 }
 
+/// Whether one statement writes the memory, and no thread repeats it.
+static bool isStoredOnce(const RootAccesses* uses) {
+  if (!uses || !uses->isWritten) return false;
+  const auto store = std::ranges::find_if(uses->accesses, &Access::writes);
+  if (std::ranges::any_of(store + 1, uses->accesses.end(), &Access::writes)) return false;
+  const ControlSite* site = (*store)->site;
+  while (site && (!site->loop || site->loop->loopKind == LoopKind::Launch)) site = site->parent;
+  return !site;
+}
+
 /// A vector that is made of scalars is indexed in whole vectors. If it is indexed in elements, NVVM 13.0 leaves the
-/// first store of an unrolled loop in pieces, which multiplies its sectors or wavefronts.
+/// first store of an unrolled loop in pieces, which multiplies its sectors or wavefronts. A lone store stays whole,
+/// and in elements it can share its index with the loads.
 Code ExprPrinter::destination(const Store& store, Expr position) {
   const Buffer& buffer = *store.buffer;
   const DType type = store.value->type;
   const bool isAssembled = type.totalBits() >= 64 && !isPacked(type) && !store.value->as<Load>();
-  if (isAssembled && buffer.scope().kind != MemoryKind::Local) {
+  if (isAssembled && buffer.scope().kind != MemoryKind::Local &&
+      !isStoredOnce(frame_.accesses.find(frame_.aliases.rootOf(buffer.data)))) {
     Analyzer& analyzer = frame_.analyzer;
     const Expr vectors = analyzer.simplify(frame_.build.floorDiv(position, int64_t{type.lanes}));
     if (analyzer.knownFactor(analyzer.linear(position)) % type.lanes == 0 && frame_.canName(vectors)) {
