@@ -6,7 +6,7 @@
 //                                                      B[i * 4:i * 4 + 4] = <a.0 * s, a.1 * s, b.0 * s, b.1 * s>
 //
 // where `T.Shuffle` spells both the picking of a lane and the joining of lanes.
-// It also spells out the order of operands that write memory, since C has none.
+// On the way, it applies operand_order.h to scalars and vectors alike.
 //
 // TVM has no such pass: its CUDA printer splits vectors as it goes.
 
@@ -14,6 +14,7 @@
 #include <numeric>
 
 #include "passes/loops/nibbles.h"
+#include "passes/loops/operand_order.h"
 #include "tirflat/analysis/aliases.h"
 #include "tirflat/analysis/control_flow.h"
 #include "tirflat/arith/scoped_rewriter.h"
@@ -29,48 +30,6 @@ constexpr int kWidestBytes = 16;
 
 bool isLeaf(Expr e) { return e->kind <= ExprKind::Var; }
 bool isLocal(const Buffer* buffer) { return buffer->scope().kind == MemoryKind::Local; }
-
-bool mayWriteMemory(Expr e) {
-  const auto writes = [](Expr part) {
-    const auto* call = part->as<Call>();
-    return call && (call->op == Intrinsic::AtomicAdd ||
-                    (infoOf(call->op).family == Family::External && infoOf(call->op).effect == Effect::ChangesState));
-  };
-  return e->effect == Effect::ChangesState && findNonPlain(e, writes);
-}
-
-/// Whether one operand may write what another uses. They run from left to right, but C leaves their order open.
-bool needsSequencing(Expr e) {
-  if (e->effect != Effect::ChangesState || (!e->as<Binary>() && !e->as<Call>())) return false;
-  const bool isLazy = asBinary(e, BinaryOp::And) || asBinary(e, BinaryOp::Or) || asCall(e, Intrinsic::IfThenElse);
-  int impure = 0;
-  bool writes = false;
-  forEachOperand(e, [&](Expr operand) {
-    impure += operand->effect != Effect::Pure;
-    writes |= mayWriteMemory(operand);
-  });
-  return !isLazy && !asCall(e, Intrinsic::ThreadAllReduce) && impure > 1 && writes;
-}
-
-/// The same for a store, whose value comes before its index.
-bool valueMustComeFirst(const Store& store) {
-  const Expr index = store.indices.empty() ? nullptr : store.indices.back();
-  return index && index->effect != Effect::Pure && store.value->effect != Effect::Pure &&
-         (mayWriteMemory(index) || mayWriteMemory(store.value));
-}
-
-/// `e` with its first operand that is not pure bound ahead of the others.
-Expr sequenced(Builder& build, Expr e) {
-  ExprList operands;
-  forEachOperand(e, [&](Expr operand) { operands.push_back(operand); });
-  Expr& first = *std::ranges::find_if(operands, [](Expr operand) { return operand->effect != Effect::Pure; });
-  const Var* var = build.var("earlier", first->type);
-  const Expr value = std::exchange(first, var);
-  const auto* binary = e->as<Binary>();
-  return build.letIn(
-      var, value,
-      binary ? build.binary(binary->op, operands[0], operands[1]) : build.withArgs(e->cast<Call>(), operands));
-}
 
 bool needsSplitting(Expr e) {
   if (e->kind == ExprKind::Select && e->effect == Effect::ChangesState) return true;
