@@ -67,7 +67,7 @@ static bool isStoredOnce(const RootAccesses* uses) {
   const auto store = std::ranges::find_if(uses->accesses, &Access::writes);
   if (std::ranges::any_of(store + 1, uses->accesses.end(), &Access::writes)) return false;
   const ControlSite* site = (*store)->site;
-  while (site && (!site->loop || site->loop->loopKind == LoopKind::Launch)) site = site->parent;
+  while (site && (!site->loop || site->loop->isThread())) site = site->parent;
   return !site;
 }
 

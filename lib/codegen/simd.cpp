@@ -74,6 +74,8 @@ TF_INLINE tf_floats tf_round_f16(tf_floats x) {
 #endif)";
 
 bool isHeld(DType type) { return type == kFloat32 || type == kFloat16; }
+bool isMinOrMax(Expr e) { return asBinary(e, BinaryOp::Min) || asBinary(e, BinaryOp::Max); }
+bool isSum(Expr e) { return asBinary(e, BinaryOp::Add) || asBinary(e, BinaryOp::Sub); }
 
 /// Whether vectors have an instruction for it.
 bool isArithmetic(Expr e) {
@@ -83,10 +85,8 @@ bool isArithmetic(Expr e) {
     return isHeld(cast->operand->type) || (e->type == kFloat16 && cast->operand->type.isInteger());
   }
   const auto* binary = e->as<Binary>();
-  return binary && (binary->op <= BinaryOp::Div || binary->op == BinaryOp::Min || binary->op == BinaryOp::Max);
+  return binary && (binary->op <= BinaryOp::Div || isMinOrMax(e));
 }
-
-bool isSum(Expr e) { return asBinary(e, BinaryOp::Add) || asBinary(e, BinaryOp::Sub); }
 
 const Call* asMath(Expr e) {
   const auto* call = e->as<Call>();
@@ -222,7 +222,7 @@ class VectorPrinter {
   Code vector(Expr e) {
     Code code = unrounded(e);
     const auto* binary = e->as<Binary>();
-    const bool picksExact = binary && binary->op > BinaryOp::Div && !isSum(binary->left) && !isSum(binary->right);
+    const bool picksExact = isMinOrMax(e) && !isSum(binary->left) && !isSum(binary->right);
     const bool isExact = !isArithmetic(e) || !varies(e) || picksExact;
     return e->type == kFloat16 && !isExact ? callTo(helper("tf_round", e->type), code) : code;
   }
@@ -238,9 +238,9 @@ class VectorPrinter {
     }
     const auto& binary = e->cast<Binary>();
     // Rounding keeps order and turns no sum into a zero, so it can wait until after a minimum or maximum.
-    const auto operand = [&](Expr x) { return binary.op > BinaryOp::Div && isSum(x) ? unrounded(x) : vector(x); };
+    const auto operand = [&](Expr x) { return isMinOrMax(e) && isSum(x) ? unrounded(x) : vector(x); };
     const Code left = operand(binary.left), right = operand(binary.right);
-    if (binary.op > BinaryOp::Div) return callTo(binary.op == BinaryOp::Min ? "tf_minima" : "tf_maxima", left, right);
+    if (isMinOrMax(e)) return callTo(binary.op == BinaryOp::Min ? "tf_minima" : "tf_maxima", left, right);
     constexpr std::string_view kSymbols[] = {"+", "-", "*", "/"};
     return infix(left, kSymbols[static_cast<size_t>(binary.op)], right);
   }
