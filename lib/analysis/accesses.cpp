@@ -30,13 +30,9 @@ class AccessCollector {
   }
 
   RootAccesses& entryFor(const Var* root) {
-    constexpr size_t kFewRoots = 8;  // which are found sooner than a pointer is hashed
-    for (RootAccesses& known : std::span(found_.roots).first(std::min(found_.roots.size(), kFewRoots))) {
-      if (known.root == root) return known;
-    }
-    const auto [place, isNew] = found_.places_.try_emplace(root, found_.roots.size());
-    if (isNew) found_.roots.push_back({root});
-    return found_.roots[place->second];
+    size_t& place = root ? found_.places_[root] : found_.placeOfUnknown_;
+    if (place == 0) found_.roots.push_back({root}), place = found_.roots.size();
+    return found_.roots[place - 1];
   }
 
  private:
@@ -109,7 +105,7 @@ class AccessCollector {
     if (!isPointer(e)) return visitOperands(e, site);
     visitPointer(e, site);
     for (const Address& address : aliases_.addressesOf(e)) {
-      if (address.root) add({.address = {address.root}, .site = site, .pointer = baseOf(e), .escapes = true});
+      if (address.root) add({.site = site, .pointer = baseOf(e), .escapes = true}, {address.root});
     }
   }
 
@@ -213,21 +209,21 @@ class AccessCollector {
     access.isCertain &= addresses.size() == 1;
     access.pointer = baseOf(pointer);
     for (const Address& address : addresses) {
-      Access one = access;
-      one.address = {address.root, lets_(address.offset), address.unitBits};
-      const int units = address.offset && bits > 0 ? bits / address.unitBits : 1;
+      const int units = address.offset && bits > 0 && bits != address.unitBits ? bits / address.unitBits : 1;
+      Access& one = add(access, {address.root, lets_(address.offset), address.unitBits});
       one.count *= units;
       one.rowStride = one.rows > 1 && address.offset ? build_.mul(lets_(access.rowStride), units) : nullptr;
-      add(one);
     }
   }
 
-  void add(const Access& given) {
+  Access& add(const Access& given, const Address& address) {
     Access& access = found_.all.emplace_back(given);
+    access.address = address;
     if (!access.root()) noteUnknownEffect();
     access.statement = statement_;
     access.loc = build_.loc;
     entryFor(access.root()).isWritten |= access.writes();
+    return access;
   }
 
   Builder& build_;
@@ -247,7 +243,7 @@ Accesses::Accesses(Builder& build, Aliases& aliases, Body body, const Options& o
   size_t count = 0;
   walkStmts(body, [&](Stmt) { ++count; });
   statements.reserve(count);
-  all.reserve(2 * count);
+  all.reserve(3 * count);
   collector.visit(body, options.site, -1);
   for (const Access& access : all) collector.entryFor(access.root()).accesses.push_back(&access);
   build.loc = loc;
@@ -261,8 +257,8 @@ std::span<const Access> Accesses::of(int begin, int end) const {
 }
 
 const RootAccesses* Accesses::find(const Var* root) const {
-  const auto place = places_.find(root);
-  return place == places_.end() ? nullptr : &roots[place->second];
+  const size_t* place = root ? places_.find(root) : &placeOfUnknown_;
+  return place && *place != 0 ? &roots[*place - 1] : nullptr;
 }
 
 Stmt Accesses::outermost(const Access& access) const {

@@ -49,8 +49,8 @@ bool contains(const List& list, const Item& item) {
 
 bool Dependences::moves(const Var* var, Runs runs) const {
   if (contains(threads_, var)) return true;
-  if (const auto found = accesses_.defined.find(var); found != accesses_.defined.end()) {
-    const ControlSite* loop = found->second;
+  if (const ControlSite* const* found = accesses_.defined.find(var)) {
+    const ControlSite* loop = *found;
     const bool counts = loop && loop->counter == var;
     // The next iteration's counter is this one's plus 1, so it needs no value of its own.
     const bool isAnother = runs.order == Runs::LaterIteration || (runs.order == Runs::NextIteration && !counts);

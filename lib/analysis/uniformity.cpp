@@ -62,8 +62,8 @@ Expr uniformComparison(Builder& build, Analyzer& analyzer, const Binary& compari
 
 Uniformity::Uniformity(Body body) : Uniformity(body, threadsOf(body)) {}
 
-Uniformity::Uniformity(Body body, Vars threads, Across across)
-    : across_(across), divergent_(threads.begin(), threads.end()) {
+Uniformity::Uniformity(Body body, Vars threads, Across across) : across_(across) {
+  for (const Var* thread : threads) divergent_.insert(thread);
   walkStmts(across == Blocks ? body : Body(), [&](Stmt s) {
     const auto* allocate = s->as<Allocate>();
     if (allocate && allocate->buffer->scope().kind == MemoryKind::Shared) divergent_.insert(allocate->buffer->data);
@@ -86,6 +86,8 @@ bool Uniformity::isSource(Expr node) const {
 }
 
 bool Uniformity::isDivergent(Expr e) const {
+  if (e && e->effect != Effect::ChangesState)
+    return findVar(e, [&](const Var* var) { return divergent_.contains(var); });
   return e && findExpr(e, [&](Expr node) { return isSource(node); });
 }
 
@@ -115,8 +117,9 @@ void Uniformity::sweep(Body body, bool diverged, Stmt loop) {
 void Uniformity::sweep(Stmt s, bool diverged, Stmt loop) {
   forEachExpr(s, [&](Expr e) {
     if (e->effect != Effect::ChangesState) return;
-    walk(e, [&](Expr node) {
+    findNonPlain(e, [&](Expr node) {
       if (const auto* call = node->as<Call>()) sweepCall(*call, diverged);
+      return false;
     });
   });
   if (const auto* let = s->as<Let>()) {
@@ -135,7 +138,7 @@ void Uniformity::sweep(Stmt s, bool diverged, Stmt loop) {
   } else if (const auto* bind = s->as<Bind>()) {
     markMemory(bind->source.buffer->data);
     divergent_.insert(bind->view->data);
-    divergent_.insert(bind->defines.begin(), bind->defines.end());
+    for (const Var* var : bind->defines) divergent_.insert(var);
   } else if (const auto* store = s->as<Store>()) {
     const Var* data = store->buffer->data;
     if (private_.contains(data) && !divergent_.contains(data) && (diverged || isDivergent(s))) divergent_.insert(data);

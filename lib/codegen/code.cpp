@@ -29,29 +29,42 @@ Precedence operandLimit(Precedence op) {
   }
 }
 
+void bracketFrom(std::string& text, size_t start) { text.insert(start, 1, '(') += ')'; }
+
 }  // namespace
 
 std::string bracketed(Code code, Precedence loosest) {
-  if (code.precedence > loosest) code.text.insert(0, 1, '(') += ')';
+  if (code.precedence > loosest) bracketFrom(code.text, 0);
   return std::move(code.text);
 }
 
 Code prefix(std::string_view op, Code operand) {
   const bool wouldFuse = op == "-" && operand.text[0] == '-';
-  return {concat(op, bracketed(std::move(operand), wouldFuse ? Precedence::Primary : Precedence::Prefix)),
-          Precedence::Prefix};
+  if (operand.precedence > (wouldFuse ? Precedence::Primary : Precedence::Prefix)) bracketFrom(operand.text, 0);
+  operand.text.insert(0, op);
+  operand.precedence = Precedence::Prefix;
+  return operand;
 }
 
 Code castTo(std::string_view type, Code operand) { return prefix(concat('(', type, ')'), std::move(operand)); }
 
-Code infix(Code left, std::string_view op, Code right) {
+Precedence appendInfix(std::string& out, size_t start, Precedence left, std::string_view op,
+                       FunctionRef<Precedence()> appendRight) {
   const Precedence own = precedenceOf(op);
   const Precedence limit = operandLimit(own);
-  const bool chains = left.precedence == own && own != Precedence::Bitwise && own != Precedence::Comparison;
-  const bool negated = left.text[0] == '!' && (own == Precedence::Bitwise || own == Precedence::Comparison);
-  std::string text = bracketed(std::move(left), negated ? Precedence::Primary : chains ? own : limit);
-  append(text, ' ', op, ' ', bracketed(std::move(right), limit));
-  return {std::move(text), own};
+  const bool chains = left == own && own != Precedence::Bitwise && own != Precedence::Comparison;
+  const bool negated = out[start] == '!' && (own == Precedence::Bitwise || own == Precedence::Comparison);
+  if (left > (negated ? Precedence::Primary : chains ? own : limit)) bracketFrom(out, start);
+  const char spaced[] = {' ', op[0], op.size() > 1 ? op[1] : ' ', ' '};
+  const size_t right = out.append(spaced, op.size() + 2).size();
+  if (appendRight() > limit) bracketFrom(out, right);
+  return own;
+}
+
+Code infix(Code left, std::string_view op, const Code& right) {
+  left.precedence =
+      appendInfix(left.text, 0, left.precedence, op, [&] { return left.text += right.text, right.precedence; });
+  return left;
 }
 
 Code conditional(Code condition, Code ifTrue, const Code& ifFalse) {
@@ -62,6 +75,7 @@ Code conditional(Code condition, Code ifTrue, const Code& ifFalse) {
 
 Code subscript(Code array, const Code& index) {
   std::string text = bracketed(std::move(array), Precedence::Primary);
+  text.reserve(text.size() + index.text.size() + 3);
   append(text, '[', index, ']');
   return {std::move(text)};
 }
@@ -123,17 +137,14 @@ void Writer::insertAtLineStart(Mark at, std::string_view text) {
   insertions_.emplace_back(at.offset + at.indent, text);
 }
 
-std::string Writer::finish() {
-  if (insertions_.empty()) return std::move(text_);
+void Writer::finish(std::string& out) {
   std::ranges::stable_sort(insertions_, {}, &std::pair<size_t, std::string>::first);
-  std::string whole;
   size_t copied = 0;
   for (const auto& [offset, text] : insertions_) {
-    whole.append(text_, copied, offset - copied) += text;
+    out.append(text_, copied, offset - copied) += text;
     copied = offset;
   }
-  whole.append(text_, copied);
-  return whole;
+  out.append(text_, copied);
 }
 
 void Writer::finishFunction(std::string_view head, std::string& out) {
@@ -142,7 +153,9 @@ void Writer::finishFunction(std::string_view head, std::string& out) {
     end = head.find('\n', at);
     append(out, '\n', mark, head.substr(at, end - at));
   }
-  append(out, " {\n", finish(), mark, "}\n");
+  append(out, " {\n");
+  finish(out);
+  append(out, mark, "}\n");
 }
 
 }  // namespace tirflat::codegen

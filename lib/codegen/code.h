@@ -6,12 +6,16 @@
 #include <utility>
 #include <vector>
 
+#include "tirflat/support/function_ref.h"
 #include "tirflat/support/origins.h"
 
 namespace tirflat::codegen {
 
 /// From the tightest binding to the loosest. The bitwise operators and shifts share a level, and bracket each other.
 enum class Precedence : uint8_t { Primary, Prefix, Product, Sum, Bitwise, Comparison, And, Or, Conditional };
+
+/// Of a call or an index. Reserving it spares a string several steps of growth.
+inline constexpr size_t kUsualLength = 127;
 
 struct Code {
   std::string text;
@@ -24,13 +28,19 @@ std::string bracketed(Code code, Precedence loosest);
 Code prefix(std::string_view op, Code operand);
 Code castTo(std::string_view type, Code operand);
 /// Adds the brackets that the grammar needs, and those that `-Wparentheses` asks for.
-Code infix(Code left, std::string_view op, Code right);
+Code infix(Code left, std::string_view op, const Code& right);
+/// The same in place, for the long sums of indices: the left side is in `out` from `start` on, and `appendRight` gives
+/// the precedence of what it appends.
+Precedence appendInfix(std::string& out, size_t start, Precedence left, std::string_view op,
+                       FunctionRef<Precedence()> appendRight);
 Code conditional(Code condition, Code ifTrue, const Code& ifFalse);
 Code subscript(Code array, const Code& index);
 
 template <class... Args>
 Code callTo(std::string_view function, const Args&... args) {
-  std::string text = concat(function, '(');
+  std::string text;
+  text.reserve(kUsualLength);
+  append(text, function, '(');
   std::string_view separator;
   (append(text, std::exchange(separator, ", "), args), ...);
   return {std::move(text += ')')};
@@ -79,7 +89,8 @@ class Writer {
   void insertLine(Mark at, std::string_view text);
   void insertAtLineStart(Mark at, std::string_view text);
 
-  std::string finish();
+  /// Appends the lines.
+  void finish(std::string& out);
   /// Appends the definition of a function with this body.
   void finishFunction(std::string_view head, std::string& out);
 

@@ -56,7 +56,9 @@ class ExprPrinter {
   Code real(double value, DType type, SourceLoc loc);
   Code unary(const Unary& unary);
   Code binary(const Binary& binary);
-  std::pair<Code, Code> operands(Expr left, Expr right);
+  Code infixOnIntegers(const Binary& binary);
+  Precedence appendOperator(std::string& out, const Binary& binary);
+  Precedence appendOperand(std::string& out, Expr e, bool isImplicit);
   bool staysUnfused(const Binary& binary);
   Code floatArithmetic(const Binary& binary);
   Code narrowArithmetic(const Binary& binary);

@@ -56,7 +56,8 @@ class FfiPrinter {
     checkPreconditions();
     call(symbol);
 
-    const std::string body = out_.finish();
+    std::string body;
+    out_.finish(body);
     defineFfiHelpers(unit_.prelude, body);
     const std::vector<std::string> parameters = {"void* tf_self", "const TVMFFIAny* tf_args", "int32_t tf_count",
                                                  "TVMFFIAny* tf_result"};

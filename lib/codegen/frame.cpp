@@ -42,12 +42,18 @@ std::string Frame::define(const Var* var, std::string_view wanted) {
 void Frame::defineAtFileScope(const Var* var, std::string name) { variables_[var] = {.name = std::move(name)}; }
 
 std::string Frame::use(const Var* var, bool reads) {
+  std::string name;
+  appendUse(name, var, reads);
+  return name;
+}
+
+void Frame::appendUse(std::string& out, const Var* var, bool reads) {
   Variable& variable = variables_[var];
-  if (variable.alias) return use(variable.alias, reads);
+  if (variable.alias) return appendUse(out, variable.alias, reads);
   if (variable.name.empty()) fail(var->loc, "'", var->name, "' has no value in ", placeName());
   variable.used = true;
   variable.read |= reads;
-  return variable.name;
+  out += variable.name;
 }
 
 bool Frame::isKnownOnHost(Expr e) const {
@@ -108,9 +114,9 @@ bool Frame::isConst(const Var* pointer) const {
 }
 
 void Frame::noteWrites(std::span<const Access> scope) {
-  written.clear();
+  written = {};
   for (const Access& access : scope) {
-    if (access.writes()) written.insert(access.root());
+    if (access.writes() && access.root()) written.insert(access.root());
   }
 }
 

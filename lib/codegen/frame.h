@@ -7,8 +7,6 @@
 
 namespace tirflat::codegen {
 
-using VarSet = std::unordered_set<const Var*>;
-
 /// The state of printing one function: where the text goes, and what is known and named there.
 class Frame {
  public:
@@ -36,6 +34,7 @@ class Frame {
 
   /// The name of a variable that the text is about to mention. To store through a pointer is not to read it.
   std::string use(const Var* var, bool reads = true);
+  void appendUse(std::string& out, const Var* var, bool reads = true);
   bool isUsed(const Var* var) const { return variables_.get(var).used; }
   bool isRead(const Var* var) const { return variables_.get(var).read; }
 
@@ -86,7 +85,7 @@ class Frame {
   /// Null outside a kernel.
   const std::vector<const Var*>* kernelParameters = nullptr;
   /// The roots that the kernel, or else the function, may write through.
-  VarSet written;
+  PointerSet<Var> written;
   /// 0 for a variable that is no tensor map.
   VarMap<size_t> tensorMapRanks;
   /// The variables that hold the statuses of the calls in the statement that is being printed.

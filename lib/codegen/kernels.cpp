@@ -54,7 +54,7 @@ void StmtPrinter::printLaunch(const For& outermost) {
   Writer body;
   body.origin = out().origin;
   Writer* const host = std::exchange(frame_.out, &body);
-  VarSet hostWritten = std::move(frame_.written);
+  PointerSet<Var> hostWritten = std::move(frame_.written);
   frame_.noteWrites(frame_.accesses.of(first, end));
   kernel_ = &interface;
   frame_.kernelParameters = &interface.parameters;
@@ -89,10 +89,10 @@ void StmtPrinter::printLaunch(const For& outermost) {
 StmtPrinter::KernelInterface StmtPrinter::interfaceOf(int first, int end) {
   KernelInterface interface;
   std::vector<const Var*> named;
+  PointerSet<Var> isNamed;
   const auto name = [&](Expr whole) {
-    walk(whole, [&](Expr e) {
-      if (const Var* var = e->as<Load>() ? e->cast<Load>().buffer->data : e->as<Var>()) named.push_back(var);
-    });
+    findVar(whole,
+            [&](const Var* var) { return std::exchange(isNamed[var], true) ? void() : named.push_back(var), false; });
   };
   bool reachedByAll = true;
   for (int number = first; number < end; ++number) {

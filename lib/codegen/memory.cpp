@@ -34,8 +34,11 @@ void ExprPrinter::requireReachable(const Buffer& buffer, SourceLoc loc) {
 /// The buffer as a C array of its own elements.
 Code ExprPrinter::array(const Buffer& buffer, bool reads) {
   const Var* data = buffer.data;
-  Pointer base{{frame_.use(data, reads)}, frame_.elementOf(data), frame_.isConst(data)};
-  return castPointer(std::move(base), storageOf(buffer.dtype), frame_.isConst(data));
+  Code name{frame_.use(data, reads)};
+  const DType element = frame_.elementOf(data);
+  if (element == storageOf(buffer.dtype)) return name;
+  const bool isConst = frame_.isConst(data);
+  return castPointer({std::move(name), element, isConst}, storageOf(buffer.dtype), isConst);
 }
 
 Code ExprPrinter::bitPosition(Expr position, DType type) {

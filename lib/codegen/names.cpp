@@ -35,7 +35,8 @@ template <const std::string_view& Words>
 bool lists(std::string_view name) {
   static const std::vector<std::string_view> words = splitAt(Words, ' ');
   static const std::unordered_set<std::string_view> set(words.begin(), words.end());
-  return name.size() > 1 && set.contains(name);
+  static const size_t longest = std::ranges::max(words, {}, &std::string_view::size).size();
+  return name.size() > 1 && name.size() <= longest && set.contains(name);
 }
 
 bool isUpper(char c) { return c >= 'A' && c <= 'Z'; }
@@ -57,10 +58,9 @@ bool isReserved(std::string_view name) {
 
 /// No header defines a name that ends in an underscore, unless it also starts with one.
 std::string safeName(std::string_view wanted) {
-  std::string name;
-  for (const char c : toIdentifier(wanted)) {
-    if (c != '_' || (!name.empty() && name.back() != '_')) name += c;
-  }
+  std::string name = toIdentifier(wanted);
+  name.erase(std::unique(name.begin(), name.end(), [](char a, char b) { return a == '_' && b == '_'; }), name.end());
+  if (name.starts_with('_')) name.erase(0, 1);
   if (name.empty() || isDigit(name[0]) || name.starts_with("tf_")) name = concat("v", name);
   if (name.back() != '_' && isReserved(name)) name += '_';
   return name;

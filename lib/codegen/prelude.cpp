@@ -22,7 +22,9 @@ std::string suffixOf(DType type) {
 }
 
 std::string_view Prelude::type(DType type, SourceLoc loc) {
-  const std::string_view name = type.isScalar() ? scalarType(type) : vectorType(type);
+  std::string_view& name = types_[std::bit_cast<uint32_t>(type)];
+  if (!name.empty()) return name;
+  name = type.isScalar() ? scalarType(type) : vectorType(type);
   if (name.empty()) fail(loc, "the type ", type, " has no translation to ", language_ == Language::C ? "C" : "CUDA");
   if (name.ends_with("_t")) include("stdint.h");
   return name;

@@ -46,6 +46,8 @@ class Prelude {
 
   Language language_;
   std::set<std::string_view> headers_;
+  /// Nearly every statement asks for some of these.
+  std::unordered_map<uint32_t, std::string_view> types_;
   std::unordered_set<std::string> defined_;
   std::unordered_map<std::string, std::string> declared_;
   std::string declarations_;

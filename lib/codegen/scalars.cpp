@@ -39,6 +39,22 @@ Expr implicitlyWidened(Expr e) {
   return from.isInteger() && from.bits < e->type.bits && e->type.isSigned() ? cast->operand : nullptr;
 }
 
+struct Implicit {
+  bool left, right;
+};
+
+/// One operand of the full type makes C convert the other.
+Implicit implicitOperandsOf(const Binary& binary) {
+  if (binary.left->type.bits <= 32) return {true, true};
+  const bool leftCarriesType =
+      (binary.right->as<IntImm>() || implicitlyWidened(binary.right)) && !binary.left->as<IntImm>();
+  return {!leftCarriesType && !binary.right->as<IntImm>(), leftCarriesType};
+}
+
+bool isNegation(const Binary& binary) {
+  return binary.op == BinaryOp::Mul && binary.type.isIndex() && isLiteral(binary.right, -1);
+}
+
 /// On floats, `a // b` is `floor(a / b)` and `a % b` is `a - a // b * b`, rounded at each step.
 Expr expandFloorDivision(Builder& build, const Binary& binary) {
   const auto quotient = [&](Expr a, Expr b) {
@@ -137,13 +153,33 @@ Code ExprPrinter::unary(const Unary& unary) {
                                                : prefix("~", print(unary.operand));
 }
 
-std::pair<Code, Code> ExprPrinter::operands(Expr left, Expr right) {
-  // One operand of the full type makes C convert the other.
-  const bool leftCarriesType =
-      left->type.bits > 32 && (right->as<IntImm>() || implicitlyWidened(right)) && !left->as<IntImm>();
-  Code first = leftCarriesType || (left->type.bits > 32 && right->as<IntImm>()) ? print(left) : implicit(left);
-  Code second = leftCarriesType || left->type.bits <= 32 ? implicit(right) : print(right);
-  return {std::move(first), std::move(second)};
+Code ExprPrinter::infixOnIntegers(const Binary& binary) {
+  Code code;
+  code.text.reserve(kUsualLength);
+  code.precedence = appendOperator(code.text, binary);
+  return code;
+}
+
+Precedence ExprPrinter::appendOperator(std::string& out, const Binary& binary) {
+  const Implicit converts = implicitOperandsOf(binary);
+  const size_t start = out.size();
+  const Precedence left = appendOperand(out, binary.left, converts.left);
+  return appendInfix(out, start, left, symbolOf(binary.op),
+                     [&] { return appendOperand(out, binary.right, converts.right); });
+}
+
+/// Most of a kernel's text is sums of multiples of variables, whose parts get no strings of their own.
+Precedence ExprPrinter::appendOperand(std::string& out, Expr e, bool isImplicit) {
+  while (isImplicit && implicitlyWidened(e)) e = implicitlyWidened(e);
+  if (const auto* var = e->as<Var>()) return frame_.appendUse(out, var), Precedence::Primary;
+  if (const auto* literal = e->as<IntImm>(); literal && isImplicit && literal->value >= 0 && e->type.isSigned())
+    return appendSigned(out, literal->value), Precedence::Primary;
+  if (const auto* binary = e->as<Binary>();
+      binary && e->type.isIndex() && isRingOperator(binary->op) && !isNegation(*binary) && !mayOverflow(*binary))
+    return appendOperator(out, *binary);
+  const Code code = isImplicit ? implicit(e) : print(e);
+  out += code.text;
+  return code.precedence;
 }
 
 Code ExprPrinter::binary(const Binary& binary) {
@@ -158,11 +194,7 @@ Code ExprPrinter::binary(const Binary& binary) {
   }
   if (isNarrowFloat(type)) return narrowArithmetic(binary);
   if (type.isFloat()) return floatArithmetic(binary);
-  if (isComparison(binary.op)) {
-    auto [left, right] = operands(binary.left, binary.right);
-    return infix(std::move(left), symbolOf(binary.op), std::move(right));
-  }
-  return integerArithmetic(binary);
+  return isComparison(binary.op) ? infixOnIntegers(binary) : integerArithmetic(binary);
 }
 
 /// A softmax relies on `x * scale - maximum` being 0 where the rounded product is the maximum. Fused, it is the error
@@ -175,7 +207,7 @@ Code ExprPrinter::floatArithmetic(const Binary& binary) {
   Code left = widened(binary.left);
   const auto* factor = binary.right->as<FloatImm>();
   if (binary.op == BinaryOp::Mul && factor && factor->value == -1) return prefix("-", std::move(left));
-  Code right = widened(binary.right);
+  const Code right = widened(binary.right);
   const auto library = [&](std::string_view name) {
     prelude_.include("math.h");
     return concat(name, binary.left->type == kFloat64 ? "" : "f");
@@ -190,7 +222,7 @@ Code ExprPrinter::floatArithmetic(const Binary& binary) {
     case BinaryOp::Min: return callTo(extreme("fmin"), left, right);
     case BinaryOp::Max: return callTo(extreme("fmax"), left, right);
     case BinaryOp::Mod: return callTo(library("fmod"), left, right);
-    default: return infix(std::move(left), symbolOf(binary.op), std::move(right));
+    default: return infix(std::move(left), symbolOf(binary.op), right);
   }
 }
 
@@ -223,12 +255,9 @@ Code ExprPrinter::integerArithmetic(const Binary& binary) {
     return callTo(function, left, implicit(binary.right));
   }
   if (mayOverflow(binary)) return castTo(frame_.type(type), modular(&binary));
-  if (binary.op == BinaryOp::Mul && type.isIndex() && isLiteral(binary.right, -1)) {
-    return prefix("-", print(binary.left));
-  }
-  auto [left, right] = operands(binary.left, binary.right);
-  Code result = infix(std::move(left), symbolOf(binary.op), std::move(right));
-  return isRingOperator(binary.op) || type.isBool() ? wrapped(std::move(result), type) : result;
+  if (isNegation(binary)) return prefix("-", print(binary.left));
+  const bool isCut = type.bits < 32 && (isRingOperator(binary.op) || type.isBool());
+  return isCut ? wrapped(infixOnIntegers(binary), type) : infixOnIntegers(binary);
 }
 
 /// Whether C's signed arithmetic could overflow where the program's wraps.
@@ -280,7 +309,9 @@ Code ExprPrinter::division(const Binary& binary) {
     if (!isQuotient) return infix(print(binary.left), "&", number(concat(*divisor - 1)));
     return infix(print(binary.left), ">>", number(concat(std::countr_zero(static_cast<uint64_t>(*divisor)))));
   }
-  auto [left, right] = operands(binary.left, binary.right);
+  const Implicit converts = implicitOperandsOf(binary);
+  Code left = converts.left ? implicit(binary.left) : print(binary.left);
+  const Code right = converts.right ? implicit(binary.right) : print(binary.right);
   const bool roundsDown = floors && !(isNatural(binary.left) && isNatural(binary.right));
   // C leaves the least integer over -1 undefined.
   const bool wraps = binary.type.isIndex() && divisor.value_or(-1) == -1 && frame_.analyzer.isData(&binary) &&
@@ -288,7 +319,7 @@ Code ExprPrinter::division(const Binary& binary) {
   const std::string helper = concat(wraps ? "wrapping_" : "", roundsDown ? "floor_" : "", isQuotient ? "div" : "mod");
   Code result = roundsDown || wraps
                     ? callTo(prelude_.helper(helper, binary.type.bits > 32 ? kInt64 : kInt32), left, right)
-                    : infix(std::move(left), symbolOf(binary.op), std::move(right));
+                    : infix(std::move(left), symbolOf(binary.op), right);
   return isQuotient && binary.type.isSigned() ? wrapped(std::move(result), binary.type) : result;
 }
 

@@ -11,9 +11,7 @@
 namespace tirflat {
 namespace {
 
-uint32_t mix(uint32_t hash, uint64_t value) {
-  return static_cast<uint32_t>(((value ^ (value >> 32) ^ (uint64_t{hash} << 21) ^ hash) * 0x9E3779B97F4A7C15) >> 32);
-}
+uint32_t mix(uint32_t hash, uint32_t value) { return (std::rotl(hash, 13) ^ value) * 0x9E3779B1; }
 
 uint64_t hashOf(std::string_view text) { return std::hash<std::string_view>()(text); }
 
@@ -27,7 +25,6 @@ struct Summary {
   int depth = 0;
 
   void include(Expr operand) {
-    if (!operand) return;
     hash = mix(hash, operand->hash);
     isPlain &= operand->isPlain;
     effect = std::max(effect, operand->effect);
@@ -51,6 +48,18 @@ const char* unmetNeed(BinaryOp op, DType type) {
   if (op >= BinaryOp::ShiftLeft) return "integers";
   if (op == BinaryOp::Equal || op == BinaryOp::NotEqual) return type.isVoid() ? "values" : nullptr;
   return type.isFloat() ? nullptr : "numbers";
+}
+
+// The checks are kept out of line, since nearly every node is arithmetic on indices, which needs none.
+
+[[gnu::noinline]] void checkLiteral(int64_t value, DType type, SourceLoc loc) {
+  if (!isIntegral(type) || !type.isScalar()) fail(loc, "an integer literal cannot have the type ", type);
+  if (type.bits < 64 && (value < type.minValue() || value > type.maxValue())) fail(loc, value, " does not fit ", type);
+}
+
+[[gnu::noinline]] void checkOperands(BinaryOp op, DType left, DType right, SourceLoc loc) {
+  if (left != right) fail(loc, "the operands must have one type, but are ", left, " and ", right);
+  if (const char* need = unmetNeed(op, left)) fail(loc, "this operator needs ", need, ", but has ", left);
 }
 
 DType vectorOf(DType element, int64_t lanes, SourceLoc loc) {
@@ -129,7 +138,8 @@ void checkGeometry(const Buffer& buffer) {
 template <class T>
 ExprNode Builder::header(DType type, uint64_t seed, const auto&... operands) {
   constexpr bool kMayBePlain = T::kKind <= ExprKind::Select && T::kKind != ExprKind::StringImm;
-  Summary summary{mix(static_cast<uint32_t>(T::kKind), seed), kMayBePlain && type.isScalar() && !type.isHandle()};
+  Summary summary{mix(static_cast<uint32_t>(T::kKind), static_cast<uint32_t>(seed + (seed >> 32) * 31)),
+                  kMayBePlain && type.isScalar() && !type.isHandle()};
   (summary.include(operands), ...);
   if (summary.depth >= kMaxExpressionDepth) {
     fail(loc, "this expression is more than ", kMaxExpressionDepth, " levels deep; bind parts of it to variables");
@@ -138,8 +148,8 @@ ExprNode Builder::header(DType type, uint64_t seed, const auto&... operands) {
 }
 
 Expr Builder::integer(int64_t value, DType type) {
-  if (!isIntegral(type) || !type.isScalar()) fail(loc, "an integer literal cannot have the type ", type);
-  if (type.bits < 64 && (value < type.minValue() || value > type.maxValue())) fail(loc, value, " does not fit ", type);
+  if (type != kInt64 && (type != kInt32 || value != static_cast<int32_t>(value))) [[unlikely]]
+    checkLiteral(value, type, loc);
   return make<IntImm>(arena_, header<IntImm>(type, value), value);
 }
 
@@ -177,8 +187,8 @@ Expr Builder::unary(UnaryOp op, Expr operand) {
 
 Expr Builder::binary(BinaryOp op, Expr left, Expr right) {
   const DType type = left->type;
-  if (type != right->type) fail(loc, "the operands must have one type, but are ", type, " and ", right->type);
-  if (const char* need = unmetNeed(op, type)) fail(loc, "this operator needs ", need, ", but has ", type);
+  if (type != right->type || !type.isSigned() || op == BinaryOp::And || op == BinaryOp::Or) [[unlikely]]
+    checkOperands(op, type, right->type, loc);
   const DType result = isComparison(op) ? kBool.withLanes(type.lanes) : type;
   return make<Binary>(arena_, header<Binary>(result, static_cast<uint64_t>(op), left, right), op, left, right);
 }
@@ -212,7 +222,8 @@ DType accessType(const Buffer& buffer, Exprs indices, SourceLoc loc) {
 }
 
 const Load* Builder::load(const Buffer* buffer, ListArg<Expr> indices, Expr predicate) {
-  ExprNode node = header<Load>(accessType(*buffer, indices, loc), buffer->id, predicate, indices);
+  ExprNode node =
+      header<Load>(accessType(*buffer, indices, loc), buffer->id, Exprs(&predicate, predicate != nullptr), indices);
   if (predicate && !predicate->type.isBool()) fail(loc, "a predicate must be a bool, but is ", predicate->type);
   node.effect = std::max(node.effect, Effect::ReadsMemory);
   return make<Load>(arena_, node, buffer, list(indices), predicate);

@@ -23,8 +23,8 @@ void DataValues::bindValue(const Var* var, Expr value) {
   origins_[var] = origin;
 }
 
-bool DataValues::isData(Expr e) {
-  if (e->as<IntImm>() || (e->as<Var>() && origins_.get(e->as<Var>()) == Origin::Position)) return false;
+bool DataValues::comesFromData(Expr e) {
+  if (const auto* cast = e->as<Cast>(); cast && e->isPlain) return isData(cast->operand);
   if (const auto* binary = e->as<Binary>(); binary && e->isPlain) return isData(binary->left) || isData(binary->right);
   const auto isSource = [&](Expr part) {
     const auto* var = part->as<Var>();

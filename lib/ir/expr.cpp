@@ -42,17 +42,23 @@ SmallVector<Expr, 4> operandsOf(Expr e) {
   return operands;
 }
 
+[[gnu::noinline]] bool haveEqualOperands(Expr a, Expr b) { return equal(operandsOf(a), operandsOf(b)); }
+
+bool areAlike(Expr a, Expr b) {
+  // Sums lean to the left.
+  for (; a != b; a = a->cast<Binary>().left, b = b->cast<Binary>().left) {
+    if (a->kind != b->kind || a->type != b->type || !sameFields(a, b)) return false;
+    if (a->depth == 1) return b->depth == 1;
+    if (a->kind == ExprKind::Cast) return areAlike(a->cast<Cast>().operand, b->cast<Cast>().operand);
+    if (a->kind != ExprKind::Binary) return haveEqualOperands(a, b);
+    if (!areAlike(a->cast<Binary>().right, b->cast<Binary>().right)) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
-bool equal(Expr a, Expr b) {
-  if (a == b) return true;
-  if (!a || !b || a->hash != b->hash || a->kind != b->kind || a->type != b->type) return false;
-  if (!sameFields(a, b)) return false;
-  if (const auto* binary = a->as<Binary>()) {
-    return equal(binary->left, b->cast<Binary>().left) && equal(binary->right, b->cast<Binary>().right);
-  }
-  return a->depth == 1 ? b->depth == 1 : equal(operandsOf(a), operandsOf(b));
-}
+bool equal(Expr a, Expr b) { return a == b || (a && b && a->hash == b->hash && areAlike(a, b)); }
 
 bool equal(Exprs a, Exprs b) {
   return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](Expr x, Expr y) { return equal(x, y); });

@@ -83,8 +83,7 @@ Expr Builder::constant(int64_t value, DType type) {
 
 Expr Builder::index(int64_t value) { return integer(value, fits(value, kInt32) ? kInt32 : kInt64); }
 
-Expr Builder::convert(Expr e, DType type) {
-  if (e->type == type) return e;
+Expr Builder::convertOther(Expr e, DType type) {
   if (e->type.isScalar() && !type.isScalar()) return broadcast(convert(e, type.element()), type.lanes);
   if (const auto value = literalValue(e)) {
     constexpr int64_t kExactInDouble = int64_t{1} << 53;
@@ -107,8 +106,14 @@ void Builder::promote(Expr& left, Expr& right) {
 }
 
 Expr Builder::fold(BinaryOp op, Expr left, Expr right) {
-  if (left->type != right->type) promote(left, right);
-  if (!left->as<IntImm>() && !right->as<IntImm>()) return binary(op, left, right);
+  // Beside anything but another literal, only 0 and 1 fold.
+  const auto* literal = right->as<IntImm>();
+  const bool mayFold = left->as<IntImm>() || (literal && (literal->value == 0 || literal->value == 1));
+  return mayFold || left->type != right->type ? foldLiterals(op, left, right) : binary(op, left, right);
+}
+
+Expr Builder::foldLiterals(BinaryOp op, Expr left, Expr right) {
+  promote(left, right);
   const DType type = left->type;
   const auto a = literalValue(left);
   const auto b = literalValue(right);
@@ -129,6 +134,7 @@ Expr Builder::fold(BinaryOp op, Expr left, Expr right) {
 
 Expr Builder::fold(BinaryOp op, Expr left, int64_t right) {
   const DType element = left->type.element();
+  if (op <= BinaryOp::Mul && left->type.isIndex() && isRightIdentity(op, right)) return left;
   return fold(op, left, element.isInteger() && fits(right, element) ? integer(right, element) : index(right));
 }
 

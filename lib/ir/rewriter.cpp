@@ -28,14 +28,13 @@ bool same(BlockAxis a, BlockAxis b) {
 /// `items` with `map` applied to each, or `items` itself if none changed.
 template <class T, class F>
 std::span<const T> mapEach(Builder& build, std::span<const T> items, const F& map) {
-  if (items.empty()) return items;
-  SmallVector<T> result;
-  bool kept = true;
-  for (const T& item : items) {
-    result.push_back(map(item));
-    kept &= same(item, result.back());
+  T* copy = nullptr;
+  for (size_t i = 0; i < items.size(); ++i) {
+    const T item = map(items[i]);
+    if (!copy && !same(item, items[i])) copy = const_cast<T*>(build.list(items).data());
+    if (copy) copy[i] = item;
   }
-  return kept ? items : build.list(result);
+  return copy ? std::span<const T>(copy, items.size()) : items;
 }
 
 class Substitution final : public Rewriter {
@@ -81,18 +80,20 @@ class Rewriter::Draft {
 
 void Rewriter::run() { build.function().body = apply(build.function().body); }
 
-Expr Rewriter::apply(Expr e) {
-  if (!e) return nullptr;
-  if (skipsPlain && e->isPlain) return replacesPlain_ ? applyToPlain(e) : e;
+/// Sums and products are most of what is rewritten, and need no hook to have their variables replaced.
+[[gnu::always_inline]] inline Expr Rewriter::applyToPlain(Expr e) {
+  if (e->kind == ExprKind::IntImm) return e;
+  return e->kind == ExprKind::Var ? replacementOf(e->cast<Var>()) : applyToOperator(e);
+}
+
+Expr Rewriter::applyToNode(Expr e) {
+  if (skipsPlain && e->isPlain) return applyToPlain(e);
   if (e->kind == ExprKind::Var) return rewriteExpr(e);  // its location is that of its definition
   const Override at(build.loc, e->loc.known() ? e->loc : build.loc);
   return rewriteExpr(e);
 }
 
-/// Sums and products are most of what is rewritten, and need no hook to have their variables replaced.
-Expr Rewriter::applyToPlain(Expr e) {
-  if (e->kind == ExprKind::IntImm) return e;
-  if (e->kind == ExprKind::Var) return replacementOf(e->cast<Var>());
+Expr Rewriter::applyToOperator(Expr e) {
   const auto* node = e->as<Binary>();
   Expr left = node ? applyToPlain(node->left) : nullptr;
   Expr right = node ? applyToPlain(node->right) : nullptr;
@@ -104,8 +105,8 @@ Expr Rewriter::applyToPlain(Expr e) {
 }
 
 Expr Rewriter::replacementOf(const Var& var) const {
-  const auto found = replacedIds_ >> var.id % 64 & 1 ? vars_.find(&var) : vars_.end();
-  return found == vars_.end() ? &var : found->second;
+  const Expr* found = vars_.find(&var);
+  return found ? *found : &var;
 }
 
 Exprs Rewriter::apply(Exprs list) {
@@ -147,9 +148,8 @@ Body Rewriter::applyWhere(Expr condition, bool holds, Body body) {
 }
 
 const Buffer* Rewriter::use(const Buffer* buffer) const {
-  if (buffers_.empty()) return buffer;
-  const auto found = buffers_.find(buffer);
-  return found == buffers_.end() ? buffer : found->second;
+  const Buffer* const* found = buffers_.find(buffer);
+  return found ? *found : buffer;
 }
 
 const Var* Rewriter::define(const Var* var) {

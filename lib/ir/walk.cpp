@@ -61,16 +61,40 @@ Stmt findStmtIn(Body body, const Test& test) {
 
 enum class Nodes : uint8_t { All, NonPlain };
 
-template <Nodes kNodes, class Test>
-Expr findIn(Expr e, const Test& test) {
-  if (kNodes == Nodes::NonPlain && e->isPlain) return nullptr;
-  if (test(e)) return e;
-  Expr found = nullptr;
-  if (const auto* binary = e->as<Binary>()) {  // most nodes, so spared the callback
-    return (found = findIn<kNodes>(binary->left, test)) ? found : findIn<kNodes>(binary->right, test);
-  }
-  if (e->depth > 1) forEachOperand(e, [&](Expr operand) { found = found ? found : findIn<kNodes>(operand, test); });
+/// The first result of `find` for an operand of `e`. The common kinds are spared the callback.
+[[gnu::always_inline]] inline auto findInOperands(Expr e, const auto& find) {
+  decltype(find(e)) found = nullptr;
+  if (const auto* binary = e->as<Binary>()) return (found = find(binary->left)) ? found : find(binary->right);
+  if (const auto* cast = e->as<Cast>()) return find(cast->operand);
+  if (const auto* load = e->as<Load>(); load && load->indices.size() == 1 && !load->predicate)
+    return find(load->indices[0]);
+  forEachOperand(e, [&](Expr operand) { found = found ? found : find(operand); });
   return found;
+}
+
+template <Nodes kNodes, class Test>
+Expr findUnder(Expr e, const Test& test);
+
+/// Half of all nodes are leaves, which get no call of their own.
+template <Nodes kNodes, class Test>
+[[gnu::always_inline]] inline Expr findIn(Expr e, const Test& test) {
+  if (kNodes == Nodes::NonPlain && e->isPlain) return nullptr;
+  return test(e) ? e : e->depth == 1 ? nullptr : findUnder<kNodes>(e, test);
+}
+
+template <Nodes kNodes, class Test>
+Expr findUnder(Expr e, const Test& test) {
+  return findInOperands(e, [&](Expr operand) { return findIn<kNodes>(operand, test); });
+}
+
+template <class Test>
+const Var* findVarIn(Expr e, const Test& test) {
+  const auto find = [&](Expr part) -> const Var* {
+    if (const auto* var = part->as<Var>()) return test(var) ? var : nullptr;
+    return part->kind == ExprKind::IntImm ? nullptr : findVarIn(part, test);
+  };
+  if (const auto* load = e->as<Load>(); load && test(load->buffer->data)) return load->buffer->data;
+  return e->as<Var>() ? find(e) : findInOperands(e, find);
 }
 
 template <Nodes kNodes, class Test>
@@ -168,6 +192,8 @@ void walkNonPlain(Body body, FunctionRef<void(Expr)> visit) {
 Expr findExpr(Expr e, FunctionRef<bool(Expr)> test) { return findIn<Nodes::All>(e, test); }
 Expr findExpr(Body body, FunctionRef<bool(Expr)> test) { return findIn<Nodes::All>(body, test); }
 Expr findOwnExpr(Stmt s, FunctionRef<bool(Expr)> test) { return findIn<Nodes::All>(s, test); }
+
+const Var* findVar(Expr e, FunctionRef<bool(const Var*)> test) { return findVarIn(e, test); }
 
 Expr findNonPlain(Expr e, FunctionRef<bool(Expr)> test) { return findIn<Nodes::NonPlain>(e, test); }
 Expr findNonPlain(Body body, FunctionRef<bool(Expr)> test) { return findIn<Nodes::NonPlain>(body, test); }

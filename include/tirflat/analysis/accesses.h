@@ -89,7 +89,7 @@ class Accesses {
   std::vector<RootAccesses> roots;
   std::vector<Statement> statements;
   /// The variables that the statements define and the accesses may name, each with its innermost loop.
-  std::unordered_map<const Var*, const ControlSite*> defined;
+  PointerMap<Var, const ControlSite*> defined;
   /// A call that may do more than its operands show, a jump out of the statements, or a pointer to unknown memory.
   std::optional<SourceLoc> unknownEffect;
 
@@ -106,7 +106,9 @@ class Accesses {
 
  private:
   friend class AccessCollector;
-  std::unordered_map<const Var*, size_t> places_;
+  /// Into `roots`, counted from 1. The second is that of the null root.
+  PointerMap<Var, size_t> places_;
+  size_t placeOfUnknown_ = 0;
 };
 
 }  // namespace tirflat

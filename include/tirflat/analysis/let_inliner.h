@@ -27,33 +27,37 @@ class LetInliner : private Rewriter {
     if ((!var->type.isInteger() && !var->type.isBool()) || value->effect != Effect::Pure) return false;
     int nodes = 0;
     const auto isTooLarge = [&](Expr e) {
-      const auto let = e->as<Var>() ? lets_.find(e) : lets_.end();
-      return (nodes += let == lets_.end() ? 1 : let->second.nodes) > kMostCopiedNodes;
+      const Value* let = e->as<Var>() ? lets_.find(e->as<Var>()) : nullptr;
+      return (nodes += let ? let->nodes : 1) > kMostCopiedNodes;
     };
     if (findExpr(value, isTooLarge)) return false;
     // A chain of plain copies never grows, and would be written out by one deep recursion.
-    lets_[var] = {value->as<Var>() ? (*this)(value) : value, nodes};
+    const Expr shortest = value->as<Var>() ? (*this)(value) : value;
+    lets_[var] = {shortest, nodes};
     return true;
   }
 
-  Expr operator()(Expr e) { return lets_.empty() ? e : apply(e); }
+  Expr operator()(Expr e) {
+    // A search is cheaper than a rewrite, and most indices name no let.
+    const auto isLet = [&](const Var* var) { return lets_.contains(var); };
+    return !e || lets_.empty() || (e->isPlain && !findVar(e, isLet)) ? e : apply(e);
+  }
 
  private:
   struct Value {
-    Expr expr;
+    Expr expr = nullptr;
     /// Once it is written out.
-    int nodes;
+    int nodes = 0;
     bool isWrittenOut = false;
   };
 
   Expr rewriteExpr(Expr e) override {
-    const auto let = e->as<Var>() ? lets_.find(e) : lets_.end();
-    if (let == lets_.end()) return descend(e);
-    Value& value = let->second;
-    return std::exchange(value.isWrittenOut, true) ? value.expr : value.expr = apply(value.expr);
+    Value* let = e->as<Var>() ? lets_.find(e->as<Var>()) : nullptr;
+    if (!let) return descend(e);
+    return std::exchange(let->isWrittenOut, true) ? let->expr : let->expr = apply(let->expr);
   }
 
-  std::unordered_map<Expr, Value> lets_;
+  PointerMap<Var, Value> lets_;
 };
 
 }  // namespace tirflat

@@ -5,6 +5,7 @@
 #include "tirflat/analysis/kernel.h"
 #include "tirflat/arith/analyzer.h"
 #include "tirflat/support/function_ref.h"
+#include "tirflat/support/pointer_map.h"
 
 namespace tirflat {
 
@@ -37,8 +38,8 @@ class Uniformity {
   void markMemory(Expr pointer);
 
   const Across across_;
-  std::unordered_set<const Var*> divergent_, private_;
-  std::unordered_set<Stmt> leftUnevenly_;
+  PointerSet<Var> divergent_, private_;
+  PointerSet<StmtNode> leftUnevenly_;
 };
 
 /// The same condition without the `divergent` variables, if it provably does not depend on them: `i * 16 + j < 48`

@@ -79,7 +79,7 @@ class Builder {
   /// An int32, or an int64 if it needs one.
   Expr index(int64_t value);
   /// Casts and broadcasts as needed. A literal stays a literal.
-  Expr convert(Expr e, DType type);
+  Expr convert(Expr e, DType type) { return e->type == type ? e : convertOther(e, type); }
   /// Brings both to their common type: a vector over a scalar, a float over an integer, then the wider, then unsigned.
   void promote(Expr& left, Expr& right);
   Expr fold(BinaryOp op, Expr left, Expr right);
@@ -172,6 +172,8 @@ class Builder {
   void assertPreconditions();
 
  private:
+  Expr convertOther(Expr e, DType type);
+  Expr foldLiterals(BinaryOp op, Expr left, Expr right);
   /// Each of `operands` is an expression, which may be null, or a list of them.
   template <class T>
   ExprNode header(DType type, uint64_t seed, const auto&... operands);

@@ -16,13 +16,16 @@ class DataValues {
   /// `var` counts a loop.
   void bindPosition(const Var* var) { origins_[var] = Origin::Position; }
   void bindValue(const Var* var, Expr value);
-  bool isData(Expr e);
+  bool isData(Expr e) {
+    return !e->as<IntImm>() && !(e->as<Var>() && origins_.get(e->as<Var>()) == Origin::Position) && comesFromData(e);
+  }
   /// Whether `e` is computed from literals alone, through lets too. That wraps, and gives a position.
   bool isConstant(Expr e) const;
 
  private:
   enum class Origin : uint8_t { Unknown, Caller, Constant, Position, Data };
 
+  bool comesFromData(Expr e);
   /// Settles the variables that nobody has bound.
   void survey();
   void findSizes(std::vector<Expr> extents, VarMap<Expr>& lets);

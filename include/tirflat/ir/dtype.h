@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -29,7 +30,7 @@ enum class TypeCode : uint8_t {
 };
 
 /// The type of a value: a scalar, or a vector of `lanes` scalars.
-struct DType {
+struct alignas(uint32_t) DType {
   TypeCode code = TypeCode::Void;
   /// Of one lane in memory: 8 for a bool, 4 for an int4, which is packed.
   uint8_t bits = 0;
@@ -63,7 +64,10 @@ struct DType {
     return valueBits >= 63 ? INT64_MAX : (int64_t{1} << valueBits) - 1;
   }
 
-  constexpr bool operator==(const DType&) const = default;
+  /// In one comparison, which the default is not.
+  constexpr bool operator==(DType other) const {
+    return std::bit_cast<uint32_t>(*this) == std::bit_cast<uint32_t>(other);
+  }
 };
 
 inline constexpr DType kVoid{};

@@ -4,6 +4,7 @@
 
 #include "tirflat/ir/builder.h"
 #include "tirflat/support/function_ref.h"
+#include "tirflat/support/pointer_map.h"
 
 namespace tirflat {
 
@@ -20,7 +21,7 @@ class Rewriter {
   void run();
 
   // These call the hooks below, with `build.loc` at the node. A null expression stays null.
-  Expr apply(Expr e);
+  Expr apply(Expr e) { return !e || (skipsPlain && e->isPlain && !replacesPlain_) ? e : applyToNode(e); }
   Exprs apply(Exprs list);
   void apply(Stmt s, StmtList& out);
   Body apply(Body body);
@@ -29,7 +30,6 @@ class Rewriter {
   /// of a buffer can only become another variable, which its allocation then defines.
   void replace(const Var* var, Expr value) {
     vars_[var] = value;
-    replacedIds_ |= uint64_t{1} << var->id % 64;
     replacesPlain_ |= var->isPlain;
   }
   /// From here on, every access and region of `buffer` names `other`.
@@ -50,6 +50,7 @@ class Rewriter {
 
   /// What a use of `buffer` has become.
   const Buffer* use(const Buffer* buffer) const;
+  bool replacesBuffers() const { return !buffers_.empty(); }
   /// Rewrites the geometry of a buffer at its definition. `ownsData` says that the definition makes the pointer too.
   const Buffer* define(const Buffer* buffer, bool ownsData);
   Region apply(const Region& region);
@@ -78,7 +79,9 @@ class Rewriter {
 
   const Var* define(const Var* var);
   Expr replacementOf(const Var& var) const;
+  Expr applyToNode(Expr e);
   Expr applyToPlain(Expr e);
+  Expr applyToOperator(Expr e);
   Expr applyWhere(Expr condition, bool holds, Expr e);
   Body applyWhere(Expr condition, bool holds, Body body);
   Expr descendCall(const Call& call);
@@ -86,11 +89,9 @@ class Rewriter {
   Stmt descendBlock(const Block& block);
   const TileLayout* apply(const TileLayout* layout);
 
-  std::unordered_map<const Var*, Expr> vars_;
-  /// A bit for each id in `vars_`, modulo 64, which spares most variables the search.
-  uint64_t replacedIds_ = 0;
+  PointerMap<Var, Expr> vars_;
   bool replacesPlain_ = false;
-  std::unordered_map<const Buffer*, const Buffer*> buffers_;
+  PointerMap<Buffer, const Buffer*> buffers_;
 };
 
 /// Replaces each statement by those that `map` appends, bodies first, and leaves expressions alone.

@@ -28,7 +28,10 @@ void walkNonPlain(Body body, FunctionRef<void(Expr)> visit);
 /// The first node, parents first, for which `test` holds. Null if there is none.
 Expr findExpr(Expr e, FunctionRef<bool(Expr)> test);
 Expr findExpr(Body body, FunctionRef<bool(Expr)> test);
-/// The same for a `test` that holds for nothing plain, which is then not looked into. See `ExprNode::isPlain`.
+/// The first variable for which `test` holds. The pointer behind a load's buffer is one, and comes before the indices.
+const Var* findVar(Expr e, FunctionRef<bool(const Var*)> test);
+/// The same as `findExpr` for a `test` that holds for nothing plain, which is then not looked into. See
+/// `ExprNode::isPlain`.
 Expr findNonPlain(Expr e, FunctionRef<bool(Expr)> test);
 Expr findNonPlain(Body body, FunctionRef<bool(Expr)> test);
 Stmt findStmt(Body body, FunctionRef<bool(Stmt)> test);

@@ -37,7 +37,9 @@ class Arena {
     static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= kAlignment);
     if (items.empty()) return {};
     void* first = allocate(items.size_bytes());
-    std::memcpy(first, items.data(), items.size_bytes());
+    // Most lists have one item, which needs no call.
+    items.size() == 1 ? std::memcpy(first, items.data(), sizeof(T[1]))
+                      : std::memcpy(first, items.data(), items.size_bytes());
     return {static_cast<const T*>(first), items.size()};
   }
 

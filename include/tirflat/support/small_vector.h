@@ -38,6 +38,7 @@ class SmallVector {
   const T* end() const { return data_ + size_; }
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
+  size_t capacity() const { return capacity_; }
   T& operator[](size_t i) { return data_[i]; }
   const T& operator[](size_t i) const { return data_[i]; }
   T& back() { return data_[size_ - 1]; }
@@ -47,7 +48,8 @@ class SmallVector {
   void pop_back() { --size_; }
   void truncate(size_t size) { size_ = static_cast<uint32_t>(size); }
   void push_back(T item) {
-    if (size_ == capacity_) reserve(size_t{2} * capacity_);
+    if (size_ == capacity_) [[unlikely]]
+      reserve(size_t{2} * capacity_);
     data_[size_++] = item;
   }
   void append(std::span<const T> items) {
@@ -57,7 +59,8 @@ class SmallVector {
   }
   /// Adds `count` elements that have no values yet, and gives the first.
   T* extend(size_t count) {
-    if (size_ + count > capacity_) reserve(2 * (size_ + count));
+    if (size_ + count > capacity_) [[unlikely]]
+      reserve(2 * (size_ + count));
     T* first = end();
     size_ += static_cast<uint32_t>(count);
     return first;
@@ -66,7 +69,7 @@ class SmallVector {
  private:
   static constexpr size_t kItemBytes = sizeof(T[1]);
 
-  [[gnu::cold, gnu::noinline]] void reserve(size_t capacity) {
+  [[gnu::noinline]] void reserve(size_t capacity) {
     auto* larger = static_cast<T*>(::operator new(capacity* kItemBytes));
     std::memcpy(static_cast<void*>(larger), data_, size_ * kItemBytes);
     release();
@@ -74,7 +77,8 @@ class SmallVector {
     capacity_ = static_cast<uint32_t>(capacity);
   }
   void release() {
-    if (capacity_ > N) ::operator delete(data_);
+    if (capacity_ > N) [[unlikely]]
+      ::operator delete(data_);
   }
 
   T* data_ = reinterpret_cast<T*>(inline_);

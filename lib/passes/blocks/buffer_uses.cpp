@@ -22,7 +22,7 @@ class BoxFinder {
   BoxFinder(Builder& build, const OpenedBlocks& blocks) : build_(build), blocks_(blocks) {}
 
   FunctionUses run() {
-    for (const auto& [var, loop] : accesses_.defined) found_.vars[var] = {.time = UINT32_MAX, .isLet = true};
+    accesses_.defined.forEachKey([&](const Var* var) { found_.vars[var] = {.time = UINT32_MAX, .isLet = true}; });
     for (int number = 0; number < std::ssize(accesses_.statements); ++number) {
       const Accesses::Statement& statement = accesses_.statements[number];
       build_.loc = statement.stmt->loc;

@@ -37,8 +37,8 @@ bool allTakePart(const Accesses& accesses, const Uniformity& uniformity, const A
 bool keepsToElement(const Accesses& accesses, Exprs indices, Exprs first) {
   const auto moves = [&](Expr e) {
     if (!e->as<Var>()) return e->as<Load>() != nullptr;
-    const auto definition = accesses.defined.find(e->as<Var>());
-    const For* loop = definition != accesses.defined.end() && definition->second ? definition->second->loop : nullptr;
+    const ControlSite* const* definition = accesses.defined.find(e->as<Var>());
+    const For* loop = definition && *definition ? (*definition)->loop : nullptr;
     return !loop || loop->var != e || !isLaunch(*loop);
   };
   for (size_t d = 0; d < indices.size(); ++d) {

@@ -24,8 +24,8 @@ bool isByWarp(const Access& access) { return access.call && infoOf(access.call->
 
 bool isPlacedByData(const Access& access, const Accesses& accesses) {
   const auto isData = [&](Expr e) {
-    const auto found = accesses.defined.find(e->as<Var>());
-    return e->as<Load>() || (found != accesses.defined.end() && (!found->second || found->second->counter != e));
+    const ControlSite* const* loop = accesses.defined.find(e->as<Var>());
+    return e->as<Load>() || (loop && (!*loop || (*loop)->counter != e));
   };
   return access.address.offset && findExpr(access.address.offset, isData);
 }
