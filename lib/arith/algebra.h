@@ -70,13 +70,15 @@ class Algebra {
     Expr expr;
   };
   Memo<Emission> emissions;
-  /// A point at which a goal was false. These are kept under no epoch, and tried against the facts of the day.
   struct Sample {
     const Atom* atom;
     Interval value;
   };
+  /// A point at which a goal was false. It rests on no facts, and is tried against those of the day.
   struct Refutation {
-    Linear goal;
+    /// The goal without its constant, and the value of that at the point.
+    Linear terms;
+    int64_t value = 0;
     SmallVector<Sample> point;
   };
   Memo<Refutation> refutations;
@@ -86,9 +88,8 @@ class Algebra {
   // bounds.cpp
   Interval bounds(const Atom* atom) {
     const Interval known = facts.of(atom).range;
-    if (atom->kind == AtomKind::Var && known.finite()) return known;
-    const bool isCached = atom->id < cachedBounds_.size() && cachedBounds_[atom->id].epoch == facts.epoch();
-    return isCached ? cachedBounds_[atom->id].bounds : derivedBounds(atom, known);
+    if (atom->kind == AtomKind::Var && (known.finite() || (known.lo >= 0 && atom->expr->type.isIndex()))) return known;
+    return cachedBounds(atom);
   }
   Interval bounds(const Linear& sum);
   /// The same, where a value with no bound of its own has those of its type.
@@ -137,7 +138,8 @@ class Algebra {
   Linear divide(AtomKind kind, const Linear& x, const Linear& divisor);
   Linear quotientOf(const Linear& x, const Linear& divisor);
   Linear remainderOf(const Linear& x, const Linear& divisor);
-  Interval derivedBounds(const Atom* atom, Interval known);
+  Interval cachedBounds(const Atom* atom);
+  Interval derivedBounds(const Atom* atom);
   Interval termBounds(const Linear& sum);
   Interval typeBounds(const Atom* atom);
   Interval operandBounds(const Atom* atom);
@@ -145,7 +147,7 @@ class Algebra {
   int64_t looseFactor(Expr e);
 
   struct CachedBounds {
-    uint64_t epoch = 0;
+    Facts::Basis basis;
     Interval bounds;
   };
   std::vector<CachedBounds> cachedBounds_;
@@ -159,22 +161,47 @@ class Algebra {
     Linear dividend, divisor, result;
   };
   Memo<Division> divisions_;
+  /// Without the constant, which unrolled code varies and no rule looks at.
+  struct Rejoining {
+    Linear terms, result;
+  };
+  Memo<Rejoining> rejoinings_;
 };
 
-/// `total + part * scale`
-inline Interval addScaled(Interval total, Interval part, int64_t scale) {
-  // Nearly all numbers are too small to need saturating arithmetic, or have no bound at all.
-  constexpr int64_t kInfinity = Interval::kInfinity;
-  const auto add = [factor = std::abs(scale)](int64_t& end, int64_t step, int64_t none) {
-    if (end == none || step == none) return end = none, true;
-    return !__builtin_mul_overflow(step, factor, &step) && !__builtin_add_overflow(end, step, &end) &&
-           end > -kInfinity / 2 && end < kInfinity / 2;
-  };
-  const Interval step = scale < 0 ? Interval{-part.hi, -part.lo} : part;
-  Interval sum = total;
-  if (scale != 0 && add(sum.lo, step.lo, -kInfinity) && add(sum.hi, step.hi, kInfinity)) return sum;
-  return total + part * Interval::point(scale);
-}
+/// Adds up multiples of intervals.
+class IntervalSum {
+ public:
+  explicit IntervalSum(int64_t start) : lo_(isBelow<32>(start) ? start : 0), hi_(lo_) {
+    if (lo_ != start) rest_ = Interval::point(start);
+  }
+
+  void add(Interval part, int64_t scale) {
+    // Nearly all numbers are too small to need saturating arithmetic.
+    const auto lo = static_cast<uint64_t>(part.lo), hi = static_cast<uint64_t>(part.hasUpper() ? part.hi : 0);
+    if ((lo | hi) >> 32 != 0 || !isBelow<22>(scale) || scale == 0 || ++count_ > 128) [[unlikely]] {
+      rest_ = rest_ + part * Interval::point(scale);
+      return;
+    }
+    lo_ += static_cast<int64_t>(scale < 0 ? hi : lo) * scale;
+    hi_ += static_cast<int64_t>(scale < 0 ? lo : hi) * scale;
+    if (!part.hasUpper()) scale < 0 ? rest_.lo = -Interval::kInfinity : rest_.hi = Interval::kInfinity;
+  }
+
+  Interval total() const {
+    if ((rest_.hasLower() && rest_.lo != 0) || (rest_.hasUpper() && rest_.hi != 0)) return rest_ + Interval{lo_, hi_};
+    return {rest_.hasLower() ? lo_ : rest_.lo, rest_.hasUpper() ? hi_ : rest_.hi};
+  }
+
+ private:
+  template <int kBits>
+  static bool isBelow(int64_t value) {
+    return (static_cast<uint64_t>(value) + (uint64_t{1} << kBits)) >> (kBits + 1) == 0;
+  }
+
+  int64_t lo_, hi_;
+  int count_ = 0;
+  Interval rest_{0, 0};
+};
 
 /// `a + b * scale`
 Linear combine(const Linear& a, const Linear& b, int64_t scale);

@@ -36,14 +36,22 @@ void Analyzer::openScope() { algebra_->facts.openScope(); }
 void Analyzer::closeScope() { algebra_->facts.closeScope(); }
 
 void Analyzer::bindRange(const Var* var, Expr begin, Expr end) {
+  Facts& facts = algebra_->facts;
+  // Every pass binds every loop, and most count to a literal.
+  if (const int64_t extent = literalValue(end).value_or(0); extent > 0 && isLiteral(begin, 0)) {
+    algebra_->data.bindPosition(var);
+    AtomFacts& bound = facts.bind(algebra_->atoms.variable(var));
+    bound.range = {0, extent - 1};
+    bound.first = facts.keep(0);
+    bound.last = facts.keep(extent - 1);
+    return;
+  }
   const Linear first = linear(begin);
-  Linear last = linear(end);
-  last.add(-1);
+  const Linear last = linear(end) - 1;
   const Atom* atom = algebra_->atoms.variable(var);
   const Interval range{bounds(first).lo, bounds(last).hi};
-  Facts& facts = algebra_->facts;
   const auto keepIfPure = [&](const Linear& sum) {
-    return (!sum.terms.empty() && sum.readsMemory()) || sum.overflowed ? nullptr : facts.keep(sum);
+    return sum.readsMemory() || sum.overflowed ? nullptr : facts.keep(sum);
   };
   algebra_->data.bindPosition(var);
   AtomFacts& bound = facts.bind(atom);
@@ -91,12 +99,15 @@ void Analyzer::assume(Expr condition, bool holds) { Simplifier(*algebra_).assume
 
 Expr Analyzer::simplify(Expr e) {
   if (!e || e->as<IntImm>()) return e;
-  // A guard is decided first, and then simplified.
-  const uint64_t epoch = algebra_->facts.epoch();
-  const auto isSame = [&](const Algebra::Simplification& known) { return known.original == e; };
-  if (const auto* known = algebra_->simplifications.find(epoch, e->hash, isSame)) return known->result;
+  // A guard is decided first and then simplified, and unrolled code repeats its indices.
+  const auto isSame = [&](const Algebra::Simplification& known) {
+    return e->isPlain ? equal(known.original, e) : known.original == e;
+  };
+  if (const auto* known = algebra_->simplifications.find(algebra_->facts, e->hash, isSame))
+    return known->result == known->original ? e : known->result;
+  const Facts::Watch watch(algebra_->facts);
   const Expr result = Simplifier(*algebra_).apply(e);
-  algebra_->simplifications.add(epoch, e->hash) = {e, result};
+  algebra_->simplifications.add(watch.basis(), e->hash) = {e, result};
   return result;
 }
 

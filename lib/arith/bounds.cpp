@@ -113,31 +113,39 @@ Interval Algebra::typeBounds(const Atom* atom) {
 Interval Algebra::typeBounds(const Linear& sum) {
   const Interval known = bounds(sum);
   if (known.finite() || sum.overflowed) return known;
-  Interval total = Interval::point(sum.constant);
-  for (const Term& term : sum.terms) total = addScaled(total, typeBounds(term.atom), term.coefficient);
-  return known.intersect(total);
+  IntervalSum parts(sum.constant);
+  for (const Term& term : sum.terms) parts.add(typeBounds(term.atom), term.coefficient);
+  return known.intersect(parts.total());
 }
 
-Interval Algebra::derivedBounds(const Atom* atom, Interval known) {
+Interval Algebra::cachedBounds(const Atom* atom) {
+  CachedBounds* cached = atom->id < cachedBounds_.size() ? &cachedBounds_[atom->id] : nullptr;
+  return cached && cached->basis.subjects != 0 && facts.recheck(cached->basis) ? cached->bounds : derivedBounds(atom);
+}
+
+[[gnu::noinline]] Interval Algebra::derivedBounds(const Atom* atom) {
   if (atom->id >= cachedBounds_.size()) cachedBounds_.resize(2 * size_t{atom->id} + 32);
-  cachedBounds_[atom->id] = {facts.epoch(), known};  // a guard on the operands may lead back to this atom
+  const Facts::Watch watch(facts);
+  const Interval known = facts.of(atom).range;
+  cachedBounds_[atom->id] = {watch.basis(), known};  // a guard on the operands may lead back to this atom
   const Interval derived = operandBounds(atom);
   const Interval both = derived.intersect(known);
-  cachedBounds_[atom->id] = {facts.epoch(), both.lo <= both.hi ? both : derived};  // empty only in dead code
+  cachedBounds_[atom->id] = {watch.basis(), both.lo <= both.hi ? both : derived};  // empty only in dead code
   return cachedBounds_[atom->id].bounds;
 }
 
 Interval Algebra::termBounds(const Linear& sum) {
   if (sum.overflowed) return {};
-  Interval total = Interval::point(sum.constant);
-  for (const auto& [atom, coefficient] : sum.terms) total = addScaled(total, bounds(atom), coefficient);
-  return total;
+  if (const Atom* atom = sum.single()) return bounds(atom);
+  IntervalSum parts(sum.constant);
+  for (const auto& [atom, coefficient] : sum.terms) parts.add(bounds(atom), coefficient);
+  return parts.total();
 }
 
 Interval Algebra::bounds(const Linear& sum) {
   if (sum.isConstant()) return Interval::point(sum.constant);
   const Interval loose = termBounds(sum);
-  if (!facts.hasConstraints() || sum.terms.size() < 2 || sum.overflowed) return loose;
+  if (sum.terms.size() < 2 || sum.overflowed) return loose;
   // A guard on part of the sum bounds that part better than its terms do one by one.
   Interval tight = loose;
   for (const Term& term : sum.terms) {

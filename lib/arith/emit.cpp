@@ -70,11 +70,11 @@ class Emitter {
 
   Expr emit(const Atom* atom) {
     if (atom->expr) return build_.convert(atom->expr, type_);
-    const uint64_t epoch = algebra_.facts.epoch();
     const auto isSame = [&](const Algebra::Emission& known) { return known.atom == atom && known.expr->type == type_; };
-    if (const auto* known = algebra_.emissions.find(epoch, atom->id, isSame)) return known->expr;
+    if (const auto* known = algebra_.emissions.find(algebra_.facts, atom->id, isSame)) return known->expr;
+    const Facts::Watch watch(algebra_.facts);
     const Expr e = emitOperation(atom);
-    algebra_.emissions.add(epoch, atom->id) = {atom, e};
+    algebra_.emissions.add(watch.basis(), atom->id) = {atom, e};
     return e;
   }
 
@@ -120,7 +120,8 @@ Algebra::Fit Algebra::fit(const Linear& sum, DType type) {
   if (sum.terms.empty()) return std::abs(sum.constant) <= std::min(limit, INT64_MAX - 1) ? Fit::Proved : Fit::Unproved;
   Fit result = Fit::Proved;
   // Holds every partial sum, whatever the order of the terms.
-  Interval partial = Interval::point(sum.constant).unite({0, 0});
+  IntervalSum partial(0);
+  if (sum.constant != 0) partial.add({0, 1}, sum.constant);
   for (const Term& term : sum.terms) {
     const Atom* atom = term.atom;
     if (!atom->expr) {
@@ -134,10 +135,9 @@ Algebra::Fit Algebra::fit(const Linear& sum, DType type) {
     const Interval whole = bounds(atom);
     if (!whole.finite()) result = std::max(result, Fit::IfSizesDo);
     const bool isOneStep = atom->kind != AtomKind::Product && whole.finite();
-    partial = isOneStep ? addScaled(partial, whole.unite({0, 0}), term.coefficient)
-                        : partial + stepBounds(*this, term).unite({0, 0});
+    partial.add((isOneStep ? whole : stepBounds(*this, term)).unite({0, 0}), isOneStep ? term.coefficient : 1);
   }
-  return partial.finite() && partial.within(-limit, limit) ? result : Fit::Unproved;
+  return partial.total().finite() && partial.total().within(-limit, limit) ? result : Fit::Unproved;
 }
 
 }  // namespace tirflat

@@ -3,36 +3,52 @@
 namespace tirflat {
 
 void Facts::openScope() {
-  scopes_.push_back({undo_.size(), links_.size(), conditions_.size(), sums_.used, origins_.used, epoch_});
+  scopes_.push_back({undo_.size(), links_.size(), conditions_.size(), sums_.used, origins_.used});
 }
 
 void Facts::closeScope() {
   const Marks marks = scopes_.back();
   scopes_.pop_back();
-  epoch_ = marks.epoch;
-  for (; undo_.size() > marks.undo; undo_.pop_back()) atoms_[undo_.back().atom] = undo_.back().before;
+  for (; undo_.size() > marks.undo; undo_.pop_back()) {
+    const Undo& undo = undo_.back();
+    depths_[undo.subject] = undo.earlierDepth;
+    if (undo.atom) atoms_[undo.atom->id] = undo.before;
+  }
   links_.truncate(marks.links);
   conditions_.truncate(marks.conditions);
   sums_.used = marks.sums;
   origins_.used = marks.origins;
 }
 
+void Facts::noteChange(uint32_t subject, const Atom* atom) {
+  if (atom && atom->id >= atomCount_) atoms_.resize(atomCount_ = 2 * atom->id + 32);
+  const uint32_t earlier = std::exchange(depths_[subject], static_cast<uint32_t>(undo_.size() + 1));
+  *undo_.extend(1) = {subject, earlier, ++changeCount_, atom, atom ? atoms_[atom->id] : nothing_};
+}
+
 AtomFacts& Facts::change(const Atom* atom) {
-  if (atom->id >= atoms_.size()) atoms_.resize(2 * size_t{atom->id} + 32);
-  undo_.push_back({atom->id, atoms_[atom->id]});
-  epoch_ = ++epochCount_;
+  lookUp(subjectOf(atom));
+  noteChange(subjectOf(atom), atom);
   return atoms_[atom->id];
 }
 
-AtomFacts& Facts::bind(const Atom* variable) { return change(variable) = {.bindOrder = ++bindCount_}; }
+AtomFacts& Facts::bind(const Atom* variable) {
+  if (peek(variable).newestLink != 0) noteChange(constraintsOf(variable), variable);
+  return change(variable) = {.bindOrder = ++bindCount_};
+}
 
-const Linear* Facts::keep(const Linear& sum) { return sums_.push(sum); }
+const Linear* Facts::keep(const Linear& sum) {
+  static const Linear zero;  // where nearly every loop starts
+  return sum == 0 ? &zero : sums_.push(sum);
+}
+
 const Origins* Facts::keep(const Origins& origins) { return origins_.push(origins); }
 
 void Facts::addConstraint(const Linear& sum) {
   const Linear* kept = keep(sum);
   for (const Term& term : sum.terms) {
-    uint32_t& newest = change(term.atom).newestLink;
+    noteChange(constraintsOf(term.atom), term.atom);
+    uint32_t& newest = atoms_[term.atom->id].newestLink;
     links_.push_back({kept, newest});
     newest = static_cast<uint32_t>(links_.size());
   }
@@ -40,10 +56,11 @@ void Facts::addConstraint(const Linear& sum) {
 
 void Facts::addCondition(Expr condition, bool holds) {
   conditions_.push_back({condition, holds});
-  epoch_ = ++epochCount_;
+  noteChange(kConditions, nullptr);
 }
 
 std::optional<bool> Facts::recall(Expr condition) const {
+  lookUp(kConditions);
   for (size_t age = 1; age <= std::min(conditions_.size(), kMostConsulted); ++age) {
     const Condition& known = conditions_[conditions_.size() - age];
     if (equal(known.condition, condition)) return known.holds;

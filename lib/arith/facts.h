@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "tirflat/arith/interval.h"
@@ -38,10 +41,46 @@ class Facts {
  public:
   void openScope();
   void closeScope();
-  /// Stands for what is known, so that answers can be cached under it. The end of a scope brings the earlier one back.
-  uint64_t epoch() const { return epoch_; }
 
-  const AtomFacts& of(const Atom* atom) const { return atom->id < atoms_.size() ? atoms_[atom->id] : nothing_; }
+  /// The facts that an answer was drawn from, so that it can be kept until one of them changes.
+  struct Basis {
+    /// A bit for each subject that was looked up. Many share a bit, which only costs answers that still hold.
+    uint64_t subjects = 0;
+    /// The latest change to one of those: its place among the changes that stand, counted from 1, and a number that no
+    /// other has. Changes are undone last first, so while it stands, all before it do.
+    size_t depth = 0;
+    uint64_t change = 0;
+  };
+  /// Notes what is looked up while it lasts.
+  class Watch {
+   public:
+    explicit Watch(const Facts& facts) : facts_(facts), outer_(std::exchange(facts.lookedUp_, 0)) {}
+    Watch(const Watch&) = delete;
+    ~Watch() { facts_.lookedUp_ |= outer_; }
+    Basis basis() const { return facts_.basisOf(facts_.lookedUp_); }
+
+   private:
+    const Facts& facts_;
+    uint64_t outer_;
+  };
+  /// Whether a scope that it rests on has ended, so that it will never hold again.
+  bool isUndone(const Basis& basis) const {
+    return basis.depth != 0 && (basis.depth > undo_.size() || undo_[basis.depth - 1].number != basis.change);
+  }
+  /// Whether the facts are as they were. If so, they count as looked up again.
+  bool recheck(const Basis& basis) const {
+    if (isUndone(basis)) return false;
+    for (uint64_t rest = basis.depth == undo_.size() ? 0 : basis.subjects; rest != 0; rest &= rest - 1) {
+      if (depths_[std::countr_zero(rest)] > basis.depth) return false;
+    }
+    lookedUp_ |= basis.subjects;
+    return true;
+  }
+
+  const AtomFacts& of(const Atom* atom) const {
+    lookUp(subjectOf(atom));
+    return peek(atom);
+  }
   /// The reference is good until the next call.
   AtomFacts& change(const Atom* atom);
   AtomFacts& bind(const Atom* variable);
@@ -52,11 +91,11 @@ class Facts {
 
   /// Records that `sum` is not negative.
   void addConstraint(const Linear& sum);
-  bool hasConstraints() const { return !links_.empty(); }
   /// Whether `test` holds for one of the newest constraints that name `atom`. Older ones are passed over,
   /// which keeps a function with many guards linear.
   bool anyConstraint(const Atom* atom, const auto& test) const {
-    uint32_t link = of(atom).newestLink;
+    lookUp(constraintsOf(atom));
+    uint32_t link = peek(atom).newestLink;
     for (size_t seen = 0; link != 0 && seen < kMostConsulted; ++seen, link = links_[link - 1].older) {
       if (test(*links_[link - 1].constraint)) return true;
     }
@@ -70,8 +109,27 @@ class Facts {
  private:
   static constexpr size_t kMostConsulted = 8;
 
+  // The subjects. A guard adds constraints to all its atoms, but seldom narrows one, so the two are kept apart.
+  static uint32_t subjectOf(const Atom* atom) { return atom->id % 64; }
+  static uint32_t constraintsOf(const Atom* atom) { return ~atom->id % 64; }
+  static constexpr uint32_t kConditions = 32;
+
+  void lookUp(uint32_t subject) const { lookedUp_ |= uint64_t{1} << subject; }
+  const AtomFacts& peek(const Atom* atom) const { return atom->id < atomCount_ ? atoms_[atom->id] : nothing_; }
+  Basis basisOf(uint64_t subjects) const {
+    size_t depth = 0;
+    for (uint64_t rest = subjects; rest != 0; rest &= rest - 1)
+      depth = std::max<size_t>(depth, depths_[std::countr_zero(rest)]);
+    return {subjects, depth, depth == 0 ? 0 : undo_[depth - 1].number};
+  }
+  /// `atom` is null for the conditions.
+  void noteChange(uint32_t subject, const Atom* atom);
+
   struct Undo {
-    uint32_t atom;
+    uint32_t subject;
+    uint32_t earlierDepth;
+    uint64_t number;
+    const Atom* atom;
     AtomFacts before;
   };
   struct Link {
@@ -84,7 +142,6 @@ class Facts {
   };
   struct Marks {
     size_t undo, links, conditions, sums, origins;
-    uint64_t epoch;
   };
 
   /// A stack whose items keep their addresses, and are reused once popped.
@@ -94,12 +151,15 @@ class Facts {
     size_t used = 0;
 
     const T* push(const T& value) {
-      if (used == items.size()) items.push_back(std::make_unique<T>());
-      return &(*items[used++] = value);
+      if (used < items.size()) return &(*items[used++] = value);
+      if (used++ == 0) items.reserve(32);
+      return items.emplace_back(std::make_unique<T>(value)).get();
     }
   };
 
   std::vector<AtomFacts> atoms_;
+  /// The size of `atoms_`, which would take a division to work out.
+  uint32_t atomCount_ = 0;
   AtomFacts nothing_;
   SmallVector<Undo, 32> undo_;
   SmallVector<Link> links_;
@@ -107,8 +167,10 @@ class Facts {
   Pool<Linear> sums_;
   Pool<Origins> origins_;
   SmallVector<Marks, 32> scopes_;
-  uint64_t epoch_ = 1;
-  uint64_t epochCount_ = 1;
+  /// For each subject, the place of its latest change in `undo_`, counted from 1.
+  std::array<uint32_t, 64> depths_{};
+  uint64_t changeCount_ = 0;
+  mutable uint64_t lookedUp_ = 0;
   uint32_t bindCount_ = 0;
 };
 

@@ -15,22 +15,27 @@ bool addScaled(int64_t& total, int64_t value, int64_t scale) {
          total != INT64_MIN;
 }
 
-/// Appends the terms of `a + scale * b` to `sum`, in order.
-[[gnu::always_inline]] inline void mergeTerms(Linear& sum, std::span<const Term> a, std::span<const Term> b,
-                                              int64_t scale) {
-  Term* out = sum.terms.extend(a.size() + b.size());
+/// Writes the terms of `a + scale * b` in order, and gives their end. Null after an overflow.
+[[gnu::always_inline]] inline Term* mergeTerms(Term* out, std::span<const Term> a, std::span<const Term> b,
+                                               int64_t scale) {
   auto next = a.begin();
   for (const auto& [atom, coefficient] : b) {
     while (next != a.end() && next->atom->id < atom->id) *out++ = *next++;
     int64_t total = next != a.end() && next->atom == atom ? next++->coefficient : 0;
-    if (!addScaled(total, coefficient, scale)) {
-      sum.overflowed = true;
-    } else if (total != 0) {
-      *out++ = {atom, total};
-    }
+    if (!addScaled(total, coefficient, scale)) return nullptr;
+    if (total != 0) *out++ = {atom, total};
   }
   while (next != a.end()) *out++ = *next++;
-  sum.terms.truncate(out - sum.terms.begin());
+  return out;
+}
+
+/// For terms that `sum` may hold already, or that might not fit in it although most of them merge.
+[[gnu::noinline]] void setTerms(Linear& sum, std::span<const Term> a, std::span<const Term> b, int64_t scale) {
+  SmallVector<Term, 32> merged;
+  const Term* end = mergeTerms(merged.extend(a.size() + b.size()), a, b, scale);
+  sum.terms.clear();
+  sum.overflowed |= !end;
+  if (end) sum.terms.append({merged.begin(), end});
 }
 
 /// A sum over expressions that are compared by structure, for when there is no analyzer to make atoms.
@@ -93,21 +98,17 @@ bool Linear::readsMemory() const {
 
 Linear& Linear::add(const Atom* atom, int64_t coefficient) {
   if (coefficient == 0) return *this;
-  size_t place = terms.size();
-  while (place > 0 && terms[place - 1].atom->id > atom->id) --place;
-  if (place > 0 && terms[place - 1].atom == atom) {
-    Term* term = &terms[place - 1];
-    overflowed |= !addScaled(term->coefficient, coefficient, 1);
-    if (term->coefficient == 0 || term->coefficient == INT64_MIN) {
-      std::copy(term + 1, terms.end(), term);
-      terms.pop_back();
-    }
-  } else if (coefficient == INT64_MIN) {
-    overflowed = true;
-  } else {
-    terms.push_back({});
-    for (size_t i = terms.size() - 1; i > place; --i) terms[i] = terms[i - 1];
-    terms[place] = {atom, coefficient};
+  if (coefficient == INT64_MIN) return overflowed = true, *this;
+  Term* place = terms.end();
+  while (place != terms.begin() && place[-1].atom->id > atom->id) --place;
+  if (place == terms.begin() || place[-1].atom != atom) {
+    Term moved{atom, coefficient};
+    for (; place != terms.end(); ++place) std::swap(moved, *place);
+    terms.push_back(moved);
+  } else if (const bool fits = addScaled(place[-1].coefficient, coefficient, 1); !fits || place[-1].coefficient == 0) {
+    overflowed |= !fits;
+    std::copy(place, terms.end(), place - 1);
+    terms.pop_back();
   }
   return *this;
 }
@@ -115,30 +116,48 @@ Linear& Linear::add(const Atom* atom, int64_t coefficient) {
 Linear& Linear::add(const Linear& other, int64_t scale) {
   overflowed |= other.overflowed || !addScaled(constant, other.constant, scale);
   if (other.terms.empty()) return *this;
-  // Most sums are built in the order of their atoms.
-  if (terms.empty() || terms.back().atom->id < other.terms[0].atom->id) {
-    mergeTerms(*this, {}, other.terms, scale);
-  } else if (int64_t scaled = 0; other.terms.size() == 1 && addScaled(scaled, other.terms[0].coefficient, scale)) {
-    add(other.terms[0].atom, scaled);
-  } else {
-    Linear merged;
-    mergeTerms(merged, terms, other.terms, scale);
-    terms = merged.terms;
-    overflowed |= merged.overflowed;
+  if (int64_t scaled = 0; other.terms.size() == 1 && addScaled(scaled, other.terms[0].coefficient, scale)) {
+    return add(other.terms[0].atom, scaled);
   }
+  setTerms(*this, terms, other.terms, scale);
   return *this;
 }
 
 Linear combine(const Linear& a, const Linear& b, int64_t scale) {
   Linear sum = a.constant;
   sum.overflowed = a.overflowed || b.overflowed || !addScaled(sum.constant, b.constant, scale);
-  mergeTerms(sum, a.terms, b.terms, scale);
+  if (a.terms.size() + b.terms.size() > sum.terms.capacity()) {
+    setTerms(sum, a.terms, b.terms, scale);
+  } else if (const Term* end = mergeTerms(sum.terms.data(), a.terms, b.terms, scale)) {
+    sum.terms.extend(end - sum.terms.data());
+  } else {
+    sum.overflowed = true;
+  }
   return sum;
 }
 
 Linear operator+(const Linear& a, const Linear& b) { return combine(a, b, 1); }
 Linear operator-(const Linear& a, const Linear& b) { return combine(a, b, -1); }
-Linear operator*(const Linear& a, int64_t scale) { return combine(0, a, scale); }
+
+Linear operator+(const Linear& a, int64_t b) {
+  Linear sum = a;
+  sum.add(b);
+  return sum;
+}
+
+Linear operator-(const Linear& a, int64_t b) { return a + (b == INT64_MIN ? b : -b); }
+
+Linear operator*(const Linear& a, int64_t scale) {
+  Linear product;
+  bool fits = !a.overflowed && addScaled(product.constant, a.constant, scale);
+  for (const auto& [atom, coefficient] : scale == 0 ? std::span<const Term>() : a.terms) {
+    int64_t scaled = 0;
+    fits &= addScaled(scaled, coefficient, scale);
+    if (fits) product.terms.push_back({atom, scaled});
+  }
+  product.overflowed = !fits;
+  return product;
+}
 
 bool Linear::operator==(const Linear& other) const {
   const auto sameTerm = [](Term a, Term b) { return a.atom == b.atom && a.coefficient == b.coefficient; };

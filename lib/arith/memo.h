@@ -2,46 +2,65 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <vector>
+
+#include "arith/facts.h"
 
 namespace tirflat {
 
-/// The latest answers to one kind of question, each under the `Facts::epoch` that it was given in. One statement asks
-/// the same of a division for each index that has it. An `Entry` holds a question with its answer.
+/// The latest answers to one kind of question. Each lasts until a fact that it rests on changes, so a kernel works out
+/// `threadIdx.x // 8` once, and not under every loop and guard. An `Entry` holds a question with its answer.
 template <class Entry>
 class Memo {
  public:
   template <class Test>
-  const Entry* find(uint64_t epoch, uint64_t hash, const Test& isSameQuestion) const {
-    const uint8_t number = slots_[slotOf(epoch, hash)];
-    if (number == 0) return nullptr;
-    const Kept& kept = kept_[number - 1];
-    return kept.epoch == epoch && isSameQuestion(kept.entry) ? &kept.entry : nullptr;
+  const Entry* find(const Facts& facts, uint64_t hash, const Test& isSameQuestion) {
+    if (!table_) return nullptr;
+    for (size_t* link = &table_->newest[slotOf(hash)]; *link != 0 && count_ - *link < kMostKept;) {
+      Kept& kept = table_->kept[(*link - 1) % kMostKept];
+      if (kept.hash == hash && facts.isUndone(kept.basis)) {
+        *link = kept.older;
+      } else if (kept.hash == hash && facts.recheck(kept.basis) && isSameQuestion(kept.entry)) {
+        return &kept.entry;
+      } else {
+        link = &kept.older;
+      }
+    }
+    return nullptr;
   }
 
   /// The entry to fill in, which may be the oldest one. The reference is good until the next call.
-  Entry& add(uint64_t epoch, uint64_t hash) {
-    if (kept_.size() < kMostKept) kept_.reserve(kMostKept), kept_.emplace_back();
-    Kept& kept = kept_[count_ % kMostKept];
-    slots_[slotOf(epoch, hash)] = static_cast<uint8_t>(count_++ % kMostKept + 1);
-    kept.epoch = epoch;
+  Entry& add(const Facts::Basis& basis, uint64_t hash) {
+    if (!table_) table_ = std::make_unique<Table>(), table_->kept.reserve(kMostKept);
+    Kept& kept = count_ < kMostKept ? table_->kept.emplace_back() : table_->kept[count_ % kMostKept];
+    kept.hash = hash;
+    kept.basis = basis;
+    kept.older = std::exchange(table_->newest[slotOf(hash)], ++count_);
     return kept.entry;
   }
 
  private:
-  static constexpr size_t kMostKept = 64;
+  static constexpr size_t kMostKept = 128;
 
-  static uint8_t slotOf(uint64_t epoch, uint64_t hash) { return ((epoch << 32) + hash) * 0x9E3779B97F4A7C15 >> 56; }
+  static size_t slotOf(uint64_t hash) { return hash * 0x9E3779B97F4A7C15 >> 58; }
 
+  /// Entries are numbered from 1 as they come.
   struct Kept {
     Kept() {}  // NOLINT(modernize-use-equals-default): the default would zero the entry
-    uint64_t epoch = 0;
+    uint64_t hash = 0;
+    /// The one before it in its slot.
+    size_t older = 0;
+    Facts::Basis basis;
     Entry entry;
   };
-  std::vector<Kept> kept_;
+  struct Table {
+    std::vector<Kept> kept;
+    std::array<size_t, 64> newest{};
+  };
+  /// Many analyzers are never asked.
+  std::unique_ptr<Table> table_;
   size_t count_ = 0;
-  /// Into `kept_`, counted from 1.
-  std::array<uint8_t, 256> slots_{};
 };
 
 }  // namespace tirflat

@@ -30,7 +30,7 @@ Linear Algebra::multiply(const Linear& a, const Linear& b) {
   if (a.overflowed || b.overflowed || a.terms.size() * b.terms.size() > kMostTerms) return overflow();
   Linear result = b * a.constant;
   for (const Term& x : a.terms) {
-    result.add(Linear(x.atom, x.coefficient), b.constant);
+    if (b.constant != 0) result.add(Linear(x.atom, x.coefficient), b.constant);
     for (const Term& y : b.terms) {
       Factors factors = factorsOf(x.atom);
       factors.append(factorsOf(y.atom));

@@ -25,35 +25,43 @@ class Sampler {
  public:
   explicit Sampler(Algebra& algebra) : algebra_(algebra) {}
 
-  bool refutes(const Linear& goal) {
-    constexpr int kPoints = 8;
-    for (int point = 0; point < kPoints; ++point) {
+  bool refutes(const Linear& goal, int points) {
+    for (int point = 0; point < points; ++point) {
       values_.clear();
-      if (valueOf(goal, /*wantsHigh=*/false).hi < 0 && meetsFacts()) return remember(goal), true;
+      const Interval value = valueOf(goal, /*wantsHigh=*/false);
+      if (value.hi < 0 && meetsFacts()) return remember(goal, value), true;
       strays_ = true;
     }
     return false;
   }
 
-  /// Each statement of a kernel asks again whether `block < n`, under guards that seldom bear on it.
+  /// Each statement of a kernel asks again whether `row + 1 < n`, `row + 2 < n`, under guards that seldom bear on it.
   bool stillRefutes(const Linear& goal) {
-    const auto isSame = [&](const Algebra::Refutation& known) { return known.goal == goal; };
-    const Algebra::Refutation* known = algebra_.refutations.find(0, hashOf(goal), isSame);
+    const Linear terms = goal - goal.constant;
+    const auto fits = [&](const Algebra::Refutation& known) {
+      return known.terms == terms && known.value < -goal.constant;
+    };
+    const Algebra::Refutation* known = algebra_.refutations.find(algebra_.facts, hashOf(terms), fits);
     return known && (values_.append(known->point), meetsFacts());
   }
 
  private:
   static constexpr size_t kMostAtoms = 48;
 
-  void remember(const Linear& goal) {
-    Algebra::Refutation& refutation = algebra_.refutations.add(0, hashOf(goal));
-    refutation.goal = goal;
+  void remember(const Linear& goal, Interval value) {
+    const Linear terms = goal - goal.constant;
+    Algebra::Refutation& refutation = algebra_.refutations.add({}, hashOf(terms));
+    refutation.terms = terms;
+    refutation.value = (value + Interval::point(-goal.constant)).hi;
     refutation.point.clear();
     refutation.point.append(values_);
   }
 
   bool meetsFacts() {
-    const auto fails = [&](const Linear& known) { return valueOf(known, true).lo < 0; };
+    SmallVector<const Linear*, 16> met;
+    const auto fails = [&](const Linear& known) {
+      return std::ranges::count(met, &known) == 0 && (met.push_back(&known), valueOf(known, true).lo < 0);
+    };
     for (size_t i = 0; i < values_.size(); ++i) {
       const auto [atom, value] = values_[i];
       if (!value.isPoint() || value.intersect(algebra_.bounds(atom)) != value) return false;
@@ -64,17 +72,22 @@ class Sampler {
 
   /// A point, but while `inner` is being chosen: that and the variables inside it then have no values yet.
   Interval valueOf(const Linear& sum, bool wantsHigh, const Atom* inner = nullptr, const Atom* omitted = nullptr) {
-    Interval total = Interval::point(sum.constant);
+    if (sum.terms.empty()) return Interval::point(sum.constant);
+    IntervalSum parts(sum.constant);
     for (const auto& [atom, coefficient] : sum.terms) {
-      if (atom != omitted) total = addScaled(total, valueOf(atom, wantsHigh == (coefficient > 0), inner), coefficient);
+      if (atom != omitted) parts.add(valueOf(atom, wantsHigh == (coefficient > 0), inner), coefficient);
     }
-    return total;
+    return parts.total();
   }
 
   Interval valueOf(const Atom* atom, bool wantsHigh, const Atom* inner) {
     for (const Algebra::Sample& known : values_) {
       if (known.atom == atom) return known.value;
     }
+    return newValueOf(atom, wantsHigh, inner);
+  }
+
+  [[gnu::noinline]] Interval newValueOf(const Atom* atom, bool wantsHigh, const Atom* inner) {
     if (values_.size() >= kMostAtoms) return {};
     const auto order = [&](const Atom* leaf) { return std::pair(algebra_.facts.of(leaf).bindOrder, leaf->id); };
     if (atom->expr && inner && order(atom) >= order(inner)) return algebra_.bounds(atom);
@@ -94,8 +107,11 @@ class Sampler {
     // A size at the limit of its type would leave the others no room.
     constexpr int64_t kFar = 1 << 20;
     const int64_t end = isHigh ? range.hi : range.lo;
+    // The first point is a usual call: no size is 0, and a large one is no multiple of a tile.
+    constexpr int64_t kLarge = 4099;
+    if (!strays_ && end == 0 && range.hi >= kFar) return Interval::point(1);
     if (std::abs(end) < kFar) return Interval::point(end);
-    const int64_t distance = int64_t{5} << dice_() % 8;
+    const int64_t distance = strays_ ? int64_t{5} << dice_() % 8 : kLarge;
     const Interval start = Interval::point(std::max(range.lo, std::min<int64_t>(range.hi, 0)));
     return start + Interval::point(isHigh ? distance : -distance);
   }
@@ -115,10 +131,11 @@ class Prover {
   bool run(const Linear& goal) {
     if (Sampler(algebra_).stillRefutes(goal)) return false;
     Sampler sampler(algebra_);
+    if (sampler.refutes(goal, 1)) return false;
     for (int depth = 1; depth <= kMostDepth && steps_ < kMostSteps; ++depth) {
       reachedDepth_ = false;
       if (prove(goal, depth)) return true;
-      if (!reachedDepth_ || sampler.refutes(goal)) break;
+      if (!reachedDepth_ || sampler.refutes(goal, kPoints)) break;
     }
     return false;
   }
@@ -126,6 +143,7 @@ class Prover {
  private:
   static constexpr int kMostDepth = 6;
   static constexpr int kMostSteps = 120;
+  static constexpr int kPoints = 8;
 
   bool prove(Linear goal, int depth) {
     if (goal.overflowed) return false;
@@ -230,11 +248,13 @@ class Prover {
 
 bool Algebra::provesNonNegative(const Linear& sum) {
   if (sum.isConstant()) return sum.constant >= 0;
+  if (const Interval loose = termBounds(sum); loose.lo >= 0 || loose.hi < 0) return loose.lo >= 0;
   const uint64_t hash = hashOf(sum);
   const auto isSame = [&](const Proof& known) { return known.goal == sum; };
-  if (const Proof* known = proofs_.find(facts.epoch(), hash, isSame)) return known->holds;
+  if (const Proof* known = proofs_.find(facts, hash, isSame)) return known->holds;
+  const Facts::Watch watch(facts);
   const bool holds = Prover(*this).run(sum);
-  Proof& proof = proofs_.add(facts.epoch(), hash);
+  Proof& proof = proofs_.add(watch.basis(), hash);
   proof.goal = sum;
   return proof.holds = holds;
 }

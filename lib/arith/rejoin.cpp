@@ -81,7 +81,6 @@ class Rejoiner {
 
 /// A quotient needs a multiple of its divisor as its stride, and a remainder needs the next digit up.
 bool mayJoin(const Linear& sum, Term term, const Atom* factor) {
-  if (!isDivision(factor)) return false;
   const bool isQuotient = factor->kind == AtomKind::FloorDiv;
   const auto anyOther = [&](const auto& test) {
     return std::ranges::any_of(sum.terms, [&](Term other) { return other.atom != term.atom && test(other); });
@@ -101,7 +100,7 @@ bool mayJoin(const Linear& sum, Term term, const Atom* factor) {
 }
 
 bool mayJoin(const Linear& sum, Term term) {
-  return !term.atom->expr && anyFactor(term.atom, [&](const Atom* factor) { return mayJoin(sum, term, factor); });
+  return anyFactor(term.atom, [&](const Atom* factor) { return isDivision(factor) && mayJoin(sum, term, factor); });
 }
 
 std::optional<Linear> rejoinOnce(Algebra& algebra, const Linear& sum) {
@@ -109,7 +108,7 @@ std::optional<Linear> rejoinOnce(Algebra& algebra, const Linear& sum) {
     if (!mayJoin(sum, term)) continue;
     const Factors factors = factorsOf(term.atom);
     for (size_t i = 0; i < factors.size(); ++i) {
-      if (!mayJoin(sum, term, factors[i])) continue;
+      if (!isDivision(factors[i]) || !mayJoin(sum, term, factors[i])) continue;
       const Linear scale = algebra.productWithout(factors, i, term.coefficient);
       if (auto joined = Rejoiner(algebra, sum, factors[i], scale).run()) return joined;
     }
@@ -120,18 +119,27 @@ std::optional<Linear> rejoinOnce(Algebra& algebra, const Linear& sum) {
 }  // namespace
 
 bool Algebra::mayRejoin(const Linear& sum) {
-  return std::ranges::any_of(sum.terms, [&](Term term) { return mayJoin(sum, term); });
+  return std::ranges::any_of(sum.terms, [&](Term term) { return !term.atom->expr && mayJoin(sum, term); });
 }
 
 Linear Algebra::rejoin(const Linear& original) {
   constexpr int kMostJoins = 32;  // far more than a buffer has dimensions
-  Linear sum = original;
-  for (int joins = 0; joins < kMostJoins && !sum.overflowed && mayRejoin(sum); ++joins) {
+  if (original.overflowed || !mayRejoin(original)) return original;
+  const Linear terms = original - original.constant;
+  const uint64_t hash = hashOf(terms);
+  const auto isSame = [&](const Rejoining& known) { return known.terms == terms; };
+  if (const Rejoining* known = rejoinings_.find(facts, hash, isSame)) return known->result + original.constant;
+  const Facts::Watch watch(facts);
+  Linear sum = terms;
+  for (int joins = 0; joins < kMostJoins; ++joins) {
     const auto joined = rejoinOnce(*this, sum);
     if (!joined) break;
     sum = *joined;
   }
-  return sum;
+  Rejoining& entry = rejoinings_.add(watch.basis(), hash);
+  entry.terms = terms;
+  entry.result = sum;
+  return sum + original.constant;
 }
 
 }  // namespace tirflat

@@ -155,6 +155,14 @@ bool areSmallLiterals(const Linear& x, const Linear& d) {
   return x.isConstant() && d.isConstant() && d.constant > 0 && std::abs(x.constant) <= INT32_MAX;
 }
 
+/// Most divisions are of a variable that spans several periods by a literal. No rule applies to those.
+bool staysAsWritten(Algebra& algebra, const Linear& x, const Linear& d) {
+  const Atom* atom = x.single();
+  if (!atom || !atom->var() || !d.isConstant() || d.constant < 2 || algebra.facts.of(atom).factor != 1) return false;
+  const Interval range = algebra.bounds(atom);
+  return range.lo == 0 && range.hi >= d.constant;
+}
+
 Linear minOrMax(Algebra& algebra, AtomKind kind, const Linear& a, const Linear& b) {
   const bool aIsLess = algebra.provesNonNegative(b - a);
   if (aIsLess || algebra.provesNonNegative(a - b)) {
@@ -196,13 +204,15 @@ Linear Algebra::divide(AtomKind kind, const Linear& x, const Linear& d) {
   if (areSmallLiterals(x, d)) {
     return isQuotient ? tirflat::floorDiv(x.constant, d.constant) : tirflat::floorMod(x.constant, d.constant);
   }
+  if (staysAsWritten(*this, x, d)) return valueOf(atoms.operation(kind, x, d));
   const uint64_t hash = hashOf(d, hashOf(x, isQuotient));
   const auto isSame = [&](const Division& known) {
     return known.kind == kind && known.dividend == x && known.divisor == d;
   };
-  if (const Division* known = divisions_.find(facts.epoch(), hash, isSame)) return known->result;
+  if (const Division* known = divisions_.find(facts, hash, isSame)) return known->result;
+  const Facts::Watch watch(facts);
   Linear result = isQuotient ? quotientOf(x, d) : remainderOf(x, d);
-  Division& division = divisions_.add(facts.epoch(), hash);
+  Division& division = divisions_.add(watch.basis(), hash);
   division.kind = kind;
   division.dividend = x;
   division.divisor = d;

@@ -21,8 +21,9 @@ int64_t costOf(Expr e) {
   if (const auto* cast = e->as<Cast>()) return 1 + costOf(cast->operand);
   const auto* node = e->as<Binary>();
   if (!node) return e->depth > 1 ? 1 : 0;
+  const auto ofOperand = [](Expr operand) { return operand->depth == 1 ? 0 : costOf(operand); };
   const bool divides = node->op >= BinaryOp::Div && node->op <= BinaryOp::FloorMod;
-  return (divides ? kDivisionCost : 1) + costOf(node->left) + costOf(node->right);
+  return (divides ? kDivisionCost : 1) + ofOperand(node->left) + ofOperand(node->right);
 }
 
 /// What `sum` costs at the least, which spares writing out one that lets have made long.
@@ -108,7 +109,7 @@ Linear negativeWhen(BinaryOp ordering, const Linear& difference) {
   return Linear(inclusive ? -1 : 0).add(difference, flipped ? -1 : 1);
 }
 
-Expr Simplifier::rebuild(const Binary& node, Expr left, Expr right) {
+inline Expr Simplifier::rebuild(const Binary& node, Expr left, Expr right) {
   const auto isTrivial = [](Expr e) { return e->as<IntImm>() && (e->cast<IntImm>().value & ~int64_t{1}) == 0; };
   const bool folds = isTrivial(left) || isTrivial(right) || (left->as<IntImm>() && right->as<IntImm>());
   if (left == node.left && right == node.right && !folds) return &node;
@@ -131,28 +132,45 @@ Expr Simplifier::accumulateAtom(Expr simplified, int64_t scale, Linear& sum) {
   return simplified;
 }
 
+/// Most variables count a loop of several iterations.
+[[gnu::always_inline]] inline Expr Simplifier::accumulateVariable(const Var& var, int64_t scale, Linear& sum) {
+  sawData_ = sawData_ || algebra_.data.isData(&var);
+  const Atom* atom = algebra_.atoms.variable(&var);
+  const AtomFacts& known = algebra_.facts.of(atom);
+  if (known.value || known.range.lo == known.range.hi || !known.range.hasLower())
+    return accumulateAtom(&var, scale, sum);
+  sum.add(atom, scale);
+  return &var;
+}
+
+[[gnu::always_inline]] inline Expr Simplifier::accumulate(Expr e, int64_t scale, Linear& sum) {
+  if (const auto* var = e->as<Var>()) return accumulateVariable(*var, scale, sum);
+  const auto* node = e->as<Binary>();
+  return node && isArithmetic(node->op) ? accumulateBinary(*node, scale, sum) : accumulateOther(e, scale, sum);
+}
+
 Expr Simplifier::accumulateBinary(const Binary& node, int64_t scale, Linear& sum) {
-  if (node.op == BinaryOp::Add || node.op == BinaryOp::Sub) {
-    const Expr left = accumulate(node.left, scale, sum);
-    return rebuild(node, left, accumulate(node.right, node.op == BinaryOp::Add ? scale : -scale, sum));
-  }
-  if (const auto* factor = node.op == BinaryOp::Mul ? node.right->as<IntImm>() : nullptr) {
-    int64_t scaled = 0;
-    if (!__builtin_mul_overflow(scale, factor->value, &scaled) && scaled != INT64_MIN) {
-      return rebuild(node, accumulate(node.left, scaled, sum), factor);
-    }
-  }
-  return accumulateOperation(node, scale, sum);
+  int64_t scaled = scale;
+  const auto* factor = node.op == BinaryOp::Mul ? node.right->as<IntImm>() : nullptr;
+  const bool isMultiple = factor && !__builtin_mul_overflow(scale, factor->value, &scaled) && scaled != INT64_MIN;
+  if (!isMultiple && node.op != BinaryOp::Add && node.op != BinaryOp::Sub)
+    return wrapLiterals(accumulateOperation(node, scale, sum), scale, sum);
+  const Expr left = accumulate(node.left, scaled, sum);
+  const Expr right = isMultiple ? factor : accumulate(node.right, node.op == BinaryOp::Add ? scale : -scale, sum);
+  const Expr plain = rebuild(node, left, right);
+  return plain != &node || left->as<IntImm>() ? wrapLiterals(plain, scale, sum) : plain;
 }
 
 Expr Simplifier::accumulateOperation(const Binary& node, int64_t scale, Linear& sum) {
   const int mode = simplifying_ + 2 * (inIndex_ && node.op == BinaryOp::Mul);
-  const uint64_t epoch = algebra_.facts.epoch();
   const auto isSame = [&](const Algebra::Operation& known) { return known.mode == mode && equal(known.node, &node); };
-  const Algebra::Operation* known = algebra_.operations.find(epoch, node.hash + mode, isSame);
+  const Algebra::Operation* known = algebra_.operations.find(algebra_.facts, node.hash + mode, isSame);
   if (!known) {
+    const Facts::Watch watch(algebra_.facts);
     const Reading reading = readOperation(node);
-    known = &(algebra_.operations.add(epoch, node.hash + mode) = {&node, mode, reading});
+    Algebra::Operation& entry = algebra_.operations.add(watch.basis(), node.hash + mode);
+    entry.node = &node, entry.mode = mode, entry.reading = reading;
+    known = &entry;
   }
   sum.add(known->reading.sum, scale);
   sawData_ |= known->reading.isData;
@@ -185,6 +203,12 @@ Reading Simplifier::readOperation(const Binary& node) {
 }
 
 Expr Simplifier::accumulateCast(const Cast& node, int64_t scale, Linear& sum) {
+  // A loop that was narrowed leaves this wherever its variable stood.
+  const auto* var = node.operand->as<Var>();
+  if (var && node.type.bits > var->type.bits && algebra_.facts.of(algebra_.atoms.variable(var)).first) {
+    const Expr plain = accumulateVariable(*var, scale, sum);
+    return plain == var ? &node : build.convert(plain, node.type);
+  }
   Reading operand = read(node.operand);
   if (node.type.bits > node.operand->type.bits && mayWrap(operand)) {
     const Reading whole = wrapped(operand, inIndex_);
@@ -214,14 +238,12 @@ Expr Simplifier::wrapLiterals(Expr plain, int64_t scale, Linear& sum) {
   return build.integer(value);
 }
 
-Expr Simplifier::accumulate(Expr e, int64_t scale, Linear& sum) {
-  if (const auto* literal = e->as<IntImm>()) return sum.add(literal->value, scale), e;
+Expr Simplifier::accumulateOther(Expr e, int64_t scale, Linear& sum) {
+  if (const auto* literal = e->as<IntImm>())
+    return (scale == 1 ? sum.add(literal->value) : sum.add(literal->value, scale)), e;
   if (e->depth == 1) {
     sawData_ = sawData_ || algebra_.data.isData(e);
     return accumulateAtom(e, scale, sum);
-  }
-  if (const auto* node = e->as<Binary>(); node && isArithmetic(node->op)) {
-    return wrapLiterals(accumulateBinary(*node, scale, sum), scale, sum);
   }
   if (const auto* cast = e->as<Cast>(); cast && cast->operand->type.isIndex()) return accumulateCast(*cast, scale, sum);
   if (const auto* marked = asCall(e, Intrinsic::Reinterpret); marked && marked->args[0]->type == e->type) {
@@ -242,6 +264,10 @@ Expr Simplifier::accumulate(Expr e, int64_t scale, Linear& sum) {
 
 Reading Simplifier::read(Expr e) {
   Reading reading{{}, e};
+  if (const auto* literal = e->as<IntImm>(); literal && literal->value >= 0) {
+    reading.sum.constant = literal->value;
+    return reading;
+  }
   if (!e->type.isIndex() || !canDrop(e)) {
     const auto value = literalValue(e);
     reading.sum = value ? Linear(*value) : Linear(algebra_.atoms.opaque(e));
@@ -487,6 +513,8 @@ Expr Simplifier::rewriteExpr(Expr e) {
     const Override simplifying(simplifying_, true);
     return shortest(read(e));
   }
+  // Whether the value around it is data depends on how it is bound, so a kept answer must rest on that.
+  if (const auto* var = e->as<Var>()) algebra_.facts.of(algebra_.atoms.variable(var));
   e = simplifyOther(e);
   if (e->type != kBool) return e;
   std::optional<bool> known = algebra_.facts.recall(e);

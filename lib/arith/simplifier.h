@@ -33,6 +33,8 @@ class Simplifier final : public Rewriter {
   Linear dataIn(const Linear& sum);
   /// Adds `scale * e` to `sum`, and gives the plain form of `e`.
   Expr accumulate(Expr e, int64_t scale, Linear& sum);
+  Expr accumulateOther(Expr e, int64_t scale, Linear& sum);
+  Expr accumulateVariable(const Var& var, int64_t scale, Linear& sum);
   Expr accumulateBinary(const Binary& node, int64_t scale, Linear& sum);
   /// For an operator that is no sum or multiple.
   Expr accumulateOperation(const Binary& node, int64_t scale, Linear& sum);

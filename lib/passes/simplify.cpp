@@ -38,7 +38,7 @@ class Simplify final : public ScopedRewriter {
   Expr rewriteExpr(Expr e) override {
     if (inExpression_) return e->isPlain ? e : descend(e);
     inExpression_ = true;
-    e = descend(e);  // loads follow a buffer whose geometry was simplified
+    if (replacesBuffers() && !e->isPlain) e = descend(e);  // loads follow a buffer whose geometry was simplified
     inExpression_ = false;
     return simplifyExpr(e);
   }
@@ -108,7 +108,7 @@ class DropDeadLets final : public Rewriter {
  private:
   Expr rewriteExpr(Expr e) override {
     if (!e->isPlain && !e->as<Var>()) return descend(e);
-    walk(e, [&](Expr part) { part->as<Var>() ? void(used_[part->as<Var>()] = true) : void(); });
+    findVar(e, [&](const Var* var) { return used_[var] = true, false; });
     return e;
   }
 

@@ -15,7 +15,7 @@ struct Term {
 /// The normal form of an integer: a constant plus a sum of coefficient times atom, over the unbounded integers.
 /// Terms are ordered by their atoms' ids, so equal sums compare equal. A coefficient is never 0.
 struct Linear {
-  SmallVector<Term, 6> terms;
+  SmallVector<Term, 8> terms;
   int64_t constant = 0;
   /// A coefficient left the range of int64. The other fields then mean nothing, and nothing is proved from them.
   bool overflowed = false;
@@ -40,12 +40,18 @@ struct Linear {
   /// Adds `scale` times `other`.
   Linear& add(const Linear& other, int64_t scale = 1);
   Linear& add(const Atom* atom, int64_t coefficient);
+  Linear& add(int64_t value) {
+    overflowed |= value == INT64_MIN || __builtin_add_overflow(constant, value, &constant) || constant == INT64_MIN;
+    return *this;
+  }
   bool operator==(const Linear& other) const;
   bool operator==(int64_t value) const { return isConstant() && constant == value; }
 };
 
 Linear operator+(const Linear& a, const Linear& b);
 Linear operator-(const Linear& a, const Linear& b);
+Linear operator+(const Linear& a, int64_t b);
+Linear operator-(const Linear& a, int64_t b);
 Linear operator*(const Linear& a, int64_t scale);
 
 enum class AtomKind : uint8_t { Var, Product, FloorDiv, FloorMod, Min, Max, Opaque };

@@ -18,6 +18,14 @@ namespace {
 constexpr int64_t kGridLimits[] = {INT32_MAX, 65535, 65535};
 constexpr int64_t kBlockLimits[] = {1024, 1024, 64};
 
+/// Whether the variable is a term of `place`, or the last digit of one, as in `t % 8 * 4`.
+bool movesWith(const Linear& place, const Var* var) {
+  return std::ranges::any_of(place.terms, [&](Term term) {
+    return term.atom->var() == var ||
+           (term.atom->kind == AtomKind::FloorMod && term.atom->left.coefficientOf(var) == 1);
+  });
+}
+
 class GpuVerifier {
  public:
   explicit GpuVerifier(PassContext& context)
@@ -170,13 +178,14 @@ class GpuVerifier {
            target_.maxSharedBytes(), " for a block; use smaller tiles or another --arch");
     }
     if (std::ranges::any_of(statements, [](const Accesses::Statement& s) { return s.stmt->as<Jump>(); })) return;
+    const ControlSite* inKernel = statements[kernel.launches.size() - 1].inner[0];
     for (const Access& access : accesses_.of(first, statements[0].end)) {
       const auto* store = accesses_.statements[access.statement].stmt->as<Store>();
       if (!store || access.call || access.reads() || !access.isCertain || !access.address.offset) continue;
-      const Linear place = cursor_.at(access.site).linear(access.address.offset);
+      if (access.root()->scope.kind > MemoryKind::Shared) continue;
+      const Linear place = cursor_.at(inKernel).linear(access.address.offset);
       for (const ControlSite* launch : launches) {
-        if (!launch || place.coefficientOf(launch->counter) != 0 || !races(kernel.body, *launch, access, *store))
-          continue;
+        if (!launch || movesWith(place, launch->counter) || !races(kernel.body, *launch, access, *store)) continue;
         fail(store->loc, launch->loop->thread.tag, " = 0 and 1 race: they store different values to one element of '",
              store->buffer->name, "'; give each its own element, guard the store, or use a reduction or T.atomic_add");
       }

@@ -271,6 +271,20 @@ class VectorSplitter final : public ScopedRewriter {
     LanePlaces access{buffer, {}, {}};
     const int perElement = buffer->dtype.lanes;
     if (perElement > 1) access.buffer = scalarViewOf(buffer);
+    // The lanes of the usual index differ by literals, so one sum gives them all.
+    const auto* ramp = index->as<Ramp>();
+    if (ramp && perElement == 1 && inKernel_ && ramp->base->isPlain && ramp->base->type.isIndex() &&
+        isLiteral(ramp->stride, 1) && !index->type.isScalable()) {
+      build.loc = index->loc;
+      const Expr base = apply(ramp->base);
+      access.positions.reserve(index->type.lanes);
+      access.sums.assign(index->type.lanes, analyzer.linear(base));
+      for (int64_t lane = 0; Linear & sum : access.sums) {
+        access.positions.push_back(build.add(base, lane));
+        sum.add(lane++);
+      }
+      return access;
+    }
     Pieces elements = split(index);
     access.positions.reserve(static_cast<size_t>(elements.lanes) * perElement);
     for (int i = 0; i < elements.lanes; ++i) {

@@ -151,6 +151,8 @@ class Widener {
 
   /// A ramp if the lanes are evenly spaced and apart, and a scalar if they are equal.
   Expr widenIndex(Expr index) {
+    if (const std::optional<int64_t> stride = strideOf(index))
+      return spaced(analyzer_.simplify(inLane(index, 0)), *stride, index->type);
     const Expr general = widen(index);
     index = inliner_(index);
     if (!obstacle.empty() || general->type.isScalar() || mentionsVectorLet(index) || !index->type.isIndex()) {
@@ -163,7 +165,24 @@ class Widener {
     for (int lane = 2; lane < lanes_; ++lane) {
       if (!(analyzer_.linear(inLane(index, lane)) - start == stride * lane)) return general;
     }
-    return stride.constant == 0 ? base : build_.ramp(base, build_.constant(stride.constant, index->type), lanes_);
+    return spaced(base, stride.constant, index->type);
+  }
+
+  Expr spaced(Expr base, int64_t stride, DType type) {
+    return stride == 0 ? base : build_.ramp(base, build_.constant(stride, type), lanes_);
+  }
+
+  /// For the usual index, a sum with a multiple of the variable in it. Its lanes need not be tried one by one.
+  std::optional<int64_t> strideOf(Expr index) {
+    if (!index->isPlain || !index->type.isIndex() || !vectorLets_.empty() || !mentions(index, var_))
+      return std::nullopt;
+    const Linear sum = analyzer_.linear(index);
+    const auto isFixed = [&](Term term) {
+      return term.atom->var() == var_ || !analyzer_.dependsOn(Linear(term.atom), Vars(&var_, 1));
+    };
+    const int64_t stride = sum.coefficientOf(var_);
+    const bool isSimple = !sum.overflowed && stride > 0 && stride < 1 << 20 && std::ranges::all_of(sum.terms, isFixed);
+    return isSimple && !analyzer_.isData(index) ? std::optional(stride) : std::nullopt;
   }
 
   /// A scalar that the condition equals in every lane.

@@ -1,5 +1,6 @@
 // Each answer of the analyzer is checked at every point of small random loop nests.
 
+#include <algorithm>
 #include <map>
 
 #include "random_indices.h"
@@ -43,6 +44,54 @@ TEST_CASE("simplifying keeps each value and adds no overflow, and every rule fir
   for (const auto& [rule, count] : fired) {
     INFO(rule);
     CHECK(count > 0);
+  }
+}
+
+TEST_CASE("an answer that was kept holds under the guards that come later", "[arith]") {
+  int narrowed = 0;
+  for (int seed = 0; seed < scaled(500); ++seed) {
+    RandomNest nest(seed);
+    const Expr questions[] = {nest.condition(2), nest.index(2), nest.index(3), nest.index(3)};
+    const Interval unguarded = nest.analyzer.bounds(questions[1]);
+    std::vector<Expr> guards;
+    for (int step = 0; step < 10; ++step) {
+      if (guards.empty() || (guards.size() < 3 && nest.between(0, 1) == 0)) {
+        nest.analyzer.openScope();
+        nest.analyzer.assume(guards.emplace_back(nest.condition(1)));
+        // Other variables come to share the bits of the loops.
+        for (int64_t i = nest.between(0, 20); i > 0; --i) nest.analyzer.bindValue(nest.build.var("x"), nest.index(1));
+      } else {
+        nest.analyzer.closeScope();
+        guards.pop_back();
+      }
+      for (const Expr e : questions) {
+        const Expr simpler = nest.analyzer.simplify(e);
+        const Interval bounds = nest.analyzer.bounds(e);
+        narrowed += e == questions[1] && bounds != unguarded;
+        const std::string claim = concat("at step ", step, " is in ", bounds.lo, "..", bounds.hi, " and is");
+        checkEverywhere(nest, e, claim, simpler, [&](int64_t value, const Point& point) {
+          return std::ranges::any_of(guards, [&](Expr guard) { return valueAt(guard, point) != 1; }) ||
+                 (valueAt(simpler, point) == value && value >= bounds.lo && value <= bounds.hi);
+        });
+      }
+    }
+  }
+  CHECK(narrowed > scaled(500) / 2);
+}
+
+TEST_CASE("a guard sharpens an answer that was kept, until its scope ends", "[arith]") {
+  Function function;
+  Builder build(function);
+  Analyzer analyzer(build);
+  const Var* i = build.var("i");
+  const Var* j = build.var("j");
+  for (const Var* var : {i, j}) analyzer.bindRange(var, build.integer(0), build.integer(16));
+  const Expr row = build.floorDiv(build.add(i, Expr{j}), 16);
+  for (int round = 0; round < 2; ++round) {
+    CHECK(describe(analyzer.simplify(row)) == "(i + j) // 16");
+    const Analyzer::Scope scope(analyzer);
+    analyzer.assume(build.less(build.add(i, Expr{j}), 16));
+    CHECK(describe(analyzer.simplify(row)) == "0");
   }
 }
 
