@@ -45,9 +45,9 @@ class NameTable {
     uint32_t hash;
   };
 
-  /// Names are short, so this loop beats a call of memcmp.
+  /// Most names are short, and then this loop beats a call of memcmp.
   static bool sameText(std::string_view a, std::string_view b) {
-    if (a.size() != b.size()) return false;
+    if (a.size() != b.size() || a.size() > 4) return a == b;
     for (size_t i = 0; i < a.size(); ++i) {
       if (a[i] != b[i]) return false;
     }

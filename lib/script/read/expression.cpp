@@ -146,6 +146,9 @@ Value parseAtom(Reader& r) {
   const SourceLoc loc = r.lex.loc();
   if (r.lex.at(Tok::Name)) {
     Symbol* symbol = r.lex.token().symbol;
+    const bool isTir = symbol->binding.is(Kind::Namespace) && symbol->binding.space == Namespace::Tir && !r.listener;
+    if (const std::optional<Value> digits = isTir ? r.lex.acceptInt64() : std::nullopt)
+      return Value::of(r.at(digits->loc).integer(digits->integer, kInt64), loc);
     r.lex.advance();
     Value value = symbol->binding.is(Kind::Absent) ? r.lookUpGlobal(symbol, loc) : symbol->binding;
     if (r.listener) r.listener->noteUse(r, symbol, loc);
@@ -212,9 +215,6 @@ Value parseSubscript(Reader& r, Value base) {
 }
 
 Value parseCall(Reader& r, Value callee) {
-  if (const auto integer = callee.is(Kind::Builtin) ? r.lex.acceptBracketedInteger() : std::nullopt) {
-    return callBuiltin(r, callee.symbol, {callee.symbol->text, callee.loc, {&*integer, 1}});
-  }
   if (callee.is(Kind::Builtin)) return callBuiltin(r, callee.symbol, ArgumentList(r, callee.symbol->text, callee.loc));
   if (callee.is(Kind::Function)) {
     return callFunction(r, callee.symbol->text, ArgumentList(r, callee.symbol->text, callee.loc));

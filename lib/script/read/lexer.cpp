@@ -340,15 +340,17 @@ void Lexer::lexOperator() {
   token_.kind = kind;
 }
 
-std::optional<Value> Lexer::acceptBracketedInteger() {
-  const char* p = cursor_;
+std::optional<Value> Lexer::acceptInt64() {
+  constexpr std::string_view kStart = ".int64(";
+  if (end_ - cursor_ <= std::ssize(kStart) || std::memcmp(cursor_, kStart.data(), kStart.size()) != 0)
+    return std::nullopt;
+  const char* first = cursor_ + kStart.size();
+  const char* p = first;
   const uint64_t value = readDigits(p);
-  if (!at(Tok::LeftParen) || p == cursor_ || *p != ')' || p - cursor_ > kSafeDigits || p >= end_) return std::nullopt;
-  const Value integer = Value::ofInteger(static_cast<int64_t>(value), locOf(cursor_));
+  if (p == first || *p != ')' || p - first > kSafeDigits || p >= end_) return std::nullopt;
   cursor_ = p + 1;
-  --brackets_;
   advance();
-  return integer;
+  return Value::ofInteger(static_cast<int64_t>(value), locOf(first));
 }
 
 Symbol* Lexer::expectName() {

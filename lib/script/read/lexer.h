@@ -46,8 +46,9 @@ class Lexer {
     if (!accept(kind)) unexpected(spelling);
   }
   Symbol* expectName();
-  /// Passes `(digits)` if that comes next, as in `T.int64(4)`, which is a third of a model's text.
-  std::optional<Value> acceptBracketedInteger();
+  /// Passes the current name and `.int64(digits)`, if that follows it, and gives the digits. `T.int64(4)` is a third
+  /// of a model's text.
+  std::optional<Value> acceptInt64();
   [[noreturn]] void unexpected(std::string_view wanted) const;
 
   /// The first character after the current token that is no blank.

@@ -165,6 +165,9 @@ Expr makeBinary(Reader& r, BinaryOp op, Value left, Value right, SourceLoc loc) 
 }
 
 Value applyBinary(Reader& r, Tok op, Value left, Value right, SourceLoc loc) {
+  const bool needsNoPromotion = left.is(Kind::Expr) && right.is(Kind::Expr) && left.expr->type == right.expr->type &&
+                                (op == Tok::Plus || op == Tok::Star || op == Tok::SlashSlash || op == Tok::Percent);
+  if (needsNoPromotion) return Value::of(r.at(loc).binary(operatorFor(op), left.expr, right.expr), left.loc);
   if (!left.is(Kind::Expr) || right.is(Kind::Layout) || op == Tok::At) {
     if (op == Tok::At || left.is(Kind::Layout) || right.is(Kind::Layout))
       return combineLayouts(r, op, left, right, loc);
