@@ -18,10 +18,10 @@ namespace tirflat {
 namespace {
 
 /// Enough text that handing it to a thread costs nothing beside the work.
-constexpr size_t kBatchBytes = size_t{32} << 10;
+constexpr size_t kBatchBytes = size_t{16} << 10;
 
-/// A back end takes the lowered functions after this many batches, so that a large module is never all in memory.
-constexpr size_t kBatchesPerRound = 16;
+/// The threads wait for the back end after this many batches each, so that a large module is never all in memory.
+constexpr size_t kBatchesPerRound = 64;
 
 /// A run of functions that one thread takes, and all that comes of them.
 struct Batch {
@@ -46,13 +46,11 @@ class ModuleCompiler {
     if (!result_.outcome.attempt(activity, {}, [&](Diagnostics&) { prepare(); })) return std::move(result_);
     std::vector<Batch> batches = makeBatches(recorder);
     const int jobs = plan_.command.jobs > 0 ? plan_.command.jobs : batches.size() > 1 ? countCores() : 1;
-    // One thread waits for no other, so it hands each batch on while that is in the cache.
-    const size_t beforeBackEnd = jobs == 1 ? 1 : kBatchesPerRound * static_cast<size_t>(jobs);
-    const size_t round = plan_.language ? beforeBackEnd : batches.size();
+    const size_t round = plan_.language ? kBatchesPerRound * static_cast<size_t>(jobs) : batches.size();
     for (std::span<Batch> rest = batches; !rest.empty();) {
       const std::span<Batch> next = rest.first(std::min(round, rest.size()));
-      forEachInParallel(next.size(), jobs, [&](size_t i) { compileBatch(next[i]); });
-      for (Batch& batch : next) collect(batch);
+      forEachInParallel(
+          next.size(), jobs, [&](size_t i) { compileBatch(next[i]); }, [&](size_t i) { collect(next[i]); });
       rest = rest.subspan(next.size());
     }
     if (plan_.language) generate([&] { finishCode(); });

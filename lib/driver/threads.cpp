@@ -20,7 +20,9 @@
 #include <atomic>
 #include <deque>
 #include <exception>
+#include <mutex>
 #include <new>
+#include <vector>
 
 #include "driver/fault.h"
 #include "tirflat/support/limits.h"
@@ -140,6 +142,25 @@ void forEachInParallel(size_t count, int jobs, FunctionRef<void(size_t)> work) {
   }
   drain();
   for (Thread& thread : others) thread.join();
+}
+
+void forEachInParallel(size_t count, int jobs, FunctionRef<void(size_t)> work, FunctionRef<void(size_t)> finish) {
+  std::mutex mutex;
+  std::vector<bool> isReady(count);
+  size_t next = 0;
+  forEachInParallel(count, jobs, [&](size_t index) {
+    work(index);
+    std::unique_lock lock(mutex);
+    isReady[index] = true;
+    // The thread that brings the next one goes on with all that are ready. While it does, no other can bring the next.
+    if (index != next) return;
+    for (; next < count && isReady[next]; ++next) {
+      index = next;
+      lock.unlock();
+      finish(index);
+      lock.lock();
+    }
+  });
 }
 
 int countCores() {

@@ -13,6 +13,8 @@ void runOnLargeStack(FunctionRef<void()> work);
 /// Calls `work` for each index below `count`, on this thread and up to `jobs - 1` others with large stacks.
 /// If a call throws, the remaining ones are skipped and the exception is thrown here.
 void forEachInParallel(size_t count, int jobs, FunctionRef<void(size_t)> work);
+/// The same, and calls `finish` for each index after its `work`: in order, one at a time, and while the rest goes on.
+void forEachInParallel(size_t count, int jobs, FunctionRef<void(size_t)> work, FunctionRef<void(size_t)> finish);
 
 /// The cores that this process may use.
 int countCores();

@@ -52,6 +52,22 @@ TEST_CASE("output and messages are the same on any number of threads", "[driver]
   if (brokenEvery) CHECK(contains(many.err, "<stdin>:4002:23: error: "));
 }
 
+TEST_CASE("generated code is the same on any number of threads", "[driver]") {
+  const std::string module = moduleOf(1000, 0);
+  const ToolResult one = runTool({"--emit", "cuda", "-j", "1"}, module);
+  const ToolResult many = runTool({"--emit", "cuda", "-j", "3"}, module);
+  CHECK(count(one.out, "extern \"C\"") == 1000);
+  CHECK((many.status == kExitDone && many.out == one.out));
+}
+
+TEST_CASE("work is finished in order, and only once it is done", "[driver]") {
+  std::vector<size_t> results(5000), finished;
+  forEachInParallel(
+      results.size(), 4, [&](size_t index) { results[index] = index + 1; },
+      [&](size_t index) { finished.push_back(results[index]); });
+  CHECK(finished == results);
+}
+
 TEST_CASE("an exception on a worker reaches the caller", "[driver]") {
   const auto work = [](size_t index) {
     if (index == 50) throw std::bad_alloc();
