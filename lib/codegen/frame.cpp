@@ -146,7 +146,7 @@ void Frame::requireOneAxis(const Buffer& buffer, SourceLoc loc) const {
 }
 
 bool Frame::hasSoftmax() {
-  const auto isExp = [](Expr e) { return asCall(e, Intrinsic::Exp) != nullptr; };
+  const auto isExp = [](Expr e) { return asCall(e, Intrinsic::Exp) || asCall(e, Intrinsic::Exp2); };
   const auto isMax = [](Expr e) { return e->type.isFloat() && asBinary(e, BinaryOp::Max); };
   if (!hasSoftmax_) hasSoftmax_ = findNonPlain(function.body, isExp) && findExpr(function.body, isMax);
   return *hasSoftmax_;
