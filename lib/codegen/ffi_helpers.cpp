@@ -112,9 +112,11 @@ static int tf_ffi_stride(const tf_ffi_view* view, int axis, long long wanted, co
                       formula, axis, actual);
 })"},
     {"tf_ffi_contiguous", R"(static int tf_ffi_contiguous(const tf_ffi_view* view) {
-  const char* note = ", as a contiguous tensor has,";
-  for (int axis = view->tensor->ndim - 1; axis >= 0; --axis) {
-    if (tf_ffi_stride(view, axis, tf_ffi_row_major(view, axis), note)) return -1;
+  for (int axis = view->tensor->ndim - 1; axis >= 0 && view->length != 0; --axis) {
+    const long long actual = tf_ffi_step(view, axis), wanted = tf_ffi_row_major(view, axis);
+    if (actual == wanted || view->tensor->shape[axis] == 1) continue;
+    return tf_ffi_raise("ValueError", "%s must be contiguous: axis %d has stride %lld, not %lld, counted in elements; "
+                        "pass a contiguous copy", view->name, axis, actual, wanted);
   }
   return 0;
 })"},

@@ -50,7 +50,9 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<kernel {self.name} of {self._source.name}>"
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        if named:
+            raise TypeError(f"{self.name} takes its arguments by position, but '{next(iter(named))}' is given by name")
         device = device_of(arguments)
         function = self._built.get(device) or self.build(device)
         try:
