@@ -101,7 +101,8 @@ Expr Analyzer::simplify(Expr e) {
   if (!e || e->as<IntImm>()) return e;
   // A guard is decided first and then simplified, and unrolled code repeats its indices.
   const auto isSame = [&](const Algebra::Simplification& known) {
-    return e->isPlain ? equal(known.original, e) : known.original == e;
+    const bool keepsPlace = known.result == known.original || known.original->loc == e->loc;  // which messages give
+    return e->isPlain ? keepsPlace && equal(known.original, e) : known.original == e;
   };
   if (const auto* known = algebra_->simplifications.find(algebra_->facts, e->hash, isSame))
     return known->result == known->original ? e : known->result;

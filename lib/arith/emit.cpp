@@ -70,7 +70,9 @@ class Emitter {
 
   Expr emit(const Atom* atom) {
     if (atom->expr) return build_.convert(atom->expr, type_);
-    const auto isSame = [&](const Algebra::Emission& known) { return known.atom == atom && known.expr->type == type_; };
+    const auto isSame = [&](const Algebra::Emission& known) {
+      return known.atom == atom && known.expr->type == type_ && known.expr->loc == build_.loc;
+    };
     if (const auto* known = algebra_.emissions.find(algebra_.facts, atom->id, isSame)) return known->expr;
     const Facts::Watch watch(algebra_.facts);
     const Expr e = emitOperation(atom);

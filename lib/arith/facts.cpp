@@ -1,5 +1,7 @@
 #include "arith/facts.h"
 
+#include "arith/atoms.h"
+
 namespace tirflat {
 
 void Facts::openScope() {
@@ -26,14 +28,29 @@ void Facts::noteChange(uint32_t subject, const Atom* atom) {
   *undo_.extend(1) = {subject, earlier, ++changeCount_, atom, atom ? atoms_[atom->id] : nothing_};
 }
 
+void Facts::addLink(const Atom* atom, uint32_t AtomFacts::*list, const Linear* sum) {
+  noteChange(constraintsOf(atom), atom);
+  uint32_t& newest = atoms_[atom->id].*list;
+  links_.push_back({sum, newest});
+  newest = static_cast<uint32_t>(links_.size());
+}
+
+void Facts::tellFactors(const Atom* product) {
+  if (peek(product).range != Interval() || peek(product).newestLink != 0) return;
+  const Linear* kept = keep(Linear(product));
+  for (const Atom* factor : factorsOf(product)) addLink(factor, &AtomFacts::newestProduct, kept);
+}
+
 AtomFacts& Facts::change(const Atom* atom) {
+  if (atom->kind == AtomKind::Product) tellFactors(atom);
   lookUp(subjectOf(atom));
   noteChange(subjectOf(atom), atom);
   return atoms_[atom->id];
 }
 
 AtomFacts& Facts::bind(const Atom* variable) {
-  if (peek(variable).newestLink != 0) noteChange(constraintsOf(variable), variable);
+  if (peek(variable).newestLink != 0 || peek(variable).newestProduct != 0)
+    noteChange(constraintsOf(variable), variable);
   return change(variable) = {.bindOrder = ++bindCount_};
 }
 
@@ -47,10 +64,8 @@ const Origins* Facts::keep(const Origins& origins) { return origins_.push(origin
 void Facts::addConstraint(const Linear& sum) {
   const Linear* kept = keep(sum);
   for (const Term& term : sum.terms) {
-    noteChange(constraintsOf(term.atom), term.atom);
-    uint32_t& newest = atoms_[term.atom->id].newestLink;
-    links_.push_back({kept, newest});
-    newest = static_cast<uint32_t>(links_.size());
+    if (term.atom->kind == AtomKind::Product) tellFactors(term.atom);
+    addLink(term.atom, &AtomFacts::newestLink, kept);
   }
 }
 

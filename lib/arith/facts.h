@@ -34,6 +34,8 @@ struct AtomFacts {
   uint32_t bindOrder = 0;
   /// The newest entry of the list of constraints that name this atom, counted from 1.
   uint32_t newestLink = 0;
+  /// The same for the products of this atom of which something is known.
+  uint32_t newestProduct = 0;
 };
 
 /// Stores what is known at one place, in scopes that undo themselves. It draws no conclusions.
@@ -93,14 +95,9 @@ class Facts {
   void addConstraint(const Linear& sum);
   /// Whether `test` holds for one of the newest constraints that name `atom`. Older ones are passed over,
   /// which keeps a function with many guards linear.
-  bool anyConstraint(const Atom* atom, const auto& test) const {
-    lookUp(constraintsOf(atom));
-    uint32_t link = peek(atom).newestLink;
-    for (size_t seen = 0; link != 0 && seen < kMostConsulted; ++seen, link = links_[link - 1].older) {
-      if (test(*links_[link - 1].constraint)) return true;
-    }
-    return false;
-  }
+  bool anyConstraint(const Atom* atom, const auto& test) const { return anyLink(atom, &AtomFacts::newestLink, test); }
+  /// The same for the products that have `atom` as a factor, and a range or a constraint of their own.
+  bool anyProduct(const Atom* atom, const auto& test) const { return anyLink(atom, &AtomFacts::newestProduct, test); }
 
   /// For conditions that are no inequality between sums.
   void addCondition(Expr condition, bool holds);
@@ -122,6 +119,17 @@ class Facts {
       depth = std::max<size_t>(depth, depths_[std::countr_zero(rest)]);
     return {subjects, depth, depth == 0 ? 0 : undo_[depth - 1].number};
   }
+  bool anyLink(const Atom* atom, uint32_t AtomFacts::*list, const auto& test) const {
+    lookUp(constraintsOf(atom));
+    uint32_t link = peek(atom).*list;
+    for (size_t seen = 0; link != 0 && seen < kMostConsulted; ++seen, link = links_[link - 1].older) {
+      if (test(*links_[link - 1].sum)) return true;
+    }
+    return false;
+  }
+  void addLink(const Atom* atom, uint32_t AtomFacts::*list, const Linear* sum);
+  /// Before something is learnt about a product.
+  void tellFactors(const Atom* product);
   /// `atom` is null for the conditions.
   void noteChange(uint32_t subject, const Atom* atom);
 
@@ -133,7 +141,7 @@ class Facts {
     AtomFacts before;
   };
   struct Link {
-    const Linear* constraint;
+    const Linear* sum;
     uint32_t older;
   };
   struct Condition {

@@ -119,7 +119,13 @@ Linear& Linear::add(const Linear& other, int64_t scale) {
   if (int64_t scaled = 0; other.terms.size() == 1 && addScaled(scaled, other.terms[0].coefficient, scale)) {
     return add(other.terms[0].atom, scaled);
   }
-  setTerms(*this, terms, other.terms, scale);
+  // Most sums are built in the order of their atoms.
+  if (!terms.empty() && terms.back().atom->id >= other.terms[0].atom->id)
+    return setTerms(*this, terms, other.terms, scale), *this;
+  Term* first = terms.extend(other.terms.size());
+  const Term* end = mergeTerms(first, {}, other.terms, scale);
+  overflowed |= !end;
+  terms.truncate((end ? end : first) - terms.begin());
   return *this;
 }
 

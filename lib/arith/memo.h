@@ -17,7 +17,8 @@ class Memo {
   template <class Test>
   const Entry* find(const Facts& facts, uint64_t hash, const Test& isSameQuestion) {
     if (!table_) return nullptr;
-    for (size_t* link = &table_->newest[slotOf(hash)]; *link != 0 && count_ - *link < kMostKept;) {
+    size_t* link = &table_->newest[slotOf(hash)];
+    for (int tries = 0; tries < kMostTries && *link != 0 && count_ - *link < kMostKept; ++tries) {
       Kept& kept = table_->kept[(*link - 1) % kMostKept];
       if (kept.hash == hash && facts.isUndone(kept.basis)) {
         *link = kept.older;
@@ -42,6 +43,7 @@ class Memo {
 
  private:
   static constexpr size_t kMostKept = 128;
+  static constexpr int kMostTries = 8;
 
   static size_t slotOf(uint64_t hash) { return hash * 0x9E3779B97F4A7C15 >> 58; }
 

@@ -66,6 +66,9 @@ class Sampler {
       const auto [atom, value] = values_[i];
       if (!value.isPoint() || value.intersect(algebra_.bounds(atom)) != value) return false;
       if (algebra_.facts.anyConstraint(atom, fails)) return false;
+      // A proof may multiply its way to `m * n`, so that joins the point, and is checked in its turn.
+      if (algebra_.facts.anyProduct(atom, [&](const Linear& product) { return !valueOf(product, false).isPoint(); }))
+        return false;
     }
     return true;
   }
@@ -247,7 +250,7 @@ class Prover {
 }  // namespace
 
 bool Algebra::provesNonNegative(const Linear& sum) {
-  if (sum.isConstant()) return sum.constant >= 0;
+  if (sum.terms.empty() || sum.overflowed) return !sum.overflowed && sum.constant >= 0;
   if (const Interval loose = termBounds(sum); loose.lo >= 0 || loose.hi < 0) return loose.lo >= 0;
   const uint64_t hash = hashOf(sum);
   const auto isSame = [&](const Proof& known) { return known.goal == sum; };

@@ -126,9 +126,14 @@ Linear Algebra::rejoin(const Linear& original) {
   constexpr int kMostJoins = 32;  // far more than a buffer has dimensions
   if (original.overflowed || !mayRejoin(original)) return original;
   const Linear terms = original - original.constant;
+  const auto withConstant = [&](const Linear& joined) {
+    Linear whole = joined + original.constant;
+    if (whole.overflowed) whole = original;
+    return whole;
+  };
   const uint64_t hash = hashOf(terms);
   const auto isSame = [&](const Rejoining& known) { return known.terms == terms; };
-  if (const Rejoining* known = rejoinings_.find(facts, hash, isSame)) return known->result + original.constant;
+  if (const Rejoining* known = rejoinings_.find(facts, hash, isSame)) return withConstant(known->result);
   const Facts::Watch watch(facts);
   Linear sum = terms;
   for (int joins = 0; joins < kMostJoins; ++joins) {
@@ -139,7 +144,7 @@ Linear Algebra::rejoin(const Linear& original) {
   Rejoining& entry = rejoinings_.add(watch.basis(), hash);
   entry.terms = terms;
   entry.result = sum;
-  return sum + original.constant;
+  return withConstant(sum);
 }
 
 }  // namespace tirflat

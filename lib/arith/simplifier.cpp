@@ -163,7 +163,10 @@ Expr Simplifier::accumulateBinary(const Binary& node, int64_t scale, Linear& sum
 
 Expr Simplifier::accumulateOperation(const Binary& node, int64_t scale, Linear& sum) {
   const int mode = simplifying_ + 2 * (inIndex_ && node.op == BinaryOp::Mul);
-  const auto isSame = [&](const Algebra::Operation& known) { return known.mode == mode && equal(known.node, &node); };
+  const auto isSame = [&](const Algebra::Operation& known) {
+    const bool keepsPlace = !simplifying_ || known.reading.plain == known.node || known.node->loc == node.loc;
+    return known.mode == mode && keepsPlace && equal(known.node, &node);
+  };
   const Algebra::Operation* known = algebra_.operations.find(algebra_.facts, node.hash + mode, isSame);
   if (!known) {
     const Facts::Watch watch(algebra_.facts);

@@ -106,8 +106,9 @@ class Accesses {
 
  private:
   friend class AccessCollector;
-  /// Into `roots`, counted from 1. The second is that of the null root.
+  /// Into `roots`, counted from 1.
   PointerMap<Var, size_t> places_;
+  /// The same for the null root.
   size_t placeOfUnknown_ = 0;
 };
 

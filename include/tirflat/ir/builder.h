@@ -174,7 +174,7 @@ class Builder {
  private:
   Expr convertOther(Expr e, DType type);
   Expr foldLiterals(BinaryOp op, Expr left, Expr right);
-  /// Each of `operands` is an expression, which may be null, or a list of them.
+  /// Each of `operands` is an expression or a list of them.
   template <class T>
   ExprNode header(DType type, uint64_t seed, const auto&... operands);
 

@@ -16,9 +16,9 @@ class PointerMap {
   size_t size() const { return size_; }
   bool contains(const Key* key) const { return find(key) != nullptr; }
 
-  /// Null if the key is null or absent. Like any reference to a value, it is good until the next key is added.
+  /// Null if the key is null or absent. Like any reference to a value, it is good until the next `operator[]`.
   const Value* find(const Key* key) const {
-    if (empty()) return nullptr;
+    if (slots_.empty()) return nullptr;
     const Slot& slot = slots_[placeOf(key)];
     return slot.key ? &slot.value : nullptr;
   }

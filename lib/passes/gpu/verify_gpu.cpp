@@ -18,12 +18,26 @@ namespace {
 constexpr int64_t kGridLimits[] = {INT32_MAX, 65535, 65535};
 constexpr int64_t kBlockLimits[] = {1024, 1024, 64};
 
-/// Whether the variable is a term of `place`, or the last digit of one, as in `t % 8 * 4`.
+/// For `t // 8` or `t % 8`.
+bool isDigitOf(const Atom* atom, AtomKind kind, const Var* var) {
+  return atom->kind == kind && atom->left.single() && atom->left.single()->var() == var && atom->right.value() > 1;
+}
+
+/// Whether the term's form shows that it has one value where the variable is 0 and where it is 1.
+bool staysPut(Term term, const Var* var) {
+  const Atom* atom = term.atom;
+  if (atom->expr) return !atom->readsMemory && !mentions(atom->expr, var);
+  const auto stays = [&](Term inner) { return staysPut(inner, var); };
+  return isDigitOf(atom, AtomKind::FloorDiv, var) ||
+         (std::ranges::all_of(atom->left.terms, stays) && std::ranges::all_of(atom->right.terms, stays));
+}
+
+/// Spares most stores the search for a race: the variable is a term of `place`, or `t % 8` is the only one that moves.
 bool movesWith(const Linear& place, const Var* var) {
-  return std::ranges::any_of(place.terms, [&](Term term) {
-    return term.atom->var() == var ||
-           (term.atom->kind == AtomKind::FloorMod && term.atom->left.coefficientOf(var) == 1);
-  });
+  const auto moves = [&](Term term) { return !staysPut(term, var); };
+  const auto isLastDigit = [&](Term term) { return isDigitOf(term.atom, AtomKind::FloorMod, var); };
+  return place.coefficientOf(var) != 0 ||
+         (std::ranges::any_of(place.terms, isLastDigit) && std::ranges::count_if(place.terms, moves) == 1);
 }
 
 class GpuVerifier {
