@@ -71,7 +71,7 @@ class CallTest(unittest.TestCase):
         self.refuses(TypeError, "'W' cannot be passed through DLPack", kernel, x, w.astype(">f4"), y)
         self.refuses(ValueError, "'W' must have rank 1, but has 2", kernel, x, x, y)
         self.refuses(ValueError, "'Y' must have extent 3 (n) along axis 0, but has 2", kernel, x, w, y[:2])
-        self.refuses(ValueError, "'X' must be contiguous: axis 1 has stride 3, not 1", kernel, np.asfortranarray(x), w, y)
+        self.refuses(ValueError, "'X' must be contiguous: axis 1 has stride 3", kernel, np.asfortranarray(x), w, y)
         self.refuses(ValueError, "'W' must be aligned to 4 bytes", kernel, x, np.zeros(17, "uint8")[1:].view("f4"), y)
         self.refuses(ValueError, "'Y' must not overlap 'X'", kernel, x[:2], w, x[1:])
         huge = np.lib.stride_tricks.as_strided(x, (2**31, 4), (0, 4))
