@@ -182,8 +182,9 @@ std::optional<ElementwiseNest> matchElementwise(Site site, const FusedLoops& loo
              loop->loopKind == LoopKind::Vectorized;
     }
     if (const auto* allocate = s->as<Allocate>()) {
+      const Scope& scope = allocate->buffer->scope();
       return !isScalar(*allocate->buffer) || !allocate->contents.empty() || std::ranges::count(body, s) == 0 ||
-             allocate->buffer->scope().isTagged();
+             (scope != Scope() && scope != Scope::named("local"));
     }
     return !s->as<Let>() && !s->as<Store>() && !s->as<If>();
   };
