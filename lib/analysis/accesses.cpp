@@ -209,7 +209,7 @@ class AccessCollector {
     access.isCertain &= addresses.size() == 1;
     access.pointer = baseOf(pointer);
     for (const Address& address : addresses) {
-      const int units = address.offset && bits > 0 && bits != address.unitBits ? bits / address.unitBits : 1;
+      const int units = address.offset && bits > 0 ? bits / address.unitBits : 1;
       Access& one = add(access, {address.root, lets_(address.offset), address.unitBits});
       one.count *= units;
       one.rowStride = one.rows > 1 && address.offset ? build_.mul(lets_(access.rowStride), units) : nullptr;

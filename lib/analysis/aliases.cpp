@@ -61,10 +61,6 @@ void Aliases::note(Stmt s) {
 }
 
 Addresses Aliases::addressesOf(Expr pointer, Expr count, int bits) const {
-  // Nearly every access is to a root.
-  const auto* var = pointer->as<Var>();
-  if (var && var->type.isHandle() && pointers_.get(var).addresses.empty())
-    return {advance(build_, {var, zero_}, count, bits)};
   const auto* place = pointer->type.isHandle() ? nullptr : pointer->as<Load>();
   Addresses addresses = addressesOf(place ? build_.addressOf(place->buffer, place->indices) : pointer);
   for (Address& address : addresses) address = advance(build_, address, count, bits);

@@ -104,9 +104,9 @@ bool Uniformity::diverges(Stmt s) const {
 }
 
 void Uniformity::markMemory(Expr pointer) {
-  walk(pointer, [&](Expr e) {
-    const Var* data = e->as<Load>() ? e->cast<Load>().buffer->data : e->as<Var>();
+  findVar(pointer, [&](const Var* data) {
     if (private_.contains(data)) divergent_.insert(data);
+    return false;
   });
 }
 

@@ -52,9 +52,7 @@ void AtomTable::growSlots() {
   }
 }
 
-const Atom* AtomTable::addVariable(const Var* var) {
-  return variables_[var] = new (arena_.allocate(sizeof(Atom))) Atom{AtomKind::Var, false, count_++, 1, var, 0, 0};
-}
+const Atom* AtomTable::addVariable(const Var* var) { return variables_[var] = make(AtomKind::Var, var, {}, {}); }
 
 const Atom* AtomTable::opaque(Expr e) {
   if (const auto* var = e->as<Var>()) return variable(var);

@@ -23,7 +23,7 @@ void Facts::closeScope() {
 }
 
 void Facts::noteChange(uint32_t subject, const Atom* atom) {
-  if (atom && atom->id >= atomCount_) atoms_.resize(atomCount_ = 2 * atom->id + 32);
+  if (atom && atom->id >= atoms_.size()) atoms_.resize(2 * size_t{atom->id} + 32);
   const uint32_t earlier = std::exchange(depths_[subject], static_cast<uint32_t>(undo_.size() + 1));
   *undo_.extend(1) = {subject, earlier, ++changeCount_, atom, atom ? atoms_[atom->id] : nothing_};
 }

@@ -112,7 +112,7 @@ class Facts {
   static constexpr uint32_t kConditions = 32;
 
   void lookUp(uint32_t subject) const { lookedUp_ |= uint64_t{1} << subject; }
-  const AtomFacts& peek(const Atom* atom) const { return atom->id < atomCount_ ? atoms_[atom->id] : nothing_; }
+  const AtomFacts& peek(const Atom* atom) const { return atom->id < atoms_.size() ? atoms_[atom->id] : nothing_; }
   Basis basisOf(uint64_t subjects) const {
     size_t depth = 0;
     for (uint64_t rest = subjects; rest != 0; rest &= rest - 1)
@@ -159,15 +159,12 @@ class Facts {
     size_t used = 0;
 
     const T* push(const T& value) {
-      if (used < items.size()) return &(*items[used++] = value);
-      if (used++ == 0) items.reserve(32);
-      return items.emplace_back(std::make_unique<T>(value)).get();
+      if (used == items.size()) items.push_back(std::make_unique<T>());
+      return &(*items[used++] = value);
     }
   };
 
   std::vector<AtomFacts> atoms_;
-  /// The size of `atoms_`, which would take a division to work out.
-  uint32_t atomCount_ = 0;
   AtomFacts nothing_;
   SmallVector<Undo, 32> undo_;
   SmallVector<Link> links_;

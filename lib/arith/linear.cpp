@@ -153,17 +153,7 @@ Linear operator+(const Linear& a, int64_t b) {
 
 Linear operator-(const Linear& a, int64_t b) { return a + (b == INT64_MIN ? b : -b); }
 
-Linear operator*(const Linear& a, int64_t scale) {
-  Linear product;
-  bool fits = !a.overflowed && addScaled(product.constant, a.constant, scale);
-  for (const auto& [atom, coefficient] : scale == 0 ? std::span<const Term>() : a.terms) {
-    int64_t scaled = 0;
-    fits &= addScaled(scaled, coefficient, scale);
-    if (fits) product.terms.push_back({atom, scaled});
-  }
-  product.overflowed = !fits;
-  return product;
-}
+Linear operator*(const Linear& a, int64_t scale) { return combine(0, a, scale); }
 
 bool Linear::operator==(const Linear& other) const {
   const auto sameTerm = [](Term a, Term b) { return a.atom == b.atom && a.coefficient == b.coefficient; };

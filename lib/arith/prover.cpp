@@ -250,7 +250,8 @@ class Prover {
 }  // namespace
 
 bool Algebra::provesNonNegative(const Linear& sum) {
-  if (sum.terms.empty() || sum.overflowed) return !sum.overflowed && sum.constant >= 0;
+  if (sum.overflowed) return false;
+  if (sum.isConstant()) return sum.constant >= 0;
   if (const Interval loose = termBounds(sum); loose.lo >= 0 || loose.hi < 0) return loose.lo >= 0;
   const uint64_t hash = hashOf(sum);
   const auto isSame = [&](const Proof& known) { return known.goal == sum; };

@@ -81,6 +81,7 @@ class Rejoiner {
 
 /// A quotient needs a multiple of its divisor as its stride, and a remainder needs the next digit up.
 bool mayJoin(const Linear& sum, Term term, const Atom* factor) {
+  if (!isDivision(factor)) return false;
   const bool isQuotient = factor->kind == AtomKind::FloorDiv;
   const auto anyOther = [&](const auto& test) {
     return std::ranges::any_of(sum.terms, [&](Term other) { return other.atom != term.atom && test(other); });
@@ -100,7 +101,7 @@ bool mayJoin(const Linear& sum, Term term, const Atom* factor) {
 }
 
 bool mayJoin(const Linear& sum, Term term) {
-  return anyFactor(term.atom, [&](const Atom* factor) { return isDivision(factor) && mayJoin(sum, term, factor); });
+  return !term.atom->expr && anyFactor(term.atom, [&](const Atom* factor) { return mayJoin(sum, term, factor); });
 }
 
 std::optional<Linear> rejoinOnce(Algebra& algebra, const Linear& sum) {
@@ -108,7 +109,7 @@ std::optional<Linear> rejoinOnce(Algebra& algebra, const Linear& sum) {
     if (!mayJoin(sum, term)) continue;
     const Factors factors = factorsOf(term.atom);
     for (size_t i = 0; i < factors.size(); ++i) {
-      if (!isDivision(factors[i]) || !mayJoin(sum, term, factors[i])) continue;
+      if (!mayJoin(sum, term, factors[i])) continue;
       const Linear scale = algebra.productWithout(factors, i, term.coefficient);
       if (auto joined = Rejoiner(algebra, sum, factors[i], scale).run()) return joined;
     }
@@ -119,7 +120,7 @@ std::optional<Linear> rejoinOnce(Algebra& algebra, const Linear& sum) {
 }  // namespace
 
 bool Algebra::mayRejoin(const Linear& sum) {
-  return std::ranges::any_of(sum.terms, [&](Term term) { return !term.atom->expr && mayJoin(sum, term); });
+  return std::ranges::any_of(sum.terms, [&](Term term) { return mayJoin(sum, term); });
 }
 
 Linear Algebra::rejoin(const Linear& original) {

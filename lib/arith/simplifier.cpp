@@ -21,9 +21,8 @@ int64_t costOf(Expr e) {
   if (const auto* cast = e->as<Cast>()) return 1 + costOf(cast->operand);
   const auto* node = e->as<Binary>();
   if (!node) return e->depth > 1 ? 1 : 0;
-  const auto ofOperand = [](Expr operand) { return operand->depth == 1 ? 0 : costOf(operand); };
   const bool divides = node->op >= BinaryOp::Div && node->op <= BinaryOp::FloorMod;
-  return (divides ? kDivisionCost : 1) + ofOperand(node->left) + ofOperand(node->right);
+  return (divides ? kDivisionCost : 1) + costOf(node->left) + costOf(node->right);
 }
 
 /// What `sum` costs at the least, which spares writing out one that lets have made long.
@@ -171,9 +170,7 @@ Expr Simplifier::accumulateOperation(const Binary& node, int64_t scale, Linear& 
   if (!known) {
     const Facts::Watch watch(algebra_.facts);
     const Reading reading = readOperation(node);
-    Algebra::Operation& entry = algebra_.operations.add(watch.basis(), node.hash + mode);
-    entry.node = &node, entry.mode = mode, entry.reading = reading;
-    known = &entry;
+    known = &(algebra_.operations.add(watch.basis(), node.hash + mode) = {&node, mode, reading});
   }
   sum.add(known->reading.sum, scale);
   sawData_ |= known->reading.isData;
@@ -242,8 +239,7 @@ Expr Simplifier::wrapLiterals(Expr plain, int64_t scale, Linear& sum) {
 }
 
 Expr Simplifier::accumulateOther(Expr e, int64_t scale, Linear& sum) {
-  if (const auto* literal = e->as<IntImm>())
-    return (scale == 1 ? sum.add(literal->value) : sum.add(literal->value, scale)), e;
+  if (const auto* literal = e->as<IntImm>()) return sum.add(literal->value, scale), e;
   if (e->depth == 1) {
     sawData_ = sawData_ || algebra_.data.isData(e);
     return accumulateAtom(e, scale, sum);

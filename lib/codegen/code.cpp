@@ -40,10 +40,8 @@ std::string bracketed(Code code, Precedence loosest) {
 
 Code prefix(std::string_view op, Code operand) {
   const bool wouldFuse = op == "-" && operand.text[0] == '-';
-  if (operand.precedence > (wouldFuse ? Precedence::Primary : Precedence::Prefix)) bracketFrom(operand.text, 0);
-  operand.text.insert(0, op);
-  operand.precedence = Precedence::Prefix;
-  return operand;
+  std::string text = bracketed(std::move(operand), wouldFuse ? Precedence::Primary : Precedence::Prefix);
+  return {std::move(text.insert(0, op)), Precedence::Prefix};
 }
 
 Code castTo(std::string_view type, Code operand) { return prefix(concat('(', type, ')'), std::move(operand)); }

@@ -104,17 +104,21 @@ static int tf_ffi_take(tf_ffi_view* view, const char* name, const TVMFFIAny* val
     {"tf_ffi_step", R"(static int64_t tf_ffi_step(const tf_ffi_view* view, int axis) {
   return view->tensor->strides ? view->tensor->strides[axis] : tf_ffi_row_major(view, axis);
 })"},
-    {"tf_ffi_stride", R"(// A stride that is never taken may be anything.
-static int tf_ffi_stride(const tf_ffi_view* view, int axis, long long wanted, const char* formula) {
+    {"tf_ffi_moves_by", R"(// A stride that is never taken may be anything.
+static int tf_ffi_moves_by(const tf_ffi_view* view, int axis, long long wanted) {
+  return tf_ffi_step(view, axis) == wanted || view->length == 0 || view->tensor->shape[axis] == 1;
+})"},
+    {"tf_ffi_stride",
+     R"(static int tf_ffi_stride(const tf_ffi_view* view, int axis, long long wanted, const char* formula) {
+  if (tf_ffi_moves_by(view, axis, wanted)) return 0;
   const long long actual = tf_ffi_step(view, axis);
-  if (actual == wanted || view->length == 0 || view->tensor->shape[axis] == 1) return 0;
   return tf_ffi_raise("ValueError", "%s must have stride %lld%s along axis %d, but has %lld", view->name, wanted,
                       formula, axis, actual);
 })"},
     {"tf_ffi_contiguous", R"(static int tf_ffi_contiguous(const tf_ffi_view* view) {
-  for (int axis = view->tensor->ndim - 1; axis >= 0 && view->length != 0; --axis) {
+  for (int axis = view->tensor->ndim - 1; axis >= 0; --axis) {
     const long long actual = tf_ffi_step(view, axis), wanted = tf_ffi_row_major(view, axis);
-    if (actual == wanted || view->tensor->shape[axis] == 1) continue;
+    if (tf_ffi_moves_by(view, axis, wanted)) continue;
     return tf_ffi_raise("ValueError", "%s must be contiguous: axis %d has stride %lld, not %lld, counted in elements; "
                         "pass a contiguous copy", view->name, axis, actual, wanted);
   }

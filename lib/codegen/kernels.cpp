@@ -89,11 +89,7 @@ void StmtPrinter::printLaunch(const For& outermost) {
 StmtPrinter::KernelInterface StmtPrinter::interfaceOf(int first, int end) {
   KernelInterface interface;
   std::vector<const Var*> named;
-  PointerSet<Var> isNamed;
-  const auto name = [&](Expr whole) {
-    findVar(whole,
-            [&](const Var* var) { return std::exchange(isNamed[var], true) ? void() : named.push_back(var), false; });
-  };
+  const auto name = [&](Expr whole) { findVar(whole, [&](const Var* var) { return named.push_back(var), false; }); };
   bool reachedByAll = true;
   for (int number = first; number < end; ++number) {
     const Stmt s = frame_.accesses.statements[number].stmt;

@@ -34,11 +34,8 @@ void ExprPrinter::requireReachable(const Buffer& buffer, SourceLoc loc) {
 /// The buffer as a C array of its own elements.
 Code ExprPrinter::array(const Buffer& buffer, bool reads) {
   const Var* data = buffer.data;
-  Code name{frame_.use(data, reads)};
-  const DType element = frame_.elementOf(data);
-  if (element == storageOf(buffer.dtype)) return name;
   const bool isConst = frame_.isConst(data);
-  return castPointer({std::move(name), element, isConst}, storageOf(buffer.dtype), isConst);
+  return castPointer({{frame_.use(data, reads)}, frame_.elementOf(data), isConst}, storageOf(buffer.dtype), isConst);
 }
 
 Code ExprPrinter::bitPosition(Expr position, DType type) {

@@ -256,8 +256,7 @@ Code ExprPrinter::integerArithmetic(const Binary& binary) {
   }
   if (mayOverflow(binary)) return castTo(frame_.type(type), modular(&binary));
   if (isNegation(binary)) return prefix("-", print(binary.left));
-  const bool isCut = type.bits < 32 && (isRingOperator(binary.op) || type.isBool());
-  return isCut ? wrapped(infixOnIntegers(binary), type) : infixOnIntegers(binary);
+  return isRingOperator(binary.op) || type.isBool() ? wrapped(infixOnIntegers(binary), type) : infixOnIntegers(binary);
 }
 
 /// Whether C's signed arithmetic could overflow where the program's wraps.

@@ -279,9 +279,9 @@ class VectorSplitter final : public ScopedRewriter {
       const Expr base = apply(ramp->base);
       access.positions.reserve(index->type.lanes);
       access.sums.assign(index->type.lanes, analyzer.linear(base));
-      for (int64_t lane = 0; Linear & sum : access.sums) {
+      for (int64_t lane = 0; lane < index->type.lanes; ++lane) {
         access.positions.push_back(build.add(base, lane));
-        sum.add(lane++);
+        access.sums[lane].add(lane);
       }
       return access;
     }
