@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(tirflat VERSION 0.4.1 LANGUAGES CXX DESCRIPTION "Transforms TVM's TensorIR and compiles it to CUDA or C")
+project(tirflat VERSION 0.4.2 LANGUAGES CXX DESCRIPTION "Transforms TVM's TensorIR and compiles it to CUDA or C")
 
 option(TIRFLAT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TIRFLAT_WERROR "Treat compiler warnings as errors" OFF)

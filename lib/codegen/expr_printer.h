@@ -59,7 +59,6 @@ class ExprPrinter {
   Code infixOnIntegers(const Binary& binary);
   Precedence appendOperator(std::string& out, const Binary& binary);
   Precedence appendOperand(std::string& out, Expr e, bool isImplicit);
-  bool staysUnfused(const Binary& binary);
   Code floatArithmetic(const Binary& binary);
   Code narrowArithmetic(const Binary& binary);
   Code integerArithmetic(const Binary& binary);

@@ -145,7 +145,11 @@ void Frame::requireOneAxis(const Buffer& buffer, SourceLoc loc) const {
        " memory has one; remove its axis_separators");
 }
 
-bool Frame::hasSoftmax() {
+/// A softmax relies on `x * scale - maximum` being 0 where the rounded product is the maximum. Fused, it is the error
+/// of that rounding, which in a row of huge masks overflows the exponential.
+bool Frame::staysUnfused(const Binary& binary) {
+  // The host rounds narrow floats by a call, which nothing is fused across.
+  if (binary.op != BinaryOp::Sub || (!onDevice && isNarrowFloat(binary.type))) return false;
   const auto isExp = [](Expr e) { return asCall(e, Intrinsic::Exp) || asCall(e, Intrinsic::Exp2); };
   const auto isMax = [](Expr e) { return e->type.isFloat() && asBinary(e, BinaryOp::Max); };
   if (!hasSoftmax_) hasSoftmax_ = findNonPlain(function.body, isExp) && findExpr(function.body, isMax);

@@ -67,8 +67,8 @@ class Frame {
   /// "const float*" for a pointer.
   std::string typeOf(const Var* var);
   void requireOneAxis(const Buffer& buffer, SourceLoc loc) const;
-  /// Whether it takes both exponentials and maxima of floats.
-  bool hasSoftmax();
+  /// Whether the compiler must be kept from fusing this operator with a product.
+  bool staysUnfused(const Binary& binary);
   /// "CUDA host code"
   std::string_view placeName() const;
 

@@ -22,6 +22,11 @@ constexpr Helper kHelpers[] = {
     {"max", "$Q $T $F($T a, $T b) { return a > b ? a : b; }"},
     {"fmin", "$Q $T $F($T a, $T b) { return a < b || b != b ? a : b; }"},
     {"fmax", "$Q $T $F($T a, $T b) { return a > b || b != b ? a : b; }"},
+    {"minus", R"(// The compiler may not fuse this with a product.
+$Q $T $F($T a, $T b) {
+  const volatile $T left = a, right = b;
+  return left - right;
+})"},
     {"abs", "$Q $T $F($T a) { return a < 0 ? ($T)(0 - (uint64_t)a) : a; }"},
     {"floor_div", "$Q $T $F($T a, $T b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }"},
     {"floor_mod", "$Q $T $F($T a, $T b) { return a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0); }"},

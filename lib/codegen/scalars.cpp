@@ -197,12 +197,6 @@ Code ExprPrinter::binary(const Binary& binary) {
   return isComparison(binary.op) ? infixOnIntegers(binary) : integerArithmetic(binary);
 }
 
-/// A softmax relies on `x * scale - maximum` being 0 where the rounded product is the maximum. Fused, it is the error
-/// of that rounding, which in a row of huge masks overflows the exponential.
-bool ExprPrinter::staysUnfused(const Binary& binary) {
-  return binary.op == BinaryOp::Sub && frame_.onDevice && frame_.hasSoftmax();
-}
-
 Code ExprPrinter::floatArithmetic(const Binary& binary) {
   Code left = widened(binary.left);
   const auto* factor = binary.right->as<FloatImm>();
@@ -217,7 +211,10 @@ Code ExprPrinter::floatArithmetic(const Binary& binary) {
     if (frame_.unit.isCuda()) return library(name);
     return prelude_.helper(name, binary.left->type == kFloat64 ? kFloat64 : kFloat32);
   };
-  if (staysUnfused(binary)) return callTo(binary.type == kFloat64 ? "__dsub_rn" : "__fsub_rn", left, right);
+  if (frame_.staysUnfused(binary)) {
+    if (!frame_.onDevice) return callTo(prelude_.helper("minus", binary.type), left, right);
+    return callTo(binary.type == kFloat64 ? "__dsub_rn" : "__fsub_rn", left, right);
+  }
   switch (binary.op) {
     case BinaryOp::Min: return callTo(extreme("fmin"), left, right);
     case BinaryOp::Max: return callTo(extreme("fmax"), left, right);
@@ -239,7 +236,7 @@ Code ExprPrinter::narrowArithmetic(const Binary& binary) {
                                 : binary.op == BinaryOp::Sub ? "sub"
                                                              : "mul";
   const Code left = print(binary.left);
-  return callTo(concat("__h", name, binary.type.isScalar() ? "" : "2", staysUnfused(binary) ? "_rn" : ""), left,
+  return callTo(concat("__h", name, binary.type.isScalar() ? "" : "2", frame_.staysUnfused(binary) ? "_rn" : ""), left,
                 print(binary.right));
 }
 

@@ -73,6 +73,13 @@ TF_INLINE tf_floats tf_round_f16(tf_floats x) {
 }
 #endif)";
 
+constexpr std::string_view kMinus = R"(#ifdef TF_LANES
+TF_INLINE tf_floats tf_minus(tf_floats a, tf_floats b) {
+  const volatile tf_floats left = a, right = b;
+  return left - right;
+}
+#endif)";
+
 bool isHeld(DType type) { return type == kFloat32 || type == kFloat16; }
 bool isMinOrMax(Expr e) { return asBinary(e, BinaryOp::Min) || asBinary(e, BinaryOp::Max); }
 bool isSum(Expr e) { return asBinary(e, BinaryOp::Add) || asBinary(e, BinaryOp::Sub); }
@@ -159,7 +166,8 @@ class VectorPrinter {
       const bool isComputed =
           isArithmetic(value) || asMath(value) || value->as<FloatImm>() || (value->as<Var>() && varies(value));
       if (value->type == kFloat16 && !isComputed) return false;
-      gains |= isArithmetic(value) || (value->type == kFloat32 && (isContiguous(value) || !varies(value)));
+      gains |= isArithmetic(value) ||
+               (value->type == kFloat32 ? isContiguous(value) || !varies(value) : asMath(value) != nullptr);
       if (let) varying_.push_back(let->var);
       body_.push_back(s);
     }
@@ -241,6 +249,7 @@ class VectorPrinter {
     const auto operand = [&](Expr x) { return isMinOrMax(e) && isSum(x) ? unrounded(x) : vector(x); };
     const Code left = operand(binary.left), right = operand(binary.right);
     if (isMinOrMax(e)) return callTo(binary.op == BinaryOp::Min ? "tf_minima" : "tf_maxima", left, right);
+    if (frame_.staysUnfused(binary)) return p_.prelude().define("tf_minus", kMinus), callTo("tf_minus", left, right);
     constexpr std::string_view kSymbols[] = {"+", "-", "*", "/"};
     return infix(left, kSymbols[static_cast<size_t>(binary.op)], right);
   }
@@ -263,8 +272,14 @@ class VectorPrinter {
     };
     if (const Call* call = asMath(e)) {
       ExprList operands(call->args);
-      for (Expr& operand : operands) operand = isArithmetic(operand) && varies(operand) ? spill(operand) : operand;
-      e = build_.withArgs(*call, operands);
+      for (Expr& operand : operands) {
+        // A function of float16 is computed in double. Vectors widen its operands far faster than single lanes do.
+        const bool widens = operand->type == kFloat16;
+        if (widens) operand = build_.cast(kFloat32, operand);
+        if (isArithmetic(operand) && varies(operand)) operand = spill(operand);
+        if (widens) operand = build_.cast(kFloat64, operand);
+      }
+      e = build_.convert(build_.withArgs(*call, operands), e->type);
     }
     const Var* lane = build_.var("lane", loop_.var->type);
     SmallVector<Replacement> values = {{loop_.var, build_.add(loop_.var, Expr{lane})}};
