@@ -33,6 +33,19 @@ class Abstractor final : public Rewriter {
   SmallVector<Replacement> names_;
 };
 
+/// Writes out lets, and drops casts to a value's own type. TVM leaves those in the position that an argmax takes, but
+/// not in the one that it compares.
+class Normalizer final : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  Expr rewriteExpr(Expr e) override {
+    const auto* cast = e->as<Cast>();
+    return cast && cast->operand->type == e->type ? apply(cast->operand) : descend(e);
+  }
+};
+
 class Matcher {
  public:
   Matcher(Builder& build, const Block& block) : build_(build), block_(block) {}
@@ -71,20 +84,19 @@ class Matcher {
 
   /// The body is lets, and then one store for each target.
   void readUpdates() {
-    Rewriter lets(build_);
     for (const Stmt s : block_.body) {
       if (const auto* let = s->as<Let>()) {
-        const Expr value = lets.apply(let->value);
+        const Expr value = normal_.apply(let->value);
         if (readsTarget(value) || value->depth > kDeepestLet) refuse(s->loc);
-        lets.replace(let->var, value);
+        normal_.replace(let->var, value);
         continue;
       }
       const auto* store = s->as<Store>();
       if (!store || store->predicate || found_.targets.size() == kMostTargets) refuse(s->loc);
       // After its own store, a target no longer holds the value that the combiner takes.
       if (readsTarget(store->value)) refuse(s->loc);
-      found_.targets.push_back(build_.load(store->buffer, lets.apply(store->indices)));
-      updates_.push_back(asSelection(lets.apply(store->value), found_.targets.back()));
+      found_.targets.push_back(build_.load(store->buffer, normal_.apply(store->indices)));
+      updates_.push_back(asSelection(normal_.apply(store->value), found_.targets.back()));
     }
     if (updates_.empty()) refuse(block_.loc);
   }
@@ -105,7 +117,8 @@ class Matcher {
     if (block_.init.size() != updates_.size()) refuse(block_.init[0]->loc);
     for (const Load* target : found_.targets) {
       const Stmt store = findStmt(block_.init, [&](Stmt s) {
-        return s->as<Store>() && equal(build_.load(s->cast<Store>().buffer, s->cast<Store>().indices), target);
+        const auto* start = s->as<Store>();
+        return start && equal(build_.load(start->buffer, normal_.apply(start->indices)), target);
       });
       if (!store) refuse(block_.init[0]->loc);
       found_.initial.push_back(store->cast<Store>().value);
@@ -209,6 +222,7 @@ class Matcher {
 
   Builder& build_;
   const Block& block_;
+  Normalizer normal_{build_};
   Reduction found_;
   ExprList updates_, results_, identities_;
   VarList left_, right_;
