@@ -104,6 +104,8 @@ Code reinterpret(ExprPrinter& p, const Call& call) {
   }
   if (from.totalBits() != to.totalBits()) fail(call.loc, "T.reinterpret cannot change the size: ", from, " to ", to);
   if (from.isInteger() && to.isInteger() && from.isScalar() && to.isScalar()) return p.convert(value, to);
+  // An int4 is held with its sign extended, and a float4 is not.
+  if (from.totalBits() < 8) return p.wrapped(p.print(value), to.isFloat() ? DType::UInt(to.bits) : to);
   return p.bitCast(p.print(value), from, to);
 }
 
@@ -250,7 +252,9 @@ Code callHelper(ExprPrinter& p, const Call& call) {
 }  // namespace
 
 void refuse(ExprPrinter& p, const Call& call) {
+  const bool needsRuntime = call.name.starts_with("tvm_stack_") || call.name.find("packed") != call.name.npos;
   fail(call.loc, "T.", call.name, " has no translation to ", p.frame().unit.languageName(),
+       needsRuntime ? ", which cannot call the packed functions of TVM's runtime" : "",
        "; to call code of your own, use T.call_extern");
 }
 

@@ -72,7 +72,7 @@ $Q int32_t $F(int32_t x, int32_t y, int left, int right, int q, int shifts_left,
   return (int32_t)((int64_t)(product + (UINT64_C(1) << (q + right) >> 1)) >> (q + right));
 })"},
 
-    // Integers that share a byte, low bits first.
+    // Numbers that share a byte, low bits first.
     {"load_bits", R"($Q int $F(const uint8_t* bytes, int64_t bit, int width) {
   return (bytes[bit >> 3] >> (bit & 7)) & ((1 << width) - 1);
 })"},
@@ -197,6 +197,18 @@ $Q double $F($T x) {
   const union { uint32_t bits; float value; } pun = {(uint32_t)bits << 16};
   return pun.value;
 })"},
+    {"from_e2m1", R"(// The constant holds twice each magnitude.
+$Q float $F(uint8_t bits) {
+  return (float)((0xC8643210u >> (bits & 7) * 4) & 15) * (bits & 8 ? -0.5f : 0.5f);
+})"},
+    {"e2m1_from", R"(// Counts the midpoints below x. Ties go to even, and a NaN becomes the largest number.
+$Q uint8_t $F($T x) {
+  if (isnan(x)) return 7;
+  const $T size = x < 0 ? -x : x;
+  const int below_two = (size > 0.25f) + (size >= 0.75f) + (size > 1.25f) + (size >= 1.75f);
+  return (uint8_t)((signbit(x) ? 8 : 0) + below_two + (size > 2.5f) + (size >= 3.5f) + (size > 5));
+})",
+     "math.h"},
 
     // CUDA alone.
     {"bit_cast", R"(template <class To, class From>

@@ -58,7 +58,7 @@ Code ExprPrinter::load(const Load& load) {
   Code elements = array(buffer);
   if (!isPacked(load.type)) return subscript(std::move(elements), index(position));
   Code bits = callTo(prelude_.helper("load_bits"), elements, bitPosition(position, load.type), load.type.bits);
-  return load.type.minValue() < 0 ? wrapped(std::move(bits), load.type) : bits;
+  return load.type.isInteger() && load.type.minValue() < 0 ? wrapped(std::move(bits), load.type) : bits;
 }
 
 /// Whether one statement writes the memory, and no thread repeats it.

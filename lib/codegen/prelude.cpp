@@ -42,7 +42,7 @@ std::string_view Prelude::scalarType(DType type) {
   if (type.isInteger()) return integerType(type);
   if (type == kFloat32) return "float";
   if (type == kFloat64) return "double";
-  if (!isHalf(type)) return type.bits == 8 ? "uint8_t" : "";
+  if (!isHalf(type)) return type.bits == 8 || isPacked(type) ? "uint8_t" : "";
   if (!cuda) return "uint16_t";
   include(type == kFloat16 ? "cuda_fp16.h" : "cuda_bf16.h");
   return type == kFloat16 ? "half" : "nv_bfloat16";

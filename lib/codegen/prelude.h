@@ -14,8 +14,10 @@ namespace tirflat::codegen {
 constexpr bool isHalf(DType type) {
   return type.bits == 16 && (type.code == TypeCode::Float || type.code == TypeCode::BFloat);
 }
-/// An integer of which several share a byte.
-constexpr bool isPacked(DType type) { return type.isInteger() && type.bits < 8; }
+/// A number of which several share a byte.
+constexpr bool isPacked(DType type) {
+  return (type.isInteger() && type.bits < 8) || type.code == TypeCode::Float4E2M1FN;
+}
 
 /// The type of the C array that holds elements of `type`.
 constexpr DType storageOf(DType type) { return isPacked(type) ? kUInt8 : type.element(); }

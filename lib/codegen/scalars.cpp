@@ -113,7 +113,7 @@ Code ExprPrinter::inRole(Role role, Expr e) {
 }
 
 void ExprPrinter::requireArithmetic(Expr e) {
-  if (e->type.isScalar() ? !e->type.isFloat() || e->type.bits >= 8 : isHalf(e->type) && frame_.onDevice) return;
+  if (e->type.isScalar() ? !e->type.isFloat() || e->type.bits != 6 : isHalf(e->type) && frame_.onDevice) return;
   fail(e->loc, "arithmetic in ", e->type, " has no translation to ", frame_.unit.languageName(),
        "; such values can only be copied and reinterpreted");
 }
@@ -351,6 +351,7 @@ Code ExprPrinter::widened(Expr e) {
   if (const std::string_view format = cudaFloat8(type); !format.empty()) {
     return callTo("__half2float", callTo("__nv_cvt_fp8_to_halfraw", print(e), format));
   }
+  if (isPacked(type)) return callTo(prelude_.helper("from_e2m1"), print(e));
   if (!isHalf(type)) return callTo(prelude_.helper("from", type), print(e));
   if (!frame_.unit.isCuda()) return callTo(prelude_.helper(concat("from_", suffixOf(type))), print(e));
   frame_.type(type);
@@ -363,6 +364,7 @@ Code ExprPrinter::rounded(Code number, DType type, DType from) {
   if (const std::string_view format = cudaFloat8(type); !format.empty()) {
     return callTo(concat("__nv_cvt_", real, "_to_fp8"), number, "__NV_SATFINITE", format);
   }
+  if (isPacked(type)) return callTo(prelude_.helper("e2m1_from", from == kFloat64 ? kFloat64 : kFloat32), number);
   if (!isHalf(type) || !frame_.unit.isCuda()) return callTo(prelude_.helper("to", type), number);
   frame_.type(type);
   const std::string source =

@@ -46,7 +46,7 @@ Code lane(ExprPrinter& p, Lane lane) {
   }
   if (isHalf(type)) return field(std::move(holder), within);
   if (within > 0) holder = infix(std::move(holder), ">>", {concat(within * type.bits)});
-  return p.wrapped(std::move(holder), type.isInteger() ? type.element() : kUInt8);
+  return p.wrapped(std::move(holder), type.isInteger() ? type.element() : DType::UInt(type.bits));
 }
 
 Code packWord(ExprPrinter& p, Lanes lanes, DType type) {

@@ -7,7 +7,7 @@ import random
 import sys
 
 INTEGERS = ["int4", "uint4", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
-FLOATS = ["float16", "bfloat16", "float32", "float64"]
+FLOATS = ["float4_e2m1fn", "float16", "bfloat16", "float32", "float64"]
 TYPES = [*INTEGERS, *FLOATS, "bool"]
 ROWS = 4
 ROW = 48
@@ -15,7 +15,7 @@ STATEMENTS = 6
 
 
 def bits_of(dtype: str) -> int:
-    return int(dtype.lstrip("bfloatuin"))
+    return int(dtype.lstrip("bfloatuin").partition("_")[0])
 
 
 class Statement:

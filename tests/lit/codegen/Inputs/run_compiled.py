@@ -19,8 +19,9 @@ Number = int | float
 Json = dict[str, Any]
 
 # How the interpreter's files hold the types that NumPy lacks.
-STORED_AS = {"bfloat16": "float32", "int4": "int8", "uint4": "uint8", "int1": "int8"}
-PACKED_BITS = {"int4": 4, "uint4": 4, "int1": 1}
+FLOAT4 = "float4_e2m1fn"
+STORED_AS = {"bfloat16": "float32", "int4": "int8", "uint4": "uint8", "int1": "int8", FLOAT4: "uint8"}
+PACKED_BITS = {"int4": 4, "uint4": 4, "int1": 1, FLOAT4: 4}
 C_FLAGS = ["-std=c99", "-pedantic", "-O1", "-Wall", "-Wextra", "-Werror", "-fno-sanitize-recover=all"]
 SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow"
 
@@ -59,6 +60,8 @@ def random_value(rng: random.Random, dtype: str, plain: bool) -> Number:
     """Small values, and unless `plain` also those at which conversions and arithmetic go wrong."""
     if dtype == "bool":
         return rng.random() < 0.5
+    if dtype == FLOAT4:
+        return rng.randrange(16)
     if "float" in dtype:
         edges = [0.0, -0.0, 2.0**-24, 2.0**-14, 49152.0, -0.5, 2.5, math.inf, -math.inf]
         if plain:
@@ -132,6 +135,8 @@ class Check:
         for stem, dtype, count in self.buffers:
             got = from_memory((self.folder / f"{stem}.bin").read_bytes(), dtype, count)
             want = np.load(self.folder / f"{stem}.want.npy").ravel().tolist()
+            if dtype == FLOAT4:  # its two zeros are equal
+                got, want = ([bits * (bits != 8) for bits in values] for values in (got, want))
             slack = self.options.tolerance if "float" in dtype else 0
             for i, (a, b) in enumerate(zip(got, want, strict=True)):
                 if not (a == b or (math.isnan(a) and math.isnan(b)) or abs(a - b) < slack * (1 + abs(b))):
