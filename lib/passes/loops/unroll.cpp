@@ -34,6 +34,12 @@ bool takesImmediates(const Call& call) {
          !std::ranges::all_of(call.args, [](Expr argument) { return literalValue(argument).has_value(); });
 }
 
+/// nvcc inlines over 120 instructions for each of these.
+bool isLongFunction(Expr e) {
+  using enum Intrinsic;
+  return asCall(e, Sin) || asCall(e, Cos) || asCall(e, Tan) || asCall(e, Pow);
+}
+
 /// The variables that index registers, which can only be indexed by constants.
 VarMap<bool> findRegisterIndices(Body body) {
   VarMap<bool> marked;
@@ -83,6 +89,7 @@ class Unroller final : public Rewriter {
     int64_t steps = 0;
     int64_t statements = 0;
     bool hasRolledLoop = false;
+    /// As a statement, or of a long function.
     bool hasCall = false;
     bool hasImmediates = false;
     /// A jump or shared memory, which cannot be repeated.
@@ -114,7 +121,7 @@ class Unroller final : public Rewriter {
     ++contents_.statements;
     contents_.steps += s->kind == StmtKind::Store || s->kind == StmtKind::Evaluate;
     contents_.hasRolledLoop |= s->kind == StmtKind::While;
-    contents_.hasCall |= call != nullptr;
+    contents_.hasCall |= call || findOwnNonPlain(s, &isLongFunction);
     contents_.hasImmediates |= call && takesImmediates(*call);
     contents_.mustStayWhole |= s->kind == StmtKind::Jump || (allocate && !isInRegisters(allocate->buffer->scope()));
   }
