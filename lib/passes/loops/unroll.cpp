@@ -89,7 +89,7 @@ class Unroller final : public Rewriter {
     int64_t steps = 0;
     int64_t statements = 0;
     bool hasRolledLoop = false;
-    /// As a statement, or of a long function.
+    /// A call that is a statement of its own, or one of a long function.
     bool hasCall = false;
     bool hasImmediates = false;
     /// A jump or shared memory, which cannot be repeated.
