@@ -197,6 +197,7 @@ $Q double $F($T x) {
   const union { uint32_t bits; float value; } pun = {(uint32_t)bits << 16};
   return pun.value;
 })"},
+    // "to" and "from" need a format that has a NaN, and would cost a kernel an ldexpf or a double for each weight.
     {"from_e2m1", R"(// The constant holds twice each magnitude.
 $Q float $F(uint8_t bits) {
   return (float)((0xC8643210u >> (bits & 7) * 4) & 15) * (bits & 8 ? -0.5f : 0.5f);

@@ -15,7 +15,7 @@ STATEMENTS = 6
 
 
 def bits_of(dtype: str) -> int:
-    return int(dtype.lstrip("bfloatuin").partition("_")[0])
+    return int(dtype.lstrip("bfloatuin"))
 
 
 class Statement:
